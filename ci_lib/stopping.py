@@ -27,6 +27,12 @@ class Stop:
         """Seconds since the signal, or 0."""
         return time.monotonic() - self._since if self.signal else 0
 
+    def wait(self, seconds: float) -> None:
+        """Wait until a signal has come, but no longer than `seconds`."""
+        deadline = time.monotonic() + seconds
+        while not self.signal and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+
     def check(self, grace: float = 0) -> None:
         if self.signal and self.age >= grace:
             raise Interrupted(f"interrupted by {signal.Signals(self.signal).name}")

@@ -7,7 +7,16 @@ import click
 from ci_lib.cli.options import debug_option
 
 if TYPE_CHECKING:
-    from ci_lib.results import RunResult, StageResult
+    from ci_lib.jenkins.answering import AgentCall
+    from ci_lib.results import StageResult
+
+_protocol_option = click.option(
+    "--protocol",
+    type=int,
+    default=1,
+    metavar="N",
+    help="The format in which the Jenkinsfile wants its answer. Default: 1.",
+)
 
 
 @click.group()
@@ -15,44 +24,56 @@ def agent() -> None:
     """What the Jenkinsfile calls, in an agent's workspace."""
 
 
+def _open_call(protocol: int) -> "AgentCall":
+    from ci_lib.cli.display import PlainDisplay
+    from ci_lib.jenkins.answering import AgentCall
+    from ci_lib.jenkins.protocol import require_known_protocol
+
+    require_known_protocol(protocol)
+    display = PlainDisplay()
+    return AgentCall(protocol, display, lambda line: display.write(f"{line}\n"))
+
+
 def _finish(name: str, result: "StageResult") -> int:
     from ci_lib.report.text import outcome_line
     from ci_lib.results import RunResult
 
-    if result.reason:
+    # A stage that has a log has ended it with its reason.
+    if result.reason and not result.log:
         click.echo(outcome_line(name, result))
     return RunResult(status=result.status).exit_code
 
 
 @agent.command()
+@_protocol_option
 @debug_option
-def plan() -> int:
+def plan(protocol: int) -> int:
     """Check the configuration's digest, and decide what each stage does."""
     from ci_lib.jenkins.agent import plan
     from ci_lib.report.text import plan_table
 
-    return _finish("plan", plan(lambda made: click.echo("\n".join(plan_table(made)))))
+    call = _open_call(protocol)
+    return _finish("plan", plan(call, lambda made: call.say("\n".join(plan_table(made)))))
 
 
 @agent.command()
+@_protocol_option
 @debug_option
-def stage() -> int:
+def stage(protocol: int) -> int:
     """Make one attempt at one stage."""
-    from ci_lib.cli.display import PlainDisplay
     from ci_lib.jenkins.agent import stage
+    from ci_lib.jenkins.protocol import StageRequest, read
 
-    return _finish("stage", stage(PlainDisplay()))
+    call = _open_call(protocol)
+    request = read(StageRequest)
+    return _finish(request.stage, stage(call, request))
 
 
 @agent.command()
+@_protocol_option
 @debug_option
-def report() -> int:
+def report(protocol: int) -> int:
     """Merge the stages' results into run.json and the report."""
-    from ci_lib.cli.display import PlainDisplay, show_summary
     from ci_lib.jenkins.reporting import report
-    from ci_lib.report.text import parameter_flags
 
-    def show(result: "RunResult") -> None:
-        show_summary(result, ["ci-lib", "run", *parameter_flags(result)])
-
-    return _finish("report", report(show, PlainDisplay().warning))
+    return _finish("report", report(_open_call(protocol)))

@@ -77,6 +77,9 @@ class Jenkins(Section):
     on_fault: Annotated[OnFault, f.short_for("job"), OrAlone()] | None = None
     fork_host_stages: bool = Field(default=False, description="Let a fork's pull request run stages with no image.")
     stages_parameter: f.ParameterName | None = Field(default=None, description="Adds a parameter that selects stages.")
+    html_description: bool = Field(
+        default=False, description="Link the report in HTML, for a server whose markup formatter is Safe HTML."
+    )
     job: f.Line | None = Field(default=None, description="The job's path, with its folders. Left out: the name.")
     repository: Address | None = Field(default=None, description="What the job checks out. Left out: origin.")
     credentials: f.Line | None = Field(default=None, description="The Jenkins credential that checks it out.")

@@ -32,6 +32,7 @@ class Options:
     skip_missing_gpu: bool = False
     keeping: Keeping | None = None
     source: Path | None = None  # of the workspaces, if that is not the checkout
+    signal_lag: float = 0  # the seconds by which a stop signal may reach the stage's processes before this one
 
 
 @dataclass(frozen=True)

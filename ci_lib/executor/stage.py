@@ -196,6 +196,7 @@ class _StageRun:
         try:
             yield
         except StageFailed as failure:
+            self.site.stop.wait(self.site.options.signal_lag)
             self.site.stop.check()
             disk.blame_full_disk(runtime.disks, log.tail)  # now, as removing the container frees its files
             if gpus and isinstance(failure, TimedOut):

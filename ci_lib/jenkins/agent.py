@@ -8,67 +8,62 @@ from pathlib import Path
 
 from ci_lib import files
 from ci_lib.config.digest import digest
-from ci_lib.config.graph import cells_of
 from ci_lib.config.loading import load_layers
 from ci_lib.config.model import Pipeline
-from ci_lib.errors import CiLibError, StageFailed, UsageError
+from ci_lib.errors import StageFailed, UsageError
 from ci_lib.executor.log import Listener
-from ci_lib.executor.site import Options, choose_runtime, machine_errors, open_site
-from ci_lib.executor.stage import result_of, run_stage
+from ci_lib.executor.site import Options, choose_runtime, open_site
+from ci_lib.executor.stage import run_stage
 from ci_lib.flow import announcing
 from ci_lib.flow.caching import foresee, keeping_on_agent, release
 from ci_lib.flow.history import read_baseline, shared_or_default
 from ci_lib.flow.start import changes_in, make_plan, node_name
 from ci_lib.git import Repository
-from ci_lib.jenkins import checkout, protocol
-from ci_lib.jenkins.protocol import PLAN, RUN, SOURCE, PlanRequest, StageRequest
-from ci_lib.jenkins.render import fixed_label
+from ci_lib.jenkins import checkout, protocol, schedule
+from ci_lib.jenkins.answering import AgentCall, Answer
+from ci_lib.jenkins.parameters import chosen_parameters
+from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, RUN, SOURCE, PlanRequest, StageRequest
 from ci_lib.jenkins.selection import selected_stages
-from ci_lib.plan.model import Plan
+from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.narrowing import require_runnable
 from ci_lib.plan.planner import FORK_REFUSALS
 from ci_lib.results import StageResult, Status
 from ci_lib.stopping import Watch, stop_on_signals
 
 _LARGE_STASH = 100 * 10**6
+# On an abort Jenkins signals a process's children first, and the process itself once they have ended.
+_SIGNAL_LAG_SECONDS = 2
+# Jenkins also signals every process that has one of these in its environment, and waits for each.
+_PROCESS_COOKIES = ("JENKINS_SERVER_COOKIE", "JENKINS_NODE_COOKIE")
+_OLD_JENKINSFILE = (
+    "this Jenkinsfile was written by an earlier ci-lib. It still works, but it can run a stage twice "
+    "and it hides stages from Jenkins' graph. Run `ci-lib generate` and commit the result."
+)
 
 
-def answering(work: Callable[[], StageResult]) -> StageResult:
-    """Whatever happens, the Jenkinsfile gets an answer that says who is to blame."""
-    try:
-        with machine_errors():
-            result = work()
-    except CiLibError as error:
-        result = result_of(error).model_copy(update={"node": node_name()})
-    protocol.answer(result)
-    return result
-
-
-def plan(show: Callable[[Plan], None]) -> StageResult:
+def plan(call: AgentCall, show: Callable[[Plan], None]) -> StageResult:
     request = protocol.read(PlanRequest)
 
-    def work() -> StageResult:
+    def work() -> Answer:
+        if call.protocol == FIRST_PROTOCOL:
+            call.listener.warning(_OLD_JENKINSFILE)
         try:
-            show(_plan(request))
+            show(_plan(call, request))
         except UsageError as error:
             raise StageFailed(str(error)) from error
-        return StageResult(status=Status.PASSED)
+        return Answer(StageResult(status=Status.PASSED))
 
-    return answering(work)
+    return call.answer("plan", work)
 
 
-def _plan(request: PlanRequest) -> Plan:
+def _plan(call: AgentCall, request: PlanRequest) -> Plan:
     repository = Repository(SOURCE.resolve())
     checkout.clean(repository)
     pipeline = _trusted_pipeline(repository.root, request)
     facts = checkout.build_facts(repository, request, pipeline.main_branch)
     made = make_plan(
         pipeline,
-        {
-            name: value
-            for name, value in request.parameters.items()
-            if value is not None and name in pipeline.parameters
-        },
+        chosen_parameters(pipeline, request, call.listener.warning),
         facts,
         changes_in(repository, facts),
         stages=selected_stages(pipeline, request, facts),
@@ -83,7 +78,10 @@ def _plan(request: PlanRequest) -> Plan:
     keeping = keeping_on_agent(made)
     made = foresee(made, repository.root, choose_runtime(None), keeping if keeping.carries else None, Watch())
     files.write_text(PLAN, made.model_dump_json(exclude_defaults=True))
-    files.write_text(RUN / "plan.tsv", _actions(pipeline, made))
+    if call.protocol == FIRST_PROTOCOL:
+        schedule.write_first_protocol_schedule(pipeline, made)
+    else:
+        schedule.write_schedule(made)
     return made
 
 
@@ -104,31 +102,24 @@ def _trusted_pipeline(root: Path, request: PlanRequest) -> Pipeline:
     )
 
 
-def _actions(pipeline: Pipeline, made: Plan) -> str:
-    lines = []
-    for cell in cells_of(pipeline).values():
-        job = made.jobs[cell.id]
-        takes = [f"packages/{take.package}" for take in job.takes] + [f"outputs/{id_}" for id_ in job.outputs_from]
-        gives = [f"packages/{job.package_id(name)}" for name in job.stage.packages]
-        gives += [f"outputs/{job.id}"] if job.stage.outputs else []
-        fields = [job.id, job.action, " ".join(takes), " ".join(gives)]
-        if job.action == "run" and (label := job.stage.agent or "") != fixed_label(cell):
-            fields.append(label.replace("\t", " "))
-        lines.append("\t".join(field or " " for field in fields) + "\n")  # Groovy would drop an empty one
-    return "".join(lines)
+def stage(call: AgentCall, request: StageRequest) -> StageResult:
+    # An abort then reaches this process without delay, and this process stops the stage's own.
+    for cookie in _PROCESS_COOKIES:
+        os.environ.pop(cookie, None)
+    return call.answer(request.stage, lambda: _stage(request, call.listener), request.attempt)
 
 
-def stage(listener: Listener) -> StageResult:
-    request = protocol.read(StageRequest)
-    return answering(lambda: _stage(request, listener))
-
-
-def _stage(request: StageRequest, listener: Listener) -> StageResult:
+def _stage(request: StageRequest, listener: Listener) -> Answer:
     made = protocol.read(Plan, PLAN)
     ended = {job.id: job.cached for job in made.jobs.values() if job.cached}
     ended |= {id_: answer for id_, tries in request.attempts.items() if tries and (answer := tries[-1].answer())}
     options = Options(
-        SOURCE.resolve(), RUN.resolve(), node_name(), choose_runtime(None), keeping=keeping_on_agent(made)
+        SOURCE.resolve(),
+        RUN.resolve(),
+        node_name(),
+        choose_runtime(None),
+        keeping=keeping_on_agent(made),
+        signal_lag=_SIGNAL_LAG_SECONDS,
     )
     announcing.stage_started(made, request.stage, listener.warning)
     with stop_on_signals() as stop:
@@ -137,26 +128,35 @@ def _stage(request: StageRequest, listener: Listener) -> StageResult:
             result = run_stage(made.jobs[request.stage], made, site, ended)
     announcing.stage_ended(made, request.stage, result, listener.warning)
     if result.status is Status.FAULT:
-        return _set_aside(request, result)
+        return Answer(_set_aside(request, result))
     if options.keeping and not options.keeping.store.shared:  # the report, on another agent, cannot
         release(options.keeping, made)
-    _leave_for_stash(request.stage, result, listener)
-    for number, report in enumerate(result.tests.reports if result.tests else ()):
-        (RUN / "junit").mkdir(exist_ok=True)  # under plain names, since Jenkins takes a glob
-        with suppress(FileNotFoundError):
-            files.link_or_copy(RUN / report, RUN / "junit" / f"{number}.xml")
-    return result
+    folders = _leave_for_stash(made.jobs[request.stage], result, listener)
+    has_junit = _leave_junit_reports(request.stage, result)
+    return Answer(result, {"folders": " ".join(folders), "has_junit": str(has_junit).lower()})
 
 
-def _leave_for_stash(stage: str, result: StageResult, listener: Listener) -> None:
-    """The Jenkinsfile stashes and archives those of the stage's files that it finds."""
+def _leave_for_stash(job: Job, result: StageResult, listener: Listener) -> list[str]:
+    """Remove the files that are in the store. Return the folders that the Jenkinsfile must stash."""
     for folder in {(RUN / file.path).parent for file in result.files if file.in_store}:
         files.remove_tree(folder)
     if (size := sum(file.size for file in result.files if not file.in_store)) > _LARGE_STASH:
         listener.warning(
-            f"{stage} sends {size / 1e6:,.0f} MB through the Jenkins controller, which copes badly with over "
+            f"{job.id} sends {size / 1e6:,.0f} MB through the Jenkins controller, which copes badly with over "
             f"{_LARGE_STASH // 10**6} MB. With a `store` in ci.yaml, packages go past it."
         )
+    if not result.status.succeeded:
+        return []
+    return [folder for folder in schedule.folders_given(job) if (RUN / folder).exists()]
+
+
+def _leave_junit_reports(stage: str, result: StageResult) -> bool:
+    """Put the stage's test reports where the Jenkinsfile records them. Return whether there are any."""
+    if not result.tests:
+        return False
+    from ci_lib.jenkins.junit_names import copy_reports
+
+    return copy_reports([RUN / report for report in result.tests.reports], stage, RUN / "junit")
 
 
 def _set_aside(request: StageRequest, result: StageResult) -> StageResult:

@@ -1,8 +1,14 @@
 """What passes between the Jenkinsfile and `ci-lib agent`, through files in the agent's workspace.
 
-A Jenkinsfile from one release must work with every later one, so these only ever gain optional keys.
+A Jenkinsfile from one release must work with every later one. So requests only ever gain optional keys,
+and a Jenkinsfile names the protocol in which it wants its answers:
+
+1. `result.json` and `outcome`; from `plan`, also `plan.tsv`.
+2. `answer.tsv`, which saves steps on the controller; from `plan`, also `schedule.tsv`.
 """
 
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +20,13 @@ from ci_lib.results import Record, StageResult, Status
 SOURCE = Path("source")
 RUN = Path("run")
 PLAN = RUN / "plan.json"
+REQUEST = RUN / "request.json"
+
+FIRST_PROTOCOL = 1
+CURRENT_PROTOCOL = 2
+MOST_ATTEMPTS = 3
+# The Jenkinsfile lets a stage be silent for at least this long.
+SHORTEST_SILENCE_SECONDS = 600
 
 _OUTCOMES = {"node": "node-fault", "node-or-change": "gpu-lost", "service": "service-fault", "history": "fault"}
 
@@ -37,6 +50,7 @@ class PlanRequest(Record):
     digest: str
     configuration: tuple[Layer, ...]
     parameters: dict[str, bool | str | None] = {}
+    previous_defaults: str | None = None  # the fingerprints of the previous build's defaults
     causes: str = ""
     checkout: dict[str, str | None] = {}
 
@@ -52,9 +66,16 @@ class ReportRequest(Record):
     ended: dict[str, Status] = {}
     aborted: bool = False
     main_branch: str | None = None  # for a build that got no plan
+    html_description: bool = False
 
 
-def read(kind: type[R], path: Path = RUN / "request.json") -> R:
+def require_known_protocol(protocol: int) -> None:
+    """Refuse a Jenkinsfile of a later release. It takes the exit status of a usage error to mean just that."""
+    if not FIRST_PROTOCOL <= protocol <= CURRENT_PROTOCOL:
+        raise UsageError(f"the Jenkinsfile speaks protocol {protocol}, which needs a later ci-lib on this agent")
+
+
+def read(kind: type[R], path: Path = REQUEST) -> R:
     try:
         return kind.model_validate_json(path.read_bytes())
     except FileNotFoundError:
@@ -63,9 +84,30 @@ def read(kind: type[R], path: Path = RUN / "request.json") -> R:
         raise UsageError(f"cannot read {path}; run `ci-lib generate` and commit the result: {error}") from None
 
 
-def answer(result: StageResult) -> None:
-    """The outcome goes last: once it is there, the result is whole."""
-    files.write_text(RUN / "result.json", result.model_dump_json(exclude_defaults=True))
-    # A signal that was no abort of the build, or the Jenkinsfile would not be reading this.
-    outcome = "lost" if result.status is Status.ABORTED else _OUTCOMES.get(result.blame or "", str(result.status))
-    files.write_text(RUN / "outcome", f"{Status.PASSED if result.status.succeeded else outcome}\n")
+def write_answer(protocol: int, result: StageResult, details: Mapping[str, str]) -> None:
+    """Tell the Jenkinsfile how the attempt ended. `details` are further columns, which protocol 1 lacks."""
+    result_json = result.model_dump_json(exclude_defaults=True)
+    if protocol == FIRST_PROTOCOL:
+        files.write_text(RUN / "result.json", result_json)
+        # The outcome goes last: once it is there, the result is whole.
+        files.write_text(RUN / "outcome", f"{_outcome(result)}\n")
+    else:
+        row = {"outcome": _outcome(result), "reason": result.reason, **details, "result": result_json}
+        write_table(RUN / "answer.tsv", [row])
+
+
+def _outcome(result: StageResult) -> str:
+    if result.status.succeeded:
+        return str(Status.PASSED)
+    if result.status is Status.ABORTED:
+        # The signal was no abort of the build, or the Jenkinsfile would not be reading this.
+        return "lost"
+    return _OUTCOMES.get(result.blame or "", str(result.status))
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
+    """Write tab-separated values under a header. A tab or a line break in a value becomes a space."""
+    lines = ["\t".join(rows[0])]
+    for row in rows:
+        lines.append("\t".join(re.sub(r"[\t\r\n]", " ", value) for value in row.values()))
+    files.write_text(path, "".join(f"{line}\n" for line in lines))

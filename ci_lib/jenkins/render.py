@@ -15,7 +15,9 @@ from ci_lib.config.model import Parameter, Pipeline, Schedule
 from ci_lib.config.resolve import as_variables, axis_values
 from ci_lib.config.services import DATABASE_LOGIN, GITHUB_LOGIN, STORE_LOGIN, WEBHOOK, registry_login
 from ci_lib.errors import UsageError
+from ci_lib.jenkins import protocol
 from ci_lib.jenkins.groovy import Call, Code, Value, Words, literal
+from ci_lib.jenkins.parameters import default_fingerprints
 
 # Jenkins cannot compile a method of over 64 KB, and each literal takes some of that.
 _ROWS_PER_METHOD = 50
@@ -56,7 +58,11 @@ def render(pipeline: Pipeline) -> str:
         stages=_joined(stages, 8),
         properties=literal(list(_properties(pipeline, parameters, triggers)), before=12, after=len(superseding) + 1)
         + superseding,
-        partial=bool(comment or pipeline.jenkins.stages_parameter),
+        protocol=protocol.CURRENT_PROTOCOL,
+        most_attempts=protocol.MOST_ATTEMPTS,
+        shortest_silence=protocol.SHORTEST_SILENCE_SECONDS,
+        has_parameters=bool(pipeline.parameters),
+        html_description=pipeline.jenkins.html_description,
         secrets=bool(logins) or any(cell.stage.secrets for cell in cells.values()),
         bootstrap=pipeline.jenkins.ci_lib is not None,
         on_fault=pipeline.jenkins.on_fault is not None,
@@ -80,7 +86,7 @@ def fixed_label(cell: Cell) -> str:
 
 def _row(cell: Cell) -> Mapping[str, Value]:
     row: dict[str, Value] = {"id": cell.id, "agent": fixed_label(cell), "optional": cell.stage.allow_failure}
-    row |= {key: Words(ids) for key, ids in (("needs", cell.waits_for), ("despite", cell.despite)) if ids}
+    row |= {key: Words(ids) for key, ids in (("needs", cell.waits_for), ("mayFail", cell.despite)) if ids}
     row["secrets"] = [
         _binding(secret.kind, placeholders.fill(secret.id, cell.values), *secret.variables(name))
         for name, secret in cell.stage.secrets.items()
@@ -174,6 +180,8 @@ def _settings(pipeline: Pipeline) -> Mapping[str, Value]:
         "retry_seconds": seconds_in(jenkins.retry_wait),
         "parameters": Words(list(pipeline.job_parameters())),
     }
+    if pipeline.parameters:
+        settings["defaults"] = Words(default_fingerprints(pipeline))
     if jenkins.ci_lib:
         settings["ci_lib"] = jenkins.ci_lib
     if jenkins.on_fault:

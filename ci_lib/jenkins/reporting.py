@@ -1,5 +1,6 @@
 """`ci-lib agent report`. It needs no checkout, and runs whether or not there was a plan."""
 
+import html
 import os
 from collections.abc import Callable
 
@@ -9,34 +10,68 @@ from ci_lib.flow.caching import keeping_on_agent, release
 from ci_lib.flow.finish import save_report
 from ci_lib.flow.history import recorded, shared_or_default
 from ci_lib.jenkins import protocol
-from ci_lib.jenkins.agent import answering
+from ci_lib.jenkins.answering import AgentCall, Answer
 from ci_lib.jenkins.merge import merge
-from ci_lib.jenkins.protocol import PLAN, RUN, ReportRequest
+from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, RUN, ReportRequest
 from ci_lib.measures import Baseline
 from ci_lib.plan.model import Plan
-from ci_lib.report.pages import description
+from ci_lib.report.outline import description, headline, report_url
+from ci_lib.report.text import parameter_flags, summary
 from ci_lib.results import RunResult, StageResult, Status
 
 
-def report(show: Callable[[RunResult], None], warn: Callable[[str], None]) -> StageResult:
+def report(call: AgentCall) -> StageResult:
     request = protocol.read(ReportRequest)
 
-    def work() -> StageResult:
-        plan = protocol.read(Plan, PLAN) if PLAN.exists() else None
-        run = merge(plan, request)
-        run = _with_plan(run, plan, warn) if plan else _without_plan(run, request)
-        show(run)
-        run.save(RUN)
-        save_report(run, plan.baseline if plan else Baseline(), RUN, warn)
-        files.write_text(RUN / "description", description(run))
-        if run.selected and run.status is Status.PASSED:
-            files.write_text(RUN / "partial", "")
-        if run.trigger == "schedule" or (run.branch == request.main_branch and not os.environ.get("CHANGE_ID")):
-            announcing.notify(run, warn)
-        # A bad stage has marked the build already; this covers the rest, such as a blocked one.
-        return StageResult(status=Status.PASSED if run.status in (Status.PASSED, Status.ABORTED) else Status.FAILED)
+    def work() -> Answer:
+        run = _write_report(request, call.listener.warning)
+        summary_text = "\n".join(summary(run, ["ci-lib", "run", *parameter_flags(run)]))
+        if call.protocol == FIRST_PROTOCOL:
+            call.say(f"\n{summary_text}")
+            return _answer_in_first_protocol(run)
+        # The Jenkinsfile prints it once it has archived the report, so that the console ends with it.
+        files.write_text(RUN / "summary", f"{headline(run)}\n\n{summary_text}")
+        return Answer(StageResult(status=Status.PASSED), {"build_result": _build_result(run)})
 
-    return answering(work)
+    return call.answer("report", work)
+
+
+def _write_report(request: ReportRequest, warn: Callable[[str], None]) -> RunResult:
+    plan = protocol.read(Plan, PLAN) if PLAN.exists() else None
+    run = merge(plan, request)
+    run = _with_plan(run, plan, warn) if plan else _without_plan(run, request)
+    run.save(RUN)
+    save_report(run, plan.baseline if plan else Baseline(), RUN, warn)
+    files.write_text(RUN / "description", _description(run, request.html_description))
+    is_main = run.branch == request.main_branch and not os.environ.get("CHANGE_ID")
+    if run.trigger == "schedule" or is_main:
+        announcing.notify(run, warn)
+    return run
+
+
+def _description(run: RunResult, as_html: bool) -> str:
+    url = report_url(run)
+    if url is None:
+        return description(run)
+    if as_html:
+        return f'{description(run)}<br><a href="{html.escape(url)}">Report</a>'
+    return f"{description(run)}\nReport: {url}"
+
+
+def _build_result(run: RunResult) -> str:
+    """Return Jenkins' word for the run. An abort outranks it, since the Jenkinsfile throws that on."""
+    if run.status is not Status.PASSED:
+        return "FAILURE"
+    # Only some stages ran, so the build as a whole is not green.
+    return "UNSTABLE" if run.selected else "SUCCESS"
+
+
+def _answer_in_first_protocol(run: RunResult) -> Answer:
+    if run.selected and run.status is Status.PASSED:
+        files.write_text(RUN / "partial", "")
+    # That Jenkinsfile has no other way to turn red for what no stage has marked, such as a blocked stage.
+    is_red = run.status not in (Status.PASSED, Status.ABORTED)
+    return Answer(StageResult(status=Status.FAILED if is_red else Status.PASSED))
 
 
 def _with_plan(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> RunResult:

@@ -56,6 +56,12 @@ def replay_command(run: RunResult, folder: Path, stage: str) -> str:
     return shlex.join(["ci-lib", "replay", web_link(run.url) or str(folder.absolute()), stage])
 
 
+def report_url(run: RunResult) -> str | None:
+    """Return where Jenkins serves the report of a build, or None for a local run."""
+    build_url = web_link(run.url)
+    return f"{build_url}artifact/report/index.html" if build_url else None
+
+
 def some(names: Iterable[str]) -> str:
     listed = list(dict.fromkeys(names))
     more = f" and {len(listed) - _NAMED:,} more" if listed[_NAMED:] else ""

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from ci_lib.config.resolve import as_variables
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.planner import NOT_SELECTED
+from ci_lib.report import outline
 from ci_lib.report.benchmarks import benchmark_lines, open_findings
 from ci_lib.results import RunResult, StageResult, Status
 from ci_lib.stopping import format_seconds
@@ -73,10 +74,14 @@ def summary(result: RunResult, rerun: Sequence[str]) -> Iterator[str]:
     )
     if result.folder:
         yield f"Logs, artifacts and report/index.html: {_short(str(result.folder))}"
-    if bad := [id_ for id_, stage in shown.items() if stage.status in (Status.FAILED, Status.FAULT)]:
+    if url := outline.report_url(result):
+        yield f"Report: {url}"
+    if bad := [id_ for id_, stage in shown.items() if outline.is_replayable(stage)]:
         yield f"To rerun what failed: {shlex.join([*rerun, *bad])}"
         if result.url:
-            yield f"For a shell where it failed: {shlex.join(['ci-lib', 'replay', result.url, bad[0], '--shell'])}"
+            # The stage that made the run red comes before one that was allowed to fail.
+            culprit = next(id_ for id_, _ in outline.failures(shown) if id_ in bad)
+            yield f"For a shell where it failed: {shlex.join(['ci-lib', 'replay', result.url, culprit, '--shell'])}"
 
 
 def _details(stage: StageResult) -> str:

@@ -1,9 +1,12 @@
 """A build while it runs, and what it leaves behind."""
 
 import contextlib
+import os
 import shutil
+import signal
 import subprocess
 import time
+import uuid
 import weakref
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,6 +36,9 @@ class Build:
     credentials: list[tuple[str | None, str]]
     properties: dict[str, object]
     events: list[tuple[str, str]]
+    flow_nodes: int = 0
+    # The most `parallel` steps that were ever inside each other.
+    deepest_parallel: int = 0
 
 
 class Running:
@@ -44,7 +50,10 @@ class Running:
         self._timeout = timeout
         (folder / "archive").mkdir()
         (folder / "console.log").touch()
-        self._process = jvm.launch("build", folder, request)
+        cookie = uuid.uuid4().hex
+        self._process = jvm.launch("build", folder, {**request, "cookie": cookie})
+        # A lost agent's processes outlive the build, but must not outlive the test.
+        weakref.finalize(self, _kill_processes_with, cookie)
         # A test that fails half-way must not leave its build running.
         self._stop = weakref.finalize(self, _stop, self._process)
 
@@ -68,9 +77,11 @@ class Running:
         self._send("abort")
 
     def disconnect(self, agent_name):
-        if agent_name not in self._agents:
-            raise ValueError(f"there is no agent named {agent_name!r}")
-        self._send(f"disconnect {agent_name}")
+        """Lose the agent. Its processes live on, and Jenkins waits five minutes for it."""
+        self._send(f"disconnect {self._known(agent_name)}")
+
+    def reconnect(self, agent_name):
+        self._send(f"reconnect {self._known(agent_name)}")
 
     def wait(self, timeout=None):
         timeout = timeout or self._timeout
@@ -88,12 +99,19 @@ class Running:
             artifacts=self._folder / "archive",
             tests=Counts(**report["tests"]),
             properties=report["job_properties"],
+            flow_nodes=report["flow_nodes"],
+            deepest_parallel=report["deepest_parallel"],
             **{key: report[key] for key in ("result", "description", "stages", "stashes")},
             **{key: list(map(tuple, report[key])) for key in ("nodes", "triggered", "credentials", "events")},
         )
         if report["refusal"]:
             raise jvm.Refused(report["refusal"], build)
         return build
+
+    def _known(self, agent_name):
+        if agent_name not in self._agents:
+            raise ValueError(f"there is no agent named {agent_name!r}")
+        return agent_name
 
     def _send(self, command):
         # As on Jenkins, a command that comes after the end of the build does nothing.
@@ -113,3 +131,10 @@ def _stop(process):
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
+
+
+def _kill_processes_with(cookie):
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if cookie.encode() in (process / "environ").read_bytes():
+                os.kill(int(process.name), signal.SIGKILL)

@@ -1,10 +1,14 @@
-"""What a build checks out, and which revision its Jenkinsfile comes from."""
+"""What a build checks out, and which revision its Jenkinsfile comes from.
+
+Branches and tags are fetched as by the job that `ci-lib jenkins sync` makes, and pull requests as from GitHub.
+"""
 
 import os
 import subprocess
 import tempfile
 from dataclasses import dataclass
 
+EVERY_BRANCH = "+refs/heads/*:refs/remotes/origin/*"
 GIT_ENV = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -35,17 +39,16 @@ class Source:
 
 def plain_branch(repository, script_path, branch):
     """A plain job pins nothing: each checkout takes the branch as it is by then."""
-    checkout = _checkout(repository, f"origin/{branch}", ["+refs/heads/*:refs/remotes/origin/*"])
+    checkout = _checkout(repository, f"origin/{branch}", [EVERY_BRANCH])
     return Source("", {}, checkout, _git(repository, "show", f"refs/heads/{branch}:{script_path}"))
 
 
 def branch(repository, script_path, name):
-    return _pinned(repository, script_path, name, f"refs/heads/{name}", f"refs/remotes/origin/{name}", {})
+    return _pinned(repository, script_path, name, f"refs/heads/{name}", {})
 
 
 def tag(repository, script_path, name):
-    ref = f"refs/tags/{name}"
-    return _pinned(repository, script_path, name, ref, ref, {"TAG_NAME": name})
+    return _pinned(repository, script_path, name, f"refs/tags/{name}", {"TAG_NAME": name})
 
 
 def pull_request(repository, script_path, request):
@@ -70,9 +73,9 @@ def pull_request(repository, script_path, request):
     return Source(name, variables, _checkout(repository, name, refspecs, head, base), jenkinsfile)
 
 
-def _pinned(repository, script_path, name, ref, local_ref, variables):
+def _pinned(repository, script_path, name, ref, variables):
     head = _commit(repository, ref)
-    checkout = _checkout(repository, name, [f"+{ref}:{local_ref}"], head)
+    checkout = _checkout(repository, name, [EVERY_BRANCH], head)
     jenkinsfile = _git(repository, "show", f"{head}:{script_path}")
     return Source(name, {"BRANCH_NAME": name, **variables}, checkout, jenkinsfile)
 

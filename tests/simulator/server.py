@@ -34,13 +34,30 @@ class Agent:
 
 
 class Jenkins:
-    def __init__(self, root, agents=(), env=None, credentials=None, other_jobs=(), sleep_speedup=100):
+    """With a `seed`, the branches of a `parallel` take their turns in a random order.
+
+    `sleep_speedup` shortens `sleep` and the wait for a lost agent; `silence_speedup`, a timeout on activity.
+    """
+
+    def __init__(
+        self,
+        root,
+        agents=(),
+        env=None,
+        credentials=None,
+        other_jobs=(),
+        sleep_speedup=100,
+        silence_speedup=1,
+        seed=None,
+    ):
         self.root = Path(root).resolve()
         self.agents = list(agents)
         self.env = dict(os.environ if env is None else env)
         self.credentials = dict(credentials or {})
         self.other_jobs = list(other_jobs)
         self.sleep_speedup = sleep_speedup
+        self.silence_speedup = silence_speedup
+        self.seed = seed
 
     def job(self, name, repository=None, multibranch=True, script_path="Jenkinsfile", script=None):
         if (repository is None) == (script is None):
@@ -73,6 +90,8 @@ class Jenkins:
             "credentials": credentials,
             "other_jobs": self.other_jobs,
             "sleep_speedup": self.sleep_speedup,
+            "silence_speedup": self.silence_speedup,
+            "seed": self.seed,
         }
 
 
@@ -82,12 +101,14 @@ class History:
 
     builds: int = 0
     successful_commit: str | None = None
+    variables: dict | None = None
     properties: dict = field(
         default_factory=lambda: {"parameters": {}, "triggers": [], "discarder": None, "options": {}}
     )
 
     def remember(self, report):
         self.properties = report["job_properties"]
+        self.variables = report["variables"]
         if report["result"] == "SUCCESS" and report["commit"]:
             self.successful_commit = report["commit"]
 
@@ -115,7 +136,6 @@ class Job:
     def start(
         self, branch="main", pull_request=None, tag=None, parameters=None, cause="user", timeout=300, comment=None
     ):
-
         source = self._source(branch, pull_request, tag)
         history = self.histories[source.name]
         values = history.parameter_values(parameters or {})
@@ -135,6 +155,7 @@ class Job:
             },
             "parameters": values,
             "job_properties": history.properties,
+            "previous_variables": history.variables,
             "causes": [self._cause(cause, parameters)],
             "scm": source.checkout and {**source.checkout, **previous},
         }

@@ -23,7 +23,7 @@ LABELS = {
 def test_labels_choose_the_first_match_and_a_malformed_one_queues(run):
     build = run(f"""for (label in {list(LABELS)}) {{
         catchError {{
-            parallel(work: {{ stage('on ' + label) {{ node(label) {{ }} }} }},
+            parallel(work: {{ stage('on ' + label) {{ node(label) {{ echo 'here' }} }} }},
                      limit: {{ for (int i = 0; i < 9; i++) {{ sleep 0 }}; error 'enough' }}, failFast: true)
         }}
     }}""")

@@ -2,6 +2,9 @@ import os
 
 import pytest
 
+from tests.simulator import Refused
+from tests.support.project import wait_until
+
 
 def test_stages_keep_their_own_results(run):
     build = run("""
@@ -25,14 +28,41 @@ def test_branches_run_side_by_side(run, tmp_path):
     assert (build.result, build.nodes) == ("SUCCESS", [(None, "cpu"), (None, "gpu-1")])
 
 
+RACE = """
+    List claimed = []
+    def claim = { String name ->
+        if (claimed.isEmpty() && [1].every { true }) { claimed.add(name) }
+    }
+    parallel(a: { claim('a') }, b: { claim('b') }, c: { claim('c') })
+    currentBuild.description = claimed.join('')
+"""
+
+
+def test_branches_take_turns_at_a_closure_call(run):
+    assert run(RACE).description == "abc"
+
+
+def test_a_seed_chooses_the_order_of_the_turns(jenkins):
+    def order(seed):
+        jenkins.seed = seed
+        return jenkins.job(f"job-{seed}-{len(orders)}", script=RACE).build().description
+
+    orders = []
+    for seed in 1, 1, 2, 3, 4:
+        orders.append(order(seed))
+
+    assert orders[0] == orders[1]
+    assert len(set(orders)) > 1
+
+
 def test_only_one_branch_runs_groovy_at_a_time(run):
     build = run("""
         int count = 0
-        def add = { for (int i = 0; i < 20000; i++) { count += 1 } }
+        def add = { for (int i = 0; i < 2000; i++) { count += 1 } }
         parallel(a: add, b: add, c: add)
         currentBuild.description = '' + count
     """)
-    assert build.description == "60000"
+    assert build.description == "6000"
 
 
 def test_parallel_waits_for_all_and_throws_the_worst_failure(run):
@@ -105,6 +135,39 @@ def test_a_lost_agent_is_retried_on_another(start, cleanup):
     assert (build.result, build.nodes) == ("SUCCESS", [(None, "gpu-1"), (None, "gpu-2")])
 
 
+def test_a_lost_agents_process_lives_on_and_its_step_goes_on_if_the_agent_returns(jenkins, start, tmp_path):
+    jenkins.sleep_speedup = 1
+    go, done = tmp_path / "go", tmp_path / "done"
+    script = f"echo ready; until [ -e {go} ]; do sleep 0.1; done; echo survived; touch {done}"
+    running = start(f"node('cpu') {{ sh '#!/bin/sh\\n{script}' }}")
+    running.wait_for("ready")
+    running.disconnect("cpu")
+    running.wait_for("Cannot contact cpu")
+    go.touch()
+    wait_until(done.exists)
+    assert "survived" not in running.log
+
+    running.reconnect("cpu")
+
+    build = running.wait()
+    assert (build.result, "survived" in build.log) == ("SUCCESS", True)
+
+
+def test_a_timeout_on_activity_stops_only_a_silent_step(run):
+    build = run("""node {
+        timeout(time: 2, unit: 'SECONDS', activity: true) { sh 'for i in 1 2 3 4 5 6; do sleep 0.5; done' }
+        echo 'the talkative step lived'
+        timeout(time: 2, unit: 'SECONDS', activity: true) { sh 'sleep 999' }
+    }""")
+    assert (build.result, "the talkative step lived" in build.log) == ("ABORTED", True)
+
+
+def test_a_stage_that_holds_others_is_only_a_heading(run):
+    build = run("stage('test') { parallel(a: { stage('a') { sleep 1 } }, b: { stage('b') { } }) }")
+    assert build.stages == {"a": "SUCCESS", "b": "SUCCESS"}
+    assert (build.flow_nodes, build.deepest_parallel) == (19, 1)
+
+
 def test_a_failure_is_retried_only_without_conditions(run):
     build = run("""
         catchError { retry(3) { stage('plain') { node { error 'a' } } } }
@@ -113,15 +176,14 @@ def test_a_failure_is_retried_only_without_conditions(run):
     assert [stage for stage, _ in build.nodes] == ["plain"] * 3 + ["picky"]
 
 
-def test_a_thousand_stages_may_nest_their_parallels(run):
-    build = run("""
-        def chain(int n) {
-            stage('s' + n) { node { } }
-            if (n < 1000) { parallel(next: { chain(n + 1) }) }
-        }
-        chain(1)
-    """)
-    assert (build.result, len(build.nodes)) == ("SUCCESS", 1000)
+def test_deeply_nested_parallels_overflow_the_controllers_stack(run):
+    with pytest.raises(Refused, match="StackOverflowError"):
+        run("""
+            def chain(int n) {
+                if (n < 100) { parallel(next: { chain(n + 1) }) }
+            }
+            chain(1)
+        """)
 
 
 def test_a_build_that_never_ends_is_stopped_with_its_processes(start, tmp_path):

@@ -6,6 +6,8 @@ class Context {
     Lease lease
     File directory
     List<List<String>> overrides = []
+    /** Each is called whenever a step prints something. */
+    List<Closure> outputListeners = []
 
     static Context current() {
         Strand.current().context
@@ -14,7 +16,10 @@ class Context {
     static Object within(Map changes, Closure body) {
         Strand strand = Strand.current()
         Context outer = strand.context
-        Map kept = [stage: outer.stage, lease: outer.lease, directory: outer.directory, overrides: outer.overrides]
+        Map kept = [
+            stage: outer.stage, lease: outer.lease, directory: outer.directory, overrides: outer.overrides,
+            outputListeners: outer.outputListeners,
+        ]
         strand.context = new Context(kept + changes)
         try {
             return body()

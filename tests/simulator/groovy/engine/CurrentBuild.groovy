@@ -16,6 +16,11 @@ class CurrentBuild {
 
     String getAbsoluteUrl() { Run.current.request.variables.BUILD_URL }
 
+    PreviousBuild getPreviousBuild() {
+        Map variables = Run.current.request.previous_variables
+        variables == null ? null : new PreviousBuild(buildVariables: variables)
+    }
+
     void setDescription(String text) { Run.current.description = text }
 
     void setDisplayName(String text) { Run.current.displayName = text }
@@ -32,6 +37,11 @@ class CurrentBuild {
         List causes = Run.current.request.causes.findAll { className in [null, it._class] }
         new JsonList(causes.collect { new JsonMap(it) })
     }
+}
+
+/** The job's build before this one. Its variables are those that its script assigned to `env`. */
+class PreviousBuild {
+    Map buildVariables
 }
 
 /** Plain data that Jenkins holds as JSON objects, which print as JSON. */

@@ -5,6 +5,8 @@ import org.jenkinsci.plugins.workflow.steps.FlowInterruptedException
 
 /** The agents and the queue for their executors. */
 class Farm {
+    private static final long PATIENCE_WITH_LOST_AGENT = 5 * 60 * 1000
+
     private final List<Agent> agents
     private final List<Lease> queue = []
 
@@ -34,12 +36,30 @@ class Farm {
         }
     }
 
+    /** The agent's processes live on. Its stages go on too, if it is back within five minutes. */
     void disconnect(String name) {
         Agent agent = agents.find { it.name == name }
         agent.lost = true
+        int outage = ++agent.outages
         Run.current.log("Cannot contact $name: java.nio.channels.ClosedChannelException")
+        Scheduler.after(PATIENCE_WITH_LOST_AGENT.intdiv(Run.current.request.sleep_speedup)) {
+            if (agent.lost && agent.outages == outage) {
+                giveUp(agent)
+            }
+        }
+    }
+
+    void reconnect(String name) {
+        Agent agent = agents.find { it.name == name }
+        agent.lost = false
+        Run.current.log("$name is back online")
+        offerExecutors(agent)
+    }
+
+    private static void giveUp(Agent agent) {
+        Run.current.log("$agent.name has been removed or offline for 5 min 0 sec; assuming it is not coming back")
         agent.leases.each { lease ->
-            Processes.signal(lease.cookie, 'KILL')
+            lease.givenUp = true
             lease.strand.cancel(new FlowInterruptedException(
                 reason: 'Timeout waiting for agent to come back', actualInterruption: false, agentLost: true))
         }
@@ -56,8 +76,15 @@ class Farm {
             return
         }
         lease.agent.dismiss(lease)
-        Lease next = queue.find { lease.agent in it.candidates }
-        if (next && grant(next)) {
+        offerExecutors(lease.agent)
+    }
+
+    private void offerExecutors(Agent agent) {
+        while (agent.free) {
+            Lease next = queue.find { agent in it.candidates }
+            if (next == null || !grant(next)) {
+                return
+            }
             queue.remove(next)
             next.strand.wake()
         }
@@ -72,6 +99,7 @@ class Agent {
     String workspace
     int failingCheckouts
     boolean lost
+    int outages
     final List<Lease> leases = []
 
     boolean isFree() {
@@ -112,7 +140,22 @@ class Lease {
     Agent agent
     File workspace
     FileChannel lock
+    String stage
+    boolean used
     boolean ranShell
+    boolean givenUp
+
+    boolean isConnected() {
+        !agent.lost && !givenUp
+    }
+
+    /** A `node` block without a step only waits for an agent, so the build's record leaves it out. */
+    void noteUse() {
+        if (!used) {
+            used = true
+            Run.current.nodes << [stage, agent.name]
+        }
+    }
 
     File temporaryFolder(String purpose) {
         File folder = new File(workspace.path + '@tmp', purpose + '-' + Processes.newCookie())

@@ -34,7 +34,7 @@ class Main {
         })
         main.launch()
         Thread.startDaemon { obey(main) }
-        Scheduler.runForEver()
+        Scheduler.runForEver(request.seed)
     }
 
     /** The end of the input means that the test has gone or given up, so nothing may be left running. */
@@ -44,6 +44,8 @@ class Main {
                 if (command == 'abort') {
                     Run.current.log('Aborted by user')
                     main.cancel(new FlowInterruptedException(reason: 'The build was aborted'))
+                } else if (command.startsWith('reconnect ')) {
+                    Run.current.farm.reconnect(command - 'reconnect ')
                 } else {
                     Run.current.farm.disconnect(command - 'disconnect ')
                 }

@@ -26,6 +26,8 @@ class Run {
     final List triggered = []
     final List credentials = []
     final List events = []
+    int flowNodes
+    int deepestParallel
 
     private final OutputStream console
 
@@ -51,7 +53,14 @@ class Run {
     }
 
     void log(String line) {
-        console.write((line + '\n').getBytes('UTF-8'))
+        write((line + '\n').getBytes('UTF-8'))
+    }
+
+    void write(byte[] output) {
+        console.write(output)
+        if (Thread.currentThread() instanceof Strand) {
+            Context.current().outputListeners*.call()
+        }
     }
 
     void logFailure(Throwable failure) {
@@ -70,7 +79,7 @@ class Run {
 
     void markStage(String outcome) {
         String stage = Context.current().stage
-        if (stage != null && outcome != 'SUCCESS') {
+        if (stages.containsKey(stage) && outcome != 'SUCCESS') {
             stages[stage] = worse(stages[stage], outcome)
         }
     }
@@ -90,7 +99,8 @@ class Run {
         Map report = [
             refusal: refusal, result: result, description: description, commit: commit, stages: stages,
             job_properties: jobProperties, stashes: stashes, tests: tests, nodes: nodes, triggered: triggered,
-            credentials: credentials, events: events,
+            credentials: credentials, events: events, variables: variables, flow_nodes: flowNodes,
+            deepest_parallel: deepestParallel,
         ]
         new File(folder, 'report.json').setText(JsonOutput.toJson(report), 'UTF-8')
         Runtime.runtime.halt(0)

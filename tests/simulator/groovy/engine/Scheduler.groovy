@@ -6,7 +6,8 @@ import java.util.concurrent.LinkedBlockingQueue
 
 /**
  * The build's one queue of work. A task is a strand's turn or an event from outside, and tasks run one at a
- * time in order of arrival. So nothing else needs a lock, and branches start in a repeatable order.
+ * time, so nothing else needs a lock. They run in order of arrival, which is Jenkins' round robin among
+ * branches, or with a seed in a random order.
  */
 @CompileStatic
 class Scheduler {
@@ -21,9 +22,16 @@ class Scheduler {
         CLOCK.schedule(new Alarm(task: task), Math.max(milliseconds, 0L))
     }
 
-    static void runForEver() {
+    static void runForEver(Integer seed) {
+        Random dice = seed == null ? null : new Random(seed)
+        List<Runnable> due = new ArrayList<Runnable>()
         while (true) {
-            TASKS.take().run()
+            if (due.isEmpty()) {
+                due.add(TASKS.take())
+            }
+            TASKS.drainTo(due)
+            int chosen = dice == null ? 0 : dice.nextInt(due.size())
+            due.remove(chosen).run()
         }
     }
 

@@ -7,6 +7,8 @@ import java.util.concurrent.Semaphore
 @CompileStatic
 class Strand extends Thread {
     Context context
+    /** The number of `parallel` steps around this strand. */
+    int nesting
     final List<Strand> branches = new ArrayList<Strand>()
 
     private final Runnable work

@@ -12,12 +12,15 @@ class ConstructCheck extends ClassCodeVisitorSupport {
     private static final String INTERRUPTION = 'org.jenkinsci.plugins.workflow.steps.FlowInterruptedException'
     private static final List<String> IMPORTS = [
         INTERRUPTION, 'org.jenkinsci.plugins.pipeline.modeldefinition.Utils', 'hudson.AbortException',
+        'org.jenkinsci.plugins.workflow.steps.SynchronousResumeNotSupportedException',
         'groovy.json.JsonOutput', 'groovy.transform.Field',
     ]
-    private static final List<String> TYPES = 'java.lang.Object String Map List int long boolean Closure'.tokenize()
+    private static final List<String> TYPES =
+        'java.lang.Object String Map List int long boolean Closure Throwable'.tokenize()
     private static final List<String> CAUGHT = [
         'java.lang.Object', 'Exception', 'InterruptedException', 'FlowInterruptedException', INTERRUPTION,
-        'AbortException', 'hudson.AbortException',
+        'AbortException', 'hudson.AbortException', 'IOException', 'NoSuchMethodError', 'Throwable',
+        'SynchronousResumeNotSupportedException',
     ]
     private static final List<String> OPERATORS = '= += -= + - * / % << [ == != < <= > >= && || in ==~'.tokenize()
 
@@ -122,8 +125,6 @@ class ConstructCheck extends ClassCodeVisitorSupport {
     protected void visitStatement(Statement statement) {
         require(statement.statementLabel == null, statement, 'a statement label')
     }
-
-    void visitWhileLoop(WhileStatement node) { require(false, node, 'a while loop') }
 
     void visitSwitch(SwitchStatement node) { require(false, node, 'switch') }
 

@@ -3,14 +3,15 @@ package simulator
 import groovy.transform.CompileStatic
 import org.codehaus.groovy.ast.*
 import org.codehaus.groovy.ast.expr.*
-import org.codehaus.groovy.ast.stmt.ForStatement
+import org.codehaus.groovy.ast.stmt.*
 import org.codehaus.groovy.control.SourceUnit
 import org.codehaus.groovy.syntax.Token
 import org.codehaus.groovy.syntax.Types
 
 /**
  * Routes every call, property and operator through `Sandbox`. A name that no receiver could allow is
- * refused here already, so that it is found in code that a build does not reach.
+ * refused here already, so that it is found in code that a build does not reach. It also adds the
+ * safepoints at which the branches of a `parallel` take turns.
  */
 @CompileStatic
 class Rewriter extends ClassCodeExpressionTransformer {
@@ -36,6 +37,7 @@ class Rewriter extends ClassCodeExpressionTransformer {
         for (MethodNode method : type.methods) {
             if (!method.isStatic()) {
                 measured(method.name) { method.code.visit(this) }
+                method.code = afterSafepoint(method.code)
             }
         }
     }
@@ -61,6 +63,21 @@ class Rewriter extends ClassCodeExpressionTransformer {
             loop.collectionExpression = sandboxed(source, 'iterable', transform(source))
         }
         loop.loopBlock.visit(this)
+        loop.loopBlock = afterSafepoint(loop.loopBlock)
+    }
+
+    void visitWhileLoop(WhileStatement loop) {
+        super.visitWhileLoop(loop)
+        loop.loopBlock = afterSafepoint(loop.loopBlock)
+    }
+
+    private static Statement afterSafepoint(Statement code) {
+        Statement safepoint = new ExpressionStatement(sandboxed(code, 'safepoint'))
+        if (code instanceof BlockStatement) {
+            ((BlockStatement) code).statements.add(0, safepoint)
+            return code
+        }
+        new BlockStatement([safepoint, code], new VariableScope())
     }
 
     Expression transform(Expression node) {
@@ -70,8 +87,10 @@ class Rewriter extends ClassCodeExpressionTransformer {
         expressions += node instanceof MapEntryExpression ? 0 : 1
         switch (node) {
             case ClosureExpression:
-                ((ClosureExpression) node).code.visit(this)
-                return node
+                ClosureExpression closure = (ClosureExpression) node
+                closure.code.visit(this)
+                closure.code = afterSafepoint(closure.code)
+                return closure
             case MethodCallExpression:
                 return call((MethodCallExpression) node)
             case ConstructorCallExpression:

@@ -11,6 +11,14 @@ class Sandbox {
         Steps.call(name, arguments)
     }
 
+    /** Jenkins lets other branches run at the start of every method, closure and turn of a loop. */
+    static void safepoint() {
+        Thread thread = Thread.currentThread()
+        if (thread instanceof Strand && thread.nesting > 0) {
+            thread.giveWay()
+        }
+    }
+
     static Object ownMethod(String name, List arguments) {
         invoke(script, name, arguments)
     }

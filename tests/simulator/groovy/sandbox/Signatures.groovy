@@ -20,7 +20,7 @@ class Signatures {
         junit: 'WS testResults* allowEmptyResults:boolean skipMarkingBuildUnstable:boolean ' +
             'skipMarkingStageUnstable:boolean skipPublishingChecks:boolean checksName keepLongStdio:boolean ' +
             'stdioRetention keepProperties:boolean keepTestNames:boolean healthScaleFactor:number',
-        timeout: '{} time*:int unit',
+        timeout: '{} time*:int unit activity:boolean',
         retry: '{} count*:int conditions:list',
         withEnv: '{} overrides*:list',
         withCredentials: '{} bindings*:list',
@@ -67,7 +67,7 @@ class Signatures {
 
     private static final List<String> NOT_SIMULATED = ('warnError lock copyArtifacts readTrusted publishHTML ' +
         'publishChecks githubNotify gitStatusWrapper specific lastSuccessful pullRequestReview ' +
-        'timeout.activity junit.skipOldReports junit.testDataPublishers').tokenize()
+        'junit.skipOldReports junit.testDataPublishers').tokenize()
 
     static void checkNames(String name, List<String> arguments, int line) {
         String lacking = ([name] + arguments.collect { name + '.' + it }).find { it in NOT_SIMULATED }

@@ -8,7 +8,7 @@ class Whitelist {
     // `name{}` takes a closure. Other methods must not get one: `sort { }` and its like misbehave under CPS.
     private static final Map<Class, List<String>> METHODS = words(
         (Collection): 'add addAll contains size isEmpty each{} eachWithIndex{} collect{} collectEntries{} find{} ' +
-            'findAll{} any{} every{} join unique flatten first last take drop reverse sort',
+            'findAll{} any{} every{} groupBy{} join unique flatten first last take drop reverse sort',
         (String[]): 'size each{} collect{} join',
         (Map): 'get put putAll remove containsKey getOrDefault keySet values size each{} collect{} findAll{} subMap',
         (String): 'trim split tokenize replace replaceAll contains startsWith endsWith substring take toLowerCase ' +
@@ -18,9 +18,11 @@ class Whitelist {
         (CurrentBuild): 'getBuildCauses',
         (Object): 'toString')
     private static final Map<Class, List<String>> STATIC_METHODS = words(
-        (System): 'currentTimeMillis', (JsonOutput): 'toJson', (Utils): 'markStageSkippedForConditional')
+        (System): 'currentTimeMillis', (Math): 'min max floorDiv', (JsonOutput): 'toJson',
+        (Utils): 'markStageSkippedForConditional')
     private static final Map<Class, List<String>> READABLE = words(
-        (CurrentBuild): 'result currentResult description displayName number absoluteUrl',
+        (CurrentBuild): 'result currentResult description displayName number absoluteUrl previousBuild',
+        (PreviousBuild): 'buildVariables',
         (TestSummary): 'totalCount failCount skipCount passCount',
         (Throwable): 'message')
     private static final Map<Class, List<String>> WRITABLE = words((CurrentBuild): 'result description displayName')

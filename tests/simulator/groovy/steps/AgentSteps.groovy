@@ -14,11 +14,11 @@ class AgentSteps {
         Run run = Run.current
         run.farm.onAgent(step.label) { Lease lease ->
             run.log("Running on $lease.agent.name in $lease.workspace")
-            run.nodes << [Context.current().stage, lease.agent.name]
+            lease.stage = Context.current().stage
             try {
                 return Context.within(lease: lease, directory: lease.workspace, step.body)
             } finally {
-                if (lease.ranShell) {
+                if (lease.ranShell && lease.connected) {
                     Processes.signal(lease.cookie, 'TERM')
                 }
             }
@@ -36,7 +36,7 @@ class AgentSteps {
             File output = step.returnStdout && !step.returnStatus ? new File(control, 'output.txt') : null
             // Through a shell, so that a missing interpreter is an exit status and not an exception.
             String start = step.script.startsWith('#!') ? 'exec "$0"' : 'exec /bin/sh -xe "$0"'
-            int status = Processes.run(['/bin/sh', '-c', start, script.path], Environment.effective(), output)
+            int status = Processes.run(['/bin/sh', '-c', start, script.path], Environment.effective(), control, output)
             if (step.returnStatus) {
                 return status
             }
@@ -45,7 +45,9 @@ class AgentSteps {
             }
             return output?.getText(step.encoding ?: 'UTF-8')
         } finally {
-            control.deleteDir()
+            if (lease.connected) {
+                control.deleteDir()
+            }
         }
     }
 

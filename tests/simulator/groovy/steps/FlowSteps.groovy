@@ -7,7 +7,6 @@ import org.jenkinsci.plugins.workflow.support.steps.AgentOfflineException
 
 /** The steps that shape a build's flow and result, and need no agent. */
 class FlowSteps {
-    private static final long GRACE_MILLISECONDS = 60000
     // A test should not sit through Jenkins' pauses of up to 15 seconds between polls.
     private static final int POLL_SPEEDUP = 10
 
@@ -17,12 +16,14 @@ class FlowSteps {
             Run.refuse('stage needs a name that is not empty')
         }
         run.log("[Pipeline] { ($step.name)")
+        // A stage that holds others is only a heading in Jenkins' graph.
+        run.stages.remove(Context.current().stage)
         run.stages[step.name] = 'SUCCESS'
         run.events << ['start', step.name]
         try {
             return Context.within(stage: step.name, step.body)
         } catch (Throwable failure) {
-            run.stages[step.name] = Run.resultOf(failure)
+            run.stages.replace(step.name, Run.resultOf(failure))
             throw failure
         } finally {
             run.events << ['end', step.name]
@@ -30,26 +31,11 @@ class FlowSteps {
     }
 
     static Object timeout(Map step) {
-        Strand strand = Strand.current()
-        def expiry = new FlowInterruptedException(reason: 'Timeout has been exceeded')
-        boolean running = true
-        Closure cancel = { String message ->
-            if (running) {
-                Run.current.log(message)
-                strand.cancel(expiry)
-            }
-        }
         long limit = milliseconds(step, 'MINUTES')
-        Scheduler.after(limit) { cancel('Cancelling nested steps due to timeout') }
-        Scheduler.after(limit + GRACE_MILLISECONDS) {
-            cancel('Body did not finish within grace period; terminating with extreme prejudice')
+        if (step.activity) {
+            limit = limit.intdiv(Run.current.request.silence_speedup)
         }
-        try {
-            return step.body.call()
-        } finally {
-            running = false
-            expiry.actualInterruption = false
-        }
+        new Timeout(limit, step.activity == true).around(step.body)
     }
 
     static Object retry(Map step) {
@@ -103,6 +89,7 @@ class FlowSteps {
             if (!step.quiet) {
                 Run.current.log("Will try again after ${period as long} ms")
             }
+            Run.current.flowNodes += 2
             Strand.current().pause(period / POLL_SPEEDUP as long)
             period = Math.min(period * 1.2d, 15000d)
         }

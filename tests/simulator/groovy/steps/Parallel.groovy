@@ -5,6 +5,9 @@ import org.jenkinsci.plugins.workflow.steps.FlowInterruptedException
 
 /** One call of `parallel`. */
 class Parallel {
+    // Jenkins saves the program by recursion, which overflows its stack at about this depth.
+    private static final int DEEPEST_NESTING = 90
+
     private final Strand parent = Strand.current()
     private final Map<String, Closure> bodies
     private final boolean failFast
@@ -29,7 +32,17 @@ class Parallel {
         if (bodies.isEmpty()) {
             Run.current.log('No branches to run')
         }
-        bodies.each { name, body -> parent.branches << new Strand(parent.context, { runBranch(name, body) }) }
+        int nesting = parent.nesting + 1
+        if (nesting > DEEPEST_NESTING) {
+            Run.refuse("java.lang.StackOverflowError: Jenkins cannot save $nesting nested parallel steps")
+        }
+        Run.current.deepestParallel = Math.max(Run.current.deepestParallel, nesting)
+        Run.current.flowNodes += 2 + 2 * bodies.size()
+        bodies.each { name, body ->
+            Strand branch = new Strand(parent.context, { runBranch(name, body) })
+            branch.nesting = nesting
+            parent.branches << branch
+        }
         parent.branches*.launch()
         parent.await { parent.branches.isEmpty() }
         if (failures) {

@@ -17,10 +17,14 @@ class Scm {
         git('config', 'remote.origin.url', source.url)
         git('config', 'remote.origin.fetch', source.refspecs[0])
         // The pinned commits are named too, since their branches may have been rewritten by now.
-        git('fetch', '--quiet', '--no-tags', '--force', 'origin', *source.refspecs, *source.pinned)
+        git('fetch', '--quiet', '--tags', '--force', 'origin', *source.refspecs, *source.pinned)
         git('checkout', '--quiet', '--force', '--detach', source.revision)
         if (source.base) {
             merge(source.base)
+        }
+        if (Context.current().resolve('.gitmodules').exists()) {
+            git('submodule', 'sync', '--quiet', '--recursive')
+            git('submodule', 'update', '--quiet', '--init', '--recursive')
         }
         String commit = git('rev-parse', 'HEAD')
         run.log("Checking out Revision $commit ($source.branch)")
@@ -42,7 +46,7 @@ class Scm {
         File control = Context.current().lease.temporaryFolder('git')
         try {
             File output = new File(control, 'output.txt')
-            int status = Processes.run(['git', *arguments], variables, output)
+            int status = Processes.run(['git', *arguments], variables, control, output)
             if (status != 0) {
                 throw new AbortException("Command \"git ${arguments.join(' ')}\" returned status code $status")
             }

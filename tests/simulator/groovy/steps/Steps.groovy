@@ -23,10 +23,13 @@ class Steps {
             return new Parallel(given).run()
         }
         Map arguments = signature.bind(given)
+        // A block has a start and an end, and so has its body.
+        Run.current.flowNodes += signature.takesBlock ? 4 : 1
         if (!(name in SYNCHRONOUS)) {
             // Other branches get a turn here on Jenkins too, which is where their races come from.
             Strand.current().giveWay()
         }
+        Context.current().lease?.noteUse()
         if (signature.needsWorkspace) {
             requireWorkspace(name)
         }
@@ -38,12 +41,12 @@ class Steps {
     }
 
     static void requireWorkspace(String name) {
-        Agent agent = Context.current().lease?.agent
-        if (agent == null) {
+        Lease lease = Context.current().lease
+        if (lease == null) {
             Run.refuse("$name must be inside node")
         }
-        if (agent.lost) {
-            throw new AgentOfflineException("Unable to create live FilePath for $agent.name")
+        if (!lease.connected) {
+            throw new AgentOfflineException("Unable to create live FilePath for $lease.agent.name")
         }
     }
 }
