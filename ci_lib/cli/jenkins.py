@@ -1,23 +1,29 @@
 """The `jenkins` commands: the job on the server, its builds, their logs and their artifacts."""
 
+import json
 import re
 import shlex
 import signal
 import sys
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from ci_lib.cli.options import Settings, common_options, read_assignments
-from ci_lib.errors import Fault, UsageError
+from ci_lib.errors import CiLibError, Fault, UsageError
 from ci_lib.stopping import Watch
 
 if TYPE_CHECKING:
+    from ci_lib.config.model import Pipeline
     from ci_lib.jenkins.client import Build
+    from ci_lib.jenkins.client.connection import Connection
+    from ci_lib.jenkins.client.doctor import Finding
 
-_branch = click.option("--branch", help="The branch, or PR-<n>. Default: the checkout's.")
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red", "unknown": "yellow"}
+_branch = click.option("--branch", help="The branch, a tag, or PR-<n>. Default: the checkout's.")
 
 
 class _Signalled(BaseException):
@@ -106,6 +112,49 @@ def sync(settings: Settings, plain: bool, jenkinsfile: Path | None, dry_run: boo
         click.echo(f"{change.diff}Would {'update' if change.before else 'create'} {change.url}")
     else:
         change.apply(click.echo)
+    _warn_of_findings(change.connection, pipeline, plain=plain)
+
+
+def _warn_of_findings(connection: "Connection", pipeline: "Pipeline", *, plain: bool) -> None:
+    """The job is synced by now, so nothing that happens here changes the exit status."""
+    from ci_lib.jenkins.client.connection import printable
+    from ci_lib.jenkins.client.doctor import examine
+
+    try:
+        for finding in examine(connection, pipeline, plain=plain):
+            if finding.state != "ok":
+                _note(printable(f"Warning: {finding.subject}: {finding.detail}. {finding.remedy}".rstrip()))
+    except CiLibError as error:
+        _note(f"Warning: the server could not be checked: {error}")
+
+
+@jenkins.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+@common_options
+@click.pass_obj
+def doctor(settings: Settings, as_json: bool) -> int:
+    """Check the server's plugins, agents and credentials. Exits with 1 if the pipeline lacks something."""
+    from ci_lib.jenkins.client.connection import Connection
+    from ci_lib.jenkins.client.doctor import examine
+
+    pipeline = settings.load()
+    findings = list(examine(Connection.configured(), pipeline))
+    has_problem = any(finding.state == "problem" for finding in findings)
+    if as_json:
+        click.echo(json.dumps({"ok": not has_problem, "findings": list(map(asdict, findings))}, indent=2))
+    else:
+        for finding in findings:
+            _show_finding(finding)
+    return 1 if has_problem else 0
+
+
+def _show_finding(finding: "Finding") -> None:
+    from ci_lib.jenkins.client.connection import printable
+
+    state = click.style(f"{finding.state:8}", fg=_COLOURS[finding.state])
+    click.echo(f"{state} {printable(f'{finding.subject}: {finding.detail}')}")
+    if finding.remedy:
+        click.echo(f"{'':8} {printable(finding.remedy)}")
 
 
 @jenkins.command()
@@ -122,7 +171,10 @@ def build(settings: Settings, parameters: tuple[str, ...], branch: str | None, n
     from ci_lib.jenkins.client.outcome import outcome_of
 
     values = read_assignments(parameters)
-    job = find_job(Connection.configured(), settings.load(), branch)
+    pipeline = settings.load()
+    job = find_job(Connection.configured(), pipeline, branch, _note)
+    if values and pipeline.job_parameters():
+        job = job.with_parameters(_note)
     form = job.check(values)
     _stand(f"See whether a build was queued: {job.url}")
     ticket = job.start(form)

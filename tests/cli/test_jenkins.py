@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from ci_lib.jenkins.client import polling
+from ci_lib.jenkins.client import polling, scans
+from ci_lib.jenkins.client.connection import Connection
 from tests.support.project import wait_until
-from tests.support.rest.state import MULTIBRANCH, Run
+from tests.support.rest.state import MULTIBRANCH, NOTE, Run
 
 LOG = "".join(f"line {number} ü\n" for number in range(5))
 PARAMETERS = """<flow-definition><properties><hudson.model.ParametersDefinitionProperty><parameterDefinitions>
@@ -36,6 +37,10 @@ def job(fake_jenkins, project):
         ("FAILURE", "failed", 1),
         ("FAILURE", "fault", 3),
         ("ABORTED", "aborted", 130),
+        ("ABORTED", "failed", 1),
+        ("FAILURE", "aborted", 130),
+        ("SUCCESS", "failed", 1),
+        ("UNSTABLE", "fault", 3),
         ("FAILURE", "nonsense", 1),
         ("SUCCESS", None, 0),
         ("UNSTABLE", None, 1),
@@ -50,6 +55,85 @@ def test_build_prints_the_log_and_exits_with_the_result(job, jenkins_command, re
     code, output, errors = jenkins_command("build")
     assert (code, output) == (status, LOG)
     assert "Waiting for next available executor" in errors and result in errors
+
+
+@pytest.mark.parametrize("archived", ["passed", "cached", "skipped", "blocked"])
+@pytest.mark.parametrize(("result", "status"), [("FAILURE", 1), ("ABORTED", 130), ("NOT_BUILT", 130), ("NEW", 3)])
+def test_no_run_json_makes_a_pass_of_a_build_that_jenkins_has_not_passed(
+    job, jenkins_command, archived, result, status
+):
+    job.script = lambda _: Run(result, LOG, {"run.json": json.dumps({"status": archived}).encode()})
+    code, _, errors = jenkins_command("build")
+    assert code == status
+    assert f"{result} on Jenkins, although its run.json says {archived}" in errors
+
+
+class CutAnywhere(Run):
+    """A build whose log grows by a few bytes at a time, so that the replies end in the middle of notes."""
+
+    step = 1
+
+    def stored_log(self):
+        whole = b"".join(NOTE + line[:3] + NOTE + line[3:] for line in self.log.encode().splitlines(True))
+        return whole[: self.shown] if self.building else whole
+
+    def advance(self):
+        self.building = len(self.stored_log()) == self.shown
+        self.shown += self.step
+
+
+@pytest.mark.parametrize("step", [1, 7, 1000])
+def test_hidden_notes_are_left_out_wherever_a_reply_ends(job, jenkins_command, step):
+    log = "[a] \x1b[31mred\x1b[0m ü\n\x1b[8mha: no note\nthe end \x1b[8m"
+    job.add(CutAnywhere(log=log, building=True)).step = step
+    assert jenkins_command("logs", "--follow") == (0, log, "")
+
+
+def test_build_waits_for_the_scan_that_finds_its_branch(fake_jenkins, job, project, jenkins_command):
+    project.commit()
+    start_scan(fake_jenkins, project)
+    status, _, errors = jenkins_command("build")
+    assert status == 0
+    assert errors.count("Waiting for the scan") == 1
+
+
+def test_a_branch_that_the_scan_does_not_find_is_a_mistake(fake_jenkins, job, project, jenkins_command):
+    start_scan(fake_jenkins, project)
+    status, _, errors = jenkins_command("build")
+    assert status == 2
+    assert "has no branch 'feature/x'" in errors and "job/lib/indexing/console" in errors
+
+
+def test_the_wait_for_a_scan_has_a_limit(fake_jenkins, job, project, jenkins_command, monkeypatch):
+    monkeypatch.setattr(scans, "LIMIT_SECONDS", 0)
+    start_scan(fake_jenkins, project)
+    status, _, errors = jenkins_command("build")
+    assert status == 3 and "waiting for the scan" in errors
+    assert not fake_jenkins.queue
+
+
+def start_scan(fake_jenkins, project):
+    """Take the branch's job away, and start a scan of the project that may make it again."""
+    del fake_jenkins.jobs["team", "lib", "feature%2Fx"]
+    fake_jenkins.job("team/lib", f"<{MULTIBRANCH}><remote>{project.root}</remote></{MULTIBRANCH}>")
+    Connection.configured().post("job/team/job/lib/build")
+
+
+@pytest.mark.parametrize(("arguments", "looks"), [(["-p", "FULL_QA=true"], 6), ([], 1)])
+def test_a_first_build_may_define_the_parameters_at_any_moment(
+    fake_jenkins, job, project, jenkins_command, arguments, looks
+):
+    def define(reply):
+        job.config = PARAMETERS
+        return reply
+
+    parameters = {"FULL_QA": {"type": "boolean"}}
+    project.configure({"test": {"run": "true"}}, parameters=parameters, jenkins={"job": "team/lib"})
+    job.config = "<flow-definition/>"
+    job.add(Run(building=True, held=True))
+    fake_jenkins.inject("feature%252Fx/api/json", define, after=looks)
+    assert jenkins_command("build", *arguments)[0] == 0
+    assert job.runs[2].parameters == ({"FULL_QA": "true"} if arguments else {})
 
 
 def test_values_travel_in_the_form_as_jenkins_reads_them(fake_jenkins, job, jenkins_command):

@@ -9,7 +9,7 @@ from ci_lib.jenkins.client import connection, open_build
 from ci_lib.jenkins.client.connection import Connection
 from ci_lib.jenkins.client.login import Login, Place
 from tests.support.rest import FakeJenkins
-from tests.support.rest.api import Reply
+from tests.support.rest.replies import Reply
 from tests.support.rest.server import PASSWORD, TOKEN
 from tests.support.rest.state import Run
 

@@ -7,7 +7,7 @@ import pytest
 from ci_lib.errors import Interrupted, ServiceFault, UsageError
 from ci_lib.jenkins.client import MissingArtifact, open_build
 from ci_lib.stopping import Watch
-from tests.support.rest.api import Reply
+from tests.support.rest.replies import Reply
 from tests.support.rest.state import Run
 
 DEB = random.Random(0).randbytes(300_000)

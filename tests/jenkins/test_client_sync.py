@@ -2,7 +2,7 @@ import pytest
 
 from ci_lib import render_jenkinsfile
 from ci_lib.jenkins.client import config_xml
-from tests.support.rest.api import Reply
+from tests.support.rest.replies import Reply
 from tests.support.rest.state import FOLDER, MULTIBRANCH
 
 GITHUB = "org.jenkinsci.plugins.github_branch_source.GitHubSCMSource"
@@ -29,7 +29,9 @@ def configure(project, fake_jenkins):
         project.configure({"test": {"run": "true"}}, parameters=parameters or {}, jenkins=jenkins)
         (project.root / "Jenkinsfile").write_text(render_jenkinsfile(project.load()))
 
-    project.git("remote", "add", "origin", "https://me:s3cret@git.example/lib.git")
+    origin = "https://me:s3cret@git.example/lib.git"
+    project.git("remote", "add", "origin", origin)
+    project.git("config", f"url.{project.root}.insteadOf", origin)
     write()
     return write
 

@@ -39,8 +39,12 @@ def write(root: Element) -> str:
 
 def diff(name: str, before: str, after: str) -> str:
     """For showing: the lines around a change may hold an administrator's secrets."""
-    old, new = (_SECRET.sub(r"\1\2****", text).splitlines(True) for text in (before, after))
+    old, new = (without_secrets(text).splitlines(True) for text in (before, after))
     return "".join(difflib.unified_diff(old, new, f"{name}/config.xml", f"{name}/config.xml (wanted)"))
+
+
+def without_secrets(text: str) -> str:
+    return _SECRET.sub(r"\1\2****", text)
 
 
 def child(parent: Element, path: str) -> Element:

@@ -81,17 +81,25 @@ class Connection:
 
     def read(self, kind: type[R], path: str, tree: str = "") -> R:
         """The `api/json` under `path`."""
+        return self.read_json(kind, f"{path}api/json{tree and '?tree='}{tree}")
+
+    def read_json(self, kind: type[R], path: str) -> R:
+        try:
+            return kind.model_validate_json(self.read_bytes(path))
+        except ValueError:
+            page = path.partition("?")[0].removesuffix("api/json")
+            raise ServiceFault(
+                f"{self.root}{page} does not answer as Jenkins does. Is a sign-in page or a proxy in the way?"
+            ) from None
+
+    def read_bytes(self, path: str) -> bytes:
+        """Read a small page, with retries."""
 
         def attempt() -> bytes:
-            with self.get(f"{path}api/json{tree and '?tree='}{tree}") as response:
+            with self.get(path) as response:
                 return response.content
 
-        try:
-            return kind.model_validate_json(retrying(attempt))
-        except ValueError:
-            raise ServiceFault(
-                f"{self.root}{path} does not answer as Jenkins does. Is a sign-in page or a proxy in the way?"
-            ) from None
+        return retrying(attempt)
 
     def post(self, path: str, data: bytes | Mapping[str, str] | None = None) -> requests.Response:
         """Send a form, or XML. It is never repeated after trouble, since it may have taken effect."""

@@ -45,7 +45,7 @@ def empty(kind: str) -> Element:
 
 def update(job: Element, pipeline: Pipeline, script: str, note: Callable[[str], None]) -> None:
     if job.tag == MULTIBRANCH:
-        _update_sources(child(job, "sources/data"), pipeline, note)
+        _update_sources(job, pipeline, note)
         holder, wanted = job.find("factory"), _FACTORY
     else:
         holder, wanted = job.find("definition"), _FROM_SCM
@@ -56,26 +56,54 @@ def update(job: Element, pipeline: Pipeline, script: str, note: Callable[[str], 
         )
     put(holder, "scriptPath", script)
     if job.tag == PLAIN:
-        _update_scm(child(holder, "scm"), pipeline, note)
+        _update_scm(job, pipeline, note)
         for name, parameter in pipeline.job_parameters().items():
             path = "properties/hudson.model.ParametersDefinitionProperty/parameterDefinitions"
             _update_parameter(child(job, path), _definition(name, parameter))
 
 
-def _update_sources(data: Element, pipeline: Pipeline, note: Callable[[str], None]) -> None:
-    if not (sources := data.findall("*/source")):
-        sources = [SubElement(SubElement(data, "jenkins.branch.BranchSource"), "source", {"class": _GIT_SOURCE})]
-        put(sources[0], "id", _SOURCE_ID)
-        child(sources[0], "traits/jenkins.plugins.git.traits.BranchDiscoveryTrait")  # or no branch is found
+def git_source(job: Element) -> Element | None:
+    """Return the branch source of a multibranch job that sync may change, which must be plain Git."""
+    sources = job.findall("sources/data/*/source")
     own = [source for source in sources if source.findtext("id") == _SOURCE_ID] or sources
     if len(own) == 1 and own[0].get("class") == _GIT_SOURCE:
-        _update_remote(own[0], "remote", pipeline)
+        return own[0]
+    return None
+
+
+def git_scm(job: Element) -> Element | None:
+    """Return the checkout of a plain job that sync may change, which must be of one Git repository."""
+    scm = job.find("definition/scm")
+    if scm is not None and scm.get("class") == _GIT_SCM and len(scm.findall("userRemoteConfigs/*")) <= 1:
+        return scm
+    return None
+
+
+def source_remote(job: Element) -> str | None:
+    source = git_source(job)
+    return None if source is None else source.findtext("remote")
+
+
+def origin_without_login(checkout: Repository) -> str | None:
+    """The user's own token must not reach the server."""
+    origin = checkout.ask("config", "--get", "remote.origin.url")
+    return origin and re.sub(r"(?i)^(https?://)[^/]*@", r"\1", origin)
+
+
+def _update_sources(job: Element, pipeline: Pipeline, note: Callable[[str], None]) -> None:
+    data = child(job, "sources/data")
+    if not data.findall("*/source"):
+        added = SubElement(SubElement(data, "jenkins.branch.BranchSource"), "source", {"class": _GIT_SOURCE})
+        put(added, "id", _SOURCE_ID)
+        child(added, "traits/jenkins.plugins.git.traits.BranchDiscoveryTrait")  # or no branch is found
+    if (source := git_source(job)) is not None:
+        _update_remote(source, "remote", pipeline)
     elif pipeline.jenkins.repository or pipeline.jenkins.credentials:
         note("The job keeps its own branch sources, so jenkins.repository and jenkins.credentials do not apply.")
 
 
-def _update_scm(scm: Element, pipeline: Pipeline, note: Callable[[str], None]) -> None:
-    if scm.get("class") == _GIT_SCM and len(scm.findall("userRemoteConfigs/*")) <= 1:
+def _update_scm(job: Element, pipeline: Pipeline, note: Callable[[str], None]) -> None:
+    if (scm := git_scm(job)) is not None:
         _update_remote(child(scm, "userRemoteConfigs/hudson.plugins.git.UserRemoteConfig"), "url", pipeline)
         if not scm.findall("branches/*"):
             put(scm, "branches/hudson.plugins.git.BranchSpec/name", f"*/{pipeline.main_branch}")
@@ -92,9 +120,9 @@ def _update_remote(remote: Element, tag: str, pipeline: Pipeline) -> None:
 
 def _repository(pipeline: Pipeline) -> str:
     if not pipeline.jenkins.repository:
-        if not (origin := Repository(pipeline.origin.checkout).ask("config", "--get", "remote.origin.url")):
+        if not (origin := origin_without_login(Repository(pipeline.origin.checkout))):
             raise UsageError("the checkout has no remote named origin. Set jenkins.repository.")
-        return re.sub(r"(?i)^(https?://)[^/]*@", r"\1", origin)  # the user's own token stays here
+        return origin
     try:
         url = address_of(pipeline.jenkins.repository)
         password = urlsplit(url).password

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import requests
 from pydantic import Field
 
 from ci_lib.config.fields import as_boolean
@@ -11,13 +12,14 @@ from ci_lib.config.mistakes import suggestion
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import Interrupted, ServiceFault, UsageError
 from ci_lib.git import Repository
-from ci_lib.jenkins.client.builds import Build
+from ci_lib.jenkins.client import scans
+from ci_lib.jenkins.client.builds import Build, State
 from ci_lib.jenkins.client.connection import Connection, NotFound, printable
 from ci_lib.jenkins.client.links import branch_job_name, job_path
 from ci_lib.jenkins.client.polling import Poller
 from ci_lib.records import Record
 
-_TREE = "buildable,jobs[name],property[parameterDefinitions[name,type,choices]]"
+_TREE = "buildable,inQueue,lastBuild[number,building],jobs[name],property[parameterDefinitions[name,type,choices]]"
 _UNSAFE = re.compile(r"[?*\\%!@#$^&|<>\[\]:;\x00-\x1f]")
 
 
@@ -38,17 +40,27 @@ class _Property(Record):
     parameterDefinitions: tuple[_Definition, ...] = ()
 
 
+class _Child(Record):
+    name: str = ""
+
+
 class Item(Record):
     """A job, or something that holds jobs."""
 
     kind: str = Field(default="", alias="_class")
     buildable: bool = True
-    jobs: tuple[Record, ...] | None = None
+    inQueue: bool = False
+    lastBuild: State | None = None
+    jobs: tuple[_Child, ...] | None = None
     properties: tuple[_Property, ...] = Field(default=(), alias="property")
 
     @property
     def is_multibranch(self) -> bool:
         return self.kind.endswith("MultiBranchProject")
+
+    @property
+    def parameters(self) -> dict[str, _Definition]:
+        return {found.name: found for group in self.properties for found in group.parameterDefinitions}
 
 
 class _Started(Record):
@@ -88,10 +100,6 @@ class Job:
     def url(self) -> str:
         return self.connection.root + self.path
 
-    @property
-    def _parameters(self) -> dict[str, _Definition]:
-        return {found.name: found for group in self.item.properties for found in group.parameterDefinitions}
-
     def check(self, parameters: Mapping[str, str]) -> dict[str, str]:
         """The form that starts a build with these, or an error if Jenkins would not do as asked."""
         if not self.item.buildable:
@@ -99,14 +107,42 @@ class Job:
         return {name: self._read(name, value) for name, value in parameters.items()}
 
     def start(self, form: Mapping[str, str]) -> Ticket:
-        endpoint = "buildWithParameters" if self._parameters else "build"  # each refuses the other kind of job
-        response = self.connection.post(f"{self.path}{endpoint}?delay=0sec", form)
+        response = self._trigger(form)
         if not (found := re.search(r"/queue/item/([0-9]{1,19})/?$", response.headers.get("Location", ""))):
             raise ServiceFault("the server did not say where it queued the build")
         return Ticket(int(found[1]), shared=response.status_code == 303)
 
+    def _trigger(self, form: Mapping[str, str]) -> requests.Response:
+        """Each of the two endpoints refuses the other's kind of job."""
+        if not self.item.parameters:
+            try:
+                return self.connection.post(f"{self.path}build?delay=0sec", form)
+            except UsageError:
+                # The branch's first build may have given the job its parameters since it was looked up.
+                if not self._current().parameters:
+                    raise
+        return self.connection.post(f"{self.path}buildWithParameters?delay=0sec", form)
+
+    def _current(self) -> Item:
+        return look_up(self.connection, self.names) or self.item
+
+    def with_parameters(self, note: Callable[[str], None]) -> "Job":
+        """Wait for the job's first build to define its parameters, if that build is on its way."""
+
+        def is_first_build_coming() -> bool:
+            item = self._current()
+            if item.lastBuild:
+                return item.lastBuild.number == 1 and item.lastBuild.building
+            return item.inQueue
+
+        if self.item.parameters:
+            return self
+        subject = f"the first build of {self.url} to define its parameters"
+        scans.wait_while_busy(lambda: bool(self._current().parameters), is_first_build_coming, subject, note)
+        return replace(self, item=self._current())
+
     def _read(self, name: str, value: str) -> str:
-        if name not in (known := self._parameters):
+        if name not in (known := self.item.parameters):
             hint = suggestion(name, known) or f" It has: {', '.join(known) or 'none'}."
             raise UsageError(
                 f"{self.url} has no parameter {name!r}, and Jenkins would ignore it.{printable(hint)} "
@@ -158,8 +194,10 @@ def look_up(connection: Connection, names: tuple[str, ...]) -> Item | None:
         return None
 
 
-def find_job(connection: Connection, pipeline: Pipeline, branch: str | None) -> Job:
-    """The job that builds `branch`, by default the checkout's."""
+def find_job(
+    connection: Connection, pipeline: Pipeline, branch: str | None, note: Callable[[str], None] | None = None
+) -> Job:
+    """The job that builds `branch`, by default the checkout's. Given `note`, wait for a scan that may yet make it."""
     names = job_names(pipeline)
     url = connection.root + job_path(names)
     if not (item := look_up(connection, names)):
@@ -172,10 +210,26 @@ def find_job(connection: Connection, pipeline: Pipeline, branch: str | None) -> 
         return Job(connection, names, item)
     if not (branch := branch or Repository(pipeline.origin.checkout).branch()):
         raise UsageError("the checkout is on no branch. Name one with --branch.")
-    names = (*names, branch_job_name(branch))
-    if branch in (".", "..") or not (item := look_up(connection, names)):
-        raise NotFound(
-            f"{url} has no branch {branch!r}. Push it with its Jenkinsfile, and let the job scan the repository. "
-            "A pull request is named like --branch PR-12."
-        )
-    return Job(connection, names, item)
+    return _find_branch_job(connection, names, branch, note)
+
+
+def _find_branch_job(
+    connection: Connection, parent: tuple[str, ...], branch: str, note: Callable[[str], None] | None
+) -> Job:
+    names = (*parent, branch_job_name(branch))
+    scan_log = scans.scan_log_url(connection, parent)
+    if branch not in (".", ".."):
+        if note:
+            scans.wait_while_busy(
+                is_done=lambda: look_up(connection, names) is not None,
+                is_busy=lambda: scans.is_scanning(connection, parent),
+                subject=f"the scan of the repository ({scan_log})",
+                note=note,
+            )
+        if item := look_up(connection, names):
+            return Job(connection, names, item)
+    raise NotFound(
+        f"{connection.root}{job_path(parent)} has no branch {branch!r}. Push it with its Jenkinsfile, and let the "
+        f"job scan the repository. A pull request is named like --branch PR-12, and a tag from before the first "
+        f"sync has no job. The last scan's log is {scan_log}"
+    )

@@ -11,6 +11,7 @@ from ci_lib.config.mistakes import suggestion
 from ci_lib.errors import ServiceFault, UsageError
 from ci_lib.jenkins.client.builds import Build
 from ci_lib.jenkins.client.connection import NotFound, printable
+from ci_lib.jenkins.client.console_notes import NoteFilter
 from ci_lib.jenkins.client.downloads import Download
 from ci_lib.jenkins.client.polling import Poller
 from ci_lib.stopping import Watch
@@ -31,20 +32,33 @@ def console(build: Build) -> Iterator[bytes]:
 
 
 def follow(build: Build, note: Note) -> Iterator[bytes]:
-    """Every line once, as it comes, until the build has ended."""
-    poller, start, more = Poller(note), 0, True
+    """Yield every line once, as it comes and without Jenkins' hidden notes, until the build has ended."""
+    poller = Poller(note)
+    note_filter = NoteFilter()
+    start = 0
+    more = True
     with _buffer() as file:
         while more:
             end, more = poller.ask(partial(_fetch, build, start, file))
             if end < start:
                 note("Warning: the server's log has become shorter, and starts again.")
+                note_filter = NoteFilter()
             for line in _lines(file):
-                yield line[:-2] + b"\n" if line.endswith(b"\r\n") else line
+                if visible := note_filter.feed(line):
+                    yield _with_unix_ending(visible)
             if more:
                 poller.rest(had_news=end != start)
             start = end
+    if rest := note_filter.finish():
+        yield rest
     while poller.ask(build.state).building:
         poller.rest()
+
+
+def _with_unix_ending(line: bytes) -> bytes:
+    if line.endswith(b"\r\n"):
+        return line[:-2] + b"\n"
+    return line
 
 
 def _fetch(build: Build, start: int, file: IO[bytes]) -> tuple[int, bool]:

@@ -11,9 +11,15 @@ from ci_lib.records import Record
 from ci_lib.results import RunResult, Status
 
 _LARGEST_RESULT = 256 << 20
-_EXIT_CODES = {"SUCCESS": 0, "UNSTABLE": 1, "FAILURE": 1} | dict.fromkeys(
-    ("ABORTED", "NOT_BUILT"), Interrupted.exit_code
-)
+_EXIT_CODES = {
+    "SUCCESS": 0,
+    "UNSTABLE": 1,
+    "FAILURE": 1,
+    "ABORTED": Interrupted.exit_code,
+    "NOT_BUILT": Interrupted.exit_code,
+}
+# A build of only some stages is marked UNSTABLE when they pass, so that nobody takes it for a whole one.
+_RESULTS_OF_A_PASS = ("SUCCESS", "UNSTABLE")
 
 
 class _Archived(Record):
@@ -28,13 +34,27 @@ class Outcome:
     status: Status | None  # ci-lib's, which tells a fault from a failure, and a partial pass from both
 
     def __str__(self) -> str:
-        return f"{self.status} ({self.result} on Jenkins)" if self.status else self.result
+        if not self.status:
+            return self.result
+        if self._is_overruled:
+            return (
+                f"{self.result} on Jenkins, although its run.json says {self.status}. "
+                "The cause lies outside the stages' results: look for it in the console."
+            )
+        return f"{self.status} ({self.result} on Jenkins)"
 
     @property
     def exit_code(self) -> int:
-        if self.status:
+        if self.status and not self._is_overruled:
             return RunResult(status=self.status).exit_code
         return _EXIT_CODES.get(self.result, Fault.exit_code)
+
+    @property
+    def _is_overruled(self) -> bool:
+        """Whether `run.json` reports a pass that Jenkins does not, as after an abort that came after the report."""
+        if self.status is None or self.result in _RESULTS_OF_A_PASS:
+            return False
+        return RunResult(status=self.status).exit_code == 0
 
 
 def outcome_of(build: Build, note: Callable[[str], None]) -> Outcome:

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import CiLibError, UsageError
-from ci_lib.jenkins.client import config_xml, definitions
+from ci_lib.git import Repository
+from ci_lib.jenkins.client import checkout_options, config_xml, definitions, tags
 from ci_lib.jenkins.client.connection import Connection
 from ci_lib.jenkins.client.definitions import MULTIBRANCH, PLAIN
-from ci_lib.jenkins.client.jobs import job_names, look_up
+from ci_lib.jenkins.client.jobs import Item, job_names, look_up
 from ci_lib.jenkins.client.library import EMPTY_FOLDER, Library, explaining
 from ci_lib.jenkins.client.links import job_path
 from ci_lib.jenkins.render import render
@@ -61,7 +63,7 @@ def prepare(connection: Connection, pipeline: Pipeline, jenkinsfile: Path, note:
     script, text = _script_path(pipeline, jenkinsfile), _current_text(pipeline, jenkinsfile)
     library = Library(connection)
     job, before = definitions.empty(kind), ""
-    if look_up(connection, names):
+    if item := look_up(connection, names):
         with explaining():
             job = config_xml.parse(library.get_job_config("/".join(names)))
         before = config_xml.write(job)
@@ -70,13 +72,29 @@ def prepare(connection: Connection, pipeline: Pipeline, jenkinsfile: Path, note:
             f"{connection.root}{job_path(names)} is {_OTHER_KIND.get(job.tag, 'no pipeline job')}. "
             "Jenkins cannot change a job's type; for a new job, set jenkins.job to another name."
         )
+    earlier_remote = definitions.source_remote(job)
     definitions.update(job, pipeline, script, note)
+    checkout_options.update(job, pipeline, note)
     missing = () if before else _missing_folders(connection, names)
     if (errors := library.syntax_errors(text)) is None:
         note("Warning: the syntax was not checked, since the server lacks the plugin Pipeline: Declarative.")
     elif errors:
         raise CiLibError("\n  ".join([f"the server cannot parse {jenkinsfile}:", *errors]))
+    if kind == MULTIBRANCH:
+        tags.update(job, _tag_setup(connection, pipeline, job, item, earlier_remote), note)
     return Change(connection, names, kind, missing, before, config_xml.write(job))
+
+
+def _tag_setup(
+    connection: Connection, pipeline: Pipeline, job: Element, item: Item | None, earlier_remote: str | None
+) -> tags.TagSetup:
+    children = item.jobs if item else None
+    return tags.TagSetup(
+        checkout=Repository(pipeline.origin.checkout),
+        can_build_tags=tags.can_build_tags(connection),
+        repository_changed=definitions.source_remote(job) != earlier_remote,
+        job_names=frozenset(child.name for child in children or ()),
+    )
 
 
 def _script_path(pipeline: Pipeline, jenkinsfile: Path) -> str:

@@ -1,39 +1,16 @@
 """The fake Jenkins' answers."""
 
-import json
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
+from tests.support.rest import scanning
+from tests.support.rest.installation import TAG_PLUGIN, Installation
+from tests.support.rest.replies import Reply, as_json, error
 from tests.support.rest.state import CLASSES, FOLDER, MULTIBRANCH, PIPELINE, Job, Queued, Run
 
 MODIFIED = "Mon, 01 Jan 2024 00:00:00 GMT"
-
-
-@dataclass
-class Reply:
-    status: int = 200
-    body: bytes = b""
-    headers: dict = field(default_factory=dict)
-    cut: int | None = None  # the connection ends after this many bytes of the body
-
-
-def error(status, text=""):
-    return Reply(status, f"<html><body>Fake Jenkins<p>{text}</p></body></html>".encode())
-
-
-def as_json(request, data):
-    """Only the fields that `tree` names, if it is given."""
-    names = set(re.findall(r"\w+", request.query.get("tree", "")))
-
-    def prune(value):
-        if isinstance(value, dict):
-            return {key: prune(item) for key, item in value.items() if not names or key in names or key == "_class"}
-        return list(map(prune, value)) if isinstance(value, list) else value
-
-    return Reply(body=json.dumps(prune(data)).encode(), headers={"Content-Type": "application/json;charset=utf-8"})
 
 
 class Api:
@@ -45,6 +22,9 @@ class Api:
         self.queue_polls = 1  # how often an item is seen waiting
         self.forgets_queue = False
         self.syntax_errors = []  # None: the linter's plugin is not installed
+        self.installation = Installation()
+        self.scan_polls = 4  # how often the queue is read before a scan has ended
+        self._scanning = {}  # from a multibranch job's names to the reads that are left
 
     def route(self, request, parts):
         names = ()
@@ -52,7 +32,17 @@ class Api:
             names, parts = (*names, unquote(parts[1])), parts[2:]
         if names and names not in self.jobs:
             return error(404)
+        is_folder = not names or self.jobs[names].xml.tag in (FOLDER, MULTIBRANCH)
+        if request.method == "GET" and (reply := self.installation.answer(request, names, parts, is_folder)):
+            return reply
+        return self._route_to_jobs(request, names, parts)
+
+    def _route_to_jobs(self, request, names, parts):
         match request.method, bool(names), parts:
+            case "GET", False, ["api", "json"]:
+                return as_json(request, {"_class": "hudson.model.Hudson", "mode": "NORMAL"})
+            case "GET", False, ["queue", "api", "json"]:
+                return as_json(request, {"items": self._advance_scans()})
             case "POST", _, ["createItem"]:
                 return self._create(request, names)
             case "GET", False, ["queue", "item", number, "api", "json"]:
@@ -76,17 +66,33 @@ class Api:
                 self.jobs = {key: value for key, value in self.jobs.items() if key[: len(names)] != names}
                 return Reply(302, headers={"Location": self.url})
             case "POST", ["build" | "buildWithParameters" as endpoint]:
-                return self._trigger(request, job, endpoint)
+                return self._trigger(request, names, endpoint)
+            case "GET", ["indexing", "logText", "progressiveText"] if job.xml.tag == MULTIBRANCH:
+                is_running = 0 < self._scanning.get(names, 0) <= self.scan_polls / 2
+                return Reply(headers={"X-Text-Size": 0, "X-More-Data": "true" if is_running else None})
             case "GET", [name, *rest] if run := job.find(name):
                 return self._run(request, run, rest)
         return error(404)
+
+    def _advance_scans(self):
+        """Return the queue's items. A scan spends the first half of its time there, and the second half running."""
+        for names in list(self._scanning):
+            self._scanning[names] -= 1
+            if self._scanning[names] <= 0:
+                del self._scanning[names]
+                scanning.scan(self.jobs, names, self.installation.runs(TAG_PLUGIN))
+        queued = [names for names, left in self._scanning.items() if left > self.scan_polls / 2]
+        return [{"task": {"fullName": "/".join(names)}} for names in queued]
 
     def _describe(self, names):
         job = self.jobs[names]
         data = {"_class": CLASSES.get(job.xml.tag, job.xml.tag), "name": names[-1]}
         if job.xml.tag in (FOLDER, MULTIBRANCH):
             return data | {"jobs": [{"name": key[-1]} for key in self.jobs if key[:-1] == names]}
+        last = job.find("lastBuild")
         return data | {
+            "inQueue": any(item.job is job and not item.run and not item.cancelled for item in self.queue.values()),
+            "lastBuild": last and {"number": last.number, "building": last.building},
             "buildable": job.xml.findtext("disabled") != "true",
             "property": [{}, *([{"parameterDefinitions": job.definitions()}] if job.definitions() else [])],
             "builds": [{"number": run.number, "queueId": run.queue_id} for run in reversed(job.runs.values())],
@@ -114,9 +120,11 @@ class Api:
         self.jobs.setdefault(names, Job("")).config = request.body.decode()
         return Reply()
 
-    def _trigger(self, request, job, endpoint):
+    def _trigger(self, request, names, endpoint):
+        job = self.jobs[names]
         if job.xml.tag == MULTIBRANCH and endpoint == "build":
             job.scans += 1
+            self._scanning[names] = self.scan_polls
             return Reply(302, headers={"Location": "."})
         if job.xml.tag != PIPELINE:
             return error(404)
@@ -159,8 +167,9 @@ class Api:
                 return Reply(body=_without_notes(run.stored_log()))
             case ["logText", "progressiveText"]:
                 run.advance()
+                # Unlike consoleText, this page has the notes.
                 log, start = run.stored_log(), int(request.query.get("start", 0))
-                body = _without_notes(log[start if start <= len(log) else 0 :]).replace(b"\n", b"\r\n")
+                body = log[start if start <= len(log) else 0 :].replace(b"\n", b"\r\n")
                 return Reply(200, body, {"X-Text-Size": len(log)} | ({"X-More-Data": "true"} if run.building else {}))
             case ["artifact", *path] if (content := run.artifacts.get(unquote("/".join(path)))) is not None:
                 return _file(request, content.read_bytes() if isinstance(content, Path) else content)

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, quote
 
-from tests.support.rest.api import Api, as_json, error
+from tests.support.rest.api import Api
+from tests.support.rest.replies import as_json, error
+from tests.support.rest.scanning import LOCAL_GIT
 from tests.support.rest.state import FOLDER, MULTIBRANCH, PIPELINE, Job, Run
 
 USER, TOKEN, PASSWORD = "maintainer", "11fa4e70c0ffee5ec2e7", "a-pa55word"
@@ -49,7 +51,7 @@ class FakeJenkins(Api):
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.jenkins = self
         self.url = f"http://127.0.0.1:{self._http.server_port}{context}"
-        self.variables = {"JENKINS_URL": self.url, "JENKINS_USER": USER, "JENKINS_TOKEN": TOKEN}
+        self.variables = {"JENKINS_URL": self.url, "JENKINS_USER": USER, "JENKINS_TOKEN": TOKEN, **LOCAL_GIT}
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()

@@ -5,8 +5,13 @@ import os
 import uuid
 from contextlib import contextmanager, suppress
 
+from ci_lib.jenkins.client import scans
 from ci_lib.jenkins.client.connection import Connection, NotFound
+from ci_lib.jenkins.client.jobs import look_up
 from ci_lib.jenkins.client.library import EMPTY_FOLDER, Library
+from ci_lib.jenkins.client.links import job_path
+from tests.support.project import wait_until
+from tests.support.rest.installation import Credential
 from tests.support.rest.state import Run
 
 # Read on import, since each test starts without these variables.
@@ -32,6 +37,8 @@ node {{
     if (params.FAIL) {{ error('asked to fail') }}
 }}
 </script></definition></flow-definition>"""
+_TEXT_CREDENTIAL = """<org.jenkinsci.plugins.plaincredentials.impl.StringCredentialsImpl>
+<id>{id}</id><secret>nothing</secret></org.jenkinsci.plugins.plaincredentials.impl.StringCredentialsImpl>"""
 
 
 def _what_the_script_does(parameters):
@@ -54,6 +61,30 @@ class Site:
         if not REAL:
             self._fake.job(path).script = _what_the_script_does
         return path
+
+    def add_text_credential(self, id_):
+        """Put it in the folder, which must exist."""
+        if REAL:
+            address = f"job/{self.folder}/credentials/store/folder/domain/_/createCredentials"
+            self.connection.post(address, _TEXT_CREDENTIAL.format(id=id_).encode())
+        else:
+            self._fake.installation.credentials.append(Credential(id_, "Secret text", (self.folder,)))
+
+    def scan(self, job):
+        """Scan a multibranch job's repository to the end, and return the names of its jobs."""
+        names = tuple(job.split("/"))
+        self.connection.post(f"{job_path(names)}build?delay=0sec")
+        wait_until(lambda: not any(scans.is_scanning(self.connection, names) for _ in range(3)))
+        return sorted(child.name for child in look_up(self.connection, names).jobs)
+
+    def wait_until_idle(self, job):
+        """Wait until a job has a build, and none that is queued or running."""
+
+        def is_idle():
+            item = look_up(self.connection, tuple(job.split("/")))
+            return item.lastBuild and not item.lastBuild.building and not item.inQueue
+
+        wait_until(is_idle)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ FOLDER = "com.cloudbees.hudson.plugins.folder.Folder"
 MULTIBRANCH = "org.jenkinsci.plugins.workflow.multibranch.WorkflowMultiBranchProject"
 PIPELINE = "flow-definition"
 CLASSES = {FOLDER: FOLDER, MULTIBRANCH: MULTIBRANCH, PIPELINE: "org.jenkinsci.plugins.workflow.job.WorkflowJob"}
+NOTE = b"\x1b[8mha:////4MHIRCEP+mWg9g==\x1b[0m"
 
 
 @dataclass
@@ -25,9 +26,9 @@ class Run:
     shown: int = 0
 
     def stored_log(self):
-        """As on disk, where each line has a console note that no reply contains."""
+        """As on disk, where each line has a console note before its text."""
         lines = self.log.encode().splitlines(True)
-        return b"".join(b"\x1b[8mha:note\x1b[0m" + line for line in (lines[: self.shown] if self.building else lines))
+        return b"".join(NOTE + line for line in (lines[: self.shown] if self.building else lines))
 
     def advance(self):
         self.shown += 1
