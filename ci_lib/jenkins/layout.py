@@ -103,7 +103,18 @@ class _Graph:
         return last[::-1]
 
 
-def _phases(graph: _Graph) -> Iterator[list[StageNode]]:
+def _phases(graph: _Graph) -> list[list[StageNode]]:
+    """Return the phases. Skipped stages get none of their own where they can join others that are side by side."""
+    phases: list[list[StageNode]] = []
+    for stages in _cut_at_barriers(graph):
+        if phases and len(phases[-1]) > 1 and not graph.running(stages):
+            phases[-1] += stages
+        else:
+            phases.append(stages)
+    return phases
+
+
+def _cut_at_barriers(graph: _Graph) -> Iterator[list[StageNode]]:
     """Cut the graph between two depths wherever all that runs below needs all that runs above."""
     levels: dict[int, list[StageNode]] = defaultdict(list)
     for stage in graph.stages.values():

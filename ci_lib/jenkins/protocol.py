@@ -7,7 +7,6 @@ and a Jenkinsfile names the protocol in which it wants its answers:
 2. `answer.tsv`, which saves steps on the controller; from `plan`, also `schedule.tsv`.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -29,6 +28,7 @@ MOST_ATTEMPTS = 3
 SHORTEST_SILENCE_SECONDS = 600
 
 _OUTCOMES = {"node": "node-fault", "node-or-change": "gpu-lost", "service": "service-fault", "history": "fault"}
+_TABLE_ESCAPES = str.maketrans({"\t": " ", "\r": " ", "\n": "\x1f"})
 
 R = TypeVar("R", bound=Record)
 
@@ -92,8 +92,8 @@ def write_answer(protocol: int, result: StageResult, details: Mapping[str, str])
         # The outcome goes last: once it is there, the result is whole.
         files.write_text(RUN / "outcome", f"{_outcome(result)}\n")
     else:
-        row = {"outcome": _outcome(result), "reason": result.reason, **details, "result": result_json}
-        write_table(RUN / "answer.tsv", [row])
+        row = {"outcome": _outcome(result), "reason": result.reason, "last_lines": result.tail, "result": result_json}
+        write_table(RUN / "answer.tsv", [{**row, **details}])
 
 
 def _outcome(result: StageResult) -> str:
@@ -106,8 +106,8 @@ def _outcome(result: StageResult) -> str:
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
-    """Write tab-separated values under a header. A tab or a line break in a value becomes a space."""
+    """Write tab-separated values under a header. In a value, U+001F stands for a line break."""
     lines = ["\t".join(rows[0])]
     for row in rows:
-        lines.append("\t".join(re.sub(r"[\t\r\n]", " ", value) for value in row.values()))
+        lines.append("\t".join(value.translate(_TABLE_ESCAPES) for value in row.values()))
     files.write_text(path, "".join(f"{line}\n" for line in lines))

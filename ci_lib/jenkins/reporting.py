@@ -29,9 +29,13 @@ def report(call: AgentCall) -> StageResult:
         if call.protocol == FIRST_PROTOCOL:
             call.say(f"\n{summary_text}")
             return _answer_in_first_protocol(run)
-        # The Jenkinsfile prints it once it has archived the report, so that the console ends with it.
-        files.write_text(RUN / "summary", f"{headline(run)}\n\n{summary_text}")
-        return Answer(StageResult(status=Status.PASSED), {"build_result": _build_result(run)})
+        details = {
+            "build_result": _build_result(run),
+            "description": _description(run, request.html_description),
+            # The Jenkinsfile prints it last, so that the console ends with it.
+            "summary": f"{headline(run)}\n\n{summary_text}",
+        }
+        return Answer(StageResult(status=Status.PASSED), details)
 
     return call.answer("report", work)
 
@@ -42,7 +46,6 @@ def _write_report(request: ReportRequest, warn: Callable[[str], None]) -> RunRes
     run = _with_plan(run, plan, warn) if plan else _without_plan(run, request)
     run.save(RUN)
     save_report(run, plan.baseline if plan else Baseline(), RUN, warn)
-    files.write_text(RUN / "description", _description(run, request.html_description))
     is_main = run.branch == request.main_branch and not os.environ.get("CHANGE_ID")
     if run.trigger == "schedule" or is_main:
         announcing.notify(run, warn)
@@ -67,6 +70,7 @@ def _build_result(run: RunResult) -> str:
 
 
 def _answer_in_first_protocol(run: RunResult) -> Answer:
+    files.write_text(RUN / "description", _description(run, as_html=False))
     if run.selected and run.status is Status.PASSED:
         files.write_text(RUN / "partial", "")
     # That Jenkinsfile has no other way to turn red for what no stage has marked, such as a blocked stage.

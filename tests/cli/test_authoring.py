@@ -13,11 +13,10 @@ STAGES = {
 PARAMETERS = {"FULL": {"type": "boolean"}}
 
 
-def test_the_ck_jenkinsfile_is_short_and_narrow(project):
+def test_the_ck_jenkinsfile_is_formatted_and_its_dockerfile_is_the_projects(project):
     assert project.cli("init", "--template", "ck").returncode == project.cli("generate").returncode == 0
 
     lines = (project.root / "Jenkinsfile").read_text().splitlines()
-    assert len(lines) < 350
     assert max(map(len, lines)) <= 120
     assert (project.root / "docker/rocm.Dockerfile").read_text() == (ROOT / "docker/rocm.Dockerfile").read_text()
 

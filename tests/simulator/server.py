@@ -37,6 +37,7 @@ class Jenkins:
     """With a `seed`, the branches of a `parallel` take their turns in a random order.
 
     `sleep_speedup` shortens `sleep` and the wait for a lost agent; `silence_speedup`, a timeout on activity.
+    `missing_steps` are those of plugins that the server lacks.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Jenkins:
         sleep_speedup=100,
         silence_speedup=1,
         seed=None,
+        missing_steps=("hideFromView",),
     ):
         self.root = Path(root).resolve()
         self.agents = list(agents)
@@ -58,6 +60,7 @@ class Jenkins:
         self.sleep_speedup = sleep_speedup
         self.silence_speedup = silence_speedup
         self.seed = seed
+        self.missing_steps = list(missing_steps)
 
     def job(self, name, repository=None, multibranch=True, script_path="Jenkinsfile", script=None):
         if (repository is None) == (script is None):
@@ -92,6 +95,7 @@ class Jenkins:
             "sleep_speedup": self.sleep_speedup,
             "silence_speedup": self.silence_speedup,
             "seed": self.seed,
+            "missing_steps": self.missing_steps,
         }
 
 

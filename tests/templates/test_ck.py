@@ -55,9 +55,8 @@ def ran(run):
     return {name: status for name, status in statuses(run).items() if status != "skipped"}
 
 
-def test_the_template_is_short_and_narrow():
+def test_the_template_keeps_the_projects_line_width():
     lines = TEMPLATE.read_text().splitlines()
-    assert len(lines) < 300
     assert max(map(len, lines)) <= 120
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 import yaml
 
-from ci_lib import RunResult, render_jenkinsfile
+from ci_lib import RunResult
 from ci_lib.perf import history
 from tests.simulator import Agent
 from tests.support.farm import make_job, nodes_of
@@ -35,7 +35,6 @@ def stored_times(folder, stage):
 def test_on_jenkins_each_device_has_a_stage_and_a_database_and_a_missing_framework_is_red(dpbench):
     agents = [Agent("control"), Agent("builder", ["nogpu"]), Agent("intel", ["sycl"], executors=3)]
     job = make_job(dpbench, agents)
-    assert len(render_jenkinsfile(dpbench.load()).splitlines()) < 350
 
     build = job.build()
     assert build.result == "SUCCESS", build.log

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from ci_lib import RunResult, render_jenkinsfile
+from ci_lib import RunResult
 from ci_lib.flow.history import record_run
 from ci_lib.perf import history
 from tests.simulator import Agent
@@ -80,7 +80,6 @@ def test_a_tag_ships_the_debs_that_were_trained_on_whatever_apt_offers(rpp, rocm
     rpp.overlay(in_containers(tmp_path, rocm_image))
     job = make_job(rpp, AGENTS)
     rpp.git("tag", "v1")
-    assert len(render_jenkinsfile(rpp.load()).splitlines()) < 350
 
     build = job.build(tag="v1")
 

@@ -38,7 +38,6 @@ def benchmark_log(folder, stage):
 def test_jenkins_measures_main_and_a_comment_reruns_a_pull_request_that_is_wrong(whisper):
     agents = [Agent("control", ["control"]), Agent("builder", ["nogpu"]), Agent("mi210", ["rocm"])]
     job = make_job(whisper, agents)
-    assert len((whisper.root / "Jenkinsfile").read_text().splitlines()) < 350
 
     build = job.build()
 

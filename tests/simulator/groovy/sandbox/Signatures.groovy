@@ -35,7 +35,8 @@ class Signatures {
         sleep: 'time*:int unit',
         build: 'job* parameters:list wait:boolean propagate:boolean waitForStart:boolean quietPeriod:int',
         properties: 'properties*:list',
-        timestamps: '{}')
+        timestamps: '{}',
+        hideFromView: '{}')
 
     /** A symbol's meaning depends on where it is used: `string` is a binding, a definition or a value. */
     private static final Map<String, Map<String, Signature>> SYMBOLS = [

@@ -119,6 +119,10 @@ class FlowSteps {
         step.body.call()
     }
 
+    static Object hideFromView(Map step) {
+        step.body.call()
+    }
+
     private static boolean isAbort(Throwable failure) {
         failure instanceof FlowInterruptedException && failure.actualInterruption
     }

@@ -5,7 +5,7 @@ import org.jenkinsci.plugins.workflow.support.steps.AgentOfflineException
 /** Checks a step's arguments and context, and hands it to the method of its name. */
 class Steps {
     private static final Map<String, Class> HOMES = [
-        (FlowSteps): 'stage timeout retry catchError unstable error echo waitUntil sleep timestamps',
+        (FlowSteps): 'stage timeout retry catchError unstable error echo waitUntil sleep timestamps hideFromView',
         (AgentSteps): 'node sh withEnv withCredentials',
         (FileSteps): 'dir deleteDir readFile writeFile fileExists stash unstash archiveArtifacts',
         (JobSteps): 'properties build',
@@ -18,6 +18,9 @@ class Steps {
         Signature signature = Signatures.STEPS.get(name)
         if (signature == null) {
             return new Symbol(name: name, arguments: given)
+        }
+        if (name in Run.current.request.missing_steps) {
+            throw new NoSuchMethodError("No such DSL method '$name' found among steps ${HOMES.keySet()}")
         }
         if (name == 'parallel') {
             return new Parallel(given).run()
