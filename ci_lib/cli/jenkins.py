@@ -69,7 +69,8 @@ def _show(lines: Iterable[bytes]) -> None:
         sys.stdout.buffer.flush()
 
 
-def _open(settings: Settings, name: str | None, branch: str | None) -> "Build":
+def _open(settings: Settings, name: str | None, branch: str | None, *, patient: bool = False) -> "Build":
+    """Find a build. If `patient`, wait for a scan or a first build that is on its way."""
     from ci_lib.jenkins.client import Build, open_build
     from ci_lib.jenkins.client.connection import Connection
     from ci_lib.jenkins.client.jobs import find_job
@@ -79,7 +80,9 @@ def _open(settings: Settings, name: str | None, branch: str | None) -> "Build":
         if branch:
             raise UsageError("--branch goes with a build's number, not with its link")
         return open_build(name)
-    job = find_job(Connection.configured(), settings.load(), branch)
+    job = find_job(Connection.configured(), settings.load(), branch, _note if patient else None)
+    if patient:
+        job.wait_for_first_build(_note)
     return Build.named(job.connection, job.names, name or "lastBuild")
 
 
@@ -205,7 +208,7 @@ def logs(settings: Settings, name: str | None, stage: str | None, following: boo
     """Print a build's log. BUILD is a number or a link; by default, the branch's last build."""
     from ci_lib.jenkins.client.logs import console, follow, stage_log
 
-    found = _open(settings, name, branch)
+    found = _open(settings, name, branch, patient=following)
     if stage is not None:
         _show(stage_log(found, stage, following, _note))
     else:

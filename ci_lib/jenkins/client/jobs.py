@@ -126,6 +126,15 @@ class Job:
     def _current(self) -> Item:
         return look_up(self.connection, self.names) or self.item
 
+    def wait_for_first_build(self, note: Callable[[str], None]) -> None:
+        """Wait until the job has a build, if one is in the queue."""
+        scans.wait_while_busy(
+            is_done=lambda: self._current().lastBuild is not None,
+            is_busy=lambda: self._current().inQueue,
+            subject=f"the first build of {self.url} to start",
+            note=note,
+        )
+
     def with_parameters(self, note: Callable[[str], None]) -> "Job":
         """Wait for the job's first build to define its parameters, if that build is on its way."""
 
