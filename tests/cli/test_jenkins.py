@@ -97,7 +97,7 @@ def test_build_waits_for_the_scan_that_finds_its_branch(fake_jenkins, job, proje
     assert errors.count("Waiting for the scan") == 1
 
 
-def test_following_the_log_right_after_sync_waits_for_the_scan(fake_jenkins, project, jenkins_command):
+def test_following_the_log_right_after_sync_waits_for_the_scan(fake_jenkins, job, project, jenkins_command):
     project.commit()
     start_scan(fake_jenkins, project)
     status, _, errors = jenkins_command("logs", "--follow")
