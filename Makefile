@@ -5,7 +5,7 @@ EXAMPLE := $(BIN)/ci-lib -f examples/gemm/ci.yaml
 BENCHMARKS ?= generate_speed run_overhead cache_key deb_handover run_scale log_memory parse_speed history_scale \
 	gate_accuracy
 
-.PHONY: docs demo test lint bench
+.PHONY: docs demo test test-jenkins lint bench
 
 # Exit status 3 means that the machine could not do it: no engine, or no way to get the image.
 demo: $(VENV)/has-ci-lib
@@ -16,6 +16,11 @@ demo: $(VENV)/has-ci-lib
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+# The scenarios on a real, disposable controller, one at a time. JENKINS_USER and JENKINS_TOKEN are an administrator's.
+test-jenkins: $(VENV)/has-test
+	$(if $(CI_LIB_TEST_JENKINS),,$(error Set CI_LIB_TEST_JENKINS to the URL of a disposable Jenkins))
+	$(BIN)/python -m pytest tests/scenarios tests/jenkins/test_client_any_server.py $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""A project's generated Jenkinsfile, run by the simulator."""
+"""A project's generated Jenkinsfile, run by the simulator or by a real controller."""
 
 from ci_lib.jenkins.render import render
 from tests.simulator import Agent, Jenkins
@@ -11,17 +11,19 @@ def publish(project):
     return project.commit()
 
 
-def make_job(project, agents=None, multibranch=True, **options):
+def make_job(project, agents=None, multibranch=True, back_end=Jenkins, **options):
+    """Publish the project, and return a job for it. `back_end` takes the arguments of the simulator's `Jenkins`."""
     publish(project)
     agents = agents or [Agent("one", executors=4)]
-    jenkins = Jenkins(project.root.parent / "jenkins", agents, **options)
+    jenkins = back_end(project.root.parent / "jenkins", agents, **options)
     return jenkins.job("project", repository=project.root, multibranch=multibranch)
 
 
-def gpu_agent(tmp_path, name, said=None, status=0):
+def gpu_agent(tmp_path, name, said=None, status=0, **env):
     """A machine of its own with a fake rocminfo, healthy unless told what to say."""
     tools = fake_tool(tmp_path / name / "bin", "rocminfo", said or rocminfo_text("gfx90a"), status)
-    return Agent(name, ["gpu"], env={"PATH": path_with(tools), "CI_LIB_LOCK_DIR": tmp_path / name / "locks"})
+    # A real controller may have agents of its own with the label `gpu`.
+    return Agent(name, ["card"], env={"PATH": path_with(tools), "CI_LIB_LOCK_DIR": tmp_path / name / "locks", **env})
 
 
 def nodes_of(build, stage):
@@ -29,4 +31,15 @@ def nodes_of(build, stage):
 
 
 def archived_log(build, stage):
-    return (build.artifacts / "logs" / f"{stage}.log").read_text()
+    return (build.artifacts / "logs" / f"{stage}.log").read_text(errors="replace")
+
+
+def summary_of(build):
+    """Return the console's last block of lines that are not Jenkins' own."""
+    summary = []
+    for line in reversed(build.log.splitlines()):
+        if not line.startswith(("[Pipeline]", "Finished: ")):
+            summary.insert(0, line)
+        elif summary:
+            break
+    return summary

@@ -1,9 +1,9 @@
-"""The cache, the store and the registry, in the simulator."""
+"""The cache, the store and the registry."""
 
 import pytest
 
 from tests.simulator import Agent, PullRequest
-from tests.support.farm import archived_log, make_job, nodes_of, publish
+from tests.support.farm import archived_log, nodes_of, publish
 from tests.support.project import read_run, statuses
 
 BUILD = {
@@ -23,7 +23,7 @@ def agents(tmp_path):
 
 
 @pytest.fixture
-def farm(project, agents):
+def farm(project, make_job, agents):
     def make(stages=(), credentials=None, **keys):
         project.write("main.c", "one\n")
         project.configure({"build": BUILD, "test": TEST, **dict(stages)}, jenkins={"agent": "control"}, **keys)
@@ -77,6 +77,7 @@ def test_without_a_store_the_same_agent_compiles_nothing_and_stashes(farm):
     assert "step 1" not in archived_log(second, "build")
 
 
+@pytest.mark.simulator_only("it needs pull requests")
 def test_what_a_pull_request_stored_is_its_own_and_a_fork_stores_nothing(project, farm, tmp_path):
     (tmp_path / "store").mkdir()
     job = farm(store={"url": str(tmp_path / "store")})
@@ -91,6 +92,20 @@ def test_what_a_pull_request_stored_is_its_own_and_a_fork_stores_nothing(project
     assert [ended(build)["build"] for build in (first, again, other, job.build())] == [
         *("passed", "cached", "passed", "passed")
     ]
+
+
+def test_with_a_folder_store_cached_stages_show_as_skipped_and_what_needs_them_runs_once(farm, tmp_path):
+    (tmp_path / "store").mkdir()
+    docs = {"agent": "builder", "run": "true", "cache": {"paths": "main.c"}}
+    job = farm({"docs": docs, "test": {**TEST, "needs": "docs"}}, store={"url": str(tmp_path / "store")})
+    job.build()
+
+    second = job.build()
+
+    assert ended(second) == {"build": "cached", "docs": "cached", "test": "passed"}, second.log
+    assert second.nodes == [("plan", "control"), ("test", "tester"), ("report", "control")]
+    assert (second.stages["build"], second.stages["docs"]) == ("SKIPPED", "SKIPPED")
+    assert "one\nout\n" in archived_log(second, "test")
 
 
 def test_a_cached_stage_is_blocked_by_a_need_that_fails(project, farm, tmp_path):

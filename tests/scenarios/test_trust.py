@@ -1,9 +1,9 @@
-"""The digest, the pinned tree, forks and secrets, in the simulator."""
+"""The digest, the pinned tree, forks and secrets."""
 
 import pytest
 
 from tests.simulator import Agent, PullRequest
-from tests.support.farm import archived_log, make_job, nodes_of, publish
+from tests.support.farm import archived_log, nodes_of, publish
 from tests.support.project import read_run, statuses
 
 CREDENTIALS = {
@@ -24,7 +24,7 @@ def open_pull_request(project, change, **options):
     return PullRequest(number=7, source="topic", target="main", **options), head, project.commit()
 
 
-def test_a_stale_jenkinsfile_is_refused_but_a_comment_is_no_change(project):
+def test_a_stale_jenkinsfile_is_refused_but_a_comment_is_no_change(project, make_job):
     job = make_job(project.configure({"work": {"run": "true"}}))
     project.write("ci.yaml", "# A comment.\nstages: {work: {run: ['true']}}\nname: project\nversion: 1\n")
     project.commit()
@@ -38,7 +38,8 @@ def test_a_stale_jenkinsfile_is_refused_but_a_comment_is_no_change(project):
     assert "Run `ci-lib generate`" in run["reason"]
 
 
-def test_every_stage_of_a_pull_request_builds_one_tree_and_names_its_head(project):
+@pytest.mark.simulator_only("it needs pull requests")
+def test_every_stage_of_a_pull_request_builds_one_tree_and_names_its_head(project, make_job):
     show = 'echo "at $CI_BRANCH $CI_COMMIT $(git rev-parse $CI_BASE HEAD^{tree} | xargs)"; cat from-main from-topic'
     job = make_job(project.configure({"a": {"run": show}, "b": {"run": show, "needs": "a"}}))
     pull_request, head, base = open_pull_request(project, lambda: project.write("from-topic", "two"))
@@ -51,7 +52,7 @@ def test_every_stage_of_a_pull_request_builds_one_tree_and_names_its_head(projec
         assert f"at PR-7 {head} {base} {run['tree']}\nonetwo" in archived_log(build, stage)
 
 
-def test_a_push_during_a_plain_jobs_build_does_not_reach_its_later_stages(project, tmp_path):
+def test_a_push_during_a_plain_jobs_build_does_not_reach_its_later_stages(project, make_job, tmp_path):
     flag = tmp_path / "flag"
     first = {"run": f"echo $CI_STAGE waits; until [ -e {flag} ]; do sleep 0.1; done"}
     project.write("version", "old")
@@ -65,7 +66,8 @@ def test_a_push_during_a_plain_jobs_build_does_not_reach_its_later_stages(projec
     assert "old on main" in archived_log(running.wait(), "second")
 
 
-def test_a_fork_cannot_change_the_configuration(project):
+@pytest.mark.simulator_only("it needs forks")
+def test_a_fork_cannot_change_the_configuration(project, make_job):
     job = make_job(project.configure({"work": {"run": "true"}}, jenkins={"fork_host_stages": True}))
 
     def change():
@@ -77,7 +79,8 @@ def test_a_fork_cannot_change_the_configuration(project):
     assert "must be pushed by a maintainer" in read_run(build.artifacts)["reason"]
 
 
-def test_a_fork_gets_no_secret_and_no_host_and_its_main_is_not_main(project, image):
+@pytest.mark.simulator_only("it needs forks")
+def test_a_fork_gets_no_secret_and_no_host_and_its_main_is_not_main(project, make_job, image):
     stages = {
         "boxed": {"image": image, "run": "echo branch $CI_BRANCH"},
         "secret": {"image": image, "run": "true", "secrets": {"TOKEN": "token"}},
@@ -99,7 +102,8 @@ def test_a_fork_gets_no_secret_and_no_host_and_its_main_is_not_main(project, ima
 
 
 @pytest.mark.parametrize(("allowed", "result"), [(False, "FAILURE"), (True, "SUCCESS")])
-def test_a_fork_that_nothing_may_test_is_not_green(project, allowed, result):
+@pytest.mark.simulator_only("it needs forks")
+def test_a_fork_that_nothing_may_test_is_not_green(project, make_job, allowed, result):
     job = make_job(project.configure({"work": {"run": "true"}}, jenkins={"fork_host_stages": allowed}))
 
     build = job.build(pull_request=open_pull_request(project, lambda: None, fork=True)[0])
@@ -107,7 +111,8 @@ def test_a_fork_that_nothing_may_test_is_not_green(project, allowed, result):
     assert (build.result, bool(nodes_of(build, "work"))) == (result, allowed)
 
 
-def test_an_agent_without_containers_does_not_run_a_forks_stage(project, tmp_path):
+@pytest.mark.simulator_only("it needs forks")
+def test_an_agent_without_containers_does_not_run_a_forks_stage(project, make_job, tmp_path):
     project.configure({"work": {"image": "debian:12", "run": f"touch {tmp_path}/ran"}})
     job = make_job(project, [Agent("bare", env={"CI_LIB_RUNTIME": "host"})])
 
@@ -117,7 +122,7 @@ def test_an_agent_without_containers_does_not_run_a_forks_stage(project, tmp_pat
     assert not (tmp_path / "ran").exists()
 
 
-def test_secrets_reach_only_the_stage_that_names_them_and_show_nowhere(project):
+def test_secrets_reach_only_the_stage_that_names_them_and_show_nowhere(project, make_job):
     secrets = {
         "TOKEN": "token",
         "LOGIN": {"id": "login", "kind": "password"},
@@ -136,7 +141,7 @@ def test_secrets_reach_only_the_stage_that_names_them_and_show_nowhere(project):
         assert secret not in everything
 
 
-def test_a_missing_credential_is_a_fault_that_blames_no_node(project):
+def test_a_missing_credential_is_a_fault_that_blames_no_node(project, make_job):
     build = make_job(project.configure({"deploy": {"run": "true", "secrets": {"TOKEN": "absent"}}})).build()
 
     run = read_run(build.artifacts)
