@@ -139,7 +139,7 @@ def long_wait(controller: Controller) -> bool:
     def flow_nodes_after(seconds: int) -> int:
         jenkinsfile = generated(project)
         replacements = {
-            "while (run.ended[id] == null": f"while ((waitedSeconds < {seconds} || run.ended[id] == null)",
+            "while (run.ended.get(id) == null": f"while ((waitedSeconds < {seconds} || run.ended.get(id) == null)",
             "sleep(time: pauseSeconds, unit: 'SECONDS')": "sleep(time: pauseSeconds, unit: 'MILLISECONDS')",
         }
         for old, new in replacements.items():

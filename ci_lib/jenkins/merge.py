@@ -16,7 +16,7 @@ _NO_RESULT = StageResult(status=Status.FAULT, reason="the stage left no result",
 def merge(plan: Plan | None, request: ReportRequest) -> RunResult:
     planning = _final(request.attempts.get("plan", ()), request.ended.get("plan"))
     if plan is None:
-        return conclude(None, {}, control={"plan": planning})
+        return conclude(None, {}, control={"plan": planning}, aborted=request.aborted)
     stages: dict[str, StageResult] = {}
     for job in plan.jobs.values():
         stages[job.id] = _stage(job, request, stages)

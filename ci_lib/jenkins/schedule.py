@@ -27,6 +27,7 @@ def write_schedule(plan: Plan) -> None:
                 "lane": placement.lane,
                 "awaits": " ".join(placement.awaits),
                 "takes": " ".join(folders_taken(job)),
+                "gives": " ".join(folders_given(job)),
                 "agent": job.stage.agent or "",
             }
         )
