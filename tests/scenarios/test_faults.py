@@ -137,6 +137,7 @@ def test_an_abort_ends_as_aborted_keeps_the_log_and_leaves_nothing(project, make
     assert "in the boxed\n" in archived_log(build, "boxed")
     assert "--- failed" not in build.log
     assert (build.stages["later"], build.stages["report"]) == ("SKIPPED", "SUCCESS")
+    assert {build.stages[name] for name in ("boxed", "bare", "queued")} == {"ABORTED"}
     assert any(line.startswith("Report: ") for line in summary_of(build))
     assert not docker.containers.list(all=True, filters={"id": container.id})
     wait_until(lambda: subprocess.run(["pgrep", "-f", "^sleep 30071"], capture_output=True).returncode == 1, 10)

@@ -4,6 +4,9 @@ from ci_lib.jenkins.render import render
 from tests.simulator import Agent, Jenkins
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 
+# The last of them follows an abort.
+JENKINS_OWN_LINES = ("[Pipeline]", "Finished: ", "org.jenkinsci.plugins.workflow.actions.ErrorAction$ErrorId")
+
 
 def publish(project):
     """Generate the Jenkinsfile and commit it, as a release engineer does."""
@@ -38,7 +41,7 @@ def summary_of(build):
     """Return the console's last block of lines that are not Jenkins' own."""
     summary = []
     for line in reversed(build.log.splitlines()):
-        if not line.startswith(("[Pipeline]", "Finished: ")):
+        if not line.startswith(JENKINS_OWN_LINES):
             summary.insert(0, line)
         elif summary:
             break
