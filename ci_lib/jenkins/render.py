@@ -54,7 +54,7 @@ def render(pipeline: Pipeline) -> str:
     return _template().render(
         methods=[*stages, *parameters, *triggers, *guard, *logins, _method("settings", _settings(pipeline))],
         control_logins=" + ".join(f"{method.name}()" for method in logins) or "[]",
-        stage_logins=f" + (env.CHANGE_FORK ? [] : {_joined(services, 8)})" if services else "",
+        service_logins=_joined(services, 8) if services else "",
         stages=_joined(stages, 8),
         properties=literal(list(_properties(pipeline, parameters, triggers)), before=12, after=len(superseding) + 1)
         + superseding,
