@@ -20,7 +20,7 @@ test: $(VENV)/has-test
 # The scenarios on a real, disposable controller, one at a time. JENKINS_USER and JENKINS_TOKEN are an administrator's.
 test-jenkins: $(VENV)/has-test
 	$(if $(CI_LIB_TEST_JENKINS),,$(error Set CI_LIB_TEST_JENKINS to the URL of a disposable Jenkins))
-	$(BIN)/python -m pytest tests/scenarios tests/jenkins/test_client_any_server.py $(ARGS)
+	$(BIN)/python -m pytest tests/scenarios tests/jenkins/client/test_any_server.py $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -13,8 +13,8 @@ import harness
 from harness import Project
 
 import ci_lib
-from ci_lib.flow.caching import foresee_here
-from ci_lib.flow.start import plan_here
+from ci_lib.lifecycle.cache import foresee_here
+from ci_lib.lifecycle.start import plan_here
 
 CACHES = {"all": True, "ignore": {"ignore": ["docs/**", "*.md"]}, "paths": {"paths": ["src/**"], "ignore": ["*.md"]}}
 

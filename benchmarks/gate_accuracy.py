@@ -19,8 +19,8 @@ from statistics import fmean, median
 
 import harness
 
-from ci_lib.measures import Better
 from ci_lib.perf.gate import MOST_SAMPLES, NOISE_RUNS, USUAL_SAMPLES, judge
+from ci_lib.results.benchmarks import Better
 
 SLOWDOWNS = (0.05, 0.1, 0.2, 0.5, 2.0)
 SIDE, STEADY, FEWEST_CASES = 10, 1.01, 5

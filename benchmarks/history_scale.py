@@ -12,9 +12,9 @@ from functools import partial
 
 import harness
 
-from ci_lib.measures import BenchmarkResult, Measurement
 from ci_lib.perf import judge
 from ci_lib.perf.history import Database, Recording, StageMeasurements, open_history
+from ci_lib.results.benchmarks import BenchmarkResult, Measurement
 
 CASES = 1500
 FEW, MANY = 100, 1000

@@ -16,9 +16,9 @@ import harness
 from ci_lib import load, render_jenkinsfile
 from ci_lib.jenkins.client import definitions
 from ci_lib.jenkins.client.connection import Connection
+from ci_lib.jenkins.client.job_config import EMPTY_FOLDER, Library
 from ci_lib.jenkins.client.jobs import find_job
-from ci_lib.jenkins.client.library import EMPTY_FOLDER, Library
-from ci_lib.jenkins.groovy import literal
+from ci_lib.jenkins.jenkinsfile.groovy import literal
 
 STAGES_AT_ONCE = 100
 CHAIN_LENGTH = 200

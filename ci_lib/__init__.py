@@ -25,8 +25,8 @@ if TYPE_CHECKING:
         Token,
     )
     from ci_lib.errors import CiLibError, ConfigError, Fault, UsageError
-    from ci_lib.executor.log import Listener
-    from ci_lib.results import RunResult, StageResult, Status
+    from ci_lib.logs.stage_log import Listener
+    from ci_lib.results.run import RunResult, StageResult, Status
 
 __version__ = "0.1.0"
 __all__ = [
@@ -80,8 +80,8 @@ _MODULES = (
     "config.benchmarks",
     "config.caching",
     "config.loading",
-    "results",
-    "executor.log",
+    "results.run",
+    "logs.stage_log",
     "api",
 )
 

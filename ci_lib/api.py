@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ci_lib.config.loading import check
 from ci_lib.config.model import Pipeline
-from ci_lib.executor.log import Listener
-from ci_lib.jenkins.render import render
+from ci_lib.jenkins.jenkinsfile.render import render
 from ci_lib.local.runner import AT_ONCE, Manner, plan_run, run_plan
-from ci_lib.results import RunResult
+from ci_lib.logs.stage_log import Listener
+from ci_lib.results.run import RunResult
 
 
 def render_jenkinsfile(pipeline: Pipeline) -> str:

@@ -7,8 +7,8 @@ import click
 from ci_lib.cli.options import debug_option
 
 if TYPE_CHECKING:
-    from ci_lib.jenkins.answering import AgentCall
-    from ci_lib.results import StageResult
+    from ci_lib.jenkins.agent.answering import AgentCall
+    from ci_lib.results.run import StageResult
 
 _protocol_option = click.option(
     "--protocol",
@@ -26,7 +26,7 @@ def agent() -> None:
 
 def _open_call(protocol: int) -> "AgentCall":
     from ci_lib.cli.display import PlainDisplay
-    from ci_lib.jenkins.answering import AgentCall
+    from ci_lib.jenkins.agent.answering import AgentCall
     from ci_lib.jenkins.protocol import require_known_protocol
 
     require_known_protocol(protocol)
@@ -36,7 +36,7 @@ def _open_call(protocol: int) -> "AgentCall":
 
 def _finish(name: str, result: "StageResult") -> int:
     from ci_lib.report.text import outcome_line
-    from ci_lib.results import RunResult
+    from ci_lib.results.run import RunResult
 
     # A stage that has a log has ended it with its reason.
     if result.reason and not result.log:
@@ -49,7 +49,7 @@ def _finish(name: str, result: "StageResult") -> int:
 @debug_option
 def plan(protocol: int) -> int:
     """Check the configuration's digest, and decide what each stage does."""
-    from ci_lib.jenkins.agent import plan
+    from ci_lib.jenkins.agent.stage import plan
     from ci_lib.report.text import plan_table
 
     call = _open_call(protocol)
@@ -61,7 +61,7 @@ def plan(protocol: int) -> int:
 @debug_option
 def stage(protocol: int) -> int:
     """Make one attempt at one stage."""
-    from ci_lib.jenkins.agent import stage
+    from ci_lib.jenkins.agent.stage import stage
     from ci_lib.jenkins.protocol import StageRequest, read
 
     call = _open_call(protocol)
@@ -74,6 +74,6 @@ def stage(protocol: int) -> int:
 @debug_option
 def report(protocol: int) -> int:
     """Merge the stages' results into run.json and the report."""
-    from ci_lib.jenkins.reporting import report
+    from ci_lib.jenkins.agent.report import report
 
     return _finish("report", report(_open_call(protocol)))

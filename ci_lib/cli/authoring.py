@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from ci_lib import files
 from ci_lib.cli.completion import completion
 from ci_lib.cli.options import (
     Settings,
@@ -16,6 +15,7 @@ from ci_lib.cli.options import (
     runtime_option,
 )
 from ci_lib.errors import UsageError
+from ci_lib.system import files
 
 # Spelt out, since listing the folder would load the configuration's modules for every command.
 _TEMPLATES = ("ck", "cmake", "dpbench", "hiptensor", "rpp", "whisper")
@@ -28,8 +28,8 @@ _TEMPLATES = ("ck", "cmake", "dpbench", "hiptensor", "rpp", "whisper")
 @debug_option
 def init(template: str) -> None:
     """Write a starting ci.yaml and the files it names. Never overwrites."""
-    from ci_lib.config.starters import write_template
-    from ci_lib.git import find_checkout
+    from ci_lib.system.git import find_checkout
+    from ci_lib.templates.starters import write_template
 
     for path in write_template(template, Path.cwd()):
         click.echo(f"Wrote {path}")
@@ -75,7 +75,7 @@ def plan(
     graph: bool,
 ) -> None:
     """Show what would run, where, and why not."""
-    from ci_lib.flow.start import plan_here
+    from ci_lib.lifecycle.start import plan_here
     from ci_lib.report import text
 
     if as_json and graph:
@@ -83,7 +83,7 @@ def plan(
     pipeline = settings.load()
     made = plan_here(pipeline, read_assignments(parameters), stages, branch)
     if any(job.stage.cache for job in made.jobs.values()):
-        from ci_lib.flow.caching import foresee_here
+        from ci_lib.lifecycle.cache import foresee_here
 
         made = foresee_here(
             made, pipeline.origin.checkout, runtime, lambda text: click.echo(f"Warning: {text}", err=True)
@@ -110,7 +110,7 @@ def plan(
 def generate(settings: Settings, output: str | None, only_check: bool, force: bool) -> int:
     """Write the Jenkinsfile."""
     from ci_lib.config.loading import find_default
-    from ci_lib.jenkins.render import render
+    from ci_lib.jenkins.jenkinsfile.render import render
 
     if output == "-" and only_check:
         raise UsageError("--check needs a file to compare with")

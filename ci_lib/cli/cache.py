@@ -9,7 +9,7 @@ import click
 
 from ci_lib.cli.options import Settings, common_options
 from ci_lib.errors import UsageError
-from ci_lib.stopping import Watch, stop_on_signals
+from ci_lib.system.cancellation import Watch, stop_on_signals
 
 if TYPE_CHECKING:
     from ci_lib.store import Listed, Store

@@ -18,7 +18,7 @@ from ci_lib.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from ci_lib.local.compare import Comparison
+    from ci_lib.local.perf.compare import Comparison
 
 
 @click.command()
@@ -43,8 +43,8 @@ def compare(
 ) -> int:
     """Measure REV and the checkout in turn on one GPU. Exits with 1 if the checkout is slower."""
     from ci_lib.cli.display import PlainDisplay
-    from ci_lib.executor.log import Listener
-    from ci_lib.local import compare as local
+    from ci_lib.local.perf import compare as local
+    from ci_lib.logs.stage_log import Listener
 
     request = local.Request(revision, rounds, stage, read_assignments(parameters), benchmarks, runtime)
     found = local.compare(settings.load(), request, lambda side: Listener() if as_json else PlainDisplay(f"{side} "))

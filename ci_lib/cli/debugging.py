@@ -28,7 +28,7 @@ def shell(
 ) -> int:
     """Open a shell in a stage's container, with its packages installed."""
     from ci_lib.cli.display import PlainDisplay, show_summary
-    from ci_lib.executor.site import choose_runtime
+    from ci_lib.executor.scratch import choose_runtime
     from ci_lib.local.runner import Manner, plan_run, run_plan
     from ci_lib.local.shell import for_shell, one_job
 
@@ -65,12 +65,12 @@ def replay(
 ) -> int:
     """Run a stage of a Jenkins build, or of a run's folder, here. Without STAGE: the one that failed."""
     from ci_lib.cli.display import PlainDisplay, show_summary
-    from ci_lib.executor.site import choose_runtime
-    from ci_lib.git import find_checkout
-    from ci_lib.local.earlier import open_earlier
+    from ci_lib.executor.scratch import choose_runtime
+    from ci_lib.local.previous_run import open_earlier
     from ci_lib.local.replay import prepare, unmatched
     from ci_lib.local.runner import Manner, run_plan
     from ci_lib.local.shell import for_shell
+    from ci_lib.system.git import find_checkout
 
     earlier, display, checkout = open_earlier(build), PlainDisplay(), find_checkout(Path("ci.yaml"))
     with prepare(earlier, stage, checkout, settings.files, display.warning) as again:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ci_lib.executor.log import ANSI, Listener
+from ci_lib.logs.stage_log import ANSI, Listener
 from ci_lib.plan.model import Plan
 from ci_lib.plan.planner import NOT_SELECTED
-from ci_lib.report.text import outcome_line, summary
-from ci_lib.results import RunResult, StageResult
-from ci_lib.stopping import format_seconds
+from ci_lib.report.text import outcome_line, summary_lines
+from ci_lib.results.run import RunResult, StageResult
+from ci_lib.system.cancellation import format_seconds
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -111,7 +111,7 @@ def open_display(plan: Plan, *, live: bool = True) -> Iterator[Listener]:
 
 
 def show_summary(result: RunResult, rerun: Sequence[str]) -> None:
-    text = "\n" + "".join(f"{line}\n" for line in summary(result, rerun))
+    text = "\n" + "".join(f"{line}\n" for line in summary_lines(result, rerun))
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         status = re.compile(rf"(?m)^(\S+ +)({'|'.join(_COLOURS)})\b")
         text = status.sub(lambda found: found[1] + click.style(found[2], fg=_COLOURS[found[2]], bold=True), text)

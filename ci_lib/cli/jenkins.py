@@ -14,7 +14,7 @@ import click
 
 from ci_lib.cli.options import Settings, common_options, read_assignments
 from ci_lib.errors import CiLibError, Fault, UsageError
-from ci_lib.stopping import Watch
+from ci_lib.system.cancellation import Watch
 
 if TYPE_CHECKING:
     from ci_lib.config.model import Pipeline

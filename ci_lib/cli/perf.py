@@ -11,8 +11,8 @@ from ci_lib.cli.options import F, Settings, common_options, read_assignments
 from ci_lib.errors import UsageError
 
 if TYPE_CHECKING:
-    from ci_lib.flow.perf_catalogue import Given
-    from ci_lib.flow.perf_logs import Outcome
+    from ci_lib.local.perf.catalogue import Given
+    from ci_lib.local.perf.logs import Outcome
 
 
 def _check_format(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
@@ -49,7 +49,7 @@ def _options(*names: str) -> Callable[[F], F]:
 
 
 def _given(parameters: tuple[str, ...] = (), **said: Any) -> "Given":
-    from ci_lib.flow.perf_catalogue import Given
+    from ci_lib.local.perf.catalogue import Given
 
     return Given(click.get_current_context().ensure_object(Settings).files, read_assignments(parameters), **said)
 
@@ -72,7 +72,7 @@ def perf() -> None:
 def parse(logs: tuple[Path, ...], as_json: bool, as_csv: bool, parameters: tuple[str, ...], **said: str | None) -> int:
     """Show the results in logs. Exits with 1 if one failed, or if there are none."""
     from ci_lib.cli import perf_tables
-    from ci_lib.flow import perf_logs
+    from ci_lib.local.perf import logs as perf_logs
 
     if as_json and as_csv:
         raise UsageError("choose one of --json and --csv")
@@ -87,7 +87,7 @@ def parse(logs: tuple[Path, ...], as_json: bool, as_csv: bool, parameters: tuple
 @_options("format", "benchmark", "stage", "gpu", "database", "parameter")
 def check(logs: tuple[Path, ...], parameters: tuple[str, ...], **said: str | None) -> int:
     """Judge logs by history. Nothing can be measured again, so a slowdown must be larger to count."""
-    from ci_lib.flow import perf_logs
+    from ci_lib.local.perf import logs as perf_logs
 
     return _show(perf_logs.check(logs, _given(parameters, **said)))
 
@@ -97,7 +97,7 @@ def check(logs: tuple[Path, ...], parameters: tuple[str, ...], **said: str | Non
 @_options("format", "benchmark", "stage", "gpu", "branch", "database", "parameter")
 def record(logs: tuple[Path, ...], parameters: tuple[str, ...], **said: str | None) -> int:
     """Judge logs, or a run, and add those of the main branch to history. Repeating it adds nothing."""
-    from ci_lib.flow import perf_logs
+    from ci_lib.local.perf import logs as perf_logs
 
     return _show(perf_logs.record(logs, _given(parameters, **said)))
 
@@ -128,7 +128,7 @@ def accept(words: tuple[str, ...], everything: bool, note: str, **said: str | No
 
     With nothing chosen, list them.
     """
-    from ci_lib.flow import perf_findings
+    from ci_lib.local.perf import findings as perf_findings
     from ci_lib.report.benchmarks import finding_lines
 
     given = _given((), **said)
@@ -156,9 +156,9 @@ def import_ck(source: str | None, host_key: str | None, parameters: tuple[str, .
     Without SOURCE_URL, CK's variables name it: dbsship, dbsshport, dbsshuser, dbsshpassword, dbuser,
     dbpassword and ck_perf_db.
     """
-    from ci_lib.flow import perf_import
+    from ci_lib.local.perf import import_ck
 
-    for line in perf_import.import_ck(source, host_key, _given(parameters, **said)):
+    for line in import_ck.import_ck(source, host_key, _given(parameters, **said)):
         click.echo(line)
 
 

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ci_lib.flow.perf_logs import Parsed
-from ci_lib.measures import describe
+from ci_lib.local.perf.logs import Parsed
 from ci_lib.perf.verdicts import quantity
+from ci_lib.results.benchmarks import describe
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")

@@ -75,7 +75,7 @@ def run(
 @debug_option
 def doctor(runtime: str | None) -> int:
     """Show what this machine has and lacks. Exits with 3 if something is broken."""
-    from ci_lib.executor.site import choose_runtime
+    from ci_lib.executor.scratch import choose_runtime
     from ci_lib.local.doctor import examine
 
     colours, status = {"ok": "green", "absent": "yellow", "problem": "red"}, 0

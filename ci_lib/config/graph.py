@@ -9,8 +9,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from ci_lib.config import limits, placeholders
 from ci_lib.config.document import Path
-from ci_lib.config.mistakes import Mistake, unknown
 from ci_lib.config.model import Pipeline, Stage
+from ci_lib.config.problems import Mistake, unknown
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import yaml
 
-from ci_lib import git
 from ci_lib.config import document, limits
 from ci_lib.config.document import Node
-from ci_lib.config.meaning import find_mistakes
-from ci_lib.config.mistakes import Mistake
 from ci_lib.config.model import Origin, Pipeline
-from ci_lib.config.shape import blank_entries, shape
+from ci_lib.config.problems import Mistake
+from ci_lib.config.validate_fields import blank_entries, shape
+from ci_lib.config.validate_references import find_mistakes
 from ci_lib.errors import ConfigError, Problem, UsageError
-from ci_lib.records import Layer
+from ci_lib.results.base import Layer
+from ci_lib.system import git
 
 FILE_NAME = "ci.yaml"
 

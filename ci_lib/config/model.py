@@ -9,14 +9,14 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr, Tag, model_validator
 
+from ci_lib.config import dump, limits
 from ci_lib.config import fields as f
-from ci_lib.config import limits, saving
 from ci_lib.config.benchmarks import Benchmark
 from ci_lib.config.caching import CacheOrSwitch, CompilerCache
 from ci_lib.config.fields import Many, OrAlone
 from ci_lib.config.sections import EITHER, Choice, ImageChoice, Section
 from ci_lib.config.services import FromVariable, GitHub, Jenkins, Notify, Perf, Secret, Store
-from ci_lib.records import Layer
+from ci_lib.results.base import Layer
 
 VENDORS = ("amd", "nvidia", "other")
 
@@ -238,7 +238,7 @@ class Pipeline(Section):
 
     def to_yaml(self) -> str:
         """The text of a `ci.yaml` that loads as an equal pipeline."""
-        return saving.dump({"version": 1, **self.model_dump(mode="json", by_alias=True, exclude_unset=True)})
+        return dump.dump({"version": 1, **self.model_dump(mode="json", by_alias=True, exclude_unset=True)})
 
     def meaning(self) -> list[object]:
         """The data, with the defaults laid under the stages and without keys that are at their own default."""

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from ci_lib import globs
 from ci_lib.config import limits
+from ci_lib.system import globs
 
 
 @lru_cache(maxsize=4096)

@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 
 from ci_lib.errors import StageFailed
-from ci_lib.executor import transfer
-from ci_lib.executor.log import Log
-from ci_lib.executor.secrets import Secrets
-from ci_lib.executor.session import Area
-from ci_lib.executor.workspace import Products
+from ci_lib.logs.secrets import Secrets
+from ci_lib.logs.stage_log import Log
+from ci_lib.packages import transfer
 from ci_lib.plan.model import Job
-from ci_lib.results import StoredFile, TestCounts
-from ci_lib.stopping import Watch
+from ci_lib.results.run import StoredFile, TestCounts
+from ci_lib.runtime.base import Area
+from ci_lib.system.cancellation import Watch
+from ci_lib.workspace.files import Products
 
 
 class Collector:
@@ -56,7 +56,7 @@ class Collector:
         return f"artifacts/{self._job.id}/{os.fsdecode(masked)}"
 
     def _read_reports(self, reports: list[str]) -> None:
-        from ci_lib.executor import junit
+        from ci_lib.testing import junit
 
         try:
             counts = junit.count_tests({name: self.products.root / name for name in reports})

@@ -4,8 +4,8 @@ import os
 import shlex
 
 from ci_lib.errors import ShellLeft, StageFailed, TimedOut
-from ci_lib.executor.scene import Scene, ordinary_work
-from ci_lib.executor.session import BASH
+from ci_lib.executor.body import Scene, ordinary_work
+from ci_lib.runtime.base import BASH
 
 
 def shell_instead(scene: Scene) -> None:

@@ -7,24 +7,26 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 from ci_lib import errors
+from ci_lib.cache.compiler import remote_passwords
+from ci_lib.cache.stage import StageCache
 from ci_lib.config.fields import seconds_in
 from ci_lib.errors import CiLibError, Interrupted, MissingGpu, NodeFault, StageFailed, TimedOut
-from ci_lib.executor import disk, images, transfer
-from ci_lib.executor.cache import StageCache
+from ci_lib.executor.body import Scene, Work, ordinary_work
 from ci_lib.executor.collect import Collector
-from ci_lib.executor.compiler_cache import remote_passwords
-from ci_lib.executor.gpu import check
-from ci_lib.executor.gpu.vendors import VENDORS
-from ci_lib.executor.log import Log
-from ci_lib.executor.runtimes import Runtime, open_runtime
-from ci_lib.executor.scene import Scene, Work, ordinary_work
-from ci_lib.executor.secrets import Secrets, read_secrets
-from ci_lib.executor.session import Area, Session
-from ci_lib.executor.site import Site, machine_errors, reclaim
-from ci_lib.executor.snapshot import copy_snapshot
+from ci_lib.executor.scratch import Site, machine_errors, reclaim
+from ci_lib.gpu import check
+from ci_lib.gpu.vendors import VENDORS
+from ci_lib.logs.secrets import Secrets, read_secrets
+from ci_lib.logs.stage_log import Log
+from ci_lib.packages import transfer
 from ci_lib.plan.model import Job, Plan
-from ci_lib.results import Blame, Gpu, StageResult, Status, now
-from ci_lib.stopping import Watch
+from ci_lib.results.run import Blame, Gpu, StageResult, Status, now
+from ci_lib.runtime.base import Area, Session
+from ci_lib.runtime.docker import job_images
+from ci_lib.runtime.table import Runtime, open_runtime
+from ci_lib.system.cancellation import Watch
+from ci_lib.workspace import disk
+from ci_lib.workspace.snapshot import copy_snapshot
 
 _GATHERING_GRACE = 2  # of the five seconds in which a run stops
 _BLAME: dict[type[CiLibError], Blame] = {
@@ -93,7 +95,7 @@ class _StageRun:
 
     def _reuse_or_live(self, log: Log) -> StageResult:
         if self.job.pushes:
-            self.found["pushed"] = images.push_images(self.job, self.plan, self.site, log, self.watch)
+            self.found["pushed"] = job_images.push_images(self.job, self.plan, self.site, log, self.watch)
             return self._described(StageResult(status=Status.PASSED))
         cache = StageCache(self.job, self.plan, self.site, self.ended, log)
         if earlier := cache.reuse():

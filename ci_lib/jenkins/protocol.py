@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from ci_lib import files
 from ci_lib.errors import UsageError
-from ci_lib.records import Layer
-from ci_lib.results import Record, StageResult, Status
+from ci_lib.results.base import Layer
+from ci_lib.results.run import Record, StageResult, Status
+from ci_lib.system import files
 
 SOURCE = Path("source")
 RUN = Path("run")

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ci_lib import locks
 from ci_lib.errors import Fault, MissingGpu, TimedOut
-from ci_lib.executor import disk
-from ci_lib.executor.gpu.check import NoTool, describe, selected
-from ci_lib.executor.gpu.devices import device_nodes
-from ci_lib.executor.gpu.vendor import Vendor
-from ci_lib.executor.gpu.vendors import VENDORS
-from ci_lib.executor.survey import host_cards
-from ci_lib.results import Gpu
-from ci_lib.stopping import Watch
+from ci_lib.gpu.check import NoTool, describe, selected
+from ci_lib.gpu.devices import device_nodes
+from ci_lib.gpu.preflight import host_cards
+from ci_lib.gpu.vendor import Vendor
+from ci_lib.gpu.vendors import VENDORS
+from ci_lib.results.run import Gpu
+from ci_lib.system import locks
+from ci_lib.system.cancellation import Watch
+from ci_lib.workspace import disk
 
 _HOST_RUNTIME = "or run without containers: --runtime host"
 
@@ -61,7 +61,7 @@ def _lock_folder() -> Generator[Finding, None, bool]:
 
 
 def _engine(runtime: str) -> Generator[Finding, None, list[str] | None]:
-    from ci_lib.executor.containers.engine import address, connect
+    from ci_lib.runtime.docker.engine import address, connect
 
     try:
         with connect(Watch(seconds=20)) as engine:

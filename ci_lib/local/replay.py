@@ -7,24 +7,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_lib import files
 from ci_lib.config.digest import digest
 from ci_lib.config.graph import cells_of
 from ci_lib.config.loading import layer_of, load_layers
-from ci_lib.config.mistakes import suggestion
 from ci_lib.config.model import Image, Pipeline
+from ci_lib.config.problems import suggestion
 from ci_lib.config.services import address_of
 from ci_lib.errors import UsageError
-from ci_lib.flow.start import make_plan
-from ci_lib.git import GitError, Repository
-from ci_lib.jenkins.checkout import check_out_merged
-from ci_lib.local.earlier import Earlier
+from ci_lib.jenkins.agent.checkout import check_out_merged
+from ci_lib.lifecycle.start import make_plan
+from ci_lib.local.previous_run import Earlier
 from ci_lib.local.revisions import borrowed_clone, fill_submodules
 from ci_lib.local.shell import one_job
 from ci_lib.perf.verdicts import verdict
 from ci_lib.plan.model import Facts, Job, Plan
-from ci_lib.plan.narrowing import narrowed, with_job, with_stage
-from ci_lib.results import Revision, RunResult, StageResult, Status
+from ci_lib.plan.subset import narrowed, with_job, with_stage
+from ci_lib.results.run import Revision, RunResult, StageResult, Status
+from ci_lib.system import files
+from ci_lib.system.git import GitError, Repository
 
 Warn = Callable[[str], None]
 _COMMIT = "[0-9a-f]{40}|[0-9a-f]{64}"

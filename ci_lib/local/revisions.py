@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ci_lib import files
 from ci_lib.errors import UsageError
-from ci_lib.executor.snapshot import STATE_FOLDER
-from ci_lib.git import Repository
+from ci_lib.system import files
+from ci_lib.system.git import Repository
+from ci_lib.workspace.snapshot import STATE_FOLDER
 
 
 @contextmanager

@@ -7,25 +7,26 @@ from pathlib import Path
 
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import Fault, Interrupted, MissingGpu, UsageError
-from ci_lib.executor import disk, shell
-from ci_lib.executor.log import Listener
-from ci_lib.executor.scene import Work, ordinary_work
-from ci_lib.executor.secrets import read_secrets
-from ci_lib.executor.site import Options, choose_runtime, machine_errors, open_site
+from ci_lib.executor import shell
+from ci_lib.executor.body import Work, ordinary_work
+from ci_lib.executor.scratch import Options, choose_runtime, machine_errors, open_site
 from ci_lib.executor.stage import result_of, run_stage
-from ci_lib.executor.survey import missing_gpus
-from ci_lib.flow.caching import keeping_here, release
-from ci_lib.flow.finish import conclude, never_started, save_report
-from ci_lib.flow.history import local_baseline, recorded
-from ci_lib.flow.start import node_name, plan_here
-from ci_lib.local.earlier import Earlier, open_earlier, with_packages_from
-from ci_lib.local.folder import room_for_result, run_folder
+from ci_lib.gpu.preflight import missing_gpus
+from ci_lib.lifecycle.baseline import local_baseline, recorded
+from ci_lib.lifecycle.cache import keeping_here, release
+from ci_lib.lifecycle.finish import conclude, never_started, save_report
+from ci_lib.lifecycle.start import node_name, plan_here
+from ci_lib.local.previous_run import Earlier, open_earlier, with_packages_from
+from ci_lib.local.run_folder import room_for_result, run_folder
 from ci_lib.local.scheduler import schedule
+from ci_lib.logs.secrets import read_secrets
+from ci_lib.logs.stage_log import Listener
 from ci_lib.perf.history import default_database
 from ci_lib.plan.model import Job, Plan
-from ci_lib.plan.narrowing import require_runnable
-from ci_lib.results import RunResult, StageResult, Status
-from ci_lib.stopping import Stop, Watch, stop_on_signals
+from ci_lib.plan.subset import require_runnable
+from ci_lib.results.run import RunResult, StageResult, Status
+from ci_lib.system.cancellation import Stop, Watch, stop_on_signals
+from ci_lib.workspace import disk
 
 AT_ONCE = 4
 

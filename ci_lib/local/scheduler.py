@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
 
-from ci_lib.executor.log import Listener
-from ci_lib.flow.finish import never_started
+from ci_lib.lifecycle.finish import never_started
+from ci_lib.logs.stage_log import Listener
 from ci_lib.plan.model import Job
-from ci_lib.results import StageResult
-from ci_lib.stopping import POLL_SECONDS, Stop
+from ci_lib.results.run import StageResult
+from ci_lib.system.cancellation import POLL_SECONDS, Stop
 
 Work = Callable[[Job, Mapping[str, StageResult]], StageResult]
 

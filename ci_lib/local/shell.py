@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable
 
 from ci_lib.errors import UsageError
-from ci_lib.executor.survey import missing_gpus
+from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.plan.model import Job, Plan
-from ci_lib.plan.narrowing import narrowed, with_job, with_stage
-from ci_lib.stopping import Watch
+from ci_lib.plan.subset import narrowed, with_job, with_stage
+from ci_lib.system.cancellation import Watch
 
 
 def one_job(plan: Plan, name: str) -> Job:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal, NamedTuple
 
-from ci_lib.measures import Better, Measured
+from ci_lib.results.benchmarks import Better, Measured
 
 RISK = 0.05  # that any interval of a whole comparison misses the truth
 TOLERANCE = 0.01

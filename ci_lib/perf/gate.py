@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import NormalDist, fmean, median
 
-from ci_lib.measures import Better, Judgement
+from ci_lib.results.benchmarks import Better, Judgement
 
 FALSE_ALARMS = 0.01  # the share of good builds that may fail, divided evenly among their cases
 TOLERANCE = 0.015

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ci_lib.measures import BenchmarkResult, Measured, Measurement, Remark, Series
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.gate import judge
+from ci_lib.results.benchmarks import BenchmarkResult, Measured, Measurement, Remark, Series
 
 
 @dataclass(frozen=True)

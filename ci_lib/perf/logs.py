@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from ci_lib import files
 from ci_lib.errors import UsageError
 from ci_lib.perf.cases import CASE_MARK, EXIT_MARK, HEADER_MARK, case_text
 from ci_lib.perf.ck.header import read_header
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.text import Text
+from ci_lib.system import files
 
 _HEAD = 1 << 14
 _BLOCK = 1 << 20

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from ci_lib.measures import BenchmarkResult, Finding, Measurement
 from ci_lib.perf.gate import FEWEST_RUNS, TOLERANCE
 from ci_lib.perf.verdicts import change, quantity, verdict
+from ci_lib.results.benchmarks import BenchmarkResult, Finding, Measurement
 
 
 def objection(name: str, result: BenchmarkResult, findings: Sequence[Finding]) -> str | None:

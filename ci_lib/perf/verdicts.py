@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ci_lib.measures import BenchmarkResult, Measurement, describe
+from ci_lib.results.benchmarks import BenchmarkResult, Measurement, describe
 
 
 def percent(share: float) -> str:

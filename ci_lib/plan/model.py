@@ -7,9 +7,9 @@ from typing import Literal
 from ci_lib.config.graph import Take
 from ci_lib.config.model import Image, Stage
 from ci_lib.config.services import GitHub, Perf, Store
-from ci_lib.measures import Baseline
-from ci_lib.records import Layer
-from ci_lib.results import Printable, Record, Revision, StageResult, Status, StoredFile
+from ci_lib.results.base import Layer
+from ci_lib.results.benchmarks import Baseline
+from ci_lib.results.run import Printable, Record, Revision, StageResult, Status, StoredFile
 
 
 class Facts(Record):

@@ -7,17 +7,17 @@ from functools import cache
 
 from pydantic import ValidationError
 
-from ci_lib import globs
 from ci_lib.config import conditions
 from ci_lib.config.benchmarks import Benchmark
 from ci_lib.config.graph import Cell, cells_of
-from ci_lib.config.mistakes import suggestion
 from ci_lib.config.model import Image, Pipeline, Stage
 from ci_lib.config.patterns import check_change_globs
+from ci_lib.config.problems import suggestion
 from ci_lib.config.resolve import as_variables, axis_values, resolve
-from ci_lib.config.shape import mistakes_in
+from ci_lib.config.validate_fields import mistakes_in
 from ci_lib.errors import UsageError
 from ci_lib.plan.model import Facts, Job, skipped_need
+from ci_lib.system import globs
 
 NOT_SELECTED = "not selected"
 _NO_SECRETS = "it needs a secret, and a fork's build gets none"

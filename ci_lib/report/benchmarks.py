@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from ci_lib.measures import BenchmarkResult, Finding, describe
 from ci_lib.perf.verdicts import change, quantity, verdict, worst_first
+from ci_lib.results.benchmarks import BenchmarkResult, Finding, describe
 
 _SHOWN = 12  # of each kind; run.json has all
 _WORDS = {"new": "with too little history", "noisy": "too noisy to judge", "unjudged": "not judged"}

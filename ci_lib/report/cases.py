@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ci_lib.measures import Baseline, BenchmarkResult, Measurement, describe
 from ci_lib.perf.verdicts import quantity
-from ci_lib.report.outline import Stages
+from ci_lib.report.summary import Stages
+from ci_lib.results.benchmarks import Baseline, BenchmarkResult, Measurement, describe
 
 _CHANGES = ("regressed", "remeasure", "improved")
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from ci_lib.report.outline import RANK, Stages, tally
-from ci_lib.report.untrusted import shortened
-from ci_lib.results import Status
-from ci_lib.stopping import format_seconds
+from ci_lib.report.escaping import shortened
+from ci_lib.report.summary import RANK, Stages, tally
+from ci_lib.results.run import Status
+from ci_lib.system.cancellation import format_seconds
 
 _ROWS, _COLUMNS = 8, 10
 _HEIGHT, _ROW_GAP, _COLUMN_GAP = 44, 14, 48

@@ -5,21 +5,21 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ci_lib.perf.verdicts import verdict
-from ci_lib.report import outline
+from ci_lib.report import summary
 from ci_lib.report.benchmarks import counts, finding_lines
 from ci_lib.report.cases import Cases
-from ci_lib.report.untrusted import code_block, code_span, shortened, visible, web_link
-from ci_lib.results import RunResult, StageResult
-from ci_lib.stopping import format_seconds
+from ci_lib.report.escaping import code_block, code_span, shortened, visible, web_link
+from ci_lib.results.run import RunResult, StageResult
+from ci_lib.system.cancellation import format_seconds
 
 _FAILURES, _ITEMS, _TAIL_LINES = 5, 10, 15
 
 
 def summary_markdown(run: RunResult, cases: Cases, folder: Path) -> str:
     blocks = [*_verdict(run)]
-    failures = outline.failures(run.stages)
+    failures = summary.failures(run.stages)
     for id_, stage in failures[:_FAILURES]:
-        blocks += _failure(id_, stage, outline.replay_command(run, folder, id_))
+        blocks += _failure(id_, stage, summary.replay_command(run, folder, id_))
     blocks += _section("More failures", [f"{code_span(id_, 80)}: {s.status}" for id_, s in failures[_FAILURES:]])
     sick = [f"{code_span(s.node, 80)} at {code_span(s.stage, 80)}: {code_span(s.reason)}" for s in run.sick_nodes]
     blocks += _section("Sick nodes", sick)
@@ -30,18 +30,18 @@ def summary_markdown(run: RunResult, cases: Cases, folder: Path) -> str:
 
 def _verdict(run: RunResult) -> Iterator[str]:
     name = f": {code_span(run.pipeline, 80)}" if run.pipeline else ""
-    yield f"## {outline.MARKS[run.status]} {outline.headline(run)}{name}"
+    yield f"## {summary.MARKS[run.status]} {summary.headline(run)}{name}"
     if run.reason:
         yield code_block(shortened(run.reason, 2000))
-    stages = ", ".join(f"{count:,} {status}" for status, count in outline.tally(outline.shown_stages(run).values()))
+    stages = ", ".join(f"{count:,} {status}" for status, count in summary.tally(summary.shown_stages(run).values()))
     facts = [f"{stages} in {format_seconds(run.seconds)}" if stages else "No stage ran"]
-    facts += [text for _, text in outline.highlights(run)]
+    facts += [text for _, text in summary.highlights(run)]
     facts += [code_span(text, 80) for text in (run.tag or run.branch, (run.commit or "")[:10]) if text]
     if url := web_link(run.url):
         facts.append(f"[build]({quote(url, safe=':/%?=#@+,')})")
     yield " · ".join(facts)
     if run.selected:
-        yield f"Only {code_span(outline.some(run.selected))} and what that needs were asked for."
+        yield f"Only {code_span(summary.some(run.selected))} and what that needs were asked for."
 
 
 def _failure(id_: str, stage: StageResult, replay: str) -> Iterator[str]:
@@ -52,7 +52,7 @@ def _failure(id_: str, stage: StageResult, replay: str) -> Iterator[str]:
         yield _list([code_span(name, 120) for name in stage.tests.failures], stage.tests.failed)
     if stage.tail:
         yield code_block("\n".join(visible(stage.tail).splitlines()[-_TAIL_LINES:])[-1500:])
-    if outline.is_replayable(stage):
+    if summary.is_replayable(stage):
         yield "To run it again, with `--shell` for a prompt:"
         yield code_block(replay)
 

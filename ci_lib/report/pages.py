@@ -8,19 +8,19 @@ from pathlib import Path
 
 import jinja2
 
-from ci_lib import files
-from ci_lib.measures import Baseline
 from ci_lib.perf import verdicts
-from ci_lib.report import outline, untrusted
+from ci_lib.report import escaping, summary
 from ci_lib.report.benchmarks import counts
 from ci_lib.report.cases import gather_cases
 from ci_lib.report.graph import draw_graph
 from ci_lib.report.markdown import summary_markdown
-from ci_lib.report.outline import description
 from ci_lib.report.plots import draw_plot
+from ci_lib.report.summary import description
 from ci_lib.report.timeline import Row, draw_timeline
-from ci_lib.results import RunResult, StageResult
-from ci_lib.stopping import format_seconds
+from ci_lib.results.benchmarks import Baseline
+from ci_lib.results.run import RunResult, StageResult
+from ci_lib.system import files
+from ci_lib.system.cancellation import format_seconds
 
 __all__ = ["description", "write_report"]
 
@@ -32,8 +32,8 @@ _MOST_STAGES, _MOST_FAILURES, _MOST_CASES = 40, 10, 12
 
 def write_report(run: RunResult, baseline: Baseline, folder: Path) -> None:
     """Write `report/` in the run's folder. Logs and artifacts are linked to, and need not be there."""
-    stages = outline.shown_stages(run)
-    cases, timeline, failures = gather_cases(stages, baseline), draw_timeline(run, stages), outline.failures(stages)
+    stages = summary.shown_stages(run)
+    cases, timeline, failures = gather_cases(stages, baseline), draw_timeline(run, stages), summary.failures(stages)
     rows = timeline.notable(_MOST_STAGES)
     lists: list[Sized] = [cases.benchmarks, [*cases.changed, *cases.steady], *cases.gaps.values(), run.findings]
     wanted = {
@@ -43,13 +43,13 @@ def write_report(run: RunResult, baseline: Baseline, folder: Path) -> None:
     }
     context = {
         "run": run,
-        "headline": outline.headline(run),
-        "culprits": outline.culprits(run),
-        "highlights": outline.highlights(run),
+        "headline": summary.headline(run),
+        "culprits": summary.culprits(run),
+        "highlights": summary.highlights(run),
         "facts": list(_facts(run)),
-        "tally": outline.tally(stages.values()),
+        "tally": summary.tally(stages.values()),
         "failures": failures,
-        "replay": partial(outline.replay_command, run, folder),
+        "replay": partial(summary.replay_command, run, folder),
         "graph": draw_graph(stages),
         "timeline": timeline,
         "rows": rows,
@@ -90,7 +90,7 @@ def _facts(run: RunResult) -> Iterator[tuple[str, str]]:
         "Took": format_seconds(run.seconds),
         "Parameters": " ".join(f"{name}={_spelt(value)}" for name, value in run.parameters.items()),
     }
-    yield from ((name, untrusted.shortened(value, 500)) for name, value in facts.items() if value)
+    yield from ((name, escaping.shortened(value, 500)) for name, value in facts.items() if value)
 
 
 def _spelt(value: bool | str) -> str:
@@ -99,7 +99,7 @@ def _spelt(value: bool | str) -> str:
 
 def _shown(value: object) -> object:
     """Every value passes here before it is escaped."""
-    return untrusted.visible(value) if isinstance(value, str) else value
+    return escaping.visible(value) if isinstance(value, str) else value
 
 
 @cache
@@ -115,19 +115,19 @@ def _environment() -> jinja2.Environment:
         optimized=False,  # it costs more than it saves in a template that is used once
     )
     environment.globals.update(
-        marks=outline.MARKS, plot_of=draw_plot, most_failures=_MOST_FAILURES, most_cases=_MOST_CASES
+        marks=summary.MARKS, plot_of=draw_plot, most_failures=_MOST_FAILURES, most_cases=_MOST_CASES
     )
     environment.filters.update(
         change=verdicts.change,
         counts=counts,
         duration=format_seconds,
-        file_link=untrusted.file_link,
-        plural=outline.plural,
+        file_link=escaping.file_link,
+        plural=summary.plural,
         quantity=verdicts.quantity,
-        shortened=untrusted.shortened,
-        some=outline.some,
+        shortened=escaping.shortened,
+        some=summary.some,
         verdict=verdicts.verdict,
-        web_link=untrusted.web_link,
+        web_link=escaping.web_link,
     )
-    environment.tests.update(replayable=outline.is_replayable)
+    environment.tests.update(replayable=summary.is_replayable)
     return environment

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ci_lib.measures import Measurement
+from ci_lib.results.benchmarks import Measurement
 
 _RUNS = 30  # as many as the gate looks at
 # In the view box of changes.html.

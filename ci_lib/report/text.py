@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from ci_lib.config.resolve import as_variables
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.planner import NOT_SELECTED
-from ci_lib.report import outline
+from ci_lib.report import summary
 from ci_lib.report.benchmarks import benchmark_lines, open_findings
-from ci_lib.results import RunResult, StageResult, Status
-from ci_lib.stopping import format_seconds
+from ci_lib.results.run import RunResult, StageResult, Status
+from ci_lib.system.cancellation import format_seconds
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -55,7 +55,7 @@ def outcome_line(id_: str, result: StageResult) -> str:
     return f"{id_}: {result.status}{where}{took}" + (f": {result.reason}" if result.reason else "")
 
 
-def summary(result: RunResult, rerun: Sequence[str]) -> Iterator[str]:
+def summary_lines(result: RunResult, rerun: Sequence[str]) -> Iterator[str]:
     """`rerun` is the command, without stages, that repeats this run."""
     shown = {id_: stage for id_, stage in result.stages.items() if stage.reason != NOT_SELECTED}
     rows = [
@@ -74,13 +74,13 @@ def summary(result: RunResult, rerun: Sequence[str]) -> Iterator[str]:
     )
     if result.folder:
         yield f"Logs, artifacts and report/index.html: {_short(str(result.folder))}"
-    if url := outline.report_url(result):
+    if url := summary.report_url(result):
         yield f"Report: {url}"
-    if bad := [id_ for id_, stage in shown.items() if outline.is_replayable(stage)]:
+    if bad := [id_ for id_, stage in shown.items() if summary.is_replayable(stage)]:
         yield f"To rerun what failed: {shlex.join([*rerun, *bad])}"
         if result.url:
             # The stage that made the run red comes before one that was allowed to fail.
-            culprit = next(id_ for id_, _ in outline.failures(shown) if id_ in bad)
+            culprit = next(id_ for id_, _ in summary.failures(shown) if id_ in bad)
             yield f"For a shell where it failed: {shlex.join(['ci-lib', 'replay', result.url, culprit, '--shell'])}"
 
 

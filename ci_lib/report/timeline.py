@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ci_lib.report.outline import RANK, Stages, plural
-from ci_lib.report.untrusted import shortened
-from ci_lib.results import RunResult, StageResult
+from ci_lib.report.escaping import shortened
+from ci_lib.report.summary import RANK, Stages, plural
+from ci_lib.results.run import RunResult, StageResult
 
 _THINNEST = 0.6  # percent
 

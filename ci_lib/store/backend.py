@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable
 from typing import NamedTuple, Protocol
 
-from ci_lib.stopping import Watch
+from ci_lib.system.cancellation import Watch
 
 
 class Item(NamedTuple):

@@ -4,11 +4,11 @@ import json
 from contextlib import closing
 from pathlib import PurePosixPath
 
-from ci_lib.results import StoredFile
-from ci_lib.stopping import Watch
+from ci_lib.results.run import StoredFile
 from ci_lib.store import layout
 from ci_lib.store.backend import Backend, Missing
 from ci_lib.store.model import FORMAT, Entry
+from ci_lib.system.cancellation import Watch
 
 _LARGEST = 16 << 20
 

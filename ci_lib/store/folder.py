@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ci_lib.errors import ServiceFault
-from ci_lib.files import CHUNK
-from ci_lib.stopping import Watch
 from ci_lib.store import layout
 from ci_lib.store.backend import Item, Missing
+from ci_lib.system.cancellation import Watch
+from ci_lib.system.files import CHUNK
 
 _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 _ABSENT = (FileNotFoundError, NotADirectoryError)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
-from ci_lib.stopping import Watch
 from ci_lib.store import entries, layout, pins
 from ci_lib.store.backend import Backend, Item
 from ci_lib.store.model import Entry, Listed, Listing
+from ci_lib.system.cancellation import Watch
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from ci_lib.records import Record
-from ci_lib.results import StageResult
+from ci_lib.results.base import Record
+from ci_lib.results.run import StageResult
 
 FORMAT = 1
 

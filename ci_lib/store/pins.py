@@ -11,11 +11,11 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from ci_lib.errors import CiLibError
-from ci_lib.stopping import Watch
 from ci_lib.store import layout
 from ci_lib.store.backend import Backend, Item
 from ci_lib.store.entries import read_small
 from ci_lib.store.model import Entry
+from ci_lib.system.cancellation import Watch
 
 PIN_SECONDS = 7 * 86400
 # A prune acts on a notice for the first span. Builds heed it for the second, which allows for a slow last request.

@@ -4,11 +4,11 @@ import time
 from collections import Counter
 
 from ci_lib.errors import ServiceFault
-from ci_lib.stopping import Watch
 from ci_lib.store import layout, pins
 from ci_lib.store.backend import Backend, Item
 from ci_lib.store.inventory import Inventory, Shelved, read_shelves
 from ci_lib.store.model import Pruned
+from ci_lib.system.cancellation import Watch
 
 STALE_SECONDS = 86400
 _BLOBS_A_NOTICE = 2000

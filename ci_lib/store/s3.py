@@ -15,9 +15,9 @@ from botocore.config import Config
 from urllib3.exceptions import HTTPError
 
 from ci_lib.errors import CiLibError, ServiceFault
-from ci_lib.stopping import POLL_SECONDS, Watch
 from ci_lib.store import layout
 from ci_lib.store.backend import Item, Missing
+from ci_lib.system.cancellation import POLL_SECONDS, Watch
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ci_lib import files
 from ci_lib.errors import NodeFault, ServiceFault, UsageError
-from ci_lib.results import StoredFile
-from ci_lib.stopping import Watch
+from ci_lib.results.run import StoredFile
 from ci_lib.store import entries, inventory, layout, pins, pruning
 from ci_lib.store.backend import Backend, Missing
 from ci_lib.store.model import Entry, Listing, Pruned
+from ci_lib.system import files
+from ci_lib.system.cancellation import Watch
 
 
 class _Mismatch(Exception):

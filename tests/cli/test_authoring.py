@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from ci_lib.config.starters import template_names
+from ci_lib.templates.starters import template_names
 from tests.support.project import ROOT, Project
 
 STAGES = {

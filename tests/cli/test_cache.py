@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ci_lib import home
 from ci_lib.cli import main
+from ci_lib.system import user_dirs
 from tests.store.places import DAY, InFolder, OnS3, Place
 
 STAGES = {"build": {"run": "true"}}
@@ -37,7 +37,7 @@ def keys(output):
 
 
 def test_an_empty_cache_needs_no_configuration(cache):
-    assert cache("list").out == f"{home.cache_folder()}/store: 0 B in 0 entries\n"
+    assert cache("list").out == f"{user_dirs.cache_folder()}/store: 0 B in 0 entries\n"
     assert "removed 0 entries (0 B)" in cache("prune").out
 
 
@@ -67,7 +67,7 @@ def test_the_table_shows_each_entry_on_one_line(cache, share):
 
 
 def test_the_folders_of_tools_are_shown_and_never_pruned(cache):
-    files = [home.cache_folder() / name for name in ("compilers/ccache/a/b", "environments/x/y", "history.sqlite")]
+    files = [user_dirs.cache_folder() / name for name in ("compilers/ccache/a/b", "environments/x/y", "history.sqlite")]
     for file in files:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(bytes(2048))

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from ci_lib.cli import main
-from ci_lib.flow.perf_catalogue import Catalogue, Given
+from ci_lib.local.perf.catalogue import Catalogue, Given
 from ci_lib.perf.history import Database
-from tests.perf import ck_fakes as ck
+from tests.support import ck_fakes as ck
 from tests.support.profiler import Profiler
 
 

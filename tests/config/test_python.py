@@ -13,7 +13,7 @@ from ci_lib.config.schema import json_schema
 from tests.config.samples import RICH
 from tests.support.project import ROOT
 
-SHIPPED = [*(ROOT / "ci_lib/config/templates").glob("*/ci.yaml"), *(ROOT / "examples").glob("*/ci.yaml")]
+SHIPPED = [*(ROOT / "ci_lib/templates").glob("*/ci.yaml"), *(ROOT / "examples").glob("*/ci.yaml")]
 
 
 def test_a_loaded_pipeline_survives_to_yaml_with_its_scripts_readable(config):

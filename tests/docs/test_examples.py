@@ -11,7 +11,7 @@ import yaml
 
 import ci_lib
 from ci_lib.cli import cli
-from ci_lib.config.starters import write_template
+from ci_lib.templates.starters import write_template
 from tests.docs.pages import PAGES, blocks, every_block
 from tests.support.parts import require_program
 from tests.support.profiler import Profiler

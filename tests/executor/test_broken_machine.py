@@ -12,10 +12,10 @@ from contextlib import ExitStack
 import docker as sdk
 import pytest
 
-from tests.executor.machine import our_containers, scratch, started, succeeded, unique_sleep, wait_for_line
-from tests.executor.proxy import engine_proxy
+from tests.support.machine import our_containers, scratch, started, succeeded, unique_sleep, wait_for_line
 from tests.support.parts import missing, require_program
 from tests.support.project import ROOT, Project, statuses
+from tests.support.proxy import engine_proxy
 
 FILL = "cat /dev/zero > filler"
 PACKAGE = {"packages": {"lib": {"tree": "t"}}}

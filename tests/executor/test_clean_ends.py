@@ -8,11 +8,12 @@ from contextlib import ExitStack
 import pytest
 
 from ci_lib.errors import Interrupted
-from ci_lib.executor.gpu.leases import lease
-from ci_lib.git import Repository
-from ci_lib.results import Gpu
-from ci_lib.stopping import Stop, Watch
-from tests.executor.machine import (
+from ci_lib.gpu.leases import lease
+from ci_lib.results.run import Gpu
+from ci_lib.system.cancellation import Stop, Watch
+from ci_lib.system.git import Repository
+from tests.support import gpus
+from tests.support.machine import (
     held_leases,
     log_so_far,
     our_containers,
@@ -23,7 +24,6 @@ from tests.executor.machine import (
     unique_sleep,
     wait_for_line,
 )
-from tests.support import gpus
 from tests.support.project import read_run, statuses, wait_until
 
 INT, TERM, KILL = signal.SIGINT, signal.SIGTERM, signal.SIGKILL

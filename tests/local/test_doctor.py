@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from ci_lib.executor.gpu.amd import Amd
+from ci_lib.gpu.amd import Amd
 from ci_lib.local import doctor
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 

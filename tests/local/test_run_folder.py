@@ -3,7 +3,7 @@
 import pytest
 
 from ci_lib.errors import UsageError
-from tests.executor.machine import started, succeeded, wait_for_line
+from tests.support.machine import started, succeeded, wait_for_line
 from tests.support.project import read_run, wait_until
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from ci_lib.errors import UsageError
-from tests.executor.machine import succeeded
+from tests.support.machine import succeeded
 from tests.support.project import statuses
 
 

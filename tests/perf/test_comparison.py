@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from ci_lib.measures import Measured
 from ci_lib.perf.comparison import difference
+from ci_lib.results.benchmarks import Measured
 
 CASE = Measured(benchmark="gemm", metric="ms")
 

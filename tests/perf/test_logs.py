@@ -3,7 +3,7 @@ import pytest
 from ci_lib.errors import UsageError
 from ci_lib.perf import logs
 from ci_lib.perf.cases import CASE_MARK, HEADER_MARK, marked
-from tests.perf.ck_fakes import GPU, header
+from tests.support.ck_fakes import GPU, header
 
 
 def opened(tmp_path, content):

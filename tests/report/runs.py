@@ -3,10 +3,10 @@
 import random
 from datetime import datetime, timedelta, timezone
 
-from ci_lib.measures import Baseline, BenchmarkResult, Finding, Measured, Measurement, Remark, Series
 from ci_lib.perf.judging import Gate
 from ci_lib.perf.verdicts import complaint
-from ci_lib.results import Attempt, CompilerHits, RunResult, SickNode, StageResult, TestCounts, overall_status
+from ci_lib.results.benchmarks import Baseline, BenchmarkResult, Finding, Measured, Measurement, Remark, Series
+from ci_lib.results.run import Attempt, CompilerHits, RunResult, SickNode, StageResult, TestCounts, overall_status
 
 START = datetime(2026, 3, 2, 9, 30, tzinfo=timezone.utc)
 URL = "https://jenkins.example.com/job/kernels/job/PR-418/7/"

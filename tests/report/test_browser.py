@@ -1,8 +1,8 @@
 import pytest
 from selenium.webdriver.common.by import By
 
-from ci_lib.measures import Baseline
 from ci_lib.report.pages import write_report
+from ci_lib.results.benchmarks import Baseline
 from tests.report import runs
 from tests.report.browser import chromium, serving, visit
 

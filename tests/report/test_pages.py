@@ -9,10 +9,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from ci_lib.measures import Baseline
 from ci_lib.plan.planner import NOT_SELECTED
+from ci_lib.report.escaping import file_link
 from ci_lib.report.pages import description, write_report
-from ci_lib.report.untrusted import file_link
+from ci_lib.results.benchmarks import Baseline
 from tests.report import runs
 from tests.report.runs import run_of, stage
 

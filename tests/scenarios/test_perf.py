@@ -3,7 +3,7 @@
 import pytest
 
 import ci_lib
-from ci_lib.flow.history import record_run
+from ci_lib.lifecycle.baseline import record_run
 from ci_lib.perf.history.model import Database
 from tests.simulator import Agent, PullRequest
 from tests.support.farm import archived_log, gpu_agent, nodes_of

@@ -6,9 +6,9 @@ import os
 import time
 
 from ci_lib.config import services
-from ci_lib.results import StageResult, StoredFile, now
-from ci_lib.stopping import Watch
+from ci_lib.results.run import StageResult, StoredFile, now
 from ci_lib.store import Entry, open_store
+from ci_lib.system.cancellation import Watch
 
 DAY = 86400
 

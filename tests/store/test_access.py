@@ -10,12 +10,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from ci_lib import home
 from ci_lib.config import services
 from ci_lib.errors import Interrupted, ServiceFault, UsageError
-from ci_lib.stopping import Watch
 from ci_lib.store import layout, open_store
 from ci_lib.store import s3 as s3_backend
+from ci_lib.system import user_dirs
+from ci_lib.system.cancellation import Watch
 from tests.store.places import Place, StopAfter, make_entry
 
 
@@ -26,12 +26,12 @@ def at(bucket, **changes):
 def test_the_machines_own_cache_is_made_at_the_first_save(tmp_path):
     own = Place(None, tmp_path)
     assert not own.store.shared and own.find(pin_for="run") is None and not own.keys()
-    assert not home.cache_folder().exists()
+    assert not user_dirs.cache_folder().exists()
     assert own.save(b"deb") == own.find()
 
 
 def test_trouble_with_the_machines_own_cache_is_not_a_services(tmp_path):
-    home.cache_folder().write_text("in the way")
+    user_dirs.cache_folder().write_text("in the way")
     with pytest.raises(OSError):
         Place(None, tmp_path).save(b"deb")
 

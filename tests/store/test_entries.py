@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ci_lib.errors import Interrupted, NodeFault, ServiceFault, UsageError
-from ci_lib.results import StageResult
-from ci_lib.stopping import Watch
+from ci_lib.results.run import StageResult
 from ci_lib.store import layout
 from ci_lib.store.s3 import PART
+from ci_lib.system.cancellation import Watch
 from tests.store.places import StopAfter, make_entry
 
 LARGE = random.Random(0).randbytes(2 * PART + 5)

@@ -1,8 +1,8 @@
 import json
 import time
 
-from ci_lib.stopping import Watch
 from ci_lib.store import layout, pruning
+from ci_lib.system.cancellation import Watch
 from tests.store.places import DAY
 
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import pytest
 
 from ci_lib.errors import Interrupted, ServiceFault
-from ci_lib.stopping import Watch
 from ci_lib.store import layout, pins, pruning
+from ci_lib.system.cancellation import Watch
 from tests.store.places import DAY, StopAfter, make_entry
 from tests.support.project import ROOT, wait_until
 

@@ -4,10 +4,10 @@ import sys
 import threading
 from pathlib import Path
 
-from ci_lib import files
 from ci_lib.config import services
-from ci_lib.stopping import Watch, stop_on_signals
 from ci_lib.store import open_store
+from ci_lib.system import files
+from ci_lib.system.cancellation import Watch, stop_on_signals
 from tests.store.places import make_entry
 
 SIZE = 10 << 20

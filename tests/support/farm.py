@@ -1,6 +1,6 @@
 """A project's generated Jenkinsfile, run by the simulator or by a real controller."""
 
-from ci_lib.jenkins.render import render
+from ci_lib.jenkins.jenkinsfile.render import render
 from tests.simulator import Agent, Jenkins
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 

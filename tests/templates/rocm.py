@@ -11,7 +11,7 @@ from tests.support.parts import require_program
 from tests.support.project import ROOT, Project
 
 STAND_INS = Path(__file__).parent
-TEMPLATES = ROOT / "ci_lib/config/templates"
+TEMPLATES = ROOT / "ci_lib/templates"
 
 
 class StandIn(Project):

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 import ci_lib
-from ci_lib.config.starters import write_template
+from ci_lib.templates.starters import write_template
 from tests.support.project import Project
 
 STAND_INS = Path(__file__).parent

@@ -8,11 +8,11 @@ import pytest
 import yaml
 
 import ci_lib
-from ci_lib.flow.history import record_run
+from ci_lib.lifecycle.baseline import record_run
 from ci_lib.plan.model import Facts
 from ci_lib.plan.planner import plan_jobs, read_parameters
-from tests.perf.ck_fakes import stored
 from tests.simulator import Agent
+from tests.support.ck_fakes import stored
 from tests.support.farm import archived_log, make_job, nodes_of
 from tests.support.github import TOKEN
 from tests.support.gpus import path_with

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 import ci_lib
-from ci_lib.flow.history import record_run
+from ci_lib.lifecycle.baseline import record_run
 from ci_lib.perf.history import default_database
 from tests.simulator import Agent, PullRequest
 from tests.support.farm import make_job, nodes_of

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from ci_lib import RunResult
-from ci_lib.flow.history import record_run
+from ci_lib.lifecycle.baseline import record_run
 from ci_lib.perf import history
 from tests.simulator import Agent
 from tests.support.farm import archived_log, make_job, nodes_of

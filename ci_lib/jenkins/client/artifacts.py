@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ci_lib import files, globs
 from ci_lib.errors import UsageError
 from ci_lib.jenkins.client.builds import Build, check_artifact_path
+from ci_lib.system import files, globs
 
 
 def select(build: Build, patterns: Sequence[str]) -> list[str]:

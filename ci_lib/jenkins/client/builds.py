@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
-from ci_lib import files
 from ci_lib.errors import UsageError
 from ci_lib.jenkins.client.connection import Connection, NotFound, printable
 from ci_lib.jenkins.client.downloads import Download
 from ci_lib.jenkins.client.links import job_path, parse_link
 from ci_lib.jenkins.client.login import Login
-from ci_lib.records import Record
-from ci_lib.stopping import Watch
+from ci_lib.results.base import Record
+from ci_lib.system import files
+from ci_lib.system.cancellation import Watch
 
 
 class MissingArtifact(NotFound):

@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 from xml.etree.ElementTree import Element, SubElement
 
 from ci_lib.config.model import Pipeline
-from ci_lib.git import Repository
 from ci_lib.jenkins.client import definitions
 from ci_lib.jenkins.client.config_xml import child, put
+from ci_lib.system.git import Repository
 
 Note = Callable[[str], None]
 

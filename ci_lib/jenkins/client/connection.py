@@ -15,8 +15,8 @@ from requests.cookies import RequestsCookieJar
 
 from ci_lib.errors import ServiceFault, UsageError
 from ci_lib.jenkins.client.login import Login, Place
-from ci_lib.records import Record
-from ci_lib.stopping import Watch
+from ci_lib.results.base import Record
+from ci_lib.system.cancellation import Watch
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)

@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element, SubElement
 from ci_lib.config.model import Parameter, Pipeline
 from ci_lib.config.services import address_of
 from ci_lib.errors import UsageError
-from ci_lib.git import Repository
 from ci_lib.jenkins.client.config_xml import child, parse, put
+from ci_lib.system.git import Repository
 
 MULTIBRANCH = "org.jenkinsci.plugins.workflow.multibranch.WorkflowMultiBranchProject"
 PLAIN = "flow-definition"

@@ -10,7 +10,7 @@ import requests
 
 from ci_lib.errors import ServiceFault
 from ci_lib.jenkins.client.connection import Connection, Unavailable, retrying
-from ci_lib.stopping import Watch
+from ci_lib.system.cancellation import Watch
 
 _CHUNK = 1 << 16
 _RESUMES = 100

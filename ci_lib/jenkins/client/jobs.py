@@ -8,16 +8,16 @@ import requests
 from pydantic import Field
 
 from ci_lib.config.fields import as_boolean
-from ci_lib.config.mistakes import suggestion
 from ci_lib.config.model import Pipeline
+from ci_lib.config.problems import suggestion
 from ci_lib.errors import Interrupted, ServiceFault, UsageError
-from ci_lib.git import Repository
 from ci_lib.jenkins.client import scans
 from ci_lib.jenkins.client.builds import Build, State
 from ci_lib.jenkins.client.connection import Connection, NotFound, printable
 from ci_lib.jenkins.client.links import branch_job_name, job_path
 from ci_lib.jenkins.client.polling import Poller
-from ci_lib.records import Record
+from ci_lib.results.base import Record
+from ci_lib.system.git import Repository
 
 _TREE = "buildable,inQueue,lastBuild[number,building],jobs[name],property[parameterDefinitions[name,type,choices]]"
 _UNSAFE = re.compile(r"[?*\\%!@#$^&|<>\[\]:;\x00-\x1f]")

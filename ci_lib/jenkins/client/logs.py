@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO
 
-from ci_lib import files
-from ci_lib.config.mistakes import suggestion
+from ci_lib.config.problems import suggestion
 from ci_lib.errors import ServiceFault, UsageError
 from ci_lib.jenkins.client.builds import Build
 from ci_lib.jenkins.client.connection import NotFound, printable
 from ci_lib.jenkins.client.console_notes import NoteFilter
 from ci_lib.jenkins.client.downloads import Download
 from ci_lib.jenkins.client.polling import Poller
-from ci_lib.stopping import Watch
+from ci_lib.system import files
+from ci_lib.system.cancellation import Watch
 
 Note = Callable[[str], None]
 

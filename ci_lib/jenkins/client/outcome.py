@@ -7,8 +7,8 @@ from ci_lib.errors import Fault, Interrupted
 from ci_lib.jenkins.client.builds import Build, MissingArtifact
 from ci_lib.jenkins.client.connection import printable
 from ci_lib.jenkins.client.polling import Poller
-from ci_lib.records import Record
-from ci_lib.results import RunResult, Status
+from ci_lib.results.base import Record
+from ci_lib.results.run import RunResult, Status
 
 _LARGEST_RESULT = 256 << 20
 _EXIT_CODES = {

@@ -7,7 +7,7 @@ from ci_lib.errors import ServiceFault
 from ci_lib.jenkins.client.connection import Connection, NotFound, Refused, retrying
 from ci_lib.jenkins.client.links import job_path
 from ci_lib.jenkins.client.polling import Poller
-from ci_lib.records import Record
+from ci_lib.results.base import Record
 
 LIMIT_SECONDS = 300.0
 # Work that moves from the queue to an executor can be seen in neither for a moment.

@@ -7,14 +7,14 @@ from xml.etree.ElementTree import Element
 
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import CiLibError, UsageError
-from ci_lib.git import Repository
 from ci_lib.jenkins.client import checkout_options, config_xml, definitions, tags
 from ci_lib.jenkins.client.connection import Connection
 from ci_lib.jenkins.client.definitions import MULTIBRANCH, PLAIN
+from ci_lib.jenkins.client.job_config import EMPTY_FOLDER, Library, explaining
 from ci_lib.jenkins.client.jobs import Item, job_names, look_up
-from ci_lib.jenkins.client.library import EMPTY_FOLDER, Library, explaining
 from ci_lib.jenkins.client.links import job_path
-from ci_lib.jenkins.render import render
+from ci_lib.jenkins.jenkinsfile.render import render
+from ci_lib.system.git import Repository
 
 Note = Callable[[str], None]
 

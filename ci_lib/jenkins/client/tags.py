@@ -10,11 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement
 
-from ci_lib.git import GitError, Repository
 from ci_lib.jenkins.client import config_xml, definitions
 from ci_lib.jenkins.client.config_xml import child, put
 from ci_lib.jenkins.client.connection import Connection, NotFound, Refused, printable
 from ci_lib.jenkins.client.links import branch_job_name
+from ci_lib.system.git import GitError, Repository
 
 Note = Callable[[str], None]
 

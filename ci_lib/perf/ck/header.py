@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ci_lib.measures import gpu_model
+from ci_lib.results.benchmarks import gpu_model
 
 UNTIMED = "splitK_gemm_verify"
 

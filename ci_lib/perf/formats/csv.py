@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from ci_lib.config.benchmarks import Metric
-from ci_lib.perf.formats.defined import reading_of
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.numerals import is_number, mark_shown_by, number_from
 from ci_lib.perf.formats.reader import Reader, Request, crash_in
 from ci_lib.perf.formats.text import OWN_MARK, Text, excerpt
+from ci_lib.perf.formats.user_metrics import reading_of
 
 _DELIMITERS = ";\t,|"
 _TITLE_LINES = 20  # how far a title that names the metrics may lie above the header

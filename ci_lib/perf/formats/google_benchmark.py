@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from ci_lib.measures import Better
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reader import Reader, Request, crash_in
 from ci_lib.perf.formats.text import excerpt
+from ci_lib.results.benchmarks import Better
 
 _START = re.compile(r'\{\s*"(?:context|benchmarks)"\s*:')
 _RATES = {"bytes_per_second": "B/s", "items_per_second": "items/s"}

@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Iterator
 
-from ci_lib.measures import Better
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reader import Reader, Request, crash_in
 from ci_lib.perf.formats.text import NUMBER, excerpt
+from ci_lib.results.benchmarks import Better
 
 _LOG = re.compile(r"\[\d+\]\[[^\]]*\]\[hipTensor\].*")
 _RESULTS = ("BENCH", "PASSED", "FAILED", "SKIPPED")

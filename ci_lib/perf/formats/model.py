@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ci_lib.measures import Better
+from ci_lib.results.benchmarks import Better
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from ci_lib.errors import UsageError
 from ci_lib.perf.formats.checks import Checks, failed
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.reader import Reader, Request
+from ci_lib.perf.formats.registry import FORMATS
 from ci_lib.perf.formats.repeats import reduced
-from ci_lib.perf.formats.table import FORMATS
 from ci_lib.perf.formats.text import Text
 
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from ci_lib.config.benchmarks import Metric
-from ci_lib.perf.formats.defined import reading_of
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reader import CRASH_WORDS, Reader, Request, crash_in
 from ci_lib.perf.formats.text import OWN_MARK, excerpt
+from ci_lib.perf.formats.user_metrics import reading_of
 
 # The two places at which a pattern such as `[\d.]+` cuts 4e-05 in two.
 _CUT = re.compile(r"(?<=\d)[eE][-+]?\d|(?<=\d[eE][-+])\d")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from ci_lib.database.settings import configured_database, default_database
 from ci_lib.perf.history.model import Database, History, Recording, StageMeasurements, Tunnel
-from ci_lib.perf.history.settings import configured_database, default_database
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
@@ -26,9 +26,9 @@ __all__ = [
 @contextmanager
 def open_history(database: Database) -> Iterator[History]:
     """Connect, and create or migrate the tables. Trouble with the database is a ServiceFault."""
-    from ci_lib.perf.history.connection import connect
-    from ci_lib.perf.history.schema import migrate
-    from ci_lib.perf.history.store import Store
+    from ci_lib.database.connection import connect
+    from ci_lib.database.schema import migrate
+    from ci_lib.perf.history.sql import Store
 
     with connect(database, create=True) as link:
         migrate(link)
@@ -38,7 +38,7 @@ def open_history(database: Database) -> Iterator[History]:
 @contextmanager
 def open_engine(database: Database) -> Iterator["Engine"]:
     """Connect and change nothing. SQLAlchemy's errors leave the block as ServiceFault."""
-    from ci_lib.perf.history.connection import connect
+    from ci_lib.database.connection import connect
 
     with connect(database, create=False) as link, link.faults():
         link.engine.connect().close()

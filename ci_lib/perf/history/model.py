@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Protocol
 from urllib.parse import unquote
 
-from ci_lib.measures import Baseline, BenchmarkResult, Finding
+from ci_lib.results.benchmarks import Baseline, BenchmarkResult, Finding
 
 
 @dataclass(frozen=True)

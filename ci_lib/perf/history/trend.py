@@ -10,7 +10,7 @@ from itertools import pairwise
 from statistics import NormalDist, median
 from typing import Literal, NamedTuple
 
-from ci_lib.measures import Better
+from ci_lib.results.benchmarks import Better
 
 Kind = Literal["regression", "drift"]
 KEPT = 30

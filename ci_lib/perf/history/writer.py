@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from ci_lib.measures import BenchmarkResult, Measurement
 from ci_lib.perf.history.model import Recording
-from ci_lib.perf.history.replay import replay
+from ci_lib.perf.history.recompute import replay
 from ci_lib.perf.history.tables import benchmarks, digest, measurements, microseconds, runs, series
+from ci_lib.results.benchmarks import BenchmarkResult, Measurement
 
 _Key = tuple[str, ...]
 _SERIES_KEY = ("benchmark", "case", "name", "metric", "unit")

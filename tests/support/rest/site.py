@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 from ci_lib.jenkins.client import scans
 from ci_lib.jenkins.client.connection import Connection, NotFound
+from ci_lib.jenkins.client.job_config import EMPTY_FOLDER, Library
 from ci_lib.jenkins.client.jobs import look_up
-from ci_lib.jenkins.client.library import EMPTY_FOLDER, Library
 from ci_lib.jenkins.client.links import job_path
 from tests.support.project import wait_until
 from tests.support.rest.installation import Credential

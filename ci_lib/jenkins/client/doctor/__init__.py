@@ -7,7 +7,7 @@ from ci_lib.jenkins.client.connection import Connection
 from ci_lib.jenkins.client.doctor import credentials, fault_job, labels, plugins
 from ci_lib.jenkins.client.doctor.findings import Finding
 from ci_lib.jenkins.client.jobs import job_names, look_up
-from ci_lib.records import Record
+from ci_lib.results.base import Record
 
 __all__ = ["Finding", "examine"]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ci_lib.config import placeholders
 from ci_lib.config.graph import cells_of
-from ci_lib.config.mistakes import suggestion
 from ci_lib.config.model import Pipeline
+from ci_lib.config.problems import suggestion
 from ci_lib.jenkins.client.connection import Connection
 from ci_lib.jenkins.client.doctor.findings import Finding, State, could_not_check, listed
 from ci_lib.jenkins.client.doctor.usable_credentials import KINDS, UsableCredentials, usable_credentials

@@ -8,7 +8,7 @@ from ci_lib.config.services import OnFault
 from ci_lib.jenkins.client.connection import Connection, NotFound, Refused
 from ci_lib.jenkins.client.doctor.findings import Finding, State, could_not_check
 from ci_lib.jenkins.client.jobs import Item, look_up
-from ci_lib.records import Record
+from ci_lib.results.base import Record
 
 
 def examine(connection: Connection, pipeline: Pipeline, job: tuple[str, ...], *, plain: bool) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from ci_lib.config.resolve import as_variables, axis_values
 from ci_lib.errors import UsageError
 from ci_lib.jenkins.client.connection import Connection
 from ci_lib.jenkins.client.doctor.findings import Finding, State, could_not_check, listed
-from ci_lib.records import Record
+from ci_lib.results.base import Record
 
 # The empty label stands for any agent, but has no page on the server. This expression has one, and matches all.
 _ANY_AGENT = "!ci-lib-no-such-label"

@@ -9,7 +9,7 @@ from ci_lib.jenkins.client.connection import Connection, NotFound, Refused
 from ci_lib.jenkins.client.doctor.credentials import needs_binding
 from ci_lib.jenkins.client.doctor.findings import Finding, State, could_not_check
 from ci_lib.jenkins.client.tags import can_build_tags
-from ci_lib.records import Record
+from ci_lib.results.base import Record
 
 
 @dataclass(frozen=True)

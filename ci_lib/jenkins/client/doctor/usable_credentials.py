@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ci_lib.jenkins.client.connection import Connection, NotFound, Refused
 from ci_lib.jenkins.client.jobs import look_up
 from ci_lib.jenkins.client.links import job_path
-from ci_lib.records import Record
+from ci_lib.results.base import Record
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,0 @@
-"""The vendors whose cards ci-lib can list. For any other, a stage's own `check` decides."""
-
-from ci_lib.executor.gpu.amd import Amd
-from ci_lib.executor.gpu.nvidia import Nvidia
-from ci_lib.executor.gpu.vendor import Vendor
-
-VENDORS: dict[str, Vendor] = {"amd": Amd(), "nvidia": Nvidia()}

@@ -1,0 +1,49 @@
+"""What every `ci-lib agent` command does around its own work: it is supervised, and it answers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from ci_lib.errors import CiLibError, ServiceFault
+from ci_lib.executor.scratch import machine_errors
+from ci_lib.executor.stage import result_of
+from ci_lib.jenkins.agent.supervision import Supervisor
+from ci_lib.jenkins.protocol import write_answer
+from ci_lib.lifecycle.start import node_name
+from ci_lib.logs.stage_log import Listener
+from ci_lib.results.run import StageResult, Status
+
+
+@dataclass(frozen=True)
+class Answer:
+    result: StageResult
+    # Further columns of `answer.tsv`.
+    details: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class AgentCall:
+    """One call of `ci-lib agent` by a Jenkinsfile."""
+
+    protocol: int
+    listener: Listener
+    # Prints a line on the console.
+    say: Callable[[str], None]
+
+    def answer(self, name: str, work: Callable[[], Answer], attempt: int = 1) -> StageResult:
+        """Do the work of the stage `name`. Whatever happens, the Jenkinsfile learns who is to blame."""
+        supervisor = Supervisor(name, attempt, self.say)
+        try:
+            with machine_errors(), supervisor.supervising():
+                answer = work()
+        except CiLibError as error:
+            answer = _answer_for(error)
+        if supervisor.abandonment and answer.result.status is Status.ABORTED:
+            # A Jenkins that reads this was away and has come back. It never lost the agent.
+            answer = _answer_for(ServiceFault(supervisor.abandonment.value))
+        if supervisor.owns_workspace:
+            write_answer(self.protocol, answer.result, answer.details)
+        return answer.result
+
+
+def _answer_for(error: CiLibError) -> Answer:
+    return Answer(result_of(error).model_copy(update={"node": node_name()}))

@@ -1,0 +1,148 @@
+"""The checkout on an agent: what the build is of, and holding every stage to the same tree."""
+
+import os
+import re
+
+from ci_lib.errors import ServiceFault
+from ci_lib.jenkins.protocol import PlanRequest
+from ci_lib.plan.model import Facts
+from ci_lib.results.run import Revision
+from ci_lib.system.git import GitError, Repository
+
+_FETCH_SECONDS = 120
+_IDENTITY = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in (("NAME", "ci-lib"), ("EMAIL", "ci-lib@localhost"))
+}
+
+
+def clean(repository: Repository) -> None:
+    """Undo what earlier builds left in the workspace, which Jenkins does not clean. Tags and submodules stay."""
+    repository.run("reset", "--quiet", "--hard")
+    repository.run("clean", "--quiet", "-ffdx")
+    if (repository.root / ".gitmodules").exists():
+        repository.ask("submodule", "foreach", "--recursive", "git reset --quiet --hard && git clean --quiet -ffdx")
+    _write_lfs_files(repository)
+
+
+def _write_lfs_files(repository: Repository) -> None:
+    """Where nobody has run `git lfs install`, Jenkins' LFS pull downloads the files but leaves their pointers."""
+    has_downloads = (repository.root / ".git" / "lfs" / "objects").is_dir()
+    if has_downloads and not repository.ask("config", "--get", "filter.lfs.smudge"):
+        repository.ask("lfs", "install", "--local", "--skip-repo")
+        repository.ask("lfs", "checkout")
+
+
+def build_facts(repository: Repository, request: PlanRequest, main_branch: str) -> Facts:
+    change = os.environ.get("CHANGE_ID")
+    tag = os.environ.get("TAG_NAME")
+    facts = Facts(
+        trigger=_trigger(request.causes, bool(change)),
+        branch=_branch_name(change, tag, request.checkout.get("GIT_BRANCH") or ""),
+        tag=tag or None,
+        pull_request=_pull_request_number(change),
+        fork=bool(os.environ.get("CHANGE_FORK")),
+        revision=_revision(repository, bool(change)),
+    )
+    revision = facts.revision.model_copy(update={"since": _since(repository, facts, request, main_branch)})
+    return facts.model_copy(update={"revision": revision})
+
+
+def _branch_name(pull_request_id: str | None, tag: str | None, checked_out: str) -> str:
+    if pull_request_id:
+        # Not CHANGE_BRANCH: a fork's author chooses that name, and could call it "main".
+        return f"PR-{pull_request_id}"
+    if tag:
+        return ""  # a tag that is named like a branch is still no branch
+    short_name = checked_out.removeprefix("refs/remotes/").removeprefix("refs/heads/").removeprefix("origin/")
+    return os.environ.get("BRANCH_NAME") or short_name
+
+
+def _pull_request_number(pull_request_id: str | None) -> int | None:
+    if not pull_request_id:
+        return None
+    return int(pull_request_id) if pull_request_id.isdecimal() else -1
+
+
+def _trigger(causes: str, is_pull_request: bool) -> str:
+    for word, trigger in (("TimerTriggerCause", "schedule"), ("CommentCause", "comment"), ("UserIdCause", "manual")):
+        if re.search(rf'"_class": ?"[^"]*{word}"', causes):  # not the description, which quotes a comment
+            return trigger
+    return "pull_request" if is_pull_request else "push"
+
+
+def _revision(repository: Repository, is_pull_request: bool) -> Revision:
+    commit, *parents = repository.run("rev-list", "--parents", "--max-count=1", "HEAD", "--").split()
+    # Jenkins merges the base into the head, and its merge is the one commit that no remote has.
+    if (
+        is_pull_request
+        and len(parents) == 2
+        and not repository.run("for-each-ref", "--contains", commit, "refs/remotes")
+    ):
+        return Revision(commit=parents[0], base=parents[1], tree=repository.tree())
+    return Revision(commit=commit, tree=repository.tree())
+
+
+def _since(repository: Repository, facts: Facts, request: PlanRequest, main_branch: str) -> str | None:
+    if facts.is_branch(main_branch):
+        previous = request.checkout.get("GIT_PREVIOUS_SUCCESSFUL_COMMIT")
+        return repository.commit(previous) if previous else None
+    if facts.revision.base or facts.tag:
+        return facts.revision.base
+    target = os.environ.get("CHANGE_TARGET") or main_branch
+    if not _was_just_fetched(repository, target):
+        # GitHub's branch source fetches only what it builds. This fetch has no login, so it may well fail.
+        wanted = f"+refs/heads/{target}:refs/remotes/origin/{target}"
+        repository.ask("fetch", "--quiet", "origin", wanted, seconds=_FETCH_SECONDS)
+    return repository.fork_point(target)
+
+
+def _was_just_fetched(repository: Repository, branch: str) -> bool:
+    """Return whether Jenkins' checkout fetched the branch. The branch's ref alone may be left from an older build."""
+    try:
+        fetched = (repository.root / ".git" / "FETCH_HEAD").read_bytes()
+    except OSError:
+        return False
+    return os.fsencode(f"\tbranch '{branch}' of ") in fetched
+
+
+def check_out_merged(repository: Repository, head: str, base: str | None) -> None:
+    """As Jenkins makes a pull request's tree."""
+    repository.run("checkout", "--quiet", "--force", "--detach", head)
+    if base:
+        repository.run(
+            "merge", "--quiet", "--no-edit", "--no-gpg-sign", "--no-verify", "--ff", base, variables=_IDENTITY
+        )
+
+
+def pin(repository: Repository, revision: Revision) -> None:
+    """Bring the checkout to the tree that the plan saw, whatever was pushed since."""
+    clean(repository)
+    # Each agent makes its own merge for a pull request, so there only the trees can be compared.
+    has_commit = bool(revision.base) or repository.commit() == revision.commit
+    if not has_commit or repository.tree() != revision.tree:
+        _go_back(repository, revision)
+
+
+def _go_back(repository: Repository, revision: Revision) -> None:
+    wants_submodules = not _leaves_out_submodules(repository)
+    try:
+        for commit in filter(None, (revision.commit, revision.base)):
+            if not repository.commit(commit):
+                repository.run("fetch", "--quiet", "origin", commit, seconds=_FETCH_SECONDS)
+        check_out_merged(repository, str(revision.commit), revision.base)
+        if wants_submodules and (repository.root / ".gitmodules").exists():
+            repository.run("submodule", "sync", "--quiet", "--recursive")
+            repository.run("submodule", "update", "--init", "--recursive", seconds=_FETCH_SECONDS)
+    except GitError as error:
+        raise ServiceFault(f"cannot get back to commit {revision.commit}, which this build is of: {error}") from error
+    clean(repository)
+    if repository.tree() != revision.tree:
+        raise ServiceFault(f"merging {revision.base} into {revision.commit} gives another tree than it gave the plan")
+
+
+def _leaves_out_submodules(repository: Repository) -> bool:
+    """Return whether the job is set to do without submodules: there are some, and it has checked none out."""
+    lines = (repository.ask("submodule", "status") or "").splitlines()
+    return bool(lines) and all(line.startswith("-") for line in lines)

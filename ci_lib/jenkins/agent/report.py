@@ -1,0 +1,94 @@
+"""`ci-lib agent report`. It needs no checkout, and runs whether or not there was a plan."""
+
+import html
+import os
+from collections.abc import Callable
+
+from ci_lib.jenkins import protocol
+from ci_lib.jenkins.agent.answering import AgentCall, Answer
+from ci_lib.jenkins.agent.attempts import merge
+from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, RUN, ReportRequest
+from ci_lib.lifecycle import notifications
+from ci_lib.lifecycle.baseline import recorded, shared_or_default
+from ci_lib.lifecycle.cache import keeping_on_agent, release
+from ci_lib.lifecycle.finish import save_report
+from ci_lib.plan.model import Plan
+from ci_lib.report.summary import description, headline, report_url
+from ci_lib.report.text import parameter_flags, summary_lines
+from ci_lib.results.benchmarks import Baseline
+from ci_lib.results.run import RunResult, StageResult, Status
+from ci_lib.system import files
+
+
+def report(call: AgentCall) -> StageResult:
+    request = protocol.read(ReportRequest)
+
+    def work() -> Answer:
+        run = _write_report(request, call.listener.warning)
+        summary_text = "\n".join(summary_lines(run, ["ci-lib", "run", *parameter_flags(run)]))
+        if call.protocol == FIRST_PROTOCOL:
+            call.say(f"\n{summary_text}")
+            return _answer_in_first_protocol(run)
+        details = {
+            "build_result": _build_result(run),
+            "description": _description(run, request.html_description),
+            # The Jenkinsfile prints it last, so that the console ends with it.
+            "summary": f"{headline(run)}\n\n{summary_text}",
+        }
+        return Answer(StageResult(status=Status.PASSED), details)
+
+    return call.answer("report", work)
+
+
+def _write_report(request: ReportRequest, warn: Callable[[str], None]) -> RunResult:
+    plan = protocol.read(Plan, PLAN) if PLAN.exists() else None
+    run = merge(plan, request)
+    run = _with_plan(run, plan, warn) if plan else _without_plan(run, request)
+    run.save(RUN)
+    save_report(run, plan.baseline if plan else Baseline(), RUN, warn)
+    is_main = run.branch == request.main_branch and not os.environ.get("CHANGE_ID")
+    if run.trigger == "schedule" or is_main:
+        notifications.notify(run, warn)
+    return run
+
+
+def _description(run: RunResult, as_html: bool) -> str:
+    url = report_url(run)
+    if url is None:
+        return description(run)
+    if as_html:
+        return f'{description(run)}<br><a href="{html.escape(url)}">Report</a>'
+    return f"{description(run)}\nReport: {url}"
+
+
+def _build_result(run: RunResult) -> str:
+    """Return Jenkins' word for the run. An abort outranks it, since the Jenkinsfile throws that on."""
+    if run.status is not Status.PASSED:
+        return "FAILURE"
+    # Only some stages ran, so the build as a whole is not green.
+    return "UNSTABLE" if run.selected else "SUCCESS"
+
+
+def _answer_in_first_protocol(run: RunResult) -> Answer:
+    files.write_text(RUN / "description", _description(run, as_html=False))
+    if run.selected and run.status is Status.PASSED:
+        files.write_text(RUN / "partial", "")
+    # That Jenkinsfile has no other way to turn red for what no stage has marked, such as a blocked stage.
+    is_red = run.status not in (Status.PASSED, Status.ABORTED)
+    return Answer(StageResult(status=Status.FAILED if is_red else Status.PASSED))
+
+
+def _with_plan(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> RunResult:
+    run.save(RUN)  # before any service can hang
+    notifications.run_ended(plan, run, warn)
+    if plan.store:
+        release(keeping := keeping_on_agent(plan), plan)
+        run = run.model_copy(update={"store": keeping.store.location if keeping.carries else None})
+    return recorded(run, shared_or_default(plan))
+
+
+def _without_plan(run: RunResult, request: ReportRequest) -> RunResult:
+    """What Jenkins itself says of the build. A plain job has no BRANCH_NAME, and builds the main branch."""
+    branch = "" if os.environ.get("TAG_NAME") else os.environ.get("BRANCH_NAME") or request.main_branch or ""
+    known = {"pipeline": os.environ.get("JOB_NAME", ""), "url": os.environ.get("BUILD_URL"), "branch": branch}
+    return run.model_copy(update=known)

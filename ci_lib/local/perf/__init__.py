@@ -1,0 +1,1 @@
+"""The `ci-lib perf` commands, which work with benchmark logs and history on this machine."""

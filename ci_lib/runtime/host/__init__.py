@@ -1,0 +1,1 @@
+"""The host runtime, which runs commands directly on this machine."""

@@ -1,0 +1,1 @@
+"""Files, globs, locks, git and signals: what the rest asks of the operating system."""

@@ -1,0 +1,1 @@
+"""The starting files of `ci-lib init`, one folder for each template."""

@@ -1,0 +1,102 @@
+"""The digest of source files, against a slow and obvious reading of them."""
+
+import os
+import random
+import shutil
+
+import pytest
+
+from ci_lib import Cache
+from ci_lib.cache.sources import source_digest
+from ci_lib.errors import StageFailed
+from ci_lib.system import globs
+from ci_lib.system.cancellation import Watch
+from ci_lib.workspace.snapshot import take_snapshot
+
+NAMES = ["a.c", "b.md", "src/a.c", "src/é f.c", "src/deep/b.md", "docs/a.c", 'odd\n"name.c', "src.c"]
+CACHES = [Cache(), Cache(ignore=["docs/**", "*.md"]), Cache(paths=["src", "/keep"], ignore="deep/")]
+
+
+def digest(root, cache=CACHES[0]):
+    return source_digest(root, cache, Watch())
+
+
+def obvious(root, cache):
+    wanted, unwanted = globs.matcher(cache.paths or ["*"]), globs.matcher(cache.ignore)
+    paths = {name: root / name for name in NAMES if wanted(name) and not unwanted(name)}
+    return frozenset(
+        (name, os.readlink(path) if path.is_symlink() else (path.read_bytes(), os.access(path, os.X_OK)))
+        for name, path in paths.items()
+        if os.path.lexists(path)
+    )
+
+
+def meddle(project, dice):
+    name = dice.choice(NAMES)
+    path, deed = project.root / name, dice.choice(["write"] * 4 + ["remove", "link", "add", "commit", "hide"])
+    if deed in ("write", "remove", "link"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+    if deed == "write":
+        project.write(name, dice.choice("xy"), dice.choice([0o644, 0o755]))
+    elif deed == "link":
+        path.symlink_to(dice.choice("xy"))
+    elif deed == "add":
+        project.git("add", "--all")
+    elif deed == "commit":
+        project.commit()
+    elif deed == "hide" and name in project.git("ls-files", "-z").split("\0"):
+        project.git("update-index", "--assume-unchanged", name)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_digest_differs_exactly_when_the_files_that_count_do(project, tmp_path, seed):
+    dice, seen = random.Random(seed), [set() for _ in CACHES]
+    project.write("keep", "")
+    project.write("src/keep", "")
+    project.git("config", "core.filemode", str(seed != 0))
+    for _ in range(50):
+        meddle(project, dice)
+        for cache, pairs in zip(CACHES, seen, strict=True):
+            pairs.add((obvious(project.root, cache), digest(project.root, cache)))
+
+    for pairs in seen:
+        assert len(pairs) == len({state for state, _ in pairs}) == len({found for _, found in pairs}) > 3
+    take_snapshot(project.root, tmp_path / "snapshot", Watch())
+    expected = [digest(project.root, cache) for cache in CACHES]
+    assert [digest(tmp_path / "snapshot", cache) for cache in CACHES] == expected
+    shutil.rmtree(project.root / ".git")
+    assert [digest(project.root, cache) for cache in CACHES] == expected
+
+
+def test_an_edit_in_a_submodule_counts_and_a_file_that_git_ignores_does_not(project, tmp_path):
+    inner = type(project)(tmp_path / "inner")
+    inner.write("a.c", "one")
+    inner.commit()
+    project.git("submodule", "add", str(inner.root), "inner")
+    project.write(".gitignore", "*.o")
+    project.commit()
+    caches = Cache(), Cache(paths="inner/*.c"), Cache(ignore="inner")
+    before = [digest(project.root, cache) for cache in caches]
+
+    project.write("inner/a.c", "two")
+    project.write("a.o", "")
+
+    assert [digest(project.root, cache) == old for cache, old in zip(caches, before, strict=True)] == [0, 0, 1]
+
+
+def test_a_submodule_that_is_not_checked_out_counts_by_its_commit(project):
+    project.write(".gitmodules", "")
+    (project.root / "inner").mkdir()
+    found = set()
+    for digit in "12":
+        project.git("update-index", "--add", "--cacheinfo", f"160000,{digit * 40},inner")
+        found |= {digest(project.root), digest(project.root, Cache(paths="inner/src/**"))}
+
+    assert len(found) == 4
+
+
+def test_paths_that_match_nothing_are_refused(project):
+    project.write("src/a.c", "")
+    with pytest.raises(StageFailed, match=r"no file matches cache\.paths"):
+        digest(project.root, Cache(paths=["src/**", "inclued/**"]))

@@ -1,0 +1,112 @@
+"""Reading what the vendors' tools print."""
+
+import pytest
+
+from ci_lib.config.model import Gpu as Wanted
+from ci_lib.errors import MissingGpu, NodeFault
+from ci_lib.gpu.check import suitable
+from ci_lib.gpu.vendors import VENDORS
+from tests.support.gpus import rocminfo_text
+
+AMD, NVIDIA = VENDORS["amd"], VENDORS["nvidia"]
+KFD = "ROCk module is loaded\nUnable to open /dev/kfd read-write: {}\nci is not member of the video group\n"
+TWO_NVIDIA = "0, GPU-aaaa-1, Card, Large, 9.0, 550.1, 41\n1, GPU-bbbb-2, Next card, 10.0, 550.1, [N/A]\n"
+
+
+def test_amd_cards_are_the_gpu_agents_each_counted_once():
+    cards = AMD.read(0, rocminfo_text("gfx90a", "gfx942"))
+    assert [(c.index, c.arch, c.model) for c in cards] == [
+        (0, "gfx90a", "Synthetic GPU"),
+        (1, "gfx942", "Synthetic GPU"),
+    ]
+    assert [card.uuid for card in cards] == ["GPU-00000000000000a0", "GPU-00000000000000a1"]
+
+
+@pytest.mark.parametrize("uuid", [None, "GPU-XX", "GPU-0000000000000000"])
+def test_a_uuid_that_tells_no_card_from_another_is_dropped(uuid):
+    cards = AMD.read(0, rocminfo_text("gfx906", "gfx906", uuid=uuid))
+    assert [(card.index, card.uuid) for card in cards] == [(0, None), (1, None)]
+
+
+def test_an_empty_marketing_name_does_not_swallow_the_next_line():
+    [card] = AMD.read(0, rocminfo_text("gfx90a").replace("Synthetic GPU", ""))
+    assert (card.arch, card.model) == ("gfx90a", "")
+
+
+def test_nvidia_compute_capabilities_become_architectures():
+    cards = NVIDIA.read(0, TWO_NVIDIA)
+    assert [(c.arch, c.model, c.uuid) for c in cards] == [
+        ("sm_90", "Card, Large", "GPU-aaaa-1"),
+        ("sm_100", "Next card", "GPU-bbbb-2"),
+    ]
+
+
+@pytest.mark.parametrize("status", [0, 1])
+@pytest.mark.parametrize(
+    ("vendor", "text", "kind", "said"),
+    [
+        (AMD, "ROCk module is NOT loaded, possibly no GPU devices", MissingGpu, "driver is not loaded"),
+        (AMD, KFD.format("No such file or directory"), MissingGpu, "no such file"),
+        (AMD, KFD.format("Permission denied"), NodeFault, "permission denied"),
+        (AMD, KFD.format("Invalid argument"), NodeFault, "invalid argument"),
+        (AMD, KFD.format("Cannot allocate memory"), NodeFault, "cannot allocate memory"),
+        (AMD, rocminfo_text("gfx90a") + "HSA_STATUS_ERROR_OUT_OF_RESOURCES: no", NodeFault, "OUT_OF_RESOURCES"),
+        (NVIDIA, "No devices were found", MissingGpu, "No devices"),
+        (NVIDIA, "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", MissingGpu, "driver"),
+        (NVIDIA, "Failed to initialize NVML: Driver/library version mismatch", NodeFault, "mismatch"),
+        (NVIDIA, "0, GPU-aaaa, Card, 9.0, 550.1, ERR!", NodeFault, "ERR!"),
+        (NVIDIA, "0, GPU-aaaa, Card, 9.0, 550.1, [GPU requires reset]", NodeFault, "requires reset"),
+    ],
+    ids=lambda value: value[-24:] if isinstance(value, str) else "",
+)
+def test_a_broken_gpu_is_refused_whatever_the_exit_status(vendor, text, kind, said, status):
+    with pytest.raises(NodeFault, match=said) as caught:
+        vendor.read(status, text)
+    assert caught.type is kind
+
+
+@pytest.mark.parametrize(("vendor", "text"), [(AMD, rocminfo_text()), (AMD, ""), (NVIDIA, "")], ids=["cpu", "a", "n"])
+def test_a_list_without_a_gpu_is_refused(vendor, text):
+    with pytest.raises(MissingGpu, match="lists no GPU"):
+        vendor.read(0, text)
+
+
+@pytest.mark.parametrize(("vendor", "text"), [(AMD, rocminfo_text("gfx90a")), (NVIDIA, TWO_NVIDIA)], ids=["a", "n"])
+def test_a_tool_that_crashes_after_listing_cards_is_a_fault(vendor, text):
+    with pytest.raises(NodeFault, match="status 139"):
+        vendor.read(139, text)
+
+
+@pytest.mark.parametrize(("arch", "index"), [("sm_90", 0), ("sm_90a", 0), ("90", 0), ("9.0", 0), ("sm_100", 1)])
+def test_an_nvidia_architecture_has_several_spellings(arch, index):
+    [card] = suitable(NVIDIA, NVIDIA.read(0, TWO_NVIDIA), Wanted(vendor="nvidia", arch=arch), {})
+    assert card.index == index
+
+
+def test_the_start_of_an_architecture_is_not_that_architecture():
+    with pytest.raises(MissingGpu, match="needs 1 x gfx90, but this machine has 1 x gfx90a"):
+        suitable(AMD, AMD.read(0, rocminfo_text("gfx90a")), Wanted(vendor="amd", arch="gfx90"), {})
+
+
+@pytest.mark.parametrize(
+    ("variables", "left"),
+    [
+        ({"ROCR": "2,0"}, [2, 0]),
+        ({"ROCR": "1,7,2"}, [1]),
+        ({"ROCR": "GPU-00000000000000a2"}, [2]),
+        ({"ROCR": "1,2", "HIP": "1"}, [2]),
+        ({"ROCR": "1,2", "CUDA": "0"}, [1]),
+        ({"HIP": "2", "CUDA": "1"}, [2]),
+    ],
+)
+def test_amd_cards_are_hidden_as_hip_hides_them(variables, left, monkeypatch):
+    for name, value in variables.items():
+        monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", value)
+    cards = suitable(AMD, AMD.read(0, rocminfo_text(*["gfx90a"] * 3)), Wanted(vendor="amd"), {})
+    assert [card.index for card in cards] == left
+
+
+@pytest.mark.parametrize("value", ["", "-1", "GPU-"])
+def test_the_variable_that_hides_every_card_is_named(value):
+    with pytest.raises(MissingGpu, match="; CUDA_VISIBLE_DEVICES hides 2"):
+        suitable(NVIDIA, NVIDIA.read(0, TWO_NVIDIA), Wanted(vendor="nvidia"), {"CUDA_VISIBLE_DEVICES": value})

@@ -1,0 +1,98 @@
+"""Files other than packages that leave a stage: outputs and artifacts."""
+
+import os
+
+import pytest
+
+from ci_lib.system import globs
+from tests.support.project import statuses
+
+TREE = ["a.log", "d/.hidden", "d/b.log", "d/big/c.log", "d/new\nline.log", "d/x y.txt", ".git/e.log"]
+
+
+def kept(project, stage):
+    root = project.latest / "artifacts" / stage
+    return sorted(str(path.relative_to(root)) for path in root.rglob("*") if not path.is_dir())
+
+
+@pytest.mark.parametrize(
+    ("patterns", "found"),
+    [
+        (["*.log"], ["a.log"]),
+        (["./d/*.log"], ["d/b.log", "d/new\nline.log"]),
+        (["**/*.log"], ["a.log", "d/b.log", "d/big/c.log", "d/new\nline.log"]),
+        (["d/big/"], ["d/big/c.log"]),
+        (["d/**", "!d/big/**", "!**/*.log"], ["d/.hidden", "d/x y.txt"]),
+        (["d", "!d/big"], ["d/.hidden", "d/b.log", "d/new\nline.log", "d/x y.txt"]),
+        (["x" * 300 + "/y/*"], []),
+    ],
+)
+def test_globs_match_from_the_root_down(tmp_path, patterns, found):
+    for path in (tmp_path / name for name in TREE):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    assert globs.find(tmp_path, patterns) == found
+
+
+def test_outputs_reach_the_stages_that_need_them_as_they_were(project):
+    project.write("gen/old", "from the checkout")
+    make = (
+        "cd gen; echo new > old; echo 'echo ran' > tool; chmod +x tool; ln -s tool soft; ln tool hard; touch .dot ../no"
+    )
+    stages = {
+        "make": {"run": make, "outputs": "gen/**"},
+        "take": {"needs": "make", "run": "cd gen; cat old; ./soft; ./hard; [ -L soft ]; [ -e .dot ]; [ ! -e ../no ]"},
+        "apart": {"run": "[ ! -e gen/tool ]"},
+    }
+    assert set(statuses(project.configure(stages).run(jobs=1)).values()) == {"passed"}
+    assert "\nnew\nran\nran\n" in project.log("take")
+
+
+def test_a_missing_output_fails_its_stage(project):
+    stage = project.configure({"make": {"run": "touch a", "outputs": ["a", "b"]}}).run().stages["make"]
+    assert (stage.status, stage.reason) == ("failed", "outputs: nothing matches b")
+
+
+def test_an_output_is_not_written_through_a_link_in_the_checkout(project, tmp_path):
+    (tmp_path / "outside").mkdir()
+    (project.root / "gen").symlink_to(tmp_path / "outside")
+    make = {"run": "rm gen; mkdir gen; touch gen/file", "outputs": "gen/file"}
+    run = project.configure({"make": make, "take": {"needs": "make", "run": "true"}}).run()
+    assert "outside the workspace" in run.stages["take"].reason
+    assert not os.listdir(tmp_path / "outside")
+
+
+@pytest.mark.parametrize("keys", [{"outputs": "d/**"}, {"packages": {"pkg": {"tree": "d"}}}])
+def test_an_unreadable_product_is_the_changes_failure(project, keys, monkeypatch):
+    def refusing(path, *arguments):
+        if str(path).endswith("closed"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return open(path, *arguments)
+
+    monkeypatch.setattr("tarfile.bltn_open", refusing)  # root may read any file
+    stage = project.configure({"make": {"run": "mkdir d; echo x > d/closed; chmod 0 d/closed", **keys}}).run()
+    assert statuses(stage) == {"make": "failed"}
+    assert "d/closed is not readable" in stage.stages["make"].reason
+
+
+@pytest.mark.parametrize("runtime", ["host", "docker"])
+def test_artifacts_are_gathered_after_a_failure(project, runtime, request):
+    image = request.getfixturevalue("image") if runtime == "docker" else None
+    script = r"mkdir -p d/e; echo core > d/e/core; touch 'd/a b' $'d/\xff' other; exit 9"
+    project.configure({"t": {"image": image, "container": {"network": "none"}, "run": script, "artifacts": "d/**"}})
+    assert project.run().stages["t"].reason == "step 1 exited with status 9"
+    assert kept(project, "t") == ["d/a b", "d/e/core", os.fsdecode(b"d/\xff")]
+    assert (project.latest / "artifacts/t/d/e/core").read_text() == "core\n"
+    assert len(project.result()["stages"]["t"]["artifacts"]) == 3
+
+
+def test_only_real_files_of_the_workspace_are_artifacts(project, tmp_path):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/file").touch()
+    script = f"""
+        mkdir d; echo x > real; ln -s ../real d/inside; ln -s nowhere d/dangling; ln -s loop d/loop; mkfifo d/pipe
+        ln -s {tmp_path}/outside/file d/file; ln -s {tmp_path}/outside linked
+    """
+    run = project.configure({"t": {"run": script, "artifacts": ["d/**", "linked/*", "linked/file"]}}).run()
+    assert (run.status, kept(project, "t")) == ("passed", ["d/inside"])
+    assert "left out d/file" in project.log("t")
