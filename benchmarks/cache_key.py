@@ -13,8 +13,8 @@ import harness
 from harness import Project
 
 import ci_lib
-from ci_lib.lifecycle.cache import foresee_here
-from ci_lib.lifecycle.start import plan_here
+from ci_lib.lifecycle.cache import preview_cached_jobs
+from ci_lib.lifecycle.start import plan_local_run
 
 CACHES = {"all": True, "ignore": {"ignore": ["docs/**", "*.md"]}, "paths": {"paths": ["src/**"], "ignore": ["*.md"]}}
 
@@ -27,11 +27,11 @@ def stored(folder: Path, files: int) -> Project:
 
 
 def look_up(project: Project, stage: str) -> harness.Timer:
-    plan = plan_here(ci_lib.load(project.root / "ci.yaml"), {}, [stage], None)
+    plan = plan_local_run(ci_lib.load(project.root / "ci.yaml"), {}, [stage], None)
 
     def timer() -> float:
         start = time.perf_counter()
-        job = foresee_here(plan, project.root, None, sys.exit).jobs[stage]
+        job = preview_cached_jobs(plan, project.root, None, sys.exit).jobs[stage]
         harness.require(job.action == "cached", f"{stage}: {job.reason}")
         return time.perf_counter() - start
 

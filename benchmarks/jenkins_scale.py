@@ -16,7 +16,7 @@ import harness
 from ci_lib import load, render_jenkinsfile
 from ci_lib.jenkins.client import definitions
 from ci_lib.jenkins.client.connection import Connection
-from ci_lib.jenkins.client.job_config import EMPTY_FOLDER, Library
+from ci_lib.jenkins.client.job_config import EMPTY_FOLDER, JobConfigClient
 from ci_lib.jenkins.client.jobs import find_job
 from ci_lib.jenkins.jenkinsfile.groovy import literal
 
@@ -68,7 +68,7 @@ class Controller:
         self._scratch = scratch
         self._connection = Connection.configured()
         self._folder = f"ci-lib-bench-{uuid.uuid4().hex[:12]}"
-        Library(self._connection).create_job(self._folder, EMPTY_FOLDER)
+        JobConfigClient(self._connection).create_job(self._folder, EMPTY_FOLDER)
 
     def close(self) -> None:
         self._connection.post(f"job/{self._folder}/doDelete")
@@ -80,7 +80,7 @@ class Controller:
         project = harness.Project(root, stages, jenkins=jenkins, defaults={"agent": self.label})
         job = definitions.empty(definitions.PLAIN)
         definitions.update(job, load(root / "ci.yaml"), "Jenkinsfile", lambda note: None)
-        Library(self._connection).create_job(jenkins["job"], ElementTree.tostring(job, encoding="unicode"))
+        JobConfigClient(self._connection).create_job(jenkins["job"], ElementTree.tostring(job, encoding="unicode"))
         return project
 
     def build(self, project: harness.Project, jenkinsfile: str) -> FinishedBuild:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ci_lib.config.loading import check
 from ci_lib.config.model import Pipeline
 from ci_lib.jenkins.jenkinsfile.render import render
-from ci_lib.local.runner import AT_ONCE, Manner, plan_run, run_plan
+from ci_lib.local.runner import AT_ONCE, LocalRunOptions, plan_run, run_plan
 from ci_lib.logs.stage_log import Listener
 from ci_lib.results.run import RunResult
 
@@ -40,7 +40,7 @@ def run(
     """Run the pipeline here, as `ci-lib run` does. A failed or aborted run is a result, not an exception."""
     check(pipeline)
     listener = listener or Listener()
-    plan, earlier = plan_run(
+    plan, previous_run = plan_run(
         pipeline,
         parameters or {},
         _names(stages),
@@ -49,5 +49,7 @@ def run(
         benchmarks=_names(benchmarks),
         packages_from=packages_from,
     )
-    manner = Manner(jobs, Path(out) if out else None, runtime, skip_missing_gpu, use_cache, earlier=earlier)
-    return run_plan(plan, pipeline.origin.checkout, listener, manner)
+    run_options = LocalRunOptions(
+        jobs, Path(out) if out else None, runtime, skip_missing_gpu, use_cache, previous_run=previous_run
+    )
+    return run_plan(plan, pipeline.origin.checkout, listener, run_options)

@@ -75,11 +75,11 @@ class ServiceFault(Fault):
     """Something that all machines share is broken, so no machine is to blame."""
 
 
-class Unjudged(ServiceFault):
+class HistoryUnavailable(ServiceFault):
     """The plan could not read the perf history, so trying the stage again would not help."""
 
 
-class ShellLeft(CiLibError):
+class ShellExited(CiLibError):
     """The user had a shell in place of the stage's work, so the stage has neither passed nor failed."""
 
 

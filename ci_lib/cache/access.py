@@ -7,28 +7,34 @@ from ci_lib.cache import key
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import StageResult, Status
 from ci_lib.store import Store
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 
 @dataclass(frozen=True)
-class Keeping:
+class StoreAccess:
     store: Store
     writes: bool
     reuses: bool = True
-    carries: bool = False  # packages and outputs travel through it, and need not be in the run's folder
+    transfers_files: bool = False  # packages and outputs travel through it, and need not be in the run's folder
     verifies: bool = True
 
     def look_up(
-        self, job: Job, plan: Plan, image: str | None, sources: str, ended: Mapping[str, StageResult], watch: Watch
+        self,
+        job: Job,
+        plan: Plan,
+        image: str | None,
+        sources: str,
+        finished_stages: Mapping[str, StageResult],
+        deadline: Deadline,
     ) -> StageResult | str:
         """An earlier pass that may stand in for the job, or why there is none."""
         if image is None:
             return "its image is to be rebuilt, or cannot be resolved"
-        parts = key.key_parts(job, image, sources, ended)
+        parts = key.key_parts(job, image, sources, finished_stages)
         scopes, cache_key = key.scopes(plan.facts), key.key_of(parts)
         pin_for = plan.id if self.writes else None
         if entry := self.store.find(
-            plan.pipeline, job.id, cache_key, scopes, watch, pin_for=pin_for, verify=self.verifies
+            plan.pipeline, job.id, cache_key, scopes, deadline, pin_for=pin_for, verify=self.verifies
         ):
             update = {"status": Status.CACHED, "reason": f"from {entry.url or f'the run {entry.run}'}"}
             return entry.result.model_copy(update={**update, "allow_failure": job.stage.allow_failure})

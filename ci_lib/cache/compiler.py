@@ -15,12 +15,12 @@ from ci_lib.config.caching import CompilerCache
 from ci_lib.config.model import Mount
 from ci_lib.config.services import address_of
 from ci_lib.errors import CiLibError
-from ci_lib.logs.stage_log import Log
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import CompilerHits
-from ci_lib.runtime.base import Area, Session
+from ci_lib.runtime.base import Session, StageFolder
 from ci_lib.system import user_dirs
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 LAUNCHERS = tuple(f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA", "HIP"))
 _KEPT, _OWN = "/ci-lib-compilers/cache", "/ci-lib-compilers/stage"
@@ -30,10 +30,10 @@ _COUNTING_SECONDS = 30
 
 @contextmanager
 def compiler_cache(
-    job: Job, plan: Plan, session: Session, log: Log, watch: Watch, report: Callable[[CompilerHits], None]
+    job: Job, plan: Plan, session: Session, log: StageLog, deadline: Deadline, report: Callable[[CompilerHits], None]
 ) -> Iterator[None]:
     """Lets the steps inside it compile through the cache. Whatever is wrong with the cache, they still run."""
-    tool = _start(job, plan, session, log, watch)
+    tool = _start(job, plan, session, log, deadline)
     try:
         yield
     finally:
@@ -42,11 +42,11 @@ def compiler_cache(
             report(hits)
 
 
-def mounts(job: Job, plan: Plan, area: Area) -> list[Mount]:
+def mounts(job: Job, plan: Plan, stage_folder: StageFolder) -> list[Mount]:
     """What the stage's container needs for it."""
     if job.stage.compiler_cache and not plan.facts.fork:
         with suppress(OSError):  # met again, and told, when the cache is started
-            kept, own = _folders(job.stage.compiler_cache.tool, area)
+            kept, own = _folders(job.stage.compiler_cache.tool, stage_folder)
             return [
                 Mount.model_construct(source=str(folder), target=target, read_only=False)
                 for folder, target in ((kept, _KEPT), (own, _OWN))
@@ -64,9 +64,9 @@ def remote_passwords(job: Job) -> list[str]:
     return []
 
 
-def _folders(tool: str, area: Area) -> tuple[Path, Path]:
+def _folders(tool: str, stage_folder: StageFolder) -> tuple[Path, Path]:
     """The machine's and the stage's. A container's user may be anyone, so only the folders above are private."""
-    kept, own = user_dirs.cache_folder() / "compilers" / tool, area.root / "compilers"
+    kept, own = user_dirs.cache_folder() / "compilers" / tool, stage_folder.root / "compilers"
     kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     for folder in kept, own:
         folder.mkdir(exist_ok=True)
@@ -74,20 +74,20 @@ def _folders(tool: str, area: Area) -> tuple[Path, Path]:
     return kept, own
 
 
-def _start(job: Job, plan: Plan, session: Session, log: Log, watch: Watch) -> "_Tool | None":
+def _start(job: Job, plan: Plan, session: Session, log: StageLog, deadline: Deadline) -> "_Tool | None":
     if not (wanted := job.stage.compiler_cache):
         return None
     if plan.facts.fork:
         log.note("a fork's build gets no compiler cache")
         return None
     try:
-        kept, own = _folders(wanted.tool, session.area)
-        status, version = session.capture(f"{wanted.tool} --version", watch)
+        kept, own = _folders(wanted.tool, session.stage_folder)
+        status, version = session.capture(f"{wanted.tool} --version", deadline)
         if status:
             raise _Unusable(f"it is not installed {'in the image' if session.image else 'on this machine'}")
         seen = (_KEPT, _OWN) if session.image else (str(kept), str(own))
-        tool = _TOOLS[wanted.tool](session, log, watch, version, own, *seen)
-        tool.start(_remote(wanted, session, log, watch))
+        tool = _TOOLS[wanted.tool](session, log, deadline, version, own, *seen)
+        tool.start(_remote(wanted, session, log, deadline))
     except (_Unusable, OSError) as error:
         log.note(f"warning: building without {wanted.tool}: {error}")
         return None
@@ -95,7 +95,7 @@ def _start(job: Job, plan: Plan, session: Session, log: Log, watch: Watch) -> "_
     return tool
 
 
-def _remote(wanted: CompilerCache, session: Session, log: Log, watch: Watch) -> str | None:
+def _remote(wanted: CompilerCache, session: Session, log: StageLog, deadline: Deadline) -> str | None:
     """Its address, if it can be reached from where the steps run."""
     if not wanted.remote:
         return None
@@ -105,7 +105,7 @@ def _remote(wanted: CompilerCache, session: Session, log: Log, watch: Watch) -> 
         host, port = parts.hostname, parts.port or 6379
         if parts.scheme not in ("redis", "rediss") or not host or "@" in parts.path + parts.query + parts.fragment:
             raise ValueError
-        if not session.capture(_CONNECT.format(shlex.quote(host), port), watch)[0]:
+        if not session.capture(_CONNECT.format(shlex.quote(host), port), deadline)[0]:
             return address
         problem = f"{host}:{port} cannot be reached"
     except LookupError as error:
@@ -125,7 +125,7 @@ def _for_ccache(address: str) -> str:
     return _escaped(address).replace("redis://:", "redis://default:", 1)
 
 
-def _without_redis(log: Log, problem: str) -> None:
+def _without_redis(log: StageLog, problem: str) -> None:
     log.note(f"warning: the compiler cache goes on without Redis: {problem}")
 
 
@@ -136,8 +136,8 @@ class _Unusable(Exception):
 @dataclass
 class _Tool(ABC):
     session: Session
-    log: Log
-    watch: Watch
+    log: StageLog
+    deadline: Deadline
     version: str
     folder: Path  # the stage's own
     kept: str  # this and the next are as the steps see them
@@ -165,7 +165,7 @@ class _Ccache(_Tool):
         self.suggest({"CCACHE_DIR": self.kept, "CCACHE_TEMPDIR": self.own, "CCACHE_COMPILERCHECK": "content"})
         self.suggest({"CCACHE_UMASK": "000"})
         if not self.session.image:
-            self.suggest({"CCACHE_BASEDIR": str(self.session.area.root), "CCACHE_NOHASHDIR": "1"})
+            self.suggest({"CCACHE_BASEDIR": str(self.session.stage_folder.root), "CCACHE_NOHASHDIR": "1"})
         if remote and "redis-storage" not in self.version:
             _without_redis(self.log, "this ccache was built without it")
         elif remote and not remote.startswith("redis:"):
@@ -194,10 +194,10 @@ class _Sccache(_Tool):
             port = free.getsockname()[1]
         self.session.variables |= {"SCCACHE_SERVER_PORT": str(port), "SCCACHE_IDLE_TIMEOUT": "0"}
         self.session.variables["SCCACHE_SERVER_UDS"] = None
-        user = self.session.capture('echo "$UID"', self.watch)[1].strip()  # its entries are for their owner only
+        user = self.session.capture('echo "$UID"', self.deadline)[1].strip()  # its entries are for their owner only
         self.suggest({"SCCACHE_DIR": f"{self.kept}/{user}", "SCCACHE_IGNORE_SERVER_IO_ERROR": "1"})
         if not self.session.image:
-            self.suggest({"SCCACHE_BASEDIRS": str(self.session.area.root)})
+            self.suggest({"SCCACHE_BASEDIRS": str(self.session.stage_folder.root)})
         if remote:
             if not self._serve({"SCCACHE_REDIS": remote})[0]:
                 return
@@ -207,12 +207,12 @@ class _Sccache(_Tool):
             raise _Unusable(f"its server does not start: {' '.join(said.split())[-200:]}")
 
     def _serve(self, variables: dict[str, str]) -> tuple[int, str]:
-        return self.session.capture("sccache --start-server", self.watch, variables)
+        return self.session.capture("sccache --start-server", self.deadline, variables)
 
     def finish(self) -> CompilerHits | None:
         script = "sccache --show-stats --stats-format=json 2>/dev/null; sccache --stop-server >/dev/null 2>&1"
         with suppress(CiLibError, OSError, ValueError, LookupError, TypeError):
-            said = self.session.capture(script, Watch(self.watch.stop, _COUNTING_SECONDS))[1]
+            said = self.session.capture(script, Deadline(self.deadline.stop, _COUNTING_SECONDS))[1]
             # What a step left in the background may be writing too.
             counts = json.JSONDecoder().raw_decode(said, said.index('{"stats"'))[0]["stats"]
             hits, misses = (sum(counts[name]["counts"].values()) for name in ("cache_hits", "cache_misses"))

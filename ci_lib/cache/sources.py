@@ -15,7 +15,7 @@ from pathlib import Path
 from ci_lib.config.caching import Cache
 from ci_lib.errors import StageFailed
 from ci_lib.system import files, globs
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
 from ci_lib.workspace.snapshot import STATE_FOLDER, source_files
 
@@ -31,8 +31,8 @@ _DOUBTFUL = re.compile(r"\0(?:[^H\0]|H 16)[^\t]*\t([^\0]*)")
 _SUBMODULE = re.compile(r"\0. (16[^\t]*)\t([^\0]*)")
 
 
-def source_digest(root: Path, cache: Cache, watch: Watch) -> str:
-    entries = _entries(Repository(root, watch), cache.paths, cache.ignore)
+def source_digest(root: Path, cache: Cache, deadline: Deadline) -> str:
+    entries = _entries(Repository(root, deadline), cache.paths, cache.ignore)
     for pattern in cache.paths:
         if not pattern.startswith("!") and not _is_matched(pattern, entries):
             raise StageFailed(f"no file matches cache.paths' {pattern}, so no change there would ever count")
@@ -111,21 +111,21 @@ def _with_read(
 
 
 def _read(repository: Repository, name: str) -> str | None:
-    path, watch = repository.root / name, repository.watch
-    watch.check()
+    path, deadline = repository.root / name, repository.deadline
+    deadline.check()
     try:
         found = path.lstat()
     except (FileNotFoundError, NotADirectoryError):
         return None
     if stat.S_ISDIR(found.st_mode):
-        nested = Repository(path, watch)
+        nested = Repository(path, deadline)
         return f"H 160000 {_digest(_entries(nested, (), ()))} 0\t{name}" if nested.exists else None
     is_link = stat.S_ISLNK(found.st_mode)
     if not is_link and not stat.S_ISREG(found.st_mode):
         return None
     blob = hashlib.sha1(b"blob %d\0" % found.st_size, usedforsecurity=False)
     for chunk in [os.fsencode(os.readlink(path))] if is_link else files.chunks(path):
-        watch.check()
+        deadline.check()
         blob.update(chunk)
     mode = "120000" if is_link else "100755" if found.st_mode & stat.S_IXUSR else "100644"
     return f"H {mode} {blob.hexdigest()} 0\t{name}"

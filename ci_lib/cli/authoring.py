@@ -75,17 +75,17 @@ def plan(
     graph: bool,
 ) -> None:
     """Show what would run, where, and why not."""
-    from ci_lib.lifecycle.start import plan_here
+    from ci_lib.lifecycle.start import plan_local_run
     from ci_lib.report import text
 
     if as_json and graph:
         raise UsageError("choose one of --json and --graph")
     pipeline = settings.load()
-    made = plan_here(pipeline, read_assignments(parameters), stages, branch)
+    made = plan_local_run(pipeline, read_assignments(parameters), stages, branch)
     if any(job.stage.cache for job in made.jobs.values()):
-        from ci_lib.lifecycle.cache import foresee_here
+        from ci_lib.lifecycle.cache import preview_cached_jobs
 
-        made = foresee_here(
+        made = preview_cached_jobs(
             made, pipeline.origin.checkout, runtime, lambda text: click.echo(f"Warning: {text}", err=True)
         )
     if as_json:

@@ -9,7 +9,7 @@ import click
 
 from ci_lib.cli.options import Settings, common_options
 from ci_lib.errors import UsageError
-from ci_lib.system.cancellation import Watch, stop_on_signals
+from ci_lib.system.cancellation import Deadline, stop_on_signals
 
 if TYPE_CHECKING:
     from ci_lib.store import Listed, Store
@@ -71,7 +71,7 @@ def list_entries(as_json: bool, local: bool) -> None:
 
     store = _open(local)
     with stop_on_signals() as stop:
-        listing, tools = store.listing(Watch(stop)), tool_folders(Watch(stop))
+        listing, tools = store.listing(Deadline(stop)), tool_folders(Deadline(stop))
     if as_json:
         click.echo(json.dumps({**listing.model_dump(mode="json"), "tools": tools}, indent=2))
         return
@@ -95,7 +95,7 @@ def prune(older_than: int | None, max_size: int | None, dry_run: bool, local: bo
     """
     store = _open(local)
     with stop_on_signals() as stop:
-        pruned = store.prune(Watch(stop), older_than=older_than, max_size=max_size, dry_run=dry_run)
+        pruned = store.prune(Deadline(stop), older_than=older_than, max_size=max_size, dry_run=dry_run)
     _show(pruned.entries)
     others = {"damaged entry": pruned.damaged, "file": pruned.blobs, "unfinished write": pruned.partials}
     counts = [_count(len(pruned.entries), "entry"), *(_count(n, noun) for noun, n in others.items() if n)]

@@ -29,17 +29,17 @@ def shell(
     """Open a shell in a stage's container, with its packages installed."""
     from ci_lib.cli.display import PlainDisplay, show_summary
     from ci_lib.executor.scratch import choose_runtime
-    from ci_lib.local.runner import Manner, plan_run, run_plan
+    from ci_lib.local.runner import LocalRunOptions, plan_run, run_plan
     from ci_lib.local.shell import for_shell, one_job
 
     pipeline, display = settings.load(), PlainDisplay()
-    plan, earlier = plan_run(
+    plan, previous_run = plan_run(
         pipeline, read_assignments(parameters), [stage], display.warning, packages_from=packages_from
     )
     job = one_job(plan, stage)
     plan = for_shell(plan, job, choose_runtime(runtime), display.warning)
-    manner = Manner(runtime=runtime, shell_in=job.id, earlier=earlier)
-    result = run_plan(plan, pipeline.origin.checkout, display, manner)
+    run_options = LocalRunOptions(runtime=runtime, shell_in=job.id, previous_run=previous_run)
+    result = run_plan(plan, pipeline.origin.checkout, display, run_options)
     if result.exit_code:
         show_summary(result, ["ci-lib", "run", *settings.flags(parameters)])
     return result.exit_code
@@ -66,31 +66,31 @@ def replay(
     """Run a stage of a Jenkins build, or of a run's folder, here. Without STAGE: the one that failed."""
     from ci_lib.cli.display import PlainDisplay, show_summary
     from ci_lib.executor.scratch import choose_runtime
-    from ci_lib.local.previous_run import open_earlier
+    from ci_lib.local.previous_run import open_previous_run
     from ci_lib.local.replay import prepare, unmatched
-    from ci_lib.local.runner import Manner, run_plan
+    from ci_lib.local.runner import LocalRunOptions, run_plan
     from ci_lib.local.shell import for_shell
     from ci_lib.system.git import find_checkout
 
-    earlier, display, checkout = open_earlier(build), PlainDisplay(), find_checkout(Path("ci.yaml"))
-    with prepare(earlier, stage, checkout, settings.files, display.warning) as again:
+    previous_run, display, checkout = open_previous_run(build), PlainDisplay(), find_checkout(Path("ci.yaml"))
+    with prepare(previous_run, stage, checkout, settings.files, display.warning) as again:
         id_, plan = again.job.id, again.plan
-        display.write(f"Replaying {id_} of {earlier.name} at {str(earlier.run.commit)[:10]}\n")
+        display.write(f"Replaying {id_} of {previous_run.name} at {str(previous_run.run.commit)[:10]}\n")
         if in_shell:
             plan = for_shell(plan, again.job, choose_runtime(runtime), display.warning)
-        manner = Manner(
+        run_options = LocalRunOptions(
             out=out,
             runtime=runtime,
             shell_in=id_ if in_shell else None,
             shell_on_failure=shell_on_failure,
-            earlier=earlier,
+            previous_run=previous_run,
             source=again.source,
         )
-        result = run_plan(plan, checkout, display, manner)
+        result = run_plan(plan, checkout, display, run_options)
     for difference in unmatched(again.recorded, result.stages[id_]):
         display.warning(f"not matched: {difference}")
     if result.exit_code or not in_shell:
-        show_summary(result, ["ci-lib", "replay", *settings.flags(), earlier.name])
+        show_summary(result, ["ci-lib", "replay", *settings.flags(), previous_run.name])
     return result.exit_code
 
 

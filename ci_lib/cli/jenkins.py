@@ -14,13 +14,13 @@ import click
 
 from ci_lib.cli.options import Settings, common_options, read_assignments
 from ci_lib.errors import CiLibError, Fault, UsageError
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 if TYPE_CHECKING:
     from ci_lib.config.model import Pipeline
     from ci_lib.jenkins.client import Build
     from ci_lib.jenkins.client.connection import Connection
-    from ci_lib.jenkins.client.doctor import Finding
+    from ci_lib.jenkins.client.doctor import Check
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red", "unknown": "yellow"}
 _branch = click.option("--branch", help="The branch, a tag, or PR-<n>. Default: the checkout's.")
@@ -151,7 +151,7 @@ def doctor(settings: Settings, as_json: bool) -> int:
     return 1 if has_problem else 0
 
 
-def _show_finding(finding: "Finding") -> None:
+def _show_finding(finding: "Check") -> None:
     from ci_lib.jenkins.client.connection import printable
 
     state = click.style(f"{finding.state:8}", fg=_COLOURS[finding.state])
@@ -233,5 +233,5 @@ def artifacts(settings: Settings, words: tuple[str, ...], out: Path | None, bran
     targets = {path: place_of(path, out) for path in paths} if out else {}  # all are checked before any is written
     for path in paths:
         if out:
-            found.download_artifact(path, targets[path], Watch())
+            found.download_artifact(path, targets[path], Deadline())
         click.echo(printable(str(targets.get(path, path))))

@@ -11,7 +11,7 @@ from ci_lib.cli.options import F, Settings, common_options, read_assignments
 from ci_lib.errors import UsageError
 
 if TYPE_CHECKING:
-    from ci_lib.local.perf.catalogue import Given
+    from ci_lib.local.perf.catalogue import LogOptions
     from ci_lib.local.perf.logs import Outcome
 
 
@@ -48,10 +48,10 @@ def _options(*names: str) -> Callable[[F], F]:
     return decorate
 
 
-def _given(parameters: tuple[str, ...] = (), **said: Any) -> "Given":
-    from ci_lib.local.perf.catalogue import Given
+def _given(parameters: tuple[str, ...] = (), **said: Any) -> "LogOptions":
+    from ci_lib.local.perf.catalogue import LogOptions
 
-    return Given(click.get_current_context().ensure_object(Settings).files, read_assignments(parameters), **said)
+    return LogOptions(click.get_current_context().ensure_object(Settings).files, read_assignments(parameters), **said)
 
 
 def _warn(text: str) -> None:

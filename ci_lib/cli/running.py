@@ -44,10 +44,10 @@ def run(
 ) -> int:
     """Run stages, or cells, and their needs here. Naming one overrides its `when`."""
     from ci_lib.cli.display import PlainDisplay, open_display, show_summary
-    from ci_lib.local.runner import Manner, plan_run, run_plan
+    from ci_lib.local.runner import LocalRunOptions, plan_run, run_plan
 
     pipeline, given = settings.load(), read_assignments(parameters)
-    plan, earlier = plan_run(
+    plan, previous_run = plan_run(
         pipeline,
         given,
         stages,
@@ -56,14 +56,16 @@ def run(
         benchmarks=benchmarks,
         packages_from=packages_from,
     )
-    manner = Manner(jobs, out, runtime, skip_missing_gpu, not no_cache, None, shell_on_failure, earlier)
+    run_options = LocalRunOptions(
+        jobs, out, runtime, skip_missing_gpu, not no_cache, None, shell_on_failure, previous_run
+    )
     with open_display(plan, live=not shell_on_failure) as display:
-        result = run_plan(plan, pipeline.origin.checkout, display, manner)
+        result = run_plan(plan, pipeline.origin.checkout, display, run_options)
     flags = [
         *(("--benchmark", name) for name in benchmarks),
         ("--branch", branch),
         ("--runtime", runtime),
-        ("--packages-from", earlier.name if earlier else None),
+        ("--packages-from", previous_run.name if previous_run else None),
     ]
     words = [*settings.flags(parameters), *(word for flag, value in flags if value for word in (flag, value))]
     show_summary(result, ["ci-lib", "run", *words, *(["--skip-missing-gpu"] if skip_missing_gpu else [])])

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from ci_lib.config import fields as f
-from ci_lib.config.fields import Many, OrAlone
+from ci_lib.config.fields import Many, ShorthandSchema
 from ci_lib.config.patterns import check_change_globs
 from ci_lib.config.sections import Section
 from ci_lib.config.services import Address
@@ -31,7 +31,7 @@ def _on_or_off(value: object) -> object:
     return ({} if f.as_boolean(value) else None) if isinstance(value, str | bool) else value
 
 
-CacheOrSwitch = Annotated[Cache | None, BeforeValidator(_on_or_off), OrAlone(lambda _: {"type": "boolean"})]
+CacheOrSwitch = Annotated[Cache | None, BeforeValidator(_on_or_off), ShorthandSchema(lambda _: {"type": "boolean"})]
 
 
 class CompilerCache(Section):

@@ -114,7 +114,7 @@ def names_in(text: str) -> list[str]:
     return [name for name in dict.fromkeys(found) if name not in FUNCTIONS]
 
 
-def futile_comparisons(text: str, types: Mapping[str, type]) -> Iterator[str]:
+def impossible_comparisons(text: str, types: Mapping[str, type]) -> Iterator[str]:
     """Comparisons that can never hold, such as that of the text '6.2' with the number 6.2."""
     for term in _walk(parse(text)):
         if isinstance(term, nodes.Test) and isinstance(term.node, nodes.Name) and term.node.name in types:

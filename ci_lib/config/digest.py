@@ -11,4 +11,4 @@ def digest(pipeline: Pipeline) -> str:
 
     Keys at their defaults are left out, so a release that adds a key keeps every digest valid.
     """
-    return hashlib.sha256(json.dumps(pipeline.meaning(), sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(pipeline.canonical_data(), sort_keys=True).encode()).hexdigest()

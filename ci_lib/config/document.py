@@ -15,7 +15,7 @@ from ci_lib.config import limits
 from ci_lib.errors import ConfigError, Position, Problem
 
 Data = str | list["Data"] | dict[str, "Data"] | None
-Path = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")

@@ -81,7 +81,7 @@ def checked(check: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(validate)
 
 
-def once_filled(check: Callable[[str], object]) -> AfterValidator:
+def check_after_substitution(check: Callable[[str], object]) -> AfterValidator:
     """A check that waits until the text's placeholders have values."""
 
     def validate(text: str, info: ValidationInfo) -> str:
@@ -108,7 +108,7 @@ def at_most(length: int) -> AfterValidator:
     return checked(check)
 
 
-class OrAlone:
+class ShorthandSchema:
     """Tells editors what a shorthand validator accepts beside the long form."""
 
     def __init__(self, short: Callable[[JsonSchemaValue], JsonSchemaValue] = lambda _: _SCALAR) -> None:
@@ -189,7 +189,7 @@ def _check_not_builtin(name: str) -> None:
 _NAME_RULE = f"a name: use up to {limits.NAME_LENGTH} letters, digits, '-' and '_', starting with a letter or digit"
 _REFERENCE = r"[a-zA-Z0-9][\w.-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?"
 
-Many = Annotated[list[T], BeforeValidator(_as_list), OrAlone(lambda long: long["items"])]
+Many = Annotated[list[T], BeforeValidator(_as_list), ShorthandSchema(lambda long: long["items"])]
 Text = Annotated[str, BeforeValidator(as_text), WithJsonSchema(_SCALAR)]
 ShortText = Annotated[Text, at_most(limits.SHORT_TEXT)]
 Value = Annotated[Text, at_most(limits.VARIABLE_BYTES)]
@@ -202,19 +202,21 @@ SecretName = Annotated[Variable, checked(_check_not_taken)]
 ParameterName = Annotated[SecretName, checked(_check_not_builtin)]
 Condition = Annotated[Text, checked(conditions.parse)]
 Cron = Annotated[Text, checked(check_cron)]
-Label = Annotated[Text, once_filled(check_label)]
+Label = Annotated[Text, check_after_substitution(check_label)]
 FixedLabel = Annotated[Text, checked(check_label)]
-Duration = Annotated[Text, once_filled(seconds_in)]
+Duration = Annotated[Text, check_after_substitution(seconds_in)]
 FixedDuration = Annotated[Text, checked(seconds_in)]
-Size = Annotated[Text, once_filled(bytes_in)]
-Share = Annotated[Text, once_filled(fraction_in)]
-Number = Annotated[Text, once_filled(number_in)]
-Count = Annotated[Text, once_filled(matching(r"[1-9][0-9]{0,2}", "a number from 1 to 999"))]
-InsidePath = Annotated[Text, once_filled(_check_inside)]
-AbsolutePath = Annotated[Text, once_filled(matching(r"/.+", "an absolute path"))]
-Glob = Annotated[Text, once_filled(_check_glob)]
-Regex = Annotated[Text, once_filled(_check_regex)]
-Reference = Annotated[Text, once_filled(matching(f"(?a){_REFERENCE}", "an image's name or reference"))]
+Size = Annotated[Text, check_after_substitution(bytes_in)]
+Share = Annotated[Text, check_after_substitution(fraction_in)]
+Number = Annotated[Text, check_after_substitution(number_in)]
+Count = Annotated[Text, check_after_substitution(matching(r"[1-9][0-9]{0,2}", "a number from 1 to 999"))]
+InsidePath = Annotated[Text, check_after_substitution(_check_inside)]
+AbsolutePath = Annotated[Text, check_after_substitution(matching(r"/.+", "an absolute path"))]
+Glob = Annotated[Text, check_after_substitution(_check_glob)]
+Regex = Annotated[Text, check_after_substitution(_check_regex)]
+Reference = Annotated[Text, check_after_substitution(matching(f"(?a){_REFERENCE}", "an image's name or reference"))]
 _REPOSITORY = r"(?a)[a-zA-Z0-9][\w.-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)+"
-Repository = Annotated[Text, once_filled(matching(_REPOSITORY, "a repository without a tag, like host/project/ci"))]
-Word = Annotated[Text, once_filled(matching(r"(?a)\w[\w.:+-]*", "a name without spaces"))]
+Repository = Annotated[
+    Text, check_after_substitution(matching(_REPOSITORY, "a repository without a tag, like host/project/ci"))
+]
+Word = Annotated[Text, check_after_substitution(matching(r"(?a)\w[\w.:+-]*", "a name without spaces"))]

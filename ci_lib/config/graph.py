@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 
 from ci_lib.config import limits, placeholders
-from ci_lib.config.document import Path
+from ci_lib.config.document import KeyPath
 from ci_lib.config.model import Pipeline, Stage
-from ci_lib.config.problems import Mistake, unknown
+from ci_lib.config.problems import UnlocatedProblem, unknown
 
 
 @dataclass(frozen=True)
-class Take:
+class PackageInput:
     """A package that a cell receives. `package` names it in the run, `folder` under $CI_PACKAGES."""
 
     package: str
@@ -33,10 +33,10 @@ class Cell:
     values: Mapping[str, str]
     needs: list[tuple[str, ...]] = field(default_factory=list)  # of each group, one must not be skipped
     after: list[str] = field(default_factory=list)
-    takes: list[Take] = field(default_factory=list)
+    package_inputs: list[PackageInput] = field(default_factory=list)
     outputs_from: list[str] = field(default_factory=list)
-    despite: list[str] = field(default_factory=list)  # needs that may fail
-    pushes: str | None = None  # the image that it builds and pushes; such a cell is not in the file
+    needs_allowed_to_fail: list[str] = field(default_factory=list)  # needs that may fail
+    images_to_push: str | None = None  # the image that it builds and pushes; such a cell is not in the file
 
     @property
     def suffix(self) -> str:
@@ -47,7 +47,7 @@ class Cell:
         return list(dict.fromkeys(itertools.chain(*self.needs, self.after)))
 
 
-def expand(pipeline: Pipeline) -> tuple[dict[str, Cell], list[Mistake]]:
+def expand(pipeline: Pipeline) -> tuple[dict[str, Cell], list[UnlocatedProblem]]:
     """The cells, each after all that it waits for, and whatever is wrong with their links."""
     graph = _Graph(pipeline)
     return graph.build(), graph.mistakes
@@ -85,13 +85,13 @@ def _combinations(stage: Stage) -> Iterator[dict[str, str]]:
 
 class _Graph:
     def __init__(self, pipeline: Pipeline) -> None:
-        self.mistakes: list[Mistake] = []
+        self.mistakes: list[UnlocatedProblem] = []
         self._pipeline = pipeline
         self._cells: dict[str, Cell] = {}
         self._by_stage: dict[str, list[Cell]] = {}
         self._producers: dict[str, str] = {}
-        self._links: dict[tuple[str, str], Path] = {}
-        self._wrong: set[Path] = set()
+        self._links: dict[tuple[str, str], KeyPath] = {}
+        self._wrong: set[KeyPath] = set()
 
     def build(self) -> dict[str, Cell]:
         if not self._fits():
@@ -115,7 +115,7 @@ class _Graph:
             if cells > limits.STAGES or values > limits.VALUES or text_bytes > limits.TEXT_BYTES:
                 limit = f"{limits.STAGES:,} stages" if cells > limits.STAGES else limits.CONTENT
                 message = f"with its matrices expanded, the pipeline is over the limit of {limit}"
-                self.mistakes.append(Mistake(("stages", name, "matrix"), message))
+                self.mistakes.append(UnlocatedProblem(("stages", name, "matrix"), message))
                 return False
         return True
 
@@ -126,11 +126,11 @@ class _Graph:
             id_ = ".".join([name, *map(_slug, values.values())])
             if id_ in self._cells:
                 both = f"{dict(self._cells[id_].values)} and {values}"
-                self.mistakes.append(Mistake(path, f"the cells {both} would both be named {id_!r}"))
+                self.mistakes.append(UnlocatedProblem(path, f"the cells {both} would both be named {id_!r}"))
                 continue
             if len(id_) > limits.CELL_LENGTH:
                 message = f"the cell's name {id_[:60]!r}... is over the limit of {limits.CELL_LENGTH} characters"
-                self.mistakes.append(Mistake(path, message))
+                self.mistakes.append(UnlocatedProblem(path, message))
             self._cells[id_] = Cell(id_, name, stage, values)
             self._by_stage[name].append(self._cells[id_])
 
@@ -141,10 +141,10 @@ class _Graph:
             users = [cell for cell in cells if image.registry and _may_use(cell, name)]
             if users and (id_ := f"image-{name}") in self._by_stage:
                 message = f"{id_!r} is the name of the stage that pushes the image {name!r}; choose another"
-                self.mistakes.append(Mistake(("stages", id_), message, at_key=True))
+                self.mistakes.append(UnlocatedProblem(("stages", id_), message, at_key=True))
             elif users:
                 agent = image.agent or ("" if "${" in default else default)
-                self._cells[id_] = Cell(id_, id_, Stage(agent=agent or None), {}, pushes=name)
+                self._cells[id_] = Cell(id_, id_, Stage(agent=agent or None), {}, images_to_push=name)
                 for cell in users:
                     cell.after.append(id_)
 
@@ -152,7 +152,7 @@ class _Graph:
         for package in self._pipeline.stages[name].packages:
             if self._producers.setdefault(package, name) != name:
                 message = f"stage {self._producers[package]!r} makes a package {package!r} too; rename one"
-                self.mistakes.append(Mistake(("stages", name, "packages", package), message, at_key=True))
+                self.mistakes.append(UnlocatedProblem(("stages", name, "packages", package), message, at_key=True))
 
     def _link(self, cell: Cell) -> None:
         for key in "needs", "after", "install", "fetch":
@@ -165,14 +165,16 @@ class _Graph:
                     if len(self.mistakes) > before:
                         self._wrong.add(path)
         cell.outputs_from = [i for i in dict.fromkeys(itertools.chain(*cell.needs)) if self._cells[i].stage.outputs]
-        delivering = {take.producer for take in cell.takes}.union(cell.outputs_from)
-        cell.despite = [i for i in cell.waits_for if self._cells[i].stage.allow_failure and i not in delivering]
+        delivering = {package_input.producer for package_input in cell.package_inputs}.union(cell.outputs_from)
+        cell.needs_allowed_to_fail = [
+            i for i in cell.waits_for if self._cells[i].stage.allow_failure and i not in delivering
+        ]
         # A stage that is only waited for hands its outputs on too, unless it may fail.
-        settled = {*cell.despite, *cell.outputs_from}
+        settled = {*cell.needs_allowed_to_fail, *cell.outputs_from}
         waited = [i for i in dict.fromkeys(cell.after) if i not in settled]
         cell.outputs_from += [i for i in waited if self._cells[i].stage.outputs]
 
-    def _link_one(self, cell: Cell, key: str, written: str, path: Path) -> None:
+    def _link_one(self, cell: Cell, key: str, written: str, path: KeyPath) -> None:
         if set(placeholders.names_in(written)) - cell.values.keys():
             return  # reported with the other placeholders
         name, dot, rest = placeholders.fill(written, cell.values, _slug).partition(".")
@@ -191,34 +193,43 @@ class _Graph:
         if key in ("install", "fetch"):
             self._take(cell, name, found, key == "install", path)
 
-    def _partners(self, cell: Cell, stage: str, suffix: str, written: str, path: Path) -> list[Cell]:
+    def _partners(self, cell: Cell, stage: str, suffix: str, written: str, path: KeyPath) -> list[Cell]:
         candidates = self._by_stage[stage]
         if suffix and stage + suffix in self._cells:
             return [self._cells[stage + suffix]]
         if suffix:
             mistake = unknown(path, "cell", written + suffix, [written + other.suffix for other in candidates])
-            self.mistakes.append(Mistake(path, mistake.message, unless_dropped=("stages", stage, "matrix")))
+            self.mistakes.append(UnlocatedProblem(path, mistake.message, unless_dropped=("stages", stage, "matrix")))
             return []
         found = [c for c in candidates if all(c.values.get(k, v) == v for k, v in cell.values.items())]
         if not found:
             message = f"no cell of {stage!r} agrees with {cell.id!r}; name one, like {written + candidates[0].suffix!r}"
-            self.mistakes.append(Mistake(path, message))
+            self.mistakes.append(UnlocatedProblem(path, message))
         return found
 
-    def _take(self, cell: Cell, name: str, producers: list[Cell], install: bool, path: Path) -> None:
-        same = {take.package: take for take in cell.takes if take.package.partition(".")[0] == name}
-        others = [take for take in cell.takes if take.package not in same]
+    def _take(self, cell: Cell, name: str, producers: list[Cell], install: bool, path: KeyPath) -> None:
+        same = {
+            package_input.package: package_input
+            for package_input in cell.package_inputs
+            if package_input.package.partition(".")[0] == name
+        }
+        others = [package_input for package_input in cell.package_inputs if package_input.package not in same]
         new = {name + producer.suffix: producer.id for producer in producers if name + producer.suffix not in same}
         several = len(same) + len(new) > 1
-        cell.takes = [
+        cell.package_inputs = [
             *others,
-            *(replace(take, folder=take.package) if several else take for take in same.values()),
-            *(Take(package, id_, package if several else name, install) for package, id_ in new.items()),
+            *(
+                replace(package_input, folder=package_input.package) if several else package_input
+                for package_input in same.values()
+            ),
+            *(PackageInput(package, id_, package if several else name, install) for package, id_ in new.items()),
         ]
-        installed = [take.package for take in cell.takes[len(others) :] if take.install]
+        installed = [
+            package_input.package for package_input in cell.package_inputs[len(others) :] if package_input.install
+        ]
         if len(installed) > 1:
             message = f"{name!r} would be installed from several cells; name one, like {installed[0]!r}"
-            self.mistakes.append(Mistake(path, message, unless_dropped=("stages", cell.name, "matrix")))
+            self.mistakes.append(UnlocatedProblem(path, message, unless_dropped=("stages", cell.name, "matrix")))
 
     def _ordered(self) -> dict[str, Cell]:
         waits = {id_: cell.waits_for for id_, cell in self._cells.items()}
@@ -226,7 +237,7 @@ class _Graph:
             if len(self.mistakes) > limits.MISTAKES:
                 return self._cells
             message = f"stages wait for each other in a cycle: {' -> '.join(cycle)}"
-            self.mistakes.append(Mistake(self._links[cycle[0], cycle[1]], message))
+            self.mistakes.append(UnlocatedProblem(self._links[cycle[0], cycle[1]], message))
             # One report for the stages, not one for each of their cells.
             for cell in self._by_stage[self._cells[cycle[0]].name]:
                 waits[cell.id] = []

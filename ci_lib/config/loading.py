@@ -10,9 +10,9 @@ import yaml
 from ci_lib.config import document, limits
 from ci_lib.config.document import Node
 from ci_lib.config.model import Origin, Pipeline
-from ci_lib.config.problems import Mistake
-from ci_lib.config.validate_fields import blank_entries, shape
-from ci_lib.config.validate_references import find_mistakes
+from ci_lib.config.problems import UnlocatedProblem
+from ci_lib.config.validate_fields import blank_entries, validate_fields
+from ci_lib.config.validate_references import validate_references
 from ci_lib.errors import ConfigError, Problem, UsageError
 from ci_lib.results.base import Layer
 from ci_lib.system import git
@@ -45,7 +45,7 @@ def layer_of(path: Path) -> Layer:
 
 def check(pipeline: Pipeline) -> None:
     """Raise ConfigError if the parts of a pipeline built in code do not fit together."""
-    if mistakes := find_mistakes(pipeline):
+    if mistakes := validate_references(pipeline):
         raise ConfigError(Problem(f"{'.'.join(map(str, m.path))}: {m.message}") for m in mistakes)
 
 
@@ -97,15 +97,15 @@ def _build(parsed: list[tuple[Node, list[Problem]]], origin: Origin) -> Pipeline
     return pipeline
 
 
-def _examine(root: Node, first_file: str) -> tuple[Pipeline | None, list[Mistake]]:
+def _examine(root: Node, first_file: str) -> tuple[Pipeline | None, list[UnlocatedProblem]]:
     data = root.plain()
     assert isinstance(data, dict)
     # In an overlay, a name without a value deletes what may or may not be there.
     blanks = [m for m in blank_entries(data) if root.locate(m.path, key=True).file == first_file]
-    shaped = shape(data)
+    shaped = validate_fields(data)
     shaped.dropped_paths.update(blank.path for blank in blanks)
     shaped.dropped_names.update(str(blank.path[-1]) for blank in blanks)
-    found = find_mistakes(shaped.pipeline) if shaped.pipeline else []
+    found = validate_references(shaped.pipeline) if shaped.pipeline else []
     return shaped.pipeline, blanks + shaped.mistakes + [m for m in found if not shaped.explains(m)]
 
 

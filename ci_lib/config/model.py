@@ -13,7 +13,7 @@ from ci_lib.config import dump, limits
 from ci_lib.config import fields as f
 from ci_lib.config.benchmarks import Benchmark
 from ci_lib.config.caching import CacheOrSwitch, CompilerCache
-from ci_lib.config.fields import Many, OrAlone
+from ci_lib.config.fields import Many, ShorthandSchema
 from ci_lib.config.sections import EITHER, Choice, ImageChoice, Section
 from ci_lib.config.services import FromVariable, GitHub, Jenkins, Notify, Perf, Secret, Store
 from ci_lib.results.base import Layer
@@ -98,10 +98,15 @@ class Tree(Section):
 
     tree: f.InsidePath = Field(description="The folder that becomes / when the package is installed.")
     version: Annotated[
-        f.Text, f.once_filled(f.matching(r"[0-9][A-Za-z0-9.+~:-]*(?<![:-])", "a Debian version, like 1.0.0"))
+        f.Text,
+        f.check_after_substitution(f.matching(r"[0-9][A-Za-z0-9.+~:-]*(?<![:-])", "a Debian version, like 1.0.0")),
     ] = "0.0.0"
-    depends: Many[Annotated[f.Text, f.once_filled(f.matching(r"[a-z0-9][ -~]*", "a Debian dependency"))]] = []
-    name: Annotated[f.Text, f.once_filled(f.matching(r"[a-z0-9][a-z0-9.+-]+", "a Debian name"))] | None = None
+    depends: Many[
+        Annotated[f.Text, f.check_after_substitution(f.matching(r"[a-z0-9][ -~]*", "a Debian dependency"))]
+    ] = []
+    name: Annotated[f.Text, f.check_after_substitution(f.matching(r"[a-z0-9][a-z0-9.+-]+", "a Debian name"))] | None = (
+        None
+    )
 
 
 Package = Annotated[
@@ -112,8 +117,8 @@ Package = Annotated[
 class Gpu(Section):
     """The GPUs that a stage needs."""
 
-    vendor: Annotated[f.Text, f.once_filled(f.matching("|".join(VENDORS), f"one of {', '.join(VENDORS)}"))]
-    arch: Annotated[f.Text, f.once_filled(f.matching(r"(?a)[\w.:+-]*", "one architecture"))] = ""
+    vendor: Annotated[f.Text, f.check_after_substitution(f.matching("|".join(VENDORS), f"one of {', '.join(VENDORS)}"))]
+    arch: Annotated[f.Text, f.check_after_substitution(f.matching(r"(?a)[\w.:+-]*", "one architecture"))] = ""
     count: f.Count = "1"
     devices: Many[f.AbsolutePath] | None = Field(default=None, description="Replaces the device files passed in.")
     check: f.Script | None = Field(default=None, description="An extra smoke command.")
@@ -128,7 +133,7 @@ class Gpu(Section):
 class Mount(Section):
     """A folder or file of the machine, seen in the container."""
 
-    source: Annotated[f.Text, f.once_filled(f.matching(r"(?s).+", "a path"))]
+    source: Annotated[f.Text, f.check_after_substitution(f.matching(r"(?s).+", "a path"))]
     target: f.AbsolutePath
     read_only: bool = False
 
@@ -153,7 +158,7 @@ class Defaults(Section):
     timeout: f.Duration | None = Field(default=None, description="Waiting for an agent or a GPU does not count.")
     env: dict[f.Variable, Choice | None] | None = None
     container: Container | None = None
-    compiler_cache: Annotated[CompilerCache, f.short_for("tool"), OrAlone()] | None = None
+    compiler_cache: Annotated[CompilerCache, f.short_for("tool"), ShorthandSchema()] | None = None
 
 
 Axes = Annotated[dict[f.ParameterName, Annotated[Many[f.ShortText], Field(min_length=1)]], Field(min_length=1)]
@@ -170,11 +175,11 @@ class Stage(Defaults):
     fetch: Many[f.Text] = Field(default=[], description="Packages to place in $CI_PACKAGES. Implies needs.")
     outputs: Many[f.Glob] = Field(default=[], description="Files restored in the stages that need this one.")
     matrix: Many[Axes] = Field(default=[], description="Axis to values, or a list of such mappings.")
-    gpu: Annotated[Gpu, f.short_for("vendor"), OrAlone()] | None = None
+    gpu: Annotated[Gpu, f.short_for("vendor"), ShorthandSchema()] | None = None
     when: f.Condition | None = None
     allow_failure: bool = False
     secrets: Annotated[
-        dict[f.SecretName, Annotated[Secret, f.short_for("id"), OrAlone()]], Field(max_length=limits.SECRETS)
+        dict[f.SecretName, Annotated[Secret, f.short_for("id"), ShorthandSchema()]], Field(max_length=limits.SECRETS)
     ] = {}
     artifacts: Many[f.Glob] = Field(default=[], description="Gathered whether the stage passes or not.")
     junit: Many[f.Glob] = Field(default=[], description="A failed test, or none that ran, fails the stage.")
@@ -208,7 +213,7 @@ class Pipeline(Section):
     github: GitHub = Field(default_factory=GitHub)
     notify: Notify | None = None
     perf: Perf = Field(default_factory=Perf)
-    images: dict[f.Name, Annotated[Image, f.short_for("ref"), OrAlone()]] = {}
+    images: dict[f.Name, Annotated[Image, f.short_for("ref"), ShorthandSchema()]] = {}
     defaults: Defaults = Field(default_factory=Defaults)
     stages: dict[f.StageName, Stage]
 
@@ -240,7 +245,7 @@ class Pipeline(Section):
         """The text of a `ci.yaml` that loads as an equal pipeline."""
         return dump.dump({"version": 1, **self.model_dump(mode="json", by_alias=True, exclude_unset=True)})
 
-    def meaning(self) -> list[object]:
+    def canonical_data(self) -> list[object]:
         """The data, with the defaults laid under the stages and without keys that are at their own default."""
         stages = {name: self.stage(name) for name in self.stages}
         data = self.model_copy(update={"stages": stages}).model_dump(
@@ -250,4 +255,4 @@ class Pipeline(Section):
         return [data, {name: [list(axes) for axes in stage.matrix] for name, stage in stages.items() if stage.matrix}]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pipeline) and self.meaning() == other.meaning()
+        return isinstance(other, Pipeline) and self.canonical_data() == other.canonical_data()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pydantic import BaseModel
 
 from ci_lib.config import limits
-from ci_lib.config.document import Path
+from ci_lib.config.document import KeyPath
 
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^}]{0,200})(\}?)")
 # Scripts and conditions are never templated, so no value can become code.
@@ -39,7 +39,7 @@ def key_of(model: BaseModel, field: str) -> str:
     return type(model).model_fields[field].alias or field
 
 
-def walk(value: object, path: Path = ()) -> Iterator[tuple[Path, str, str]]:
+def walk(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str, str]]:
     """Each piece of text under `value` as (path, kind, text). The kind is 'template' or 'when'."""
     if isinstance(value, str):
         yield path, "template", value

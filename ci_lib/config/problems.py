@@ -6,29 +6,29 @@ import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ci_lib.config.document import Path
+from ci_lib.config.document import KeyPath
 
 _SINGULAR = {"stages": "stage", "parameters": "parameter", "images": "image"}
 
 
 @dataclass(frozen=True)
-class Mistake:
+class UnlocatedProblem:
     """What is wrong at `path`.
 
     A wrong value is dropped so that the rest can be checked. `missing` and `unless_dropped` tell
     when a mistake is only an echo of that.
     """
 
-    path: Path
+    path: KeyPath
     message: str
     at_key: bool = False
     missing: str | None = None
-    unless_dropped: Path | None = None
+    unless_dropped: KeyPath | None = None
 
 
-def unknown(path: Path, kind: str, name: str, known: Iterable[str], otherwise: str = "") -> Mistake:
+def unknown(path: KeyPath, kind: str, name: str, known: Iterable[str], otherwise: str = "") -> UnlocatedProblem:
     hint = suggestion(name, known) or otherwise
-    return Mistake(path, f"unknown {kind} {name!r}{place(path)}.{hint}", missing=name)
+    return UnlocatedProblem(path, f"unknown {kind} {name!r}{place(path)}.{hint}", missing=name)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -48,7 +48,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {by_lower[close[0]]!r}?" if close else ""
 
 
-def place(path: Path) -> str:
+def place(path: KeyPath) -> str:
     """The part of the file that `path` is in, as in " in stage 'test'"."""
     if len(path) > 2 and path[0] in _SINGULAR:
         return f" in {_SINGULAR[str(path[0])]} {path[1]!r}"

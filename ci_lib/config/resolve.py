@@ -21,7 +21,7 @@ def resolve(section: S, values: Mapping[str, str], choose: Callable[[str], bool]
     return type(section).model_validate(placeholders.filled(section, values, choose), context=FILLED)
 
 
-def switches(stage: Stage) -> set[str]:
+def boolean_axes(stage: Stage) -> set[str]:
     """The axes that hold only true and false. Conditions see booleans, since the text 'false' is true."""
     axes = [(axis, values) for mapping in stage.matrix for axis, values in mapping.items()]
     return {axis for axis, _ in axes} - {axis for axis, values in axes if set(values) - {"true", "false"}}
@@ -30,5 +30,5 @@ def switches(stage: Stage) -> set[str]:
 def axis_values(cell: Cell) -> dict[str, str | bool]:
     """Every axis of the stage; one that this cell's mapping lacks is empty."""
     values = {axis: "" for axes in cell.stage.matrix for axis in axes} | dict(cell.values)
-    booleans = switches(cell.stage)
+    booleans = boolean_axes(cell.stage)
     return {axis: value == "true" if axis in booleans else value for axis, value in values.items()}

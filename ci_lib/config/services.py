@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, Tag, model_validator
 
 from ci_lib.config import fields as f
-from ci_lib.config.fields import Many, OrAlone
+from ci_lib.config.fields import Many, ShorthandSchema
 from ci_lib.config.sections import EITHER, Section
 
 # Where Jenkins or the user puts the logins of services. No stage sees them.
@@ -74,7 +74,7 @@ class Jenkins(Section):
     keep: Keep | None = None
     queue_timeout: f.FixedDuration = Field(default="8h", description="The longest first wait for an agent.")
     retry_wait: f.FixedDuration = Field(default="15m", description="The longest wait for an agent after a fault.")
-    on_fault: Annotated[OnFault, f.short_for("job"), OrAlone()] | None = None
+    on_fault: Annotated[OnFault, f.short_for("job"), ShorthandSchema()] | None = None
     fork_host_stages: bool = Field(default=False, description="Let a fork's pull request run stages with no image.")
     stages_parameter: f.ParameterName | None = Field(default=None, description="Adds a parameter that selects stages.")
     html_description: bool = Field(
@@ -96,7 +96,7 @@ class GitHub(Section):
     """What a build does for pull requests."""
 
     repository: Annotated[f.Text, f.checked(f.matching(r"(?a)\w[\w-]*/(?!\.+$)[\w.-]+", "owner/name"))] | None = None
-    credentials: Annotated[Token, f.short_for("id"), OrAlone()] | None = None
+    credentials: Annotated[Token, f.short_for("id"), ShorthandSchema()] | None = None
     api: Address = Field(default="https://api.github.com", description="Another for GitHub Enterprise.")
     status: bool = Field(default=False, description="Set a commit status for each stage.")
     context: f.Line = Field(default="ci-lib/", description="Stands before the stage's name in its status.")
@@ -150,7 +150,7 @@ class Ssh(Section):
 
     host: Address
     port: Address = "22"
-    credentials: Annotated[SshLogin, f.short_for("id"), OrAlone()] | None = None
+    credentials: Annotated[SshLogin, f.short_for("id"), ShorthandSchema()] | None = None
     host_key: Address | None = Field(default=None, description="Its public key. Left out: ~/.ssh/known_hosts.")
 
 

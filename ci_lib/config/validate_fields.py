@@ -9,10 +9,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from ci_lib.config import limits
-from ci_lib.config.document import Data, Path
+from ci_lib.config.document import Data, KeyPath
 from ci_lib.config.fields import WRITTEN
 from ci_lib.config.model import Pipeline
-from ci_lib.config.problems import Mistake, place, suggestion
+from ci_lib.config.problems import UnlocatedProblem, place, suggestion
 from ci_lib.config.sections import Conditional
 
 _CANCELLABLE = ("image", "agent", "timeout", "env", "container", "compiler_cache")
@@ -30,35 +30,37 @@ _STAND_INS: dict[str, Data] = {"name": "unnamed", "stages": {}}
 
 
 @dataclass
-class Shaped:
+class PartialPipeline:
     """The valid part of the data, what was wrong, and what was left out because of it.
 
     There is no pipeline if too much was wrong to go on.
     """
 
     pipeline: Pipeline | None = None
-    mistakes: list[Mistake] = field(default_factory=list)
-    dropped_paths: set[Path] = field(default_factory=set)
+    mistakes: list[UnlocatedProblem] = field(default_factory=list)
+    dropped_paths: set[KeyPath] = field(default_factory=set)
     dropped_names: set[str] = field(default_factory=set)
 
-    def explains(self, mistake: Mistake) -> bool:
+    def explains(self, mistake: UnlocatedProblem) -> bool:
         if mistake.missing in self.dropped_names:
             return True
         cause = mistake.unless_dropped
         return cause is not None and any(cause[: len(p)] == p[: len(cause)] for p in self.dropped_paths)
 
 
-def shape(data: dict[str, Data]) -> Shaped:
+def validate_fields(data: dict[str, Data]) -> PartialPipeline:
     """Validate `data`, which is used up."""
-    shaped = Shaped()
+    shaped = PartialPipeline()
     for key in [key for key in data if key.startswith("x-")]:
         del data[key]
     if isinstance(stages := data.get("stages"), dict) and sum(map(bool, stages.values())) > limits.STAGES:
-        return Shaped(mistakes=[Mistake(("stages",), f"the pipeline is over the limit of {limits.STAGES:,} stages")])
+        return PartialPipeline(
+            mistakes=[UnlocatedProblem(("stages",), f"the pipeline is over the limit of {limits.STAGES:,} stages")]
+        )
     _drop_nulls(data, ())
     if "version" not in data:
         hint = "Start the file with 'version: 1'. If it is an overlay, put -f ci.yaml before it."
-        shaped.mistakes.append(Mistake((), f"missing key 'version'. {hint}"))
+        shaped.mistakes.append(UnlocatedProblem((), f"missing key 'version'. {hint}"))
     while shaped.pipeline is None and len(shaped.mistakes) <= limits.MISTAKES:
         try:
             shaped.pipeline = Pipeline.model_validate(data, context=WRITTEN)
@@ -67,7 +69,7 @@ def shape(data: dict[str, Data]) -> Shaped:
     return shaped
 
 
-def _drop_nulls(data: Data, path: Path) -> None:
+def _drop_nulls(data: Data, path: KeyPath) -> None:
     """A null is a key left out, except where it cancels a default or is the value of a choice."""
     if isinstance(data, list):
         for index, item in enumerate(data):
@@ -81,10 +83,10 @@ def _drop_nulls(data: Data, path: Path) -> None:
             _drop_nulls(value, here)
 
 
-def blank_entries(data: dict[str, Data]) -> Iterator[Mistake]:
+def blank_entries(data: dict[str, Data]) -> Iterator[UnlocatedProblem]:
     """Names with nothing after them. Taken as left out, a stage or an axis would vanish in silence."""
     stages = data.get("stages")
-    paths: list[tuple[Path, Data]] = [((key,), data.get(key)) for key in ("stages", "parameters", "images")]
+    paths: list[tuple[KeyPath, Data]] = [((key,), data.get(key)) for key in ("stages", "parameters", "images")]
     for name, stage in stages.items() if isinstance(stages, dict) else ():
         if isinstance(stage, dict):
             paths += [
@@ -94,15 +96,15 @@ def blank_entries(data: dict[str, Data]) -> Iterator[Mistake]:
         for name, value in entries.items() if isinstance(entries, dict) else ():
             if value is None:
                 message = f"{name!r} in {path[-1]} has no value; give it one, or remove it"
-                yield Mistake((*path, name), message, at_key=True)
+                yield UnlocatedProblem((*path, name), message, at_key=True)
 
 
-def _is_known(path: Path) -> bool:
+def _is_known(path: KeyPath) -> bool:
     keys = _keys_at(path[:-1])
     return not keys or path[-1] in keys
 
 
-def _drop_wrong(data: dict[str, Data], error: ValidationError, shaped: Shaped) -> None:
+def _drop_wrong(data: dict[str, Data], error: ValidationError, shaped: PartialPipeline) -> None:
     emptied = {path[:end] for path in shaped.dropped_paths for end in range(len(path) + 1)}
     found = []
     for details in error.errors(include_url=False):
@@ -121,7 +123,7 @@ def _drop_wrong(data: dict[str, Data], error: ValidationError, shaped: Shaped) -
             _drop(data, path[:-1] if details["type"] == "missing" else path, shaped)
 
 
-def _drop(data: Any, path: Path, shaped: Shaped) -> None:
+def _drop(data: Any, path: KeyPath, shaped: PartialPipeline) -> None:
     """Remove what `path` names. A list goes whole, so that its other items keep their positions."""
     if len(path) > 1 and path[0] == "schedules" and isinstance(schedules := data.get("schedules"), list):
         schedules[int(path[1])] = {"cron": "@daily"}  # a stand-in, so that the other schedules are still checked
@@ -142,24 +144,24 @@ def _keys_in(data: Any) -> Iterator[str]:
             yield from _keys_in(child)
 
 
-def mistakes_in(error: ValidationError, under: Path = ()) -> list[Mistake]:
+def problems_in(error: ValidationError, under: KeyPath = ()) -> list[UnlocatedProblem]:
     return [_mistake(details, under) for details in error.errors()]
 
 
-def _mistake(details: ErrorDetails, under: Path) -> Mistake:
+def _mistake(details: ErrorDetails, under: KeyPath) -> UnlocatedProblem:
     location = details["loc"]
     steps = [step for index, step in enumerate(location) if not _is_marker(details, index)]
     path, kind = (*under, *steps), details["type"]
     if kind == "extra_forbidden":
         keys = _keys_at(path[:-1])
         hint = suggestion(str(path[-1]), keys) or f" The keys are {', '.join(keys)}."
-        return Mistake(path, f"unknown key {path[-1]!r}{place(path)}.{hint}", at_key=True)
+        return UnlocatedProblem(path, f"unknown key {path[-1]!r}{place(path)}.{hint}", at_key=True)
     if kind == "missing":
-        return Mistake(path, f"missing key {path[-1]!r}{place(path)}", at_key=True)
+        return UnlocatedProblem(path, f"missing key {path[-1]!r}{place(path)}", at_key=True)
     if kind == "value_error":
-        return Mistake(path, str(details["ctx"]["error"]), at_key=location[-1:] == ("[key]",))
+        return UnlocatedProblem(path, str(details["ctx"]["error"]), at_key=location[-1:] == ("[key]",))
     key = next(step for step in reversed(path) if isinstance(step, str))
-    return Mistake(path, f"{key!r}{place(path)} {_complaint(details)}")
+    return UnlocatedProblem(path, f"{key!r}{place(path)} {_complaint(details)}")
 
 
 def _is_marker(details: ErrorDetails, index: int) -> bool:
@@ -182,7 +184,7 @@ def _complaint(details: ErrorDetails) -> str:
     return f"must be {_EXPECTED[kind]}, not {given}{hint}"
 
 
-def _keys_at(path: Path) -> list[str]:
+def _keys_at(path: KeyPath) -> list[str]:
     """The keys that the mapping at `path` may have; none if its author chooses them."""
     annotation: object = Pipeline
     for step in path:

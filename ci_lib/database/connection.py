@@ -28,7 +28,7 @@ _TRY_LOCK = {
 
 
 @dataclass(frozen=True)
-class Link:
+class DatabaseConnection:
     engine: sa.Engine
     name: str
     passwords: tuple[str, ...] = field(repr=False)
@@ -73,12 +73,12 @@ class Link:
 
 
 @contextmanager
-def connect(database: Database, *, create: bool) -> Iterator[Link]:
+def connect(database: Database, *, create: bool) -> Iterator[DatabaseConnection]:
     url = _url(database)
     backend = url.get_backend_name()
     given = (url.password, database.password, *url.normalized_query.get("password", ()))
     name = url.database if backend == "sqlite" else sa.URL.create(backend, None, None, url.host, url.port, url.database)
-    link = Link(_engine(url), str(name), tuple(filter(None, given)))
+    link = DatabaseConnection(_engine(url), str(name), tuple(filter(None, given)))
     if backend == "sqlite" and create and "uri" not in url.query:
         _make_folder(link, Path(str(url.database)).parent)
     with ExitStack() as stack:
@@ -121,7 +121,7 @@ def _require(module: str, extra: str) -> None:
         raise UsageError(f"this database needs {module}. Install it with: pip install 'ci-lib[{extra}]'") from None
 
 
-def _make_folder(link: Link, folder: Path) -> None:
+def _make_folder(link: DatabaseConnection, folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

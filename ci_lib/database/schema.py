@@ -4,14 +4,14 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from ci_lib.database.connection import Link
+from ci_lib.database.connection import DatabaseConnection
 
 REVISION = "0001"  # the newest migration; revisions count up
 VERSION_TABLE = "ci_lib_version"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 
-def migrate(link: Link) -> None:
+def migrate(link: DatabaseConnection) -> None:
     with link.reading() as connection:
         if _is_up_to_date(link, connection):
             return
@@ -25,7 +25,7 @@ def migrate(link: Link) -> None:
             upgrade(config, REVISION)
 
 
-def _is_up_to_date(link: Link, connection: sa.Connection) -> bool:
+def _is_up_to_date(link: DatabaseConnection, connection: sa.Connection) -> bool:
     if not sa.inspect(connection).has_table(VERSION_TABLE):
         return False
     found: str = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")) or ""

@@ -7,50 +7,55 @@ from ci_lib.cache.compiler import compiler_cache
 from ci_lib.errors import StageFailed
 from ci_lib.executor.collect import Collector
 from ci_lib.logs.secrets import Secrets
-from ci_lib.logs.stage_log import Log
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job, Plan
-from ci_lib.results.run import Gpu
+from ci_lib.results.run import GpuInfo
 from ci_lib.runtime.base import BASH, Session
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 
 @dataclass(frozen=True)
-class Scene:
+class StageContext:
     """The session is open, the GPUs are leased and checked, and the packages are installed."""
 
     job: Job
     plan: Plan
     session: Session
-    gpus: list[Gpu]
+    gpus: list[GpuInfo]
     collector: Collector
     secrets: Secrets
-    log: Log
-    watch: Watch
+    log: StageLog
+    deadline: Deadline
     found: dict[str, object]  # fields of the stage's result
 
 
-Work = Callable[[Scene], None]
+StageBody = Callable[[StageContext], None]
 
 
-def ordinary_work(scene: Scene) -> None:
-    run_steps(scene)
-    if scene.job.stage.benchmarks:
+def run_scripts_and_benchmarks(context: StageContext) -> None:
+    run_scripts(context)
+    if context.job.stage.benchmarks:
         from ci_lib.executor.benchmarks.measure import measure
 
-        measure(scene)
+        measure(context)
 
 
-def run_steps(scene: Scene) -> None:
-    session, log, steps = scene.session, scene.log, scene.job.stage.run
+def run_scripts(context: StageContext) -> None:
+    session, log, steps = context.session, context.log, context.job.stage.run
     with compiler_cache(
-        scene.job, scene.plan, session, log, scene.watch, lambda hits: scene.found.update(compiler_cache=hits)
+        context.job,
+        context.plan,
+        session,
+        log,
+        context.deadline,
+        lambda hits: context.found.update(compiler_cache=hits),
     ):
-        log.forbid(scene.job.stage.fail_on)
+        log.forbid(context.job.stage.fail_on)
         for number, script in enumerate(steps, 1):
             first, _, rest = script.strip().partition("\n")
             log.begin(f"step {number} of {len(steps)}: {first[:100]}{' ...' if rest or first[100:] else ''}")
-            path = session.area.give(f"step-{number}.sh", script.encode())
-            status = session.run([*BASH, session.path(path)], log.write, scene.watch)
+            path = session.stage_folder.write_input(f"step-{number}.sh", script.encode())
+            status = session.run([*BASH, session.path(path)], log.write, context.deadline)
             log.flush()
             if status:
                 killed = " (killed; out of memory?)" if status == 137 else ""

@@ -9,13 +9,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_lib.cache.access import Keeping
+from ci_lib.cache.access import StoreAccess
 from ci_lib.errors import Fault, NodeFault, UsageError
 from ci_lib.logs.stage_log import Listener
 from ci_lib.runtime import ownership
-from ci_lib.runtime.base import Area
+from ci_lib.runtime.base import StageFolder
 from ci_lib.system import files, locks
-from ci_lib.system.cancellation import Stop, Watch
+from ci_lib.system.cancellation import Deadline, StopSignal
 from ci_lib.workspace.snapshot import STATE_FOLDER, take_snapshot
 
 RUNTIMES = ("docker", "host")
@@ -24,23 +24,23 @@ _IMAGE_NOTE = "image"
 
 
 @dataclass(frozen=True)
-class Options:
+class RunSettings:
     checkout: Path
     folder: Path  # the run's
     node: str
     runtime: str
     skip_missing_gpu: bool = False
-    keeping: Keeping | None = None
+    store_access: StoreAccess | None = None
     source: Path | None = None  # of the workspaces, if that is not the checkout
     signal_lag: float = 0  # the seconds by which a stop signal may reach the stage's processes before this one
 
 
 @dataclass(frozen=True)
-class Site:
-    options: Options
+class RunContext:
+    options: RunSettings
     owner: str
     scratch: Path
-    stop: Stop
+    stop: StopSignal
     listener: Listener
 
     @property
@@ -48,17 +48,17 @@ class Site:
         return self.scratch / "snapshot"
 
     @contextmanager
-    def area(self, stage: str) -> Iterator[Area]:
-        area = Area(self.scratch / "stages" / stage)
+    def stage_folder(self, stage: str) -> Iterator[StageFolder]:
+        stage_folder = StageFolder(self.scratch / "stages" / stage)
         try:
-            area.root.mkdir(mode=0o700, parents=True)
-            for folder in area.given, area.packages:
+            stage_folder.root.mkdir(mode=0o700, parents=True)
+            for folder in stage_folder.inputs, stage_folder.packages:
                 folder.mkdir()
                 folder.chmod(0o755)
-            yield area
+            yield stage_folder
         finally:
             with suppress(OSError, Fault):  # what stays is tried again by the next run
-                _remove_area(area, self.owner, self.stop)
+                _remove_area(stage_folder, self.owner, self.stop)
 
 
 def choose_runtime(name: str | None) -> str:
@@ -80,19 +80,19 @@ def machine_errors() -> Iterator[None]:
 
 
 @contextmanager
-def open_site(options: Options, home: Path, stop: Stop, listener: Listener) -> Iterator[Site]:
+def open_run_context(options: RunSettings, home: Path, stop: StopSignal, listener: Listener) -> Iterator[RunContext]:
     """Scratch space goes under `home`."""
     work = files.make_ignored_folder(home / STATE_FOLDER) / "work"
     with ownership.ownership() as name, _scratch_folder(work, name, stop) as scratch:
         ownership.clear_dead_processes()
         _clear_dead_scratch(work, name, stop)
-        site = Site(options, name, scratch, stop, listener)
-        take_snapshot(options.source or options.checkout, site.snapshot, Watch(stop))
-        yield site
+        run_context = RunContext(options, name, scratch, stop, listener)
+        take_snapshot(options.source or options.checkout, run_context.snapshot, Deadline(stop))
+        yield run_context
 
 
 @contextmanager
-def _scratch_folder(work: Path, owner_name: str, stop: Stop) -> Iterator[Path]:
+def _scratch_folder(work: Path, owner_name: str, stop: StopSignal) -> Iterator[Path]:
     while True:  # between its making and its locking, another run may take the folder for a dead run's
         lock = locks.Lock(work / uuid.uuid4().hex[:12])
         lock.path.mkdir(parents=True)
@@ -106,7 +106,7 @@ def _scratch_folder(work: Path, owner_name: str, stop: Stop) -> Iterator[Path]:
         lock.release()
 
 
-def _clear_dead_scratch(work: Path, owner_name: str, stop: Stop) -> None:
+def _clear_dead_scratch(work: Path, owner_name: str, stop: StopSignal) -> None:
     for folder in work.iterdir():
         lock = locks.Lock(folder)
         with suppress(OSError):
@@ -115,36 +115,36 @@ def _clear_dead_scratch(work: Path, owner_name: str, stop: Stop) -> None:
         lock.release()
 
 
-def _remove_scratch(scratch: Path, owner_name: str, stop: Stop) -> None:
+def _remove_scratch(scratch: Path, owner_name: str, stop: StopSignal) -> None:
     with suppress(OSError, Fault):
         for root in scratch.glob("stages/*"):
             if (root / _IMAGE_NOTE).exists():
                 from ci_lib.runtime.docker.engine import remove_orphans_if_reachable
 
                 remove_orphans_if_reachable(stop)
-            _remove_area(Area(root), owner_name, stop)
+            _remove_area(StageFolder(root), owner_name, stop)
         files.remove_tree(scratch)
 
 
-def _remove_area(area: Area, owner_name: str, stop: Stop) -> None:
-    files.remove_tree(area.given)  # first, as it may hold secrets
-    reclaim(area, owner_name, stop)
-    for path in area.workspace, area.root:  # the image's note must outlast the workspace
+def _remove_area(stage_folder: StageFolder, owner_name: str, stop: StopSignal) -> None:
+    files.remove_tree(stage_folder.inputs)  # first, as it may hold secrets
+    reclaim(stage_folder, owner_name, stop)
+    for path in stage_folder.workspace, stage_folder.root:  # the image's note must outlast the workspace
         files.remove_tree(path)
 
 
-def note_image(area: Area, image: str) -> None:
-    (area.root / _IMAGE_NOTE).write_text(image)
+def note_image(stage_folder: StageFolder, image: str) -> None:
+    (stage_folder.root / _IMAGE_NOTE).write_text(image)
 
 
-def reclaim(area: Area, owner_name: str, stop: Stop) -> None:
+def reclaim(stage_folder: StageFolder, owner_name: str, stop: StopSignal) -> None:
     """Make whatever a container wrote as another user the caller's again."""
-    note = area.root / _IMAGE_NOTE
-    if note.exists() and area.workspace.exists() and _holds_foreign_files(area.workspace):
+    note = stage_folder.root / _IMAGE_NOTE
+    if note.exists() and stage_folder.workspace.exists() and _holds_foreign_files(stage_folder.workspace):
         from ci_lib.runtime.docker.engine import connect
 
         with connect(stop=stop) as engine:
-            engine.hand_back(area.root, note.read_text(), owner_name)
+            engine.restore_ownership(stage_folder.root, note.read_text(), owner_name)
 
 
 def _holds_foreign_files(root: Path) -> bool:

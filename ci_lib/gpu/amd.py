@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ci_lib.errors import MissingGpu, NodeFault
 from ci_lib.gpu.vendor import Vendor, first_line_with, last_line
-from ci_lib.results.run import Gpu
+from ci_lib.results.run import GpuInfo
 
 
 class Amd(Vendor):
@@ -17,7 +17,7 @@ class Amd(Vendor):
     passed_in_by_driver = False
     selectors = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
-    def read(self, status: int, text: str) -> list[Gpu]:
+    def read(self, status: int, text: str) -> list[GpuInfo]:
         _refuse_broken(status, text)
         agents = [_fields(block) for block in re.split(r"(?m)^Agent \d+\s*$", text)[1:]]
         cards = [agent for agent in agents if agent.get("Device Type") == "GPU"]
@@ -25,7 +25,7 @@ class Amd(Vendor):
             raise MissingGpu("rocminfo lists no GPU" + (", only CPUs" if agents else f": {last_line(text)}"))
         uuids = [card.get("Uuid", "") for card in cards]
         return [
-            Gpu(
+            GpuInfo(
                 index=index,
                 arch=self.architecture(card.get("Name", "")),
                 model=card.get("Marketing Name", ""),
@@ -39,7 +39,7 @@ class Amd(Vendor):
         """Features, as in gfx90a:xnack+, are modes of one card."""
         return wanted.partition(":")[0].lower()
 
-    def showing(self, cards: Sequence[Gpu]) -> Mapping[str, str | None]:
+    def visibility_variables(self, cards: Sequence[GpuInfo]) -> Mapping[str, str | None]:
         # HIP applies the other two on top, where their numbers would mean different cards.
         indices = ",".join(str(card.index) for card in cards)
         return {"ROCR_VISIBLE_DEVICES": indices, "HIP_VISIBLE_DEVICES": None, "CUDA_VISIBLE_DEVICES": None}

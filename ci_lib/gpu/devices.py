@@ -10,13 +10,13 @@ from ci_lib.gpu.vendors import VENDORS
 
 
 @dataclass(frozen=True)
-class Passage:
+class DeviceAccess:
     devices: tuple[str, ...]
     groups: tuple[str, ...]  # this machine's numbers, which differ from the image's
     by_driver: bool
 
 
-def passage(wanted: Wanted, in_container: bool) -> Passage:
+def device_access(wanted: Wanted, in_container: bool) -> DeviceAccess:
     """Raises MissingGpu if a device file is missing. On the host the vendor's tool knows best which it needs."""
     vendor = VENDORS.get(wanted.vendor) if in_container and wanted.devices is None else None
     devices = vendor.device_files() if vendor else wanted.devices or []
@@ -26,7 +26,7 @@ def passage(wanted: Wanted, in_container: bool) -> Passage:
                 f"{device} does not exist: no such GPU here, or its driver is not loaded. See: ci-lib doctor"
             )
     groups = {str(file.stat().st_gid) for device in devices for file in device_nodes(Path(device))}
-    return Passage(tuple(devices), tuple(sorted(groups)), bool(vendor and vendor.passed_in_by_driver))
+    return DeviceAccess(tuple(devices), tuple(sorted(groups)), bool(vendor and vendor.passed_in_by_driver))
 
 
 def device_nodes(device: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
-from ci_lib.results.run import Gpu
+from ci_lib.results.run import GpuInfo
 
 
 class Vendor(ABC):
@@ -15,7 +15,7 @@ class Vendor(ABC):
     selectors: tuple[str, ...]  # the variables that hide cards
 
     @abstractmethod
-    def read(self, status: int, text: str) -> list[Gpu]:
+    def read(self, status: int, text: str) -> list[GpuInfo]:
         """The cards in the probe's output. Raises NodeFault, or MissingGpu where there are none."""
 
     @abstractmethod
@@ -23,7 +23,7 @@ class Vendor(ABC):
         """`wanted` as `read` would spell it."""
 
     @abstractmethod
-    def showing(self, cards: Sequence[Gpu]) -> Mapping[str, str | None]:
+    def visibility_variables(self, cards: Sequence[GpuInfo]) -> Mapping[str, str | None]:
         """The variables under which programs see these cards only."""
 
     def selectors_in(self, variables: Mapping[str, str]) -> list[str]:

@@ -33,7 +33,7 @@ _TABLE_ESCAPES = str.maketrans({"\t": " ", "\r": " ", "\n": "\x1f"})
 R = TypeVar("R", bound=Record)
 
 
-class Try(Record):
+class AttemptRecord(Record):
     """The Jenkinsfile's record of one attempt. `result` is the text that `ci-lib agent` answered with."""
 
     outcome: str
@@ -58,11 +58,11 @@ class PlanRequest(Record):
 class StageRequest(Record):
     stage: str
     attempt: int = 1
-    attempts: dict[str, tuple[Try, ...]] = {}
+    attempts: dict[str, tuple[AttemptRecord, ...]] = {}
 
 
 class ReportRequest(Record):
-    attempts: dict[str, tuple[Try, ...]] = {}
+    attempts: dict[str, tuple[AttemptRecord, ...]] = {}
     ended: dict[str, Status] = {}
     aborted: bool = False
     main_branch: str | None = None  # for a build that got no plan

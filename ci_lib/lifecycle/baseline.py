@@ -8,7 +8,7 @@ from ci_lib.config.resolve import as_variables
 from ci_lib.errors import Fault, UsageError
 from ci_lib.perf import history
 from ci_lib.perf.history.model import Database, Recording, StageMeasurements
-from ci_lib.perf.judging import Gate
+from ci_lib.perf.judging import StageBaseline
 from ci_lib.plan.model import Plan
 from ci_lib.results.benchmarks import Baseline, BenchmarkResult
 from ci_lib.results.run import RunResult, StageResult, Status, now
@@ -17,7 +17,7 @@ from ci_lib.results.run import RunResult, StageResult, Status, now
 Where = Callable[[], Database]
 
 
-def split_text(pipeline: Pipeline, parameters: Mapping[str, str | bool]) -> str:
+def history_partition(pipeline: Pipeline, parameters: Mapping[str, str | bool]) -> str:
     """The values of `perf.split_by`, as history keys them."""
     values = as_variables(parameters)
     return " ".join(f"{name}={shlex.quote(values[name])}" for name in sorted({*pipeline.perf.split_by}))
@@ -60,7 +60,7 @@ def local_baseline(plan: Plan, warn: Callable[[str], None]) -> Baseline:
     return Baseline(series=series, findings=own.findings + shared.findings, problem=shared.problem or own.problem)
 
 
-def recorded(run: RunResult, where: Where) -> RunResult:
+def record_if_baseline(run: RunResult, where: Where) -> RunResult:
     """The run once it is in history, if it belongs there. Not getting it there is a fault of the run."""
     if not run.sets_baseline or run.status is Status.ABORTED or not measured_stages(run):
         return run
@@ -111,7 +111,7 @@ def _has_unjudged(stage: StageResult) -> bool:
 
 
 def _judged_late(stage: StageResult, baseline: Baseline, id_: str) -> StageResult:
-    gate = Gate.of(baseline.series.get(id_, ()), stage.gpu_model)
+    gate = StageBaseline.of(baseline.series.get(id_, ()), stage.gpu_model)
     cases = sum(len(result.measurements) for result in stage.benchmarks.values())
 
     def judged(result: BenchmarkResult) -> BenchmarkResult:

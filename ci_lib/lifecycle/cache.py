@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from ci_lib.cache.access import Keeping, in_store, why_never_cached
+from ci_lib.cache.access import StoreAccess, in_store, why_never_cached
 from ci_lib.cache.sources import source_digest
 from ci_lib.cache.stage import HOST
 from ci_lib.config.caching import Cache
@@ -17,39 +17,41 @@ from ci_lib.results.run import StageResult, Status
 from ci_lib.runtime.docker import job_images
 from ci_lib.runtime.table import uses_container
 from ci_lib.store import open_store
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 
-def keeping_on_agent(plan: Plan) -> Keeping:
+def agent_store_access(plan: Plan) -> StoreAccess:
     """A fork writes nothing, and has no login with which to read."""
     fork = plan.facts.fork
     store = open_store(None if fork and plan.store and plan.store.credentials else plan.store)
-    return Keeping(store, writes=not fork, carries=store.shared)
+    return StoreAccess(store, writes=not fork, transfers_files=store.shared)
 
 
-def keeping_here(plan: Plan, warn: Callable[[str], None], *, reuses: bool = True) -> Keeping | None:
+def local_store_access(plan: Plan, warn: Callable[[str], None], *, reuses: bool = True) -> StoreAccess | None:
     if not any(job.stage.cache for job in plan.jobs.values()):
         return None
     try:
-        return Keeping(open_store(plan.store), writes=True, reuses=reuses)
+        return StoreAccess(open_store(plan.store), writes=True, reuses=reuses)
     except UsageError as error:
         warn(f"this machine's own cache is used, not the store: {error}")
-        return Keeping(open_store(None), writes=True, reuses=reuses)
+        return StoreAccess(open_store(None), writes=True, reuses=reuses)
 
 
-def release(keeping: Keeping | None, plan: Plan) -> None:
+def release(store_access: StoreAccess | None, plan: Plan) -> None:
     """Let `cache prune` have what the run was using. If this fails, its hold runs out by itself."""
-    if keeping and keeping.writes:
+    if store_access and store_access.writes:
         with suppress(Fault, OSError):
-            keeping.store.release(plan.id)
+            store_access.store.release(plan.id)
 
 
-def foresee(plan: Plan, checkout: Path, runtime: str, keeping: Keeping | None, watch: Watch) -> Plan:
+def mark_cached_jobs(
+    plan: Plan, checkout: Path, runtime: str, store_access: StoreAccess | None, deadline: Deadline
+) -> Plan:
     """Mark the jobs that need not run, and give the others that have `cache` the reason.
 
     Without `keeping` the cache is each agent's own, so only images are looked for.
     """
-    seer = _Seer(plan, checkout, runtime, keeping, watch)
+    seer = _CacheLookup(plan, checkout, runtime, store_access, deadline)
     jobs: dict[str, Job] = {}
     for job in plan.jobs.values():
         found = seer.find(job, jobs) if job.action == "run" else ""
@@ -61,27 +63,35 @@ def foresee(plan: Plan, checkout: Path, runtime: str, keeping: Keeping | None, w
     return plan.model_copy(update={"jobs": jobs})
 
 
-def foresee_here(plan: Plan, checkout: Path, runtime: str | None, warn: Callable[[str], None]) -> Plan:
+def preview_cached_jobs(plan: Plan, checkout: Path, runtime: str | None, warn: Callable[[str], None]) -> Plan:
     """For showing: it reads no package, and writes nothing."""
-    keeping = keeping_here(plan, warn)
-    looking = keeping and replace(keeping, writes=False, verifies=False)
-    return foresee(plan, checkout, choose_runtime(runtime), looking, Watch())
+    store_access = local_store_access(plan, warn)
+    looking = store_access and replace(store_access, writes=False, verifies=False)
+    return mark_cached_jobs(plan, checkout, choose_runtime(runtime), looking, Deadline())
 
 
-class _Seer:
-    def __init__(self, plan: Plan, checkout: Path, runtime: str, keeping: Keeping | None, watch: Watch) -> None:
-        self._plan, self._checkout, self._runtime, self._keeping, self._watch = plan, checkout, runtime, keeping, watch
+class _CacheLookup:
+    def __init__(
+        self, plan: Plan, checkout: Path, runtime: str, store_access: StoreAccess | None, deadline: Deadline
+    ) -> None:
+        self._plan, self._checkout, self._runtime, self._store_access, self._deadline = (
+            plan,
+            checkout,
+            runtime,
+            store_access,
+            deadline,
+        )
         self._images: dict[str, str | None] = {}
         self._outage = ""
         # The cells of a matrix ask for the same files.
-        self._sources = cache(lambda text: source_digest(checkout, Cache.model_validate_json(text), watch))
+        self._sources = cache(lambda text: source_digest(checkout, Cache.model_validate_json(text), deadline))
 
     def find(self, job: Job, earlier: Mapping[str, Job]) -> StageResult | str:
         try:
-            if job.pushes:
-                pushed = job_images.already_pushed(job, self._plan, self._checkout, self._watch)
+            if job.images_to_push:
+                pushed = job_images.already_pushed(job, self._plan, self._checkout, self._deadline)
                 return StageResult(status=Status.CACHED, reason="in its registry", pushed=pushed) if pushed else ""
-            if not job.stage.cache or not self._keeping:
+            if not job.stage.cache or not self._store_access:
                 return ""
             return why_never_cached(job) or self._outage or self._look_up(job, earlier)
         except StageFailed as error:  # the stage will say so too, and fail
@@ -91,18 +101,18 @@ class _Seer:
             return self._outage
 
     def _look_up(self, job: Job, earlier: Mapping[str, Job]) -> StageResult | str:
-        assert self._keeping and job.stage.cache
-        givers = [earlier[id_] for id_ in job.givers]
-        if running := next((giver.id for giver in givers if not giver.cached), None):
+        assert self._store_access and job.stage.cache
+        producers = [earlier[id_] for id_ in job.producers]
+        if running := next((producer.id for producer in producers if not producer.cached), None):
             return f"it depends on what {running} makes"
-        ended = {giver.id: giver.cached for giver in givers if giver.cached}
+        finished_stages = {producer.id: producer.cached for producer in producers if producer.cached}
         sources = self._sources(job.stage.cache.model_dump_json())
-        found = self._keeping.look_up(job, self._plan, self._image(job), sources, ended, self._watch)
+        found = self._store_access.look_up(job, self._plan, self._image(job), sources, finished_stages, self._deadline)
         return found if isinstance(found, str) else in_store(found)
 
     def _image(self, job: Job) -> str | None:
         if not job.image or not uses_container(job, self._runtime):
             return HOST
         if (text := f"{job.image_name} {job.image.model_dump_json()}") not in self._images:
-            self._images[text] = job_images.foreseen_identity(job, self._plan, self._checkout, self._watch)
+            self._images[text] = job_images.expected_image_id(job, self._plan, self._checkout, self._deadline)
         return self._images[text]

@@ -25,7 +25,7 @@ def save_report(run: RunResult, baseline: Baseline, folder: Path, warn: Callable
         warn(f"the report was not written: {error.strerror}")
 
 
-def conclude(
+def build_run_result(
     plan: Plan | None,
     stages: Mapping[str, StageResult],
     *,

@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from ci_lib.config.digest import digest
 from ci_lib.config.model import Pipeline
 from ci_lib.config.services import LOGIN_VARIABLES, registry_login
-from ci_lib.lifecycle.baseline import split_text
-from ci_lib.plan.model import Facts, Plan
+from ci_lib.lifecycle.baseline import history_partition
+from ci_lib.plan.model import BuildContext, Plan
 from ci_lib.plan.planner import Changes, host_allowed, plan_jobs, read_parameters
 from ci_lib.results.run import Revision, now
 from ci_lib.system.git import Repository
@@ -22,7 +22,7 @@ def node_name() -> str:
 def make_plan(
     pipeline: Pipeline,
     given: Mapping[str, str | bool],
-    facts: Facts,
+    facts: BuildContext,
     changes: Changes,
     *,
     stages: Collection[str] = (),
@@ -51,12 +51,12 @@ def make_plan(
         selected=tuple(stages),
         configuration=pipeline.origin.layers,
         digest=digest(pipeline),
-        split=split_text(pipeline, parameters),
+        split=history_partition(pipeline, parameters),
         sets_baseline=facts.is_branch(pipeline.main_branch) and not facts.revision.edited and not is_partial,
     )
 
 
-def plan_here(
+def plan_local_run(
     pipeline: Pipeline,
     given: Mapping[str, str | bool],
     stages: Collection[str],
@@ -66,13 +66,13 @@ def plan_here(
     """The plan for the checkout as it is now, uncommitted edits included."""
     repository = Repository(pipeline.origin.checkout)
     if not repository.exists:
-        facts = Facts(branch=branch or "", revision=Revision(edited=True))
+        facts = BuildContext(branch=branch or "", revision=Revision(edited=True))
         return make_plan(pipeline, given, facts, lambda: None, stages=stages, benchmarks=benchmarks)
     branch = branch or repository.branch() or ""
     # On main, changes count from the last successful build, which only Jenkins knows.
     since = None if branch == pipeline.main_branch else repository.fork_point(pipeline.main_branch)
     revision = Revision(commit=repository.commit(), tree=repository.tree(), edited=repository.is_edited(), since=since)
-    facts = Facts(branch=branch, revision=revision)
+    facts = BuildContext(branch=branch, revision=revision)
     plan = make_plan(pipeline, given, facts, changes_in(repository, facts), stages=stages, benchmarks=benchmarks)
     # `--branch` tells conditions what to see; it cannot make another branch's commit main's.
     if plan.sets_baseline and repository.fork_point(pipeline.main_branch) not in (None, revision.commit):
@@ -80,5 +80,5 @@ def plan_here(
     return plan
 
 
-def changes_in(repository: Repository, facts: Facts) -> Changes:
+def changes_in(repository: Repository, facts: BuildContext) -> Changes:
     return lambda: repository.changed_since(facts.revision.since) if facts.revision.since else None

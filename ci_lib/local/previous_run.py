@@ -12,11 +12,11 @@ from ci_lib.errors import ServiceFault, UsageError
 from ci_lib.logs.stage_log import Listener
 from ci_lib.packages import transfer
 from ci_lib.plan.model import Job, Plan
-from ci_lib.plan.subset import narrowed
+from ci_lib.plan.subset import subset
 from ci_lib.results.run import RunResult, StageResult, Status, StoredFile
 from ci_lib.store import open_store
 from ci_lib.system import files
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 if TYPE_CHECKING:
     from ci_lib.jenkins.client import Build
@@ -25,13 +25,13 @@ _LARGEST_RESULT = 200 * 10**6
 
 
 @dataclass(frozen=True)
-class Earlier:
+class PreviousRun:
     run: RunResult
-    place: "Path | Build"
+    location: "Path | Build"
 
     @property
     def name(self) -> str:
-        return str(self.place) if isinstance(self.place, Path) else self.place.url
+        return str(self.location) if isinstance(self.location, Path) else self.location.url
 
     def parameters(self, pipeline: Pipeline, warn: Callable[[str], None]) -> dict[str, str | bool]:
         """Those that the pipeline can still take."""
@@ -48,51 +48,58 @@ class Earlier:
         result = self.run.stages.get(job.id)
         if not result or not result.status.succeeded or not result.files:
             return None
-        taken = {take.package for other in plan.jobs.values() for take in other.takes if take.producer == job.id}
+        taken = {
+            package_input.package
+            for other in plan.jobs.values()
+            for package_input in other.package_inputs
+            if package_input.producer == job.id
+        }
         if any(not result.packages.get(name) for name in taken) or (job.stage.outputs and not result.outputs):
             return None
         packages = {name: tuple(_checked(deb, f"packages/{name}") for deb in result.packages[name]) for name in taken}
         outputs = result.outputs and _checked(result.outputs, f"outputs/{job.id}")
         return StageResult(status=Status.CACHED, reason=f"from {self.name}", packages=packages, outputs=outputs)
 
-    def deliver(self, plan: Plan, folder: Path, listener: Listener, watch: Watch) -> None:
+    def fetch_inputs(self, plan: Plan, folder: Path, listener: Listener, deadline: Deadline) -> None:
         """Bring into the run's folder what its jobs take, and no more."""
         supplied = {job.id: job.cached for job in plan.jobs.values() if job.cached}
         for job in plan.jobs.values():
             for file in job.inputs(supplied):
                 if not (folder / file.path).exists():
-                    self._fetch(file, folder, plan, _progress(job.id, file, listener), watch)
+                    self._fetch(file, folder, plan, _progress(job.id, file, listener), deadline)
 
-    def _fetch(self, file: StoredFile, folder: Path, plan: Plan, progress: Callable[[int], None], watch: Watch) -> None:
+    def _fetch(
+        self, file: StoredFile, folder: Path, plan: Plan, progress: Callable[[int], None], deadline: Deadline
+    ) -> None:
         target = folder / file.path
         progress(0)
-        if isinstance(self.place, Path) and (source := self.place / file.path).is_file():
-            if not files.is_inside(source, self.place):
+        if isinstance(self.location, Path) and (source := self.location / file.path).is_file():
+            if not files.is_inside(source, self.location):
                 raise UsageError(f"{source} is a link that leads out of the run's folder")
-            transfer.copy_file(source, target, watch)
+            transfer.copy_file(source, target, deadline)
         elif file.in_store:  # the configuration's, never the one that the run names
-            open_store(plan.store).fetch(file, target, watch)
-        elif isinstance(self.place, Path):
-            raise UsageError(f"{self.place} no longer holds {file.path}")
+            open_store(plan.store).fetch(file, target, deadline)
+        elif isinstance(self.location, Path):
+            raise UsageError(f"{self.location} no longer holds {file.path}")
         else:
-            self.place.download_artifact(file.path, target, watch, progress, file.size)
+            self.location.download_artifact(file.path, target, deadline, progress, file.size)
         try:
-            transfer.verified(file, folder, watch)
+            transfer.verified(file, folder, deadline)
         except ServiceFault:
             target.unlink()
             raise
         progress(file.size)
 
 
-def open_earlier(reference: str | os.PathLike[str]) -> Earlier:
+def open_previous_run(reference: str | os.PathLike[str]) -> PreviousRun:
     text = os.fspath(reference)
     if (path := Path(text)).exists() or "://" not in text:
         folder = (path.parent if path.name == "run.json" else path).resolve()
-        return Earlier(RunResult.load(folder), folder)
+        return PreviousRun(RunResult.load(folder), folder)
     from ci_lib.jenkins.client import open_build
 
     build = open_build(text)
-    return Earlier(
+    return PreviousRun(
         RunResult.parse(build.read_artifact("run.json", _LARGEST_RESULT), f"{build.url}artifact/run.json"), build
     )
 
@@ -120,19 +127,23 @@ def _progress(stage: str, file: StoredFile, listener: Listener) -> Callable[[int
     return report
 
 
-def with_packages_from(plan: Plan, earlier: Earlier, warn: Callable[[str], None]) -> Plan:
+def with_packages_from(plan: Plan, previous_run: PreviousRun, warn: Callable[[str], None]) -> Plan:
     """Stages that make what others take, and were not asked for by name, are replaced by that run's."""
     named = {job.id for job in plan.jobs.values() if any(map(job.is_called, plan.selected))}
-    givers = {giver for job in plan.jobs.values() for giver in job.givers} - named
+    producers = {producer for job in plan.jobs.values() for producer in job.producers} - named
     # One that takes packages and hands on only outputs is a test, and tests are what is being tried.
-    makers = [job for job in plan.jobs.values() if job.id in givers and (job.stage.packages or not job.takes)]
+    makers = [
+        job for job in plan.jobs.values() if job.id in producers and (job.stage.packages or not job.package_inputs)
+    ]
     supplied: Mapping[str, StageResult] = {
-        job.id: result for job in makers if (result := earlier.result_for(job, plan))
+        job.id: result for job in makers if (result := previous_run.result_for(job, plan))
     }
     if not supplied:
         wanted = ", ".join(job.id for job in makers)
-        raise UsageError(f"{earlier.name} has no packages of {wanted}" if makers else "these stages take no packages")
-    plan = narrowed(plan, named or plan.jobs, supplied).model_copy(update={"sets_baseline": False})
+        raise UsageError(
+            f"{previous_run.name} has no packages of {wanted}" if makers else "these stages take no packages"
+        )
+    plan = subset(plan, named or plan.jobs, supplied).model_copy(update={"sets_baseline": False})
     if built := [job.id for job in makers if plan.jobs[job.id].action == "run"]:
-        warn(f"{earlier.name} lacks the files of {', '.join(built)}, which will be made here")
+        warn(f"{previous_run.name} lacks the files of {', '.join(built)}, which will be made here")
     return plan

@@ -16,12 +16,12 @@ from ci_lib.config.services import address_of
 from ci_lib.errors import UsageError
 from ci_lib.jenkins.agent.checkout import check_out_merged
 from ci_lib.lifecycle.start import make_plan
-from ci_lib.local.previous_run import Earlier
+from ci_lib.local.previous_run import PreviousRun
 from ci_lib.local.revisions import borrowed_clone, fill_submodules
 from ci_lib.local.shell import one_job
 from ci_lib.perf.verdicts import verdict
-from ci_lib.plan.model import Facts, Job, Plan
-from ci_lib.plan.subset import narrowed, with_job, with_stage
+from ci_lib.plan.model import BuildContext, Job, Plan
+from ci_lib.plan.subset import subset, with_job, with_stage
 from ci_lib.results.run import Revision, RunResult, StageResult, Status
 from ci_lib.system import files
 from ci_lib.system.git import GitError, Repository
@@ -41,15 +41,15 @@ class Replay:
 
 @contextmanager
 def prepare(
-    earlier: Earlier, stage: str | None, checkout: Path, overlays: Sequence[str], warn: Warn
+    previous_run: PreviousRun, stage: str | None, checkout: Path, overlays: Sequence[str], warn: Warn
 ) -> Iterator[Replay]:
-    run, repository = earlier.run, Repository(checkout)
+    run, repository = previous_run.run, Repository(checkout)
     id_ = _choose_stage(run, stage, warn)
     with borrowed_clone(repository) as clone:
         _check_out(clone, run, warn)
         fill_submodules(clone, repository)
         pipeline = _configuration(clone, checkout, run, overlays, warn)
-        plan = _plan(pipeline, earlier, id_, warn)
+        plan = _plan(pipeline, previous_run, id_, warn)
         yield Replay(plan, plan.jobs[id_], clone.root, run.stages[id_])
 
 
@@ -77,7 +77,7 @@ def _check_out(clone: Repository, run: RunResult, warn: Warn) -> None:
         # A server may hand a commit out only under a name.
         for wanted in commit, f"refs/pull/{run.pull_request}/head", "+refs/heads/*:refs/remotes/origin/*":
             if not clone.commit(commit):
-                clone.ask("fetch", "--quiet", "--no-tags", "origin", wanted, seconds=_FETCH_SECONDS)
+                clone.try_run("fetch", "--quiet", "--no-tags", "origin", wanted, seconds=_FETCH_SECONDS)
         if not clone.commit(commit):
             raise UsageError(f"neither this repository nor its origin has the commit {commit}; fetch it first")
     try:
@@ -98,7 +98,7 @@ def _configuration(clone: Repository, checkout: Path, run: RunResult, overlays: 
     layers = [layer for layer in run.configuration if layer.path and (clone.root / layer.path).exists()]
     if len(layers) < len(run.configuration) and all(layer.text or layer in layers for layer in run.configuration):
         whole = digest(load_layers(clone.root, run.configuration))
-        if clone.ask("grep", "--quiet", "--fixed-strings", "-e", f"digest: '{whole}'") is not None:
+        if clone.try_run("grep", "--quiet", "--fixed-strings", "-e", f"digest: '{whole}'") is not None:
             layers = list(run.configuration)
     # The user's own files are read where they are, unless the run's commit has them.
     given = [Path(path) for path in overlays if os.path.relpath(path, checkout) not in (each.path for each in layers)]
@@ -111,13 +111,13 @@ def _configuration(clone: Repository, checkout: Path, run: RunResult, overlays: 
     return pipeline
 
 
-def _plan(pipeline: Pipeline, earlier: Earlier, id_: str, warn: Warn) -> Plan:
-    run, cells = earlier.run, cells_of(pipeline)
+def _plan(pipeline: Pipeline, previous_run: PreviousRun, id_: str, warn: Warn) -> Plan:
+    run, cells = previous_run.run, cells_of(pipeline)
     if id_ not in cells:
         raise UsageError(f"the configuration of that commit has no stage {id_!r}")
     since = run.since if re.fullmatch(_COMMIT, run.since or "") else None
     revision = Revision(commit=run.commit, base=run.base, tree=run.tree, since=since)
-    facts = Facts(
+    facts = BuildContext(
         trigger=run.trigger,
         branch=run.branch,
         tag=run.tag,
@@ -128,24 +128,28 @@ def _plan(pipeline: Pipeline, earlier: Earlier, id_: str, warn: Warn) -> Plan:
     # Named, so that no condition is judged again: what changed in that build is not known here.
     ran = [name for name, stage in run.stages.items() if name in cells and stage.status.succeeded]
     measured = [name for name in run.stages[id_].benchmarks if name in cells[id_].stage.benchmarks]
-    parameters = earlier.parameters(pipeline, warn)
+    parameters = previous_run.parameters(pipeline, warn)
     plan = make_plan(pipeline, parameters, facts, lambda: None, stages=[id_, *ran], benchmarks=measured)
     job = one_job(plan, id_)
     skipped = {name for name, stage in run.stages.items() if stage.status is Status.SKIPPED}
     update = {
-        "takes": tuple(take for take in job.takes if take.producer not in skipped),
+        "package_inputs": tuple(
+            package_input for package_input in job.package_inputs if package_input.producer not in skipped
+        ),
         "outputs_from": tuple(need for need in job.outputs_from if need not in skipped),
         "image": job.image and _recorded_image(job.image, run, id_),
     }
     job = with_stage(job.model_copy(update=update), cache=None, allow_failure=False)
     plan = with_job(plan, job)
-    only = narrowed(plan, [id_], dict.fromkeys(job.givers, StageResult(status=Status.CACHED)), inputs_only=True)
+    only = subset(plan, [id_], dict.fromkeys(job.producers, StageResult(status=Status.CACHED)), inputs_only=True)
     supplied = {}
-    for giver in job.givers:
-        if not (result := earlier.result_for(plan.jobs[giver], only)):
-            raise UsageError(f"{id_} takes files from {giver}, which made none in that run. Replay that stage instead.")
-        supplied[giver] = result
-    plan = narrowed(plan, [id_], supplied, inputs_only=True)
+    for producer in job.producers:
+        if not (result := previous_run.result_for(plan.jobs[producer], only)):
+            raise UsageError(
+                f"{id_} takes files from {producer}, which made none in that run. Replay that stage instead."
+            )
+        supplied[producer] = result
+    plan = subset(plan, [id_], supplied, inputs_only=True)
     return plan.model_copy(update={"sets_baseline": False, "selected": (id_,)})
 
 

@@ -19,12 +19,12 @@ def borrowed_clone(repository: Repository) -> Iterator[Repository]:
         raise UsageError(f"{repository.root} is not a git repository")
     state = files.make_ignored_folder(repository.root / STATE_FOLDER)
     with tempfile.TemporaryDirectory(prefix="revision-", dir=state) as folder:
-        clone = Repository(Path(folder), repository.watch)
+        clone = Repository(Path(folder), repository.deadline)
         objects = clone.init_like(repository)
         (clone.root / ".git/objects/info/alternates").write_bytes(os.fsencode(objects) + b"\n")
         tips = repository.run("for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags", "refs/remotes")
         clone.run("update-ref", "--stdin", stdin=tips and f"{tips}\n")
-        if origin := repository.ask("config", "--get", "remote.origin.url"):
+        if origin := repository.try_run("config", "--get", "remote.origin.url"):
             is_relative = ":" not in origin and not origin.startswith("/")
             clone.run("config", "remote.origin.url", str(repository.root / origin) if is_relative else origin)
         yield clone
@@ -32,10 +32,10 @@ def borrowed_clone(repository: Repository) -> Iterator[Repository]:
 
 def fill_submodules(clone: Repository, repository: Repository) -> None:
     """Check out the submodules that the user's checkout has, at the commits that the clone wants."""
-    for entry in clone.names("ls-files", "--stage") if (clone.root / ".gitmodules").exists() else ():
+    for entry in clone.run_null_separated("ls-files", "--stage") if (clone.root / ".gitmodules").exists() else ():
         mode, commit, rest = entry.split(" ", 2)
         name = rest.partition("\t")[2]
-        own, theirs = Repository(clone.root / name, clone.watch), Repository(repository.root / name)
+        own, theirs = Repository(clone.root / name, clone.deadline), Repository(repository.root / name)
         if mode == "160000" and theirs.exists:
             own.run("clone", "--quiet", "--shared", "--no-checkout", "--", str(theirs.root), ".")
             if not own.commit(commit):

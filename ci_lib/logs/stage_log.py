@@ -31,7 +31,7 @@ class Listener:
         """The stage has its result."""
 
 
-class Log:
+class StageLog:
     def __init__(self, stage: str, path: Path, masker: Masker, listener: Listener) -> None:
         self.tail = b""
         self.forbidden: str | None = None

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from ci_lib.config.model import Tree
 from ci_lib.errors import StageFailed
 from ci_lib.system import files
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 _MAGIC = b"!<arch>\n"
 _HEADER = 60
@@ -62,7 +62,7 @@ def _members(file: BinaryIO) -> Iterator[Member]:
         file.seek(member.size + member.size % 2, os.SEEK_CUR)
 
 
-def pack_tree(root: Path, name: str, tree: Tree, folder: Path, watch: Watch) -> Path:
+def pack_tree(root: Path, name: str, tree: Tree, folder: Path, deadline: Deadline) -> Path:
     """Make a deb in `folder` that installs the contents of `root` at /."""
     package = tree.name or name.lower().replace("_", "-")
     architecture = _ARCHITECTURES.get(platform.machine(), platform.machine())
@@ -80,7 +80,7 @@ def pack_tree(root: Path, name: str, tree: Tree, folder: Path, watch: Watch) -> 
         file.write(_MAGIC)
         for member, content in ("debian-binary", b"2.0\n"), ("control.tar", _control_archive(control)):
             file.write(_header(member, len(content)) + content)
-        _write_data(file, root, watch)
+        _write_data(file, root, deadline)
     return path
 
 
@@ -100,18 +100,18 @@ def _control_archive(control: str) -> bytes:
 
 
 class _WatchedGzip(gzip.GzipFile):
-    watch: Watch
+    deadline: Deadline
 
     def write(self, data: bytes) -> int:  # type: ignore[override]
-        self.watch.check()
+        self.deadline.check()
         return super().write(data)
 
 
-def _write_data(file: BinaryIO, root: Path, watch: Watch) -> None:
+def _write_data(file: BinaryIO, root: Path, deadline: Deadline) -> None:
     start = file.tell()
     file.write(_header("data.tar.gz", 0))
     with _WatchedGzip("", "wb", compresslevel=1, fileobj=file, mtime=0) as compressed:
-        compressed.watch = watch
+        compressed.deadline = deadline
         with tarfile.open(fileobj=compressed, mode="w", format=tarfile.GNU_FORMAT) as archive:
             archive.add(root, ".", filter=_normalised)
     size = file.tell() - start - _HEADER

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal, NamedTuple
 
-from ci_lib.results.benchmarks import Better, Measured
+from ci_lib.results.benchmarks import Better, MetricKey
 
 RISK = 0.05  # that any interval of a whole comparison misses the truth
 TOLERANCE = 0.01
@@ -25,7 +25,7 @@ class Interval(NamedTuple):
 class Difference:
     """`slowdown` is the share of time that the new build takes beyond the old. None: too few rounds."""
 
-    measured: Measured
+    measured: MetricKey
     old: float
     new: float
     slowdown: Interval | None
@@ -33,7 +33,7 @@ class Difference:
 
 
 def difference(
-    measured: Measured,
+    measured: MetricKey,
     old: Sequence[float],
     new: Sequence[float],
     better: Better,

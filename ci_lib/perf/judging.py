@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.gate import judge
-from ci_lib.results.benchmarks import BenchmarkResult, Measured, Measurement, Remark, Series
+from ci_lib.results.benchmarks import BenchmarkResult, CaseNote, Measurement, MetricKey, Series
 
 
 @dataclass(frozen=True)
-class Gate:
+class StageBaseline:
     """What one stage on one GPU model is judged by. `series` is None if history could not be read."""
 
     series: dict[tuple[str, ...], Series] | None
 
     @classmethod
-    def of(cls, series: Iterable[Series] | None, gpu: str) -> "Gate":
+    def of(cls, series: Iterable[Series] | None, gpu: str) -> "StageBaseline":
         return cls(None if series is None else {each.key: each for each in series if each.gpu == gpu})
 
     def judged(self, measurement: Measurement, cases: int, most_samples: int | None) -> Measurement:
@@ -38,15 +38,15 @@ class Gate:
         return [each for each in (self.series or {}).values() if each.current and each.benchmark in names]
 
 
-class Tally:
+class SampleCollector:
     """Gathers one benchmark's rows. A case that comes again adds a sample."""
 
-    def __init__(self, benchmark: str, gate: Gate) -> None:
+    def __init__(self, benchmark: str, gate: StageBaseline) -> None:
         self.measurements: dict[tuple[str, ...], Measurement] = {}
         self._benchmark, self._gate = benchmark, gate
         self._cases: set[str] = set()
-        self._failures: dict[tuple[str, str], Remark] = {}
-        self._skipped: dict[tuple[str, str], Remark] = {}
+        self._failures: dict[tuple[str, str], CaseNote] = {}
+        self._skipped: dict[tuple[str, str], CaseNote] = {}
 
     def add(self, case: str, rows: Sequence[Row]) -> bool:
         """Returns whether any sample was of use. A result that is cleared takes no more of them."""
@@ -55,7 +55,7 @@ class Tally:
         for row in rows:
             if reason := row.failure or row.skipped:
                 remarks = self._failures if row.failure else self._skipped
-                remarks.setdefault((case, row.name), Remark(case=case, name=row.name, reason=reason))
+                remarks.setdefault((case, row.name), CaseNote(case=case, name=row.name, reason=reason))
         for new in self._measurements_in(case, rows):
             old = self.measurements.get(new.key)
             if old and old.status in ("remeasure", "unjudged"):
@@ -93,7 +93,7 @@ class Tally:
                 self.measurements[key] = self._gate.judged(measurement, cases, most_samples)
         return [each for each in self.measurements.values() if each.status == "remeasure"]
 
-    def judge_as_they_are(self, cases: int) -> None:
+    def judge_final(self, cases: int) -> None:
         """For results that cannot be measured again."""
         for key, measurement in self.measurements.items():
             if measurement.status in ("remeasure", "unjudged"):
@@ -108,5 +108,5 @@ class Tally:
             measurements=tuple(self.measurements.values()),
             failures=tuple(self._failures.values()),
             skipped=tuple(self._skipped.values()),
-            lost=tuple(Measured(**dict(each)) for each in missing if finished and each.case not in failed),
+            lost=tuple(MetricKey(**dict(each)) for each in missing if finished and each.case not in failed),
         )

@@ -8,7 +8,7 @@ from ci_lib.perf.verdicts import change, quantity, verdict
 from ci_lib.results.benchmarks import BenchmarkResult, Finding, Measurement
 
 
-def objection(name: str, result: BenchmarkResult, findings: Sequence[Finding]) -> str | None:
+def strict_failure_reason(name: str, result: BenchmarkResult, findings: Sequence[Finding]) -> str | None:
     """Why this result does not show that the speed was kept. `findings` are those of its stage and GPU model."""
     if not (found := list(_objections(name, result, findings))):
         return None

@@ -36,7 +36,7 @@ def worst_first(benchmarks: Mapping[str, BenchmarkResult]) -> list[Measurement]:
     return sorted(everything, key=lambda each: (each.status != "regressed", -(each.slowdown or 0)))
 
 
-def complaint(benchmarks: Mapping[str, BenchmarkResult]) -> str | None:
+def failure_reason(benchmarks: Mapping[str, BenchmarkResult]) -> str | None:
     """Why these results fail their stage, if they do."""
     failures = [
         f"{describe(name, failure.case, failure.name)} failed: {failure.reason}"

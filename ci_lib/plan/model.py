@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from ci_lib.config.graph import Take
+from pydantic import AliasChoices, Field
+
+from ci_lib.config.graph import PackageInput
 from ci_lib.config.model import Image, Stage
 from ci_lib.config.services import GitHub, Perf, Store
 from ci_lib.results.base import Layer
@@ -12,7 +14,7 @@ from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import Printable, Record, Revision, StageResult, Status, StoredFile
 
 
-class Facts(Record):
+class BuildContext(Record):
     """What conditions may ask about a run, and whether its code is trusted."""
 
     trigger: str = "local"
@@ -25,6 +27,11 @@ class Facts(Record):
     def is_branch(self, name: str) -> bool:
         """Whether this is a run of that branch itself, and of no pull request or tag."""
         return self.branch == name and self.pull_request is None and not self.tag and not self.fork
+
+
+def _stored_as(key: str, name: str) -> Any:
+    """Declare a tuple that `plan.json` holds under an older key, which agents with another release look for."""
+    return Field(default=(), validation_alias=AliasChoices(key, name), serialization_alias=key)
 
 
 class Job(Record):
@@ -42,11 +49,15 @@ class Job(Record):
     variables: dict[str, str] = {}
     needs: tuple[tuple[str, ...], ...] = ()
     waits_for: tuple[str, ...] = ()
-    despite: tuple[str, ...] = ()
-    takes: tuple[Take, ...] = ()
+    needs_allowed_to_fail: tuple[str, ...] = _stored_as("despite", "needs_allowed_to_fail")
+    package_inputs: tuple[PackageInput, ...] = _stored_as("takes", "package_inputs")
     outputs_from: tuple[str, ...] = ()
-    hidden: tuple[str, ...] = ()  # parameters that are outside its cache key
-    pushes: tuple[Image, ...] = ()  # instead of any steps: each form of the image `image_name` that the run uses
+    uncached_parameters: tuple[str, ...] = _stored_as(
+        "hidden", "uncached_parameters"
+    )  # parameters that are outside its cache key
+    images_to_push: tuple[Image, ...] = _stored_as(
+        "pushes", "images_to_push"
+    )  # instead of any steps: each form of the image `image_name` that the run uses
     cached: StageResult | None = None
 
     def is_called(self, name: str) -> bool:
@@ -54,32 +65,43 @@ class Job(Record):
         return name in (self.id, self.id.partition(".")[0])
 
     @property
-    def givers(self) -> list[str]:
+    def producers(self) -> list[str]:
         """The jobs whose packages or outputs it takes."""
-        return list(dict.fromkeys([*(take.producer for take in self.takes), *self.outputs_from]))
+        return list(
+            dict.fromkeys([*(package_input.producer for package_input in self.package_inputs), *self.outputs_from])
+        )
 
-    def inputs(self, ended: Mapping[str, StageResult]) -> list[StoredFile]:
+    def inputs(self, finished_stages: Mapping[str, StageResult]) -> list[StoredFile]:
         """The files that it takes from those jobs."""
-        takes = (take for take in self.takes if take.producer in ended)
-        debs = [deb for take in takes for deb in ended[take.producer].packages.get(take.package, ())]
-        return [*debs, *filter(None, (ended[need].outputs for need in self.outputs_from if need in ended))]
+        package_inputs = (
+            package_input for package_input in self.package_inputs if package_input.producer in finished_stages
+        )
+        debs = [
+            deb
+            for package_input in package_inputs
+            for deb in finished_stages[package_input.producer].packages.get(package_input.package, ())
+        ]
+        return [
+            *debs,
+            *filter(None, (finished_stages[need].outputs for need in self.outputs_from if need in finished_stages)),
+        ]
 
     def package_id(self, name: str) -> str:
         """The name under which this cell's package is stored."""
         _, dot, cell = self.id.partition(".")
         return name + dot + cell
 
-    def obstacle(self, ended: Mapping[str, StageResult]) -> StageResult | None:
+    def result_without_running(self, finished_stages: Mapping[str, StageResult]) -> StageResult | None:
         """This job's result, if the plan or the way that its needs ended keeps it from running."""
         if self.action == "skipped":
             return StageResult(status=Status.SKIPPED, reason=self.reason)
         for need in self.waits_for:
-            status = ended[need].status
-            if status.is_bad and not (need in self.despite and status in (Status.FAILED, Status.FAULT)):
+            status = finished_stages[need].status
+            if status.is_bad and not (need in self.needs_allowed_to_fail and status in (Status.FAILED, Status.FAULT)):
                 reason = f"{need} did not pass"
                 return StageResult(status=Status.BLOCKED, reason=reason, allow_failure=self.stage.allow_failure)
         for group in self.needs:
-            if all(ended[need].status is Status.SKIPPED for need in group):
+            if all(finished_stages[need].status is Status.SKIPPED for need in group):
                 return StageResult(status=Status.SKIPPED, reason=skipped_need(group))
         return self.cached
 
@@ -93,7 +115,7 @@ class Plan(Record):
     id: str
     started: datetime
     url: str | None = None
-    facts: Facts
+    facts: BuildContext
     parameters: dict[str, bool | str]
     secret_variables: tuple[str, ...] = ()
     host_allowed: bool = True

@@ -14,9 +14,9 @@ from ci_lib.config.model import Image, Pipeline, Stage
 from ci_lib.config.patterns import check_change_globs
 from ci_lib.config.problems import suggestion
 from ci_lib.config.resolve import as_variables, axis_values, resolve
-from ci_lib.config.validate_fields import mistakes_in
+from ci_lib.config.validate_fields import problems_in
 from ci_lib.errors import UsageError
-from ci_lib.plan.model import Facts, Job, skipped_need
+from ci_lib.plan.model import BuildContext, Job, skipped_need
 from ci_lib.system import globs
 
 NOT_SELECTED = "not selected"
@@ -46,7 +46,7 @@ def read_parameters(pipeline: Pipeline, given: Mapping[str, str | bool]) -> dict
 def plan_jobs(
     pipeline: Pipeline,
     parameters: Mapping[str, str | bool],
-    facts: Facts,
+    facts: BuildContext,
     changes: Changes = lambda: None,
     stages: Collection[str] = (),
     benchmarks: Collection[str] = (),
@@ -60,19 +60,19 @@ def plan_jobs(
     jobs: dict[str, Job] = {}
     for cell in cells.values():
         try:
-            if cell.pushes:
+            if cell.images_to_push:
                 jobs[cell.id] = _skipped(cell, NOT_SELECTED)  # until its users are known
                 continue
-            reason = planner.why_not(cell, jobs, cell.id in named) if cell.id in selected else NOT_SELECTED
+            reason = planner.skip_reason(cell, jobs, cell.id in named) if cell.id in selected else NOT_SELECTED
             only = benchmarks if cell.id in measuring else ()
             jobs[cell.id] = _skipped(cell, reason) if reason else planner.job(cell, jobs, only)
         except ValidationError as error:
-            raise UsageError(f"{cell.id}: {mistakes_in(error)[0].message}") from None
+            raise UsageError(f"{cell.id}: {problems_in(error)[0].message}") from None
         except ValueError as error:
             raise UsageError(f"{cell.id}: {error}") from None
     for cell in cells.values():
         # Jenkins pushes; a maintainer does only when asking for it, and then for the whole pipeline.
-        if not cell.pushes or facts.fork:
+        if not cell.images_to_push or facts.fork:
             continue
         if cell.id in named:
             jobs[cell.id] = _pushing(cell, plan_jobs(pipeline, parameters, facts, changes))
@@ -83,14 +83,18 @@ def plan_jobs(
 
 def _pushing(cell: Cell, jobs: Mapping[str, Job]) -> Job:
     forms = {
-        job.image.model_dump_json(): job.image for job in jobs.values() if job.image and job.image_name == cell.pushes
+        job.image.model_dump_json(): job.image
+        for job in jobs.values()
+        if job.image and job.image_name == cell.images_to_push
     }
     if not forms:
         return _skipped(cell, "no stage that runs uses the image")
-    return Job(id=cell.id, action="run", stage=cell.stage, image_name=cell.pushes, pushes=tuple(forms.values()))
+    return Job(
+        id=cell.id, action="run", stage=cell.stage, image_name=cell.images_to_push, images_to_push=tuple(forms.values())
+    )
 
 
-def host_allowed(pipeline: Pipeline, facts: Facts) -> bool:
+def host_allowed(pipeline: Pipeline, facts: BuildContext) -> bool:
     return not facts.fork or pipeline.jenkins.fork_host_stages
 
 
@@ -119,7 +123,7 @@ def _with_needs(cells: Mapping[str, Cell], named: set[str]) -> set[str]:
     return selected
 
 
-def _builtins(facts: Facts, changes: Changes) -> dict[str, object]:
+def _builtins(facts: BuildContext, changes: Changes) -> dict[str, object]:
     @cache
     def paths() -> Sequence[str]:
         return () if facts.trigger == "schedule" else changes() or ()
@@ -160,10 +164,10 @@ def _skipped(cell: Cell, reason: str) -> Job:
 class _Planner:
     pipeline: Pipeline
     parameters: Mapping[str, str | bool]
-    facts: Facts
+    facts: BuildContext
     builtins: Mapping[str, object]
 
-    def why_not(self, cell: Cell, earlier: Mapping[str, Job], is_named: bool) -> str:
+    def skip_reason(self, cell: Cell, earlier: Mapping[str, Job], is_named: bool) -> str:
         # A comment must not make a pull request publish, so on Jenkins a stage with secrets keeps its condition.
         overridden = is_named and (self.facts.trigger == "local" or not cell.stage.secrets)
         if cell.stage.when and not overridden and not self._judge(cell)(cell.stage.when):
@@ -203,12 +207,16 @@ class _Planner:
             stage=stage,
             image=image,
             image_name=stage.image,
-            hidden=hidden,
+            uncached_parameters=hidden,
             variables=variables | {name: text for name, text in (stage.env or {}).items() if isinstance(text, str)},
             needs=tuple(cell.needs),
             waits_for=tuple(cell.waits_for),
-            despite=tuple(cell.despite),
-            takes=tuple(take for take in cell.takes if earlier[take.producer].action != "skipped"),
+            needs_allowed_to_fail=tuple(cell.needs_allowed_to_fail),
+            package_inputs=tuple(
+                package_input
+                for package_input in cell.package_inputs
+                if earlier[package_input.producer].action != "skipped"
+            ),
             outputs_from=tuple(need for need in cell.outputs_from if earlier[need].action != "skipped"),
         )
 

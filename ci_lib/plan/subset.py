@@ -25,7 +25,7 @@ def with_stage(job: Job, **keys: object) -> Job:
     return job.model_copy(update={"stage": job.stage.model_copy(update=keys)})
 
 
-def narrowed(
+def subset(
     plan: Plan, targets: Collection[str], supplied: Mapping[str, StageResult], *, inputs_only: bool = False
 ) -> Plan:
     """The targets and what they wait for, or with `inputs_only` just what they take files from.
@@ -35,7 +35,7 @@ def narrowed(
     wanted = set(targets)
     for job in reversed(plan.jobs.values()):
         if job.id in wanted and job.id not in supplied:
-            wanted.update(job.givers if inputs_only else job.waits_for)
+            wanted.update(job.producers if inputs_only else job.waits_for)
 
     def kept(job: Job) -> Job:
         if job.id not in wanted:

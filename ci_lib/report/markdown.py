@@ -41,7 +41,7 @@ def _verdict(run: RunResult) -> Iterator[str]:
         facts.append(f"[build]({quote(url, safe=':/%?=#@+,')})")
     yield " · ".join(facts)
     if run.selected:
-        yield f"Only {code_span(summary.some(run.selected))} and what that needs were asked for."
+        yield f"Only {code_span(summary.abbreviate_list(run.selected))} and what that needs were asked for."
 
 
 def _failure(id_: str, stage: StageResult, replay: str) -> Iterator[str]:

@@ -125,7 +125,7 @@ def _environment() -> jinja2.Environment:
         plural=summary.plural,
         quantity=verdicts.quantity,
         shortened=escaping.shortened,
-        some=summary.some,
+        some=summary.abbreviate_list,
         verdict=verdicts.verdict,
         web_link=escaping.web_link,
     )

@@ -62,7 +62,7 @@ def report_url(run: RunResult) -> str | None:
     return f"{build_url}artifact/report/index.html" if build_url else None
 
 
-def some(names: Iterable[str]) -> str:
+def abbreviate_list(names: Iterable[str]) -> str:
     listed = list(dict.fromkeys(names))
     more = f" and {len(listed) - _NAMED:,} more" if listed[_NAMED:] else ""
     return ", ".join(shortened(name, 40) for name in listed[:_NAMED]) + more
@@ -91,7 +91,7 @@ def headline(run: RunResult) -> str:
 
 
 def culprits(run: RunResult) -> str:
-    return some(id_ for id_, stage in run.stages.items() if is_replayable(stage) and not stage.allow_failure)
+    return abbreviate_list(id_ for id_, stage in run.stages.items() if is_replayable(stage) and not stage.allow_failure)
 
 
 def description(run: RunResult) -> str:

@@ -44,7 +44,9 @@ def plan_graph(plan: Plan) -> list[str]:
     for job in plan.jobs.values():
         lines.append(f'  "{job.id}"{" [style=dashed]" if job.action == "skipped" else ""};')
         for need in job.waits_for:
-            packages = ", ".join(take.package for take in job.takes if take.producer == need)
+            packages = ", ".join(
+                package_input.package for package_input in job.package_inputs if package_input.producer == need
+            )
             lines.append(f'  "{need}" -> "{job.id}"' + (f' [label="{packages}"];' if packages else ";"))
     return [*lines, "}"]
 
@@ -119,7 +121,7 @@ def plan_json(plan: Plan) -> str:
             "image": job.image_name,
             "gpu": job.stage.gpu
             and {"vendor": job.stage.gpu.vendor, "arch": job.stage.gpu.arch, "count": int(job.stage.gpu.count)},
-            "takes": [take.package for take in job.takes],
+            "takes": [package_input.package for package_input in job.package_inputs],
             "packages": [job.package_id(name) for name in job.stage.packages],
             "variables": job.variables,
         }

@@ -15,7 +15,7 @@ def describe(benchmark: str, case: str, name: str) -> str:
     return " ".join(filter(None, (benchmark, case and f"[{case}]", name)))
 
 
-class Measured(Record):
+class MetricKey(Record):
     """What a result is known by, within one stage on one GPU model."""
 
     benchmark: str
@@ -33,7 +33,7 @@ class Measured(Record):
         return f"{describe(self.benchmark, self.case, self.name)} {self.metric}"
 
 
-class Measurement(Measured):
+class Measurement(MetricKey):
     better: Better
     samples: tuple[float, ...]  # the first is the ordinary one; the rest were taken of a suspect
     status: Judgement
@@ -44,7 +44,7 @@ class Measurement(Measured):
     note: Printable = ""  # such as the kernel that won
 
 
-class Remark(Record):
+class CaseNote(Record):
     """Why a case, or one result of it, has no measurement."""
 
     case: Printable = ""
@@ -56,12 +56,12 @@ class BenchmarkResult(Record):
     cases: int = 0
     complete: bool = False  # every case ran, and none failed
     measurements: tuple[Measurement, ...] = ()
-    failures: tuple[Remark, ...] = ()
-    skipped: tuple[Remark, ...] = ()
-    lost: tuple[Measured, ...] = ()  # the baseline has them, and this run does not
+    failures: tuple[CaseNote, ...] = ()
+    skipped: tuple[CaseNote, ...] = ()
+    lost: tuple[MetricKey, ...] = ()  # the baseline has them, and this run does not
 
 
-class Series(Measured):
+class Series(MetricKey):
     """The values that a case is judged by, oldest first."""
 
     gpu: Printable
@@ -69,7 +69,7 @@ class Series(Measured):
     current: bool = True  # the last complete run of its benchmark had it
 
 
-class Finding(Measured):
+class Finding(MetricKey):
     """A slowdown on the main branch that has neither recovered nor been accepted."""
 
     kind: Literal["regression", "drift"]

@@ -50,7 +50,7 @@ class StoredFile(Record):
     in_store: bool = False
 
 
-class Gpu(Record):
+class GpuInfo(Record):
     index: int
     arch: str
     model: str = ""
@@ -111,7 +111,7 @@ class StageResult(Record):
     log: str | None = None
     tail: Printable = ""  # the last lines of output, if it did not pass
     image: ImageUsed | None = None
-    gpus: tuple[Gpu, ...] = ()
+    gpus: tuple[GpuInfo, ...] = ()
     packages: dict[str, tuple[StoredFile, ...]] = {}
     outputs: StoredFile | None = None
     artifacts: tuple[Printable, ...] = ()

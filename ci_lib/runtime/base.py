@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_lib.logs.stage_log import ANSI, Log
+from ci_lib.logs.stage_log import ANSI, StageLog
 from ci_lib.results.run import ImageUsed
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 Output = Callable[[bytes], None]
 Variables = Mapping[str, str | None]  # None unsets
@@ -22,7 +22,7 @@ def with_bash_at(path: str, command: Sequence[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Area:
+class StageFolder:
     """A stage's private folder. The stage writes only in `workspace`."""
 
     root: Path
@@ -32,16 +32,16 @@ class Area:
         return self.root / "workspace"
 
     @property
-    def given(self) -> Path:
+    def inputs(self) -> Path:
         """Scripts, packages and secret files."""
         return self.root / "given"
 
     @property
     def packages(self) -> Path:
-        return self.given / "packages"
+        return self.inputs / "packages"
 
-    def give(self, name: str, content: bytes, mode: int = 0o644) -> Path:
-        path = self.given / name
+    def write_input(self, name: str, content: bytes, mode: int = 0o644) -> Path:
+        path = self.inputs / name
         path.write_bytes(content)
         path.chmod(mode)
         return path
@@ -52,16 +52,18 @@ class Session(ABC):
 
     image: ImageUsed | None = None
 
-    def __init__(self, area: Area) -> None:
-        self.area = area
+    def __init__(self, stage_folder: StageFolder) -> None:
+        self.stage_folder = stage_folder
         self.variables: dict[str, str | None] = {}
 
     @abstractmethod
-    def run(self, command: Sequence[str], output: Output, watch: Watch, variables: Variables | None = None) -> int:
+    def run(
+        self, command: Sequence[str], output: Output, deadline: Deadline, variables: Variables | None = None
+    ) -> int:
         """Run a command in the workspace and return its exit status. If this raises, it may still be running."""
 
     @abstractmethod
-    def interact(self, command: Sequence[str], watch: Watch, variables: Variables) -> None:
+    def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:
         """Run a command on a terminal that is joined to the user's, until it ends."""
 
     @abstractmethod
@@ -69,19 +71,19 @@ class Session(ABC):
         """A path in the area, as commands see it."""
 
     @abstractmethod
-    def install(self, debs: Sequence[Path], log: Log, watch: Watch) -> None:
+    def install(self, debs: Sequence[Path], log: StageLog, deadline: Deadline) -> None:
         """Make the packages usable by later commands."""
 
     @abstractmethod
     def halt(self) -> None:
         """End every process. The session can still run commands."""
 
-    def capture(self, script: str, watch: Watch, variables: Variables | None = None) -> tuple[int, str]:
+    def capture(self, script: str, deadline: Deadline, variables: Variables | None = None) -> tuple[int, str]:
         """Run a script for its exit status and its text."""
         text = bytearray()
 
         def keep(data: bytes) -> None:
             text.extend(data[: max(0, _CAPTURED_BYTES - len(text))])
 
-        status = self.run([*BASH, "-c", script], keep, watch, variables)
+        status = self.run([*BASH, "-c", script], keep, deadline, variables)
         return status, ANSI.sub("", text.decode(errors="replace"))

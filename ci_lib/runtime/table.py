@@ -9,16 +9,16 @@ from pathlib import Path
 from ci_lib.cache import compiler
 from ci_lib.config.model import Container
 from ci_lib.errors import ServiceFault, StageFailed
-from ci_lib.executor.scratch import Site, note_image
-from ci_lib.gpu.devices import passage
-from ci_lib.logs.stage_log import Log
+from ci_lib.executor.scratch import RunContext, note_image
+from ci_lib.gpu.devices import device_access
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job, Plan
 from ci_lib.runtime import ownership
-from ci_lib.runtime.base import Area, Session
+from ci_lib.runtime.base import Session, StageFolder
 from ci_lib.runtime.docker import job_images
 from ci_lib.runtime.host.session import host_session
 from ci_lib.system import files
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace import disk
 
 
@@ -36,27 +36,35 @@ def uses_container(job: Job, runtime: str) -> bool:
 
 
 def open_runtime(
-    job: Job, plan: Plan, site: Site, area: Area, log: Log, watch: Watch, pushed: Mapping[str, str] = {}
+    job: Job,
+    plan: Plan,
+    run_context: RunContext,
+    stage_folder: StageFolder,
+    log: StageLog,
+    deadline: Deadline,
+    pushed: Mapping[str, str] = {},
 ) -> AbstractContextManager[Runtime]:
     """`pushed` pins the content tag of an image to its reference by digest."""
-    if uses_container(job, site.options.runtime):
-        return _in_docker(job, plan, site, area, log, watch, pushed)
-    return _on_host(job, plan, site, area, log)
+    if uses_container(job, run_context.options.runtime):
+        return _in_docker(job, plan, run_context, stage_folder, log, deadline, pushed)
+    return _on_host(job, plan, run_context, stage_folder, log)
 
 
 @contextmanager
-def _on_host(job: Job, plan: Plan, site: Site, area: Area, log: Log) -> Iterator[Runtime]:
+def _on_host(
+    job: Job, plan: Plan, run_context: RunContext, stage_folder: StageFolder, log: StageLog
+) -> Iterator[Runtime]:
     if not plan.host_allowed:
         raise ServiceFault("this agent runs stages on its host, which a fork's may not (see jenkins.fork_host_stages)")
     if job.stage.gpu:
-        passage(job.stage.gpu, in_container=False)
-    disks = [area.root, site.options.folder]
+        device_access(job.stage.gpu, in_container=False)
+    disks = [stage_folder.root, run_context.options.folder]
     disk.require_space(disks)
     if job.image:
         log.note(f"running on the host, without the image {job.image_name}")
-    marker = f"{site.owner}/{job.id}"
+    marker = f"{run_context.owner}/{job.id}"
     disks.append(Path(tempfile.gettempdir()))  # it may be small, but compilers fail once it is full
-    yield Runtime(lambda: host_session(area, marker, plan.secret_variables), disks, _clear_all_orphans)
+    yield Runtime(lambda: host_session(stage_folder, marker, plan.secret_variables), disks, _clear_all_orphans)
 
 
 def _clear_all_orphans() -> None:
@@ -69,23 +77,31 @@ def _clear_all_orphans() -> None:
 
 @contextmanager
 def _in_docker(
-    job: Job, plan: Plan, site: Site, area: Area, log: Log, watch: Watch, pushed: Mapping[str, str]
+    job: Job,
+    plan: Plan,
+    run_context: RunContext,
+    stage_folder: StageFolder,
+    log: StageLog,
+    deadline: Deadline,
+    pushed: Mapping[str, str],
 ) -> Iterator[Runtime]:
     from ci_lib.runtime.docker.engine import connect
-    from ci_lib.runtime.docker.session import Order, container_session, owner_labels
+    from ci_lib.runtime.docker.session import ContainerSpec, container_session, owner_labels
 
-    with connect(watch) as engine:
+    with connect(deadline) as engine:
         engine.remove_orphans()
-        gpus = passage(job.stage.gpu, in_container=True) if job.stage.gpu else None
-        disks = [area.root, site.options.folder, engine.data_folder()]
+        gpus = device_access(job.stage.gpu, in_container=True) if job.stage.gpu else None
+        disks = [stage_folder.root, run_context.options.folder, engine.data_folder()]
         disk.require_space(disks)
-        image = job_images.prepare(engine, job, plan, site.snapshot, pushed, log, watch)
-        note_image(area, image.id)
-        options = _with_absolute_mounts(job.stage.container or Container(), site.options.checkout, plan.facts.fork)
-        mounts = [*(options.mounts or ()), *compiler.mounts(job, plan, area)]
-        order = Order(
-            name=f"ci-lib-{plan.id}-{job.id}-{site.owner[-6:]}",
-            labels=owner_labels(site.owner, plan.id, job.id),
+        image = job_images.prepare(engine, job, plan, run_context.snapshot, pushed, log, deadline)
+        note_image(stage_folder, image.id)
+        options = _with_absolute_mounts(
+            job.stage.container or Container(), run_context.options.checkout, plan.facts.fork
+        )
+        mounts = [*(options.mounts or ()), *compiler.mounts(job, plan, stage_folder)]
+        order = ContainerSpec(
+            name=f"ci-lib-{plan.id}-{job.id}-{run_context.owner[-6:]}",
+            labels=owner_labels(run_context.owner, plan.id, job.id),
             image=image,
             options=options.model_copy(update={"mounts": mounts}),
             gpus=gpus,
@@ -95,7 +111,7 @@ def _in_docker(
             ownership.clear_dead_processes()
             engine.remove_orphans()
 
-        yield Runtime(lambda: container_session(engine, order, area, watch), disks, clear_orphans)
+        yield Runtime(lambda: container_session(engine, order, stage_folder, deadline), disks, clear_orphans)
 
 
 def _with_absolute_mounts(options: Container, checkout: Path, fork: bool) -> Container:

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
-from ci_lib.system.cancellation import POLL_SECONDS, Watch
+from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
 _KEYBOARD, _SCREEN = 0, 1
 _END_OF_INPUT = b"\x04"
 _SIP = 128  # a terminal that is ready for writing has room for this much
 
 
-class Far(Protocol):
+class RemoteTerminal(Protocol):
     """The other terminal, as a socket offers it."""
 
     def fileno(self) -> int: ...
@@ -26,12 +26,14 @@ class Far(Protocol):
     def sendall(self, data: bytes, /) -> None: ...
 
 
-def relay(far: Far, resize: Callable[[os.terminal_size], None], is_over: Callable[[], bool], watch: Watch) -> None:
+def relay(
+    far: RemoteTerminal, resize: Callable[[os.terminal_size], None], is_over: Callable[[], bool], deadline: Deadline
+) -> None:
     """Ctrl-C is a key like any other here, so it reaches the command and not ci-lib."""
     size, keys, has_keyboard = None, b"", True
     with _raw_keyboard():
         while True:
-            watch.check()
+            deadline.check()
             if size != (size := _size()):
                 resize(size)
             # No more keys until these have gone, and those only in sips: the far end may be waiting to be read.
@@ -54,7 +56,7 @@ def _size() -> os.terminal_size:
     return shutil.get_terminal_size()
 
 
-def _show(far: Far) -> bool:
+def _show(far: RemoteTerminal) -> bool:
     try:
         data = memoryview(far.recv(1 << 16))
     except OSError:  # how a pseudo-terminal says that its other end has closed
@@ -71,7 +73,7 @@ def _read_keys() -> bytes:
     return b""
 
 
-def _pass_on(keys: bytes, far: Far) -> bytes:
+def _pass_on(keys: bytes, far: RemoteTerminal) -> bytes:
     """Returns those that are left."""
     with suppress(OSError):  # it has closed, which the next read shows
         far.sendall(keys[:_SIP])

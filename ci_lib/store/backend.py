@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable
 from typing import NamedTuple, Protocol
 
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 
 class Item(NamedTuple):
@@ -21,21 +21,21 @@ class Backend(Protocol):
     location: str
     shared: bool
 
-    def read(self, name: str, watch: Watch) -> Generator[bytes, None, None]:
+    def read(self, name: str, deadline: Deadline) -> Generator[bytes, None, None]:
         """Raises Missing."""
 
-    def write(self, name: str, chunks: Iterable[bytes], size: int, watch: Watch) -> None:
+    def write(self, name: str, chunks: Iterable[bytes], size: int, deadline: Deadline) -> None:
         """All or nothing: if `chunks` raises, even at its end, what was there stays."""
 
-    def stat(self, name: str, watch: Watch) -> Item | None: ...
+    def stat(self, name: str, deadline: Deadline) -> Item | None: ...
 
-    def items(self, prefix: str, watch: Watch) -> list[Item]:
+    def items(self, prefix: str, deadline: Deadline) -> list[Item]:
         """All whose name starts with `prefix`, at any depth."""
 
-    def delete(self, name: str, watch: Watch) -> None:
+    def delete(self, name: str, deadline: Deadline) -> None:
         """It need not exist."""
 
-    def partials(self, prefix: str, watch: Watch) -> list[Item]:
+    def partials(self, prefix: str, deadline: Deadline) -> list[Item]:
         """Writes that have not ended."""
 
-    def discard(self, partial: Item, watch: Watch) -> None: ...
+    def discard(self, partial: Item, deadline: Deadline) -> None: ...

@@ -8,16 +8,16 @@ from ci_lib.results.run import StoredFile
 from ci_lib.store import layout
 from ci_lib.store.backend import Backend, Missing
 from ci_lib.store.model import FORMAT, Entry
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 _LARGEST = 16 << 20
 
 
-def read_small(backend: Backend, name: str, watch: Watch) -> bytes:
+def read_small(backend: Backend, name: str, deadline: Deadline) -> bytes:
     """Nothing if it is missing, or too large to be what ci-lib wrote."""
     data = bytearray()
     try:
-        with closing(backend.read(name, watch)) as chunks:
+        with closing(backend.read(name, deadline)) as chunks:
             for chunk in chunks:
                 data += chunk
                 if len(data) > _LARGEST:

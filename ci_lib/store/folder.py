@@ -12,7 +12,7 @@ from typing import BinaryIO
 from ci_lib.errors import ServiceFault
 from ci_lib.store import layout
 from ci_lib.store.backend import Item, Missing
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from ci_lib.system.files import CHUNK
 
 _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
@@ -25,19 +25,19 @@ class Folder:
         self.location = str(root)
         self.shared = shared
 
-    def read(self, name: str, watch: Watch) -> Generator[bytes, None, None]:
-        if not self.stat(name, watch):
+    def read(self, name: str, deadline: Deadline) -> Generator[bytes, None, None]:
+        if not self.stat(name, deadline):
             raise Missing(name)
         with self._blaming():
             try:
                 with (self._root / name).open("rb", buffering=0) as file:
                     while chunk := file.read(CHUNK):
-                        watch.check()
+                        deadline.check()
                         yield chunk
             except _ABSENT:
                 raise Missing(name) from None
 
-    def write(self, name: str, chunks: Iterable[bytes], size: int, watch: Watch) -> None:
+    def write(self, name: str, chunks: Iterable[bytes], size: int, deadline: Deadline) -> None:
         path = self._root / name
         partial = _partial_beside(path)
         with self._blaming():
@@ -47,7 +47,7 @@ class Folder:
                 with self._create(partial) as file:
                     self._share(file.fileno(), 0o666)
                     for chunk in chunks:
-                        watch.check()
+                        deadline.check()
                         file.write(chunk)
                 partial.replace(path)
             except BaseException:
@@ -55,16 +55,16 @@ class Folder:
                     partial.unlink()
                 raise
 
-    def stat(self, name: str, watch: Watch) -> Item | None:
+    def stat(self, name: str, deadline: Deadline) -> Item | None:
         with self._blaming():
             return self._item(name) or self._look_again(name)
 
-    def items(self, prefix: str, watch: Watch) -> list[Item]:
+    def items(self, prefix: str, deadline: Deadline) -> list[Item]:
         folder, _, start = prefix.rpartition("/")
         with self._blaming():
-            return list(self._walk(folder, start, watch))
+            return list(self._walk(folder, start, deadline))
 
-    def delete(self, name: str, watch: Watch) -> None:
+    def delete(self, name: str, deadline: Deadline) -> None:
         path = self._root / name
         with self._blaming(), suppress(*_ABSENT):
             path.unlink()
@@ -72,11 +72,11 @@ class Folder:
             with suppress(OSError):
                 path.parent.rmdir()
 
-    def partials(self, prefix: str, watch: Watch) -> list[Item]:
-        return [item for item in self.items(prefix, watch) if _PARTIAL.fullmatch(item.name.rpartition("/")[2])]
+    def partials(self, prefix: str, deadline: Deadline) -> list[Item]:
+        return [item for item in self.items(prefix, deadline) if _PARTIAL.fullmatch(item.name.rpartition("/")[2])]
 
-    def discard(self, partial: Item, watch: Watch) -> None:
-        self.delete(partial.name, watch)
+    def discard(self, partial: Item, deadline: Deadline) -> None:
+        self.delete(partial.name, deadline)
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:
@@ -109,19 +109,19 @@ class Folder:
                 os.close(os.open(self._root / folder, os.O_RDONLY | os.O_DIRECTORY))
         return self._item(name)
 
-    def _walk(self, folder: str, start: str, watch: Watch) -> Iterator[Item]:
+    def _walk(self, folder: str, start: str, deadline: Deadline) -> Iterator[Item]:
         try:
             with os.scandir(self._root / folder) as listing:
                 children = [child for child in listing if child.name.startswith(start)]
         except _ABSENT:
             return
         for child in children:
-            watch.check()
+            deadline.check()
             name = f"{folder}/{child.name}"
             if not child.is_dir(follow_symlinks=False):
                 yield from filter(None, [self._item(name)])
             elif not _PARTIAL.fullmatch(child.name):
-                yield from self._walk(name, "", watch)
+                yield from self._walk(name, "", deadline)
 
     def _create(self, path: Path) -> BinaryIO:
         for _ in range(5):  # a prune may remove the folder while it is empty

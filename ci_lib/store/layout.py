@@ -37,16 +37,16 @@ def hash_of(blob_name: str) -> str:
     return blob_name.rpartition("/")[2]
 
 
-def shelf(pipeline: str, stage: str, scope: str, *, keyed: bool = True) -> str:
+def entry_folder(pipeline: str, stage: str, scope: str, *, keyed: bool = True) -> str:
     return f"{ENTRIES}{_id(pipeline, stage, scope, 'keyed' if keyed else 'handed')}/"
 
 
-def place(shelf_name: str, key: str) -> str:
+def entry_path(shelf_name: str, key: str) -> str:
     return f"{shelf_name}{_id(key)}.json"
 
 
 def place_of(entry: Entry) -> str:
-    return place(shelf(entry.pipeline, entry.stage, entry.scope, keyed=bool(entry.parts)), entry.key)
+    return entry_path(entry_folder(entry.pipeline, entry.stage, entry.scope, keyed=bool(entry.parts)), entry.key)
 
 
 def entry_id(place_name: str) -> str:

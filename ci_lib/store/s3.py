@@ -17,7 +17,7 @@ from urllib3.exceptions import HTTPError
 from ci_lib.errors import CiLibError, ServiceFault
 from ci_lib.store import layout
 from ci_lib.store.backend import Item, Missing
-from ci_lib.system.cancellation import POLL_SECONDS, Watch
+from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -46,26 +46,26 @@ class S3:
         self._lock = threading.Lock()
         self._made: S3Client | None = None
 
-    def read(self, name: str, watch: Watch) -> Generator[bytes, None, None]:
-        first, size = self._call(partial(self._get, name, 0), watch)
+    def read(self, name: str, deadline: Deadline) -> Generator[bytes, None, None]:
+        first, size = self._call(partial(self._get, name, 0), deadline)
         yield first
         rest = (partial(self._get, name, start) for start in range(len(first), size, _RANGE))
-        for piece, _ in self._in_order(rest, watch):
+        for piece, _ in self._in_order(rest, deadline):
             yield piece
 
-    def write(self, name: str, chunks: Iterable[bytes], size: int, watch: Watch) -> None:
+    def write(self, name: str, chunks: Iterable[bytes], size: int, deadline: Deadline) -> None:
         key = self._prefix + name
         if size > PART:
-            self._write_parts(key, _regroup(chunks, max(PART, size // _MOST_PARTS + 1)), watch)
+            self._write_parts(key, _regroup(chunks, max(PART, size // _MOST_PARTS + 1)), deadline)
         else:
             body = b"".join(chunks)
-            self._call(lambda: self._client.put_object(Bucket=self._bucket, Key=key, Body=body), watch)
+            self._call(lambda: self._client.put_object(Bucket=self._bucket, Key=key, Body=body), deadline)
 
-    def stat(self, name: str, watch: Watch) -> Item | None:
+    def stat(self, name: str, deadline: Deadline) -> Item | None:
         # The answer to HEAD has no body, so it does not tell a missing bucket from a missing key.
-        return next((item for item in self.items(name, watch) if item.name == name), None)
+        return next((item for item in self.items(name, deadline) if item.name == name), None)
 
-    def items(self, prefix: str, watch: Watch) -> list[Item]:
+    def items(self, prefix: str, deadline: Deadline) -> list[Item]:
         def fetch() -> list[Item]:
             pages = self._client.get_paginator("list_objects_v2")
             return [
@@ -74,13 +74,13 @@ class S3:
                 for found in page.get("Contents", ())
             ]
 
-        return self._call(fetch, watch)
+        return self._call(fetch, deadline)
 
-    def delete(self, name: str, watch: Watch) -> None:
+    def delete(self, name: str, deadline: Deadline) -> None:
         with suppress(Missing):
-            self._call(lambda: self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name), watch)
+            self._call(lambda: self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name), deadline)
 
-    def partials(self, prefix: str, watch: Watch) -> list[Item]:
+    def partials(self, prefix: str, deadline: Deadline) -> list[Item]:
         def fetch() -> list[Item]:
             pages = self._client.get_paginator("list_multipart_uploads")
             return [
@@ -91,10 +91,10 @@ class S3:
                 for item in self._upload(name, upload["UploadId"], upload.get("Initiated"))
             ]
 
-        return self._call(fetch, watch)
+        return self._call(fetch, deadline)
 
-    def discard(self, partial: Item, watch: Watch) -> None:
-        self._abort(self._prefix + partial.name, partial.version, watch)
+    def discard(self, partial: Item, deadline: Deadline) -> None:
+        self._abort(self._prefix + partial.name, partial.version, deadline)
 
     def _upload(self, name: str, upload: str, began: datetime | None) -> list[Item]:
         """Its size and when it last grew; nothing if it has just ended, or if the server gives no time at all."""
@@ -142,47 +142,47 @@ class S3:
             return self._get(name, start, attempts - 1)
         return piece, int(answer.get("ContentRange", "").rpartition("/")[2] or len(piece))
 
-    def _write_parts(self, key: str, pieces: Iterable[bytes], watch: Watch) -> None:
+    def _write_parts(self, key: str, pieces: Iterable[bytes], deadline: Deadline) -> None:
         bucket = self._bucket
-        upload = self._call(lambda: self._client.create_multipart_upload(Bucket=bucket, Key=key), watch)["UploadId"]
+        upload = self._call(lambda: self._client.create_multipart_upload(Bucket=bucket, Key=key), deadline)["UploadId"]
 
         def send(number: int, piece: bytes) -> "CompletedPartTypeDef":
             sent = self._client.upload_part(Bucket=bucket, Key=key, UploadId=upload, PartNumber=number, Body=piece)
             return {"PartNumber": number, "ETag": sent["ETag"]}
 
         try:
-            parts = list(self._in_order((partial(send, *part) for part in enumerate(pieces, 1)), watch))
+            parts = list(self._in_order((partial(send, *part) for part in enumerate(pieces, 1)), deadline))
             complete = partial(self._client.complete_multipart_upload, Bucket=bucket, Key=key, UploadId=upload)
-            self._call(lambda: complete(MultipartUpload={"Parts": parts}), watch)
+            self._call(lambda: complete(MultipartUpload={"Parts": parts}), deadline)
         except BaseException:
             with suppress(CiLibError):  # then it is left to a prune
-                self._abort(key, upload, Watch(seconds=3))
+                self._abort(key, upload, Deadline(seconds=3))
             raise
 
-    def _abort(self, key: str, upload: str, watch: Watch) -> None:
+    def _abort(self, key: str, upload: str, deadline: Deadline) -> None:
         def abort() -> None:
             with suppress(self._client.exceptions.NoSuchUpload):
                 self._client.abort_multipart_upload(Bucket=self._bucket, Key=key, UploadId=upload)
 
-        self._call(abort, watch)
+        self._call(abort, deadline)
 
-    def _call(self, request: Callable[[], T], watch: Watch) -> T:
-        watch.check()
-        return self._await(_start(request), watch)
+    def _call(self, request: Callable[[], T], deadline: Deadline) -> T:
+        deadline.check()
+        return self._await(_start(request), deadline)
 
-    def _in_order(self, requests: Iterable[Callable[[], T]], watch: Watch) -> Iterator[T]:
+    def _in_order(self, requests: Iterable[Callable[[], T]], deadline: Deadline) -> Iterator[T]:
         running: deque[Future[T]] = deque()
         for request in requests:
-            watch.check()
+            deadline.check()
             running.append(_start(request))
             if len(running) == _AT_ONCE:
-                yield self._await(running.popleft(), watch)
+                yield self._await(running.popleft(), deadline)
         while running:
-            yield self._await(running.popleft(), watch)
+            yield self._await(running.popleft(), deadline)
 
-    def _await(self, future: Future[T], watch: Watch) -> T:
+    def _await(self, future: Future[T], deadline: Deadline) -> T:
         while not wait([future], POLL_SECONDS).done:
-            watch.check()
+            deadline.check()
         try:
             return future.result()
         except (exceptions.ClientError, exceptions.BotoCoreError, HTTPError, OSError) as error:

@@ -11,7 +11,7 @@ from ci_lib.store import entries, inventory, layout, pins, pruning
 from ci_lib.store.backend import Backend, Missing
 from ci_lib.store.model import Entry, Listing, Pruned
 from ci_lib.system import files
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 
 class _Mismatch(Exception):
@@ -26,16 +26,16 @@ class Store:
         self.location = backend.location
         self.shared = backend.shared
 
-    def save(self, entry: Entry, folder: Path, watch: Watch) -> None:
+    def save(self, entry: Entry, folder: Path, deadline: Deadline) -> None:
         """Store the entry's files, which are in `folder`, and then the entry. They stay pinned for its run."""
         for file in entry.result.files:
             _require_sound(file)
-        pins.pin(self._backend, entry.run, entry, watch)
+        pins.pin(self._backend, entry.run, entry, deadline)
         for file in entry.result.files:
-            if not self._holds(file, watch, verify=True):
-                self._upload(file, folder / file.path, watch)
+            if not self._holds(file, deadline, verify=True):
+                self._upload(file, folder / file.path, deadline)
         data = entry.model_dump_json().encode()
-        self._backend.write(layout.place_of(entry), [data], len(data), watch)
+        self._backend.write(layout.place_of(entry), [data], len(data), deadline)
 
     def find(
         self,
@@ -43,7 +43,7 @@ class Store:
         stage: str,
         key: str,
         scopes: Sequence[str],
-        watch: Watch,
+        deadline: Deadline,
         *,
         pin_for: str | None,
         verify: bool = True,
@@ -53,76 +53,83 @@ class Store:
         Without `pin_for`, a run's id, nothing is written.
         """
         for scope in scopes:
-            place = layout.place(layout.shelf(pipeline, stage, scope), key)
-            entry = self._read(place, watch)
+            place = layout.entry_path(layout.entry_folder(pipeline, stage, scope), key)
+            entry = self._read(place, deadline)
             if entry is None or not entry.result.status.succeeded:
                 continue
             if pin_for is not None:
-                pins.pin(self._backend, pin_for, entry, watch)
-            if all(self._holds(file, watch, verify=verify) for file in entry.result.files):
+                pins.pin(self._backend, pin_for, entry, deadline)
+            if all(self._holds(file, deadline, verify=verify) for file in entry.result.files):
                 if pin_for is not None:
-                    self._backend.write(layout.used(place), (), 0, watch)
+                    self._backend.write(layout.used(place), (), 0, deadline)
                 return entry
         return None
 
-    def latest(self, pipeline: str, stage: str, scopes: Sequence[str], watch: Watch | None = None) -> Entry | None:
+    def latest(
+        self, pipeline: str, stage: str, scopes: Sequence[str], deadline: Deadline | None = None
+    ) -> Entry | None:
         """The stage's most recent entry with a key, in any of the scopes. Its files are not checked."""
-        watch = watch or Watch()
-        items = [item for s in scopes for item in pins.ours(self._backend, layout.shelf(pipeline, stage, s), watch)]
+        deadline = deadline or Deadline()
+        items = [
+            item for s in scopes for item in pins.ours(self._backend, layout.entry_folder(pipeline, stage, s), deadline)
+        ]
         found: list[Entry] = []
         oldest = float("-inf")
         for item in sorted(items, key=lambda item: -item.modified):
             if item.modified < oldest:
                 break
-            if entry := self._read(item.name, watch):
+            if entry := self._read(item.name, deadline):
                 found.append(entry)
                 oldest = item.modified  # S3 counts in seconds, so there may be more of this age
         return max(found, key=lambda entry: entry.created.timestamp(), default=None)
 
-    def fetch(self, file: StoredFile, target: Path, watch: Watch) -> None:
+    def fetch(self, file: StoredFile, target: Path, deadline: Deadline) -> None:
         """`target` is replaced by the whole, checked file, or not at all."""
         _require_sound(file)
         try:
-            with files.replacing(target) as copy, closing(self._backend.read(layout.blob(file.sha256), watch)) as blob:
+            with (
+                files.replacing(target) as copy,
+                closing(self._backend.read(layout.blob(file.sha256), deadline)) as blob,
+            ):
                 for chunk in _checked(blob, file):
                     copy.write(chunk)
         except (Missing, _Mismatch) as error:
             raise self._lost(file, "missing from" if isinstance(error, Missing) else "damaged in") from None
 
-    def release(self, run_id: str, watch: Watch | None = None) -> None:
+    def release(self, run_id: str, deadline: Deadline | None = None) -> None:
         """Drop the run's pins."""
-        pins.release(self._backend, run_id, watch or Watch())
+        pins.release(self._backend, run_id, deadline or Deadline())
 
-    def listing(self, watch: Watch) -> Listing:
-        return inventory.listing(self._backend, watch)
+    def listing(self, deadline: Deadline) -> Listing:
+        return inventory.listing(self._backend, deadline)
 
     def prune(
-        self, watch: Watch, *, older_than: float | None = None, max_size: int | None = None, dry_run: bool = False
+        self, deadline: Deadline, *, older_than: float | None = None, max_size: int | None = None, dry_run: bool = False
     ) -> Pruned:
         """Remove what nothing needs, entries unused for `older_than` seconds, and more until `max_size` bytes fit."""
-        return pruning.prune(self._backend, watch, older_than=older_than, max_size=max_size, dry_run=dry_run)
+        return pruning.prune(self._backend, deadline, older_than=older_than, max_size=max_size, dry_run=dry_run)
 
-    def _read(self, place: str, watch: Watch) -> Entry | None:
-        return entries.parse(entries.read_small(self._backend, place, watch), place)
+    def _read(self, place: str, deadline: Deadline) -> Entry | None:
+        return entries.parse(entries.read_small(self._backend, place, deadline), place)
 
-    def _holds(self, file: StoredFile, watch: Watch, *, verify: bool) -> bool:
+    def _holds(self, file: StoredFile, deadline: Deadline, *, verify: bool) -> bool:
         name = layout.blob(file.sha256)
         if not verify:
-            item = self._backend.stat(name, watch)
+            item = self._backend.stat(name, deadline)
             return item is not None and item.size == file.size
         try:
-            with closing(self._backend.read(name, watch)) as blob:
+            with closing(self._backend.read(name, deadline)) as blob:
                 for _ in _checked(blob, file):
                     pass
         except (Missing, _Mismatch):
             return False
         return True
 
-    def _upload(self, file: StoredFile, source: Path, watch: Watch) -> None:
+    def _upload(self, file: StoredFile, source: Path, deadline: Deadline) -> None:
         if file.in_store and not source.exists():
             raise self._lost(file, "missing from, or damaged in,")
         try:
-            self._backend.write(layout.blob(file.sha256), _checked(_own_chunks(source), file), file.size, watch)
+            self._backend.write(layout.blob(file.sha256), _checked(_own_chunks(source), file), file.size, deadline)
         except _Mismatch:
             raise NodeFault(f"{source} changed before it was stored") from None
 

@@ -11,7 +11,7 @@ from ci_lib.errors import Interrupted, TimedOut
 POLL_SECONDS = 0.1
 
 
-class Stop:
+class StopSignal:
     """Remembers the first signal. Nothing is raised at a random line, so clean-up always runs whole."""
 
     def __init__(self) -> None:
@@ -39,8 +39,8 @@ class Stop:
 
 
 @contextmanager
-def stop_on_signals() -> Iterator[Stop]:
-    stop = Stop()
+def stop_on_signals() -> Iterator[StopSignal]:
+    stop = StopSignal()
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup means it
         numbers.append(signal.SIGHUP)
@@ -53,12 +53,12 @@ def stop_on_signals() -> Iterator[Stop]:
             signal.signal(number, handler)
 
 
-class Watch:
+class Deadline:
     """A stop request and a time limit, checked together. The work may go on for `grace` seconds after a signal."""
 
-    def __init__(self, stop: Stop | None = None, seconds: float | None = None, *, grace: float = 0) -> None:
+    def __init__(self, stop: StopSignal | None = None, seconds: float | None = None, *, grace: float = 0) -> None:
         self._grace = grace
-        self.stop = stop or Stop()
+        self.stop = stop or StopSignal()
         self._seconds = seconds
         self._start = time.monotonic()
 
@@ -67,16 +67,16 @@ class Watch:
         if self._seconds is not None and time.monotonic() - self._start > self._seconds:
             raise TimedOut(f"timed out after {format_seconds(self._seconds)}")
 
-    def nap(self) -> None:
+    def sleep_briefly(self) -> None:
         time.sleep(POLL_SECONDS)
         self.check()
 
     @contextmanager
-    def aside(self, seconds: float | None = None) -> Iterator["Watch"]:
+    def paused(self, seconds: float | None = None) -> Iterator["Deadline"]:
         """Time that does not count against this limit, with a limit of its own."""
         start = time.monotonic()
         try:
-            yield Watch(self.stop, seconds)
+            yield Deadline(self.stop, seconds)
         finally:
             self._start += time.monotonic() - start
 

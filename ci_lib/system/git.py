@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_lib.errors import NodeFault
-from ci_lib.system.cancellation import POLL_SECONDS, Watch
+from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
 # A hook that calls ci-lib has these set, and they would redirect git away from the work tree.
 LOCATION_VARIABLES = frozenset(
@@ -35,7 +35,7 @@ class GitError(NodeFault):
 @dataclass(frozen=True)
 class Repository:
     root: Path
-    watch: Watch = field(default_factory=Watch, compare=False)
+    deadline: Deadline = field(default_factory=Deadline, compare=False)
 
     @property
     def exists(self) -> bool:
@@ -84,20 +84,20 @@ class Repository:
                 while seconds is None or time.monotonic() - start < seconds:
                     with suppress(subprocess.TimeoutExpired):
                         return process.communicate(timeout=POLL_SECONDS)
-                    self.watch.check()
+                    self.deadline.check()
                 return None
             finally:
                 if process.returncode is None:
                     _end_group(process)
 
-    def ask(self, *arguments: str, seconds: float | None = None) -> str | None:
+    def try_run(self, *arguments: str, seconds: float | None = None) -> str | None:
         """For questions that may have no answer."""
         try:
             return self.run(*arguments, seconds=seconds)
         except GitError:
             return None
 
-    def names(self, *arguments: str) -> list[str]:
+    def run_null_separated(self, *arguments: str) -> list[str]:
         return self.run(arguments[0], "-z", *arguments[1:]).split("\0")[:-1]
 
     def init_like(self, source: "Repository") -> Path:
@@ -110,13 +110,13 @@ class Repository:
         return theirs / "objects"
 
     def commit(self, revision: str = "HEAD") -> str | None:
-        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        return self.try_run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
     def tree(self) -> str | None:
-        return self.ask("rev-parse", "--verify", "--quiet", "HEAD^{tree}")
+        return self.try_run("rev-parse", "--verify", "--quiet", "HEAD^{tree}")
 
     def branch(self) -> str | None:
-        reference = self.ask("symbolic-ref", "--quiet", "HEAD")
+        reference = self.try_run("symbolic-ref", "--quiet", "HEAD")
         return reference and reference.removeprefix("refs/heads/")
 
     def is_edited(self) -> bool:
@@ -125,12 +125,12 @@ class Repository:
     def fork_point(self, branch: str) -> str | None:
         """Where HEAD left `branch`: the later point, if the local and the remote branch differ."""
         tips = self.run("for-each-ref", "--format=%(objectname)", *_references(branch)).split()
-        return self.ask("merge-base", "HEAD", *tips) if tips else None
+        return self.try_run("merge-base", "HEAD", *tips) if tips else None
 
     def changed_since(self, commit: str) -> list[str]:
         """Changed paths, with uncommitted and untracked ones, and both names of a renamed file."""
-        tracked = self.names("diff", "--name-only", "--no-renames", "--no-ext-diff", commit, "--")
-        return sorted({*tracked, *self.names("ls-files", "--others", "--exclude-standard")})
+        tracked = self.run_null_separated("diff", "--name-only", "--no-renames", "--no-ext-diff", commit, "--")
+        return sorted({*tracked, *self.run_null_separated("ls-files", "--others", "--exclude-standard")})
 
 
 def _end_group(process: "subprocess.Popen[bytes]") -> None:
@@ -151,6 +151,6 @@ def find_checkout(file: Path) -> Path:
     """The work tree that holds `file`, or the file's folder where git has no say over it."""
     folder = file.absolute().parent.resolve()
     root = next((path for path in (folder, *folder.parents) if Repository(path).exists), folder)
-    if root != folder and Repository(root).ask("check-ignore", str(folder)) is not None:
+    if root != folder and Repository(root).try_run("check-ignore", str(folder)) is not None:
         return folder
     return root

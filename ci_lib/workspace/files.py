@@ -7,10 +7,10 @@ from pathlib import Path
 from ci_lib.config.model import Stage
 from ci_lib.logs.masking import Masker
 from ci_lib.system import files, globs
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 
-class Products:
+class WorkspaceFiles:
     """Made before the stage's steps run, so that it can tell their files from those in the checkout."""
 
     def __init__(self, root: Path, stage: Stage, note: Callable[[str], None]) -> None:
@@ -42,7 +42,7 @@ class Products:
             self._note(f"left out {name}: it is not a readable file inside the workspace")
         return False
 
-    def made(self, patterns: Sequence[str]) -> list[str]:
+    def written_by_stage(self, patterns: Sequence[str]) -> list[str]:
         """Matching files that this stage wrote: last week's deb or test report proves nothing."""
         return [name for name in self.find(patterns) if self._before.get(name) != self._stamp(name)]
 
@@ -51,10 +51,10 @@ class Products:
             return f"{old[0]} came with the checkout; this stage wrote nothing that matches {', '.join(patterns)}"
         return f"nothing matches {', '.join(patterns)}"
 
-    def copy(self, name: str, target: Path, masker: Masker, watch: Watch) -> None:
+    def copy(self, name: str, target: Path, masker: Masker, deadline: Deadline) -> None:
         with files.replacing(target) as file:
             for chunk in masker.stream(files.chunks(self.root / name)):
-                watch.check()
+                deadline.check()
                 file.write(chunk)
         if os.access(self.root / name, os.X_OK):
             target.chmod(0o755)

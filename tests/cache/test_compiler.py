@@ -10,7 +10,7 @@ import pytest
 from ci_lib.cache.compiler import LAUNCHERS, compiler_cache, remote_passwords
 from ci_lib.errors import StageFailed
 from ci_lib.system import user_dirs
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from tests.support.databases import free_port
 from tests.support.machine import STRANGER, derived_image
 from tests.support.parts import missing, require_program
@@ -39,13 +39,13 @@ class Builder(Agent):
             counts.extend([found.hits, found.misses])
 
         def run(script):
-            status, said = session.capture(script, Watch())
+            status, said = session.capture(script, Deadline())
             assert status == 0, said
             return said
 
         with (
             self.session(self.plan) as (session, log),
-            compiler_cache(self.plan.jobs["a"], self.plan, session, log, Watch(), report),
+            compiler_cache(self.plan.jobs["a"], self.plan, session, log, Deadline(), report),
         ):
             yield run
 

@@ -10,7 +10,7 @@ from ci_lib import Cache
 from ci_lib.cache.sources import source_digest
 from ci_lib.errors import StageFailed
 from ci_lib.system import globs
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.snapshot import take_snapshot
 
 NAMES = ["a.c", "b.md", "src/a.c", "src/é f.c", "src/deep/b.md", "docs/a.c", 'odd\n"name.c', "src.c"]
@@ -18,7 +18,7 @@ CACHES = [Cache(), Cache(ignore=["docs/**", "*.md"]), Cache(paths=["src", "/keep
 
 
 def digest(root, cache=CACHES[0]):
-    return source_digest(root, cache, Watch())
+    return source_digest(root, cache, Deadline())
 
 
 def obvious(root, cache):
@@ -62,7 +62,7 @@ def test_the_digest_differs_exactly_when_the_files_that_count_do(project, tmp_pa
 
     for pairs in seen:
         assert len(pairs) == len({state for state, _ in pairs}) == len({found for _, found in pairs}) > 3
-    take_snapshot(project.root, tmp_path / "snapshot", Watch())
+    take_snapshot(project.root, tmp_path / "snapshot", Deadline())
     expected = [digest(project.root, cache) for cache in CACHES]
     assert [digest(tmp_path / "snapshot", cache) for cache in CACHES] == expected
     shutil.rmtree(project.root / ".git")

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from ci_lib.cli import main
-from ci_lib.local.perf.catalogue import Catalogue, Given
+from ci_lib.local.perf.catalogue import BenchmarkCatalogue, LogOptions
 from ci_lib.perf.history import Database
 from tests.support import ck_fakes as ck
 from tests.support.profiler import Profiler
@@ -172,7 +172,7 @@ def test_split_parameters_choose_the_series(project, perf, log):
 
 def test_without_a_configuration_cks_log_joins_the_templates_series(project, perf, log):
     configure(project, perf={"split_by": yaml.safe_load(ck.TEMPLATE.read_text())["perf"]["split_by"]})
-    split = Catalogue(project.load(), Given(), strict=True).split
+    split = BenchmarkCatalogue(project.load(), LogOptions(), strict=True).split
     perf("record", log("gemm"))
     (project.root / "ci.yaml").unlink()
 

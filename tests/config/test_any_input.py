@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import ci_lib
 from ci_lib.config import document
-from ci_lib.plan.model import Facts
+from ci_lib.plan.model import BuildContext
 from ci_lib.plan.planner import plan_jobs, read_parameters
 from tests.config.samples import RICH
 
@@ -38,7 +38,7 @@ def survives(config, content):
         return False
     assert config.load_raw(pipeline.to_yaml()) == pipeline
     try:
-        plan_jobs(pipeline, read_parameters(pipeline, {}), Facts(), lambda: ["src/a.cpp"])
+        plan_jobs(pipeline, read_parameters(pipeline, {}), BuildContext(), lambda: ["src/a.cpp"])
     except ci_lib.UsageError as error:
         assert str(error)
     return True

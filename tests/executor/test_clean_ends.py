@@ -9,8 +9,8 @@ import pytest
 
 from ci_lib.errors import Interrupted
 from ci_lib.gpu.leases import lease
-from ci_lib.results.run import Gpu
-from ci_lib.system.cancellation import Stop, Watch
+from ci_lib.results.run import GpuInfo
+from ci_lib.system.cancellation import Deadline, StopSignal
 from ci_lib.system.git import Repository
 from tests.support import gpus
 from tests.support.machine import (
@@ -72,8 +72,8 @@ class Scene:
             self.stages["make"]["env"] = {"PATH": "/usr/bin:/bin"}
 
     def waiting_for_a_lease(self):
-        card = Gpu(index=0, arch="gfx90a", uuid="GPU-00000000000000a0")
-        self.held.enter_context(lease("amd", [card], 1, Watch(), lambda: None))
+        card = GpuInfo(index=0, arch="gfx90a", uuid="GPU-00000000000000a0")
+        self.held.enter_context(lease("amd", [card], 1, Deadline(), lambda: None))
         self.line, self.mark = "--- waiting for a GPU", None
 
     def gathering(self):
@@ -93,10 +93,10 @@ class Scene:
 
 
 @pytest.fixture
-def scene(project, docker, image, runtime, tmp_path, monkeypatch):
-    scene = Scene(project, image, runtime, tmp_path / "tools", monkeypatch)
-    with scene.held:
-        yield scene
+def context(project, docker, image, runtime, tmp_path, monkeypatch):
+    context = Scene(project, image, runtime, tmp_path / "tools", monkeypatch)
+    with context.held:
+        yield context
     for container in our_containers(docker):
         docker.api.remove_container(container["Id"], force=True)
 
@@ -114,24 +114,24 @@ def scene(project, docker, image, runtime, tmp_path, monkeypatch):
     ],
     ids=lambda value: getattr(value, "name", None),
 )
-def test_a_signal_leaves_nothing_but_the_logs_and_the_next_run_passes(project, docker, scene, moment, number):
-    getattr(scene, moment)()
-    scene.write()
+def test_a_signal_leaves_nothing_but_the_logs_and_the_next_run_passes(project, docker, context, moment, number):
+    getattr(context, moment)()
+    context.write()
     with started(project, "run", "later") as process:
-        scene.reach(process)
+        context.reach(process)
         process.send_signal(number)
         status = process.wait()
     folder = project.latest.resolve()
-    scene.held.close()
+    context.held.close()
     if number != KILL:
-        scene.assert_clear(docker)
+        context.assert_clear(docker)
         run = read_run(folder)
         assert (status, run["status"]) == (128 + number, "aborted")
         assert statuses(run)["a"] == statuses(run)["later"] == "aborted"
         assert moment != "step" or (folder / "artifacts/a/out.txt").read_text() == "so far\n"
     succeeded(project.run("next"))
-    scene.assert_clear(docker)
-    assert f"\n{scene.line}" in (folder / "logs/a.log").read_text()
+    context.assert_clear(docker)
+    assert f"\n{context.line}" in (folder / "logs/a.log").read_text()
 
 
 def stall(process):
@@ -143,9 +143,9 @@ def stall(process):
 
 
 @pytest.mark.parametrize(("runtime", "number"), [("docker", TERM), ("host", INT), ("host", KILL)])
-def test_a_signal_cuts_gathering_short_and_no_artifact_is_left_half_written(project, docker, scene, number):
-    scene.gathering()
-    scene.write()
+def test_a_signal_cuts_gathering_short_and_no_artifact_is_left_half_written(project, docker, context, number):
+    context.gathering()
+    context.write()
     with started(project, "run", "later") as process:
         try:
             wait_until(lambda: list(project.latest.glob("artifacts/a/*")) or process.poll() is not None)
@@ -157,32 +157,32 @@ def test_a_signal_cuts_gathering_short_and_no_artifact_is_left_half_written(proj
             process.kill()
     folder = project.latest.resolve()
     succeeded(project.run("next"))
-    scene.assert_clear(docker)
+    context.assert_clear(docker)
     assert not (folder / "artifacts/a/big").exists() and not list(folder.rglob("*.partial"))
 
 
 @pytest.mark.parametrize(
     ("runtime", "moment"), [("docker", "step"), ("host", "step"), ("docker", "image_build"), ("host", "install")]
 )
-def test_a_timeout_fails_the_stage_and_leaves_nothing_but_the_logs(project, docker, scene, moment):
-    getattr(scene, moment)()
-    scene.stages["a"]["timeout"] = "2s"
-    scene.write()
+def test_a_timeout_fails_the_stage_and_leaves_nothing_but_the_logs(project, docker, context, moment):
+    getattr(context, moment)()
+    context.stages["a"]["timeout"] = "2s"
+    context.write()
     result = project.run("later")
     assert (result.exit_code, result.stages["later"].status) == (1, "blocked")
     assert "failed: timed out after 2s" in project.log("a")
-    scene.assert_clear(docker)
+    context.assert_clear(docker)
 
 
 @pytest.mark.parametrize("runtime", ["host"])
-def test_waiting_for_a_lease_does_not_count_against_the_timeout(project, scene):
-    scene.waiting_for_a_lease()
-    scene.stages["a"]["timeout"] = "3s"
-    scene.write()
+def test_waiting_for_a_lease_does_not_count_against_the_timeout(project, context):
+    context.waiting_for_a_lease()
+    context.stages["a"]["timeout"] = "3s"
+    context.write()
     with started(project, "run", "a") as process:
-        scene.reach(process)
+        context.reach(process)
         time.sleep(3)
-        scene.held.close()
+        context.held.close()
         assert process.wait() == 0, project.log("a")
 
 
@@ -212,9 +212,9 @@ def test_a_killed_runs_steps_on_the_host_end_without_waiting_for_the_next_run(pr
 
 
 def test_a_stop_ends_a_slow_git_and_what_it_started(project):
-    sleep, stop = unique_sleep(), Stop()
+    sleep, stop = unique_sleep(), StopSignal()
 
-    class StopsOnceStarted(Watch):
+    class StopsOnceStarted(Deadline):
         def check(self):
             if processes_with(sleep.replace(" ", "\0")):
                 stop.request()

@@ -6,7 +6,7 @@ from ci_lib import UsageError
 from ci_lib.jenkins.agent.selection import selected_stages
 from ci_lib.jenkins.jenkinsfile.groovy import literal
 from ci_lib.jenkins.protocol import PlanRequest
-from ci_lib.plan.model import Facts
+from ci_lib.plan.model import BuildContext
 from tests.simulator import PullRequest, evaluate
 from tests.support.farm import archived_log, make_job, nodes_of
 from tests.support.github import TOKEN
@@ -108,7 +108,7 @@ def test_a_comment_runs_just_those_stages_and_the_build_is_not_green(project, gi
 def test_a_comment_counts_only_for_the_build_that_it_started(project, monkeypatch, trigger, comment, expected):
     monkeypatch.setenv("GITHUB_COMMENT", comment)
     pipeline = project.configure(STAGES, github={"comment": "/ci run"}).load()
-    arguments = pipeline, PlanRequest(digest="", configuration=()), Facts(trigger=trigger)
+    arguments = pipeline, PlanRequest(digest="", configuration=()), BuildContext(trigger=trigger)
 
     if isinstance(expected, list):
         assert selected_stages(*arguments) == expected

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from ci_lib.logs.masking import Masker
-from ci_lib.logs.stage_log import Listener, Log
+from ci_lib.logs.stage_log import Listener, StageLog
 from tests.support.project import statuses
 
 LONG = b"x" * 70_000
@@ -24,7 +24,7 @@ def screen():
 
 @pytest.fixture
 def log(tmp_path, screen):
-    with closing(Log("t", tmp_path / "t.log", Masker([]), screen)) as log:
+    with closing(StageLog("t", tmp_path / "t.log", Masker([]), screen)) as log:
         yield log
 
 

@@ -7,11 +7,11 @@ import pytest
 
 from ci_lib.config.model import Tree
 from ci_lib.errors import ServiceFault, StageFailed
-from ci_lib.lifecycle.start import plan_here
+from ci_lib.lifecycle.start import plan_local_run
 from ci_lib.packages import deb, transfer
 from ci_lib.results.run import StageResult
-from ci_lib.runtime.base import Area
-from ci_lib.system.cancellation import Watch
+from ci_lib.runtime.base import StageFolder
+from ci_lib.system.cancellation import Deadline
 from tests.support.parts import require_program
 from tests.support.project import statuses
 
@@ -81,7 +81,7 @@ def test_equal_trees_give_equal_debs(tmp_path):
     def pack(name, mode):
         (tmp_path / name).mkdir()
         (tmp_path / name / "file").touch(mode)
-        return deb.pack_tree(tmp_path / name, "pkg", Tree(tree="."), tmp_path / f"{name}.out", Watch()).read_bytes()
+        return deb.pack_tree(tmp_path / name, "pkg", Tree(tree="."), tmp_path / f"{name}.out", Deadline()).read_bytes()
 
     assert pack("a", 0o600) == pack("b", 0o644)
 
@@ -176,9 +176,11 @@ def test_a_package_harmed_on_its_way_is_a_fault_of_no_node(project, tmp_path, ha
 
 def test_a_pass_that_records_no_package_is_not_taken_for_an_empty_one(project, tmp_path):
     project.configure({"build": {"run": "true", "packages": {"a": "*.deb"}}, "use": {"install": "a", "run": "true"}})
-    job = plan_here(project.load(), {}, (), None).jobs["use"]
+    job = plan_local_run(project.load(), {}, (), None).jobs["use"]
     with pytest.raises(ServiceFault, match="the result of build names no package a"):
-        transfer.receive_packages(job, {"build": StageResult(status="passed")}, Area(tmp_path), tmp_path, Watch())
+        transfer.receive_packages(
+            job, {"build": StageResult(status="passed")}, StageFolder(tmp_path), tmp_path, Deadline()
+        )
 
 
 def test_each_cell_installs_its_own_package_and_a_publisher_fetches_all_that_were_built(project):

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from ci_lib.perf.comparison import difference
-from ci_lib.results.benchmarks import Measured
+from ci_lib.results.benchmarks import MetricKey
 
-CASE = Measured(benchmark="gemm", metric="ms")
+CASE = MetricKey(benchmark="gemm", metric="ms")
 
 
 def steady(dice, count, factor=1.0):

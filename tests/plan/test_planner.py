@@ -3,7 +3,7 @@ import yaml
 
 from ci_lib import Pipeline, StageResult, Status, UsageError
 from ci_lib.config.loading import check
-from ci_lib.plan.model import Facts, Job
+from ci_lib.plan.model import BuildContext, Job
 from ci_lib.plan.planner import plan_jobs, read_parameters
 
 PARAMETERS = {
@@ -19,7 +19,7 @@ def plan(stages, given=None, *, changes=None, named=(), keys=None, **facts):
     stages = {name: {"run": "x", **stage} for name, stage in yaml.safe_load(stages).items()}
     pipeline = Pipeline(name="p", parameters=PARAMETERS, stages=stages, **keys or {})
     check(pipeline)
-    return plan_jobs(pipeline, read_parameters(pipeline, given or {}), Facts(**facts), lambda: changes, named)
+    return plan_jobs(pipeline, read_parameters(pipeline, given or {}), BuildContext(**facts), lambda: changes, named)
 
 
 def running(jobs):
@@ -39,9 +39,10 @@ def test_cells_are_named_by_their_values():
 def test_a_cell_needs_the_cells_that_agree_with_it():
     jobs = plan("all: {needs: test}\ntest: {matrix: {N: [1, 2], ARCH: [b]}, install: tests}\n" + BUILD)
     assert jobs["test.1.b"].waits_for == ("build.b",)
-    assert [(take.package, take.folder, take.install) for take in jobs["test.1.b"].takes] == [
-        ("tests.b", "tests", True)
-    ]
+    assert [
+        (package_input.package, package_input.folder, package_input.install)
+        for package_input in jobs["test.1.b"].package_inputs
+    ] == [("tests.b", "tests", True)]
     assert list(jobs) == ["build.b", "test.1.b", "test.2.b", "all", "build.a"]
 
 
@@ -52,8 +53,11 @@ def test_a_cell_may_be_named_outright_or_by_a_matrix_value():
 
 @pytest.mark.parametrize("keys", ["fetch: tests", "install: tests.a, fetch: tests"])
 def test_one_package_from_several_cells_gets_a_folder_for_each(keys):
-    takes = plan(BUILD + f"publish: {{{keys}}}")["publish"].takes
-    assert [(take.folder, take.install) for take in takes] == [("tests.a", "install" in keys), ("tests.b", False)]
+    package_inputs = plan(BUILD + f"publish: {{{keys}}}")["publish"].package_inputs
+    assert [(package_input.folder, package_input.install) for package_input in package_inputs] == [
+        ("tests.a", "install" in keys),
+        ("tests.b", False),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +78,7 @@ def test_skipped_cells_are_no_obstacle_unless_all_are_skipped():
     stages = "build: {matrix: {A: [a, b]}, when: A == TEXT, packages: {p: x}}\npublish: {fetch: p}"
     jobs = plan(stages, {"TEXT": "b"})
     assert running(jobs) == ["build.b", "publish"]
-    assert [take.package for take in jobs["publish"].takes] == ["p.b"]
+    assert [package_input.package for package_input in jobs["publish"].package_inputs] == ["p.b"]
     assert plan(stages)["publish"].reason == "it needs build, which is skipped"
 
 
@@ -101,8 +105,8 @@ def test_naming_a_stage_overrides_its_condition_but_not_those_of_its_needs():
 def test_an_allowed_failure_blocks_only_stages_that_take_its_files(stage, blocked):
     needs = "lint: {allow_failure: true, packages: {p: x}}\nout: {allow_failure: true, outputs: x}\nfirm: {}\n"
     failed = dict.fromkeys(["lint", "out", "firm"], StageResult(status=Status.FAILED))
-    obstacle = plan(needs + f"b: {{{stage}}}")["b"].obstacle(failed)
-    assert (obstacle and obstacle.status) == (Status.BLOCKED if blocked else None)
+    result_without_running = plan(needs + f"b: {{{stage}}}")["b"].result_without_running(failed)
+    assert (result_without_running and result_without_running.status) == (Status.BLOCKED if blocked else None)
 
 
 @pytest.mark.parametrize(

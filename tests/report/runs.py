@@ -3,9 +3,9 @@
 import random
 from datetime import datetime, timedelta, timezone
 
-from ci_lib.perf.judging import Gate
-from ci_lib.perf.verdicts import complaint
-from ci_lib.results.benchmarks import Baseline, BenchmarkResult, Finding, Measured, Measurement, Remark, Series
+from ci_lib.perf.judging import StageBaseline
+from ci_lib.perf.verdicts import failure_reason
+from ci_lib.results.benchmarks import Baseline, BenchmarkResult, CaseNote, Finding, Measurement, MetricKey, Series
 from ci_lib.results.run import Attempt, CompilerHits, RunResult, SickNode, StageResult, TestCounts, overall_status
 
 START = datetime(2026, 3, 2, 9, 30, tzinfo=timezone.utc)
@@ -40,7 +40,7 @@ def benchmark(slowdowns, stage_id="perf", **fields):
         series.append(Series(**known, gpu=GPU, values=[noise.gauss(usual, usual / 200) for _ in range(30)]))
         samples = [noise.gauss(usual, usual / 300) / (1 + slowdown) for _ in range(6 if slowdown > 0 else 1)]
         measured = Measurement(**known, better="higher", samples=samples, status="unjudged")
-        measurements.append(Gate.of(series[-1:], GPU).judged(measured, 50, len(samples)))
+        measurements.append(StageBaseline.of(series[-1:], GPU).judged(measured, 50, len(samples)))
     result = BenchmarkResult(cases=len(slowdowns), measurements=measurements, **fields)
     return {"gpu_model": GPU, "benchmarks": {"gemm": result}}, Baseline(series={stage_id: series})
 
@@ -97,10 +97,10 @@ def failing():
 
 
 def regressing():
-    lost = Measured(benchmark="gemm", case="K=64 M=64", metric="speed", unit="TFLOPS")
-    skipped = Remark(case="K=7 M=1", reason="no kernel supports this problem")
+    lost = MetricKey(benchmark="gemm", case="K=64 M=64", metric="speed", unit="TFLOPS")
+    skipped = CaseNote(case="K=7 M=1", reason="no kernel supports this problem")
     measured, baseline = benchmark([0.08, 0, 0.19, -0.12, *[0] * 31], lost=[lost], skipped=[skipped])
-    failed = {"status": "failed", "reason": complaint(measured["benchmarks"]), **measured}
+    failed = {"status": "failed", "reason": failure_reason(measured["benchmarks"]), **measured}
     return _pipeline({"perf": failed, "publish": _blocked("perf")}, findings=[finding()]), baseline
 
 
@@ -108,9 +108,9 @@ def saying(text):
     """A run that has `text` wherever a run has text."""
     case = dict.fromkeys(("benchmark", "case", "name", "metric", "unit"), text)
     figures = {"better": "lower", "samples": [2], "status": "regressed", "baseline": 1, "slowdown": 1, "note": text}
-    remarks = [Remark(case=text, name=text, reason=text)]
+    remarks = [CaseNote(case=text, name=text, reason=text)]
     result = BenchmarkResult(
-        measurements=[Measurement(**case, **figures)], failures=remarks, skipped=remarks, lost=[Measured(**case)]
+        measurements=[Measurement(**case, **figures)], failures=remarks, skipped=remarks, lost=[MetricKey(**case)]
     )
     failed = stage(
         "failed",

@@ -8,7 +8,7 @@ import time
 from ci_lib.config import services
 from ci_lib.results.run import StageResult, StoredFile, now
 from ci_lib.store import Entry, open_store
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 DAY = 86400
 
@@ -26,7 +26,7 @@ def make_entry(folder, *contents, **fields):
     return Entry(**{**usual, "created": now(), "run": "run-1", "result": result, **fields})
 
 
-class StopAfter(Watch):
+class StopAfter(Deadline):
     """Calls `action` at the given check."""
 
     def __init__(self, checks, action=None):
@@ -45,24 +45,24 @@ class Place:
 
     def save(self, *contents, running=False, **fields):
         entry = make_entry(self.work, *contents, **fields)
-        self.store.save(entry, self.work, Watch())
+        self.store.save(entry, self.work, Deadline())
         if not running:
             self.store.release(entry.run)
         return entry
 
     def find(self, key="k", scopes=("shared",), pin_for=None, **options):
-        return self.store.find("lib", "build", key, scopes, Watch(), pin_for=pin_for, **options)
+        return self.store.find("lib", "build", key, scopes, Deadline(), pin_for=pin_for, **options)
 
     def fetch(self, entry):
         for file in entry.result.files:
-            self.store.fetch(file, self.work / "fetched", Watch())
+            self.store.fetch(file, self.work / "fetched", Deadline())
         return (self.work / "fetched").read_bytes()
 
     def prune(self, **options):
-        return self.store.prune(Watch(), **options)
+        return self.store.prune(Deadline(), **options)
 
     def keys(self):
-        return [entry.key for entry in self.store.listing(Watch()).entries]
+        return [entry.key for entry in self.store.listing(Deadline()).entries]
 
 
 class InFolder(Place):

@@ -15,7 +15,7 @@ from ci_lib.errors import Interrupted, ServiceFault, UsageError
 from ci_lib.store import layout, open_store
 from ci_lib.store import s3 as s3_backend
 from ci_lib.system import user_dirs
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from tests.store.places import Place, StopAfter, make_entry
 
 
@@ -150,10 +150,10 @@ def test_a_signal_ends_the_wait_for_a_silent_server(bucket, monkeypatch):
     monkeypatch.setattr(s3_backend, "_ATTEMPTS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         store = at(bucket, endpoint=f"http://127.0.0.1:{silent.getsockname()[1]}").store
-        watch = StopAfter(1, lambda: (accepted.append(silent.accept()[0]), watch.stop.request()))
+        deadline = StopAfter(1, lambda: (accepted.append(silent.accept()[0]), deadline.stop.request()))
         accepted = []
         with pytest.raises(Interrupted):
-            store.find("lib", "build", "k", ["shared"], watch, pin_for=None)
+            store.find("lib", "build", "k", ["shared"], deadline, pin_for=None)
         accepted[0].close()
 
 
@@ -171,7 +171,7 @@ def test_a_download_that_breaks_off_is_tried_again_a_few_times(bucket):
             flaky = at(bucket, endpoint=f"http://127.0.0.1:{server.server_port}")
             assert flaky.fetch(entry) == b"deb"
             with pytest.raises(ServiceFault, match="cannot use the store"):
-                flaky.store.fetch(entry.result.files[0], bucket.work / "again", Watch())
+                flaky.store.fetch(entry.result.files[0], bucket.work / "again", Deadline())
         finally:
             server.shutdown()
     assert not bodies

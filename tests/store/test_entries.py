@@ -8,7 +8,7 @@ from ci_lib.errors import Interrupted, NodeFault, ServiceFault, UsageError
 from ci_lib.results.run import StageResult
 from ci_lib.store import layout
 from ci_lib.store.s3 import PART
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from tests.store.places import StopAfter, make_entry
 
 LARGE = random.Random(0).randbytes(2 * PART + 5)
@@ -38,7 +38,7 @@ def test_the_layout_of_format_1_stays_as_it_is(folder):
 def test_any_text_names_a_pipeline_a_scope_and_a_run(place):
     names = ["../../up", "A/b", "a/B", "ü €\n%2F?#*", "x" * 600]
     saved = [place.save(b"deb", pipeline=name, scope=name, run=name) for name in names]
-    assert [place.store.find(name, "build", "k", [name], Watch(), pin_for=None) for name in names] == saved
+    assert [place.store.find(name, "build", "k", [name], Deadline(), pin_for=None) for name in names] == saved
     assert all(map(layout.is_ours, place.names()))
 
 
@@ -55,7 +55,7 @@ def test_an_entry_without_parts_hands_files_on_but_is_never_reused(place):
     entry = place.save(b"deb", parts={})
     assert place.find() is None and place.store.latest("lib", "build", ["shared"]) is None
     assert place.fetch(entry) == b"deb"
-    assert [listed.reusable for listed in place.store.listing(Watch()).entries] == [False]
+    assert [listed.reusable for listed in place.store.listing(Deadline()).entries] == [False]
 
 
 def test_a_failure_is_never_reused(folder):
@@ -111,10 +111,10 @@ def test_a_file_that_changed_before_it_was_stored_is_refused(place, size):
     source = place.work / entry.result.files[0].path
     source.write_bytes(LARGE[: size - 1] + b"!")
     with pytest.raises(NodeFault, match="changed before it was stored"):
-        place.store.save(entry, place.work, Watch())
+        place.store.save(entry, place.work, Deadline())
     source.unlink()
     with pytest.raises(NodeFault, match="cannot read"):
-        place.store.save(entry, place.work, Watch())
+        place.store.save(entry, place.work, Deadline())
     place.store.release(entry.run)
     assert not place.names() and not place.unfinished()
 
@@ -129,7 +129,7 @@ def test_a_path_that_leaves_the_folder_is_not_stored(folder):
 def test_a_sound_blob_is_not_written_twice(place):
     entry = place.save(b"deb")
     (place.work / entry.result.files[0].path).unlink()
-    place.store.save(entry.model_copy(update={"key": "next"}), place.work, Watch())
+    place.store.save(entry.model_copy(update={"key": "next"}), place.work, Deadline())
     assert place.fetch(place.find("next")) == b"deb"
 
 
@@ -143,5 +143,5 @@ def test_a_signal_stops_a_fetch_and_leaves_nothing(place):
 def test_threads_share_one_store(place):
     entries = [make_entry(place.work, b"common", bytes([n]), key=str(n)) for n in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda entry: place.store.save(entry, place.work, Watch()), entries))
+        list(pool.map(lambda entry: place.store.save(entry, place.work, Deadline()), entries))
         assert list(pool.map(lambda entry: place.find(entry.key, pin_for="run-2"), entries)) == entries

@@ -2,7 +2,7 @@ import json
 import time
 
 from ci_lib.store import layout, pruning
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from tests.store.places import DAY
 
 
@@ -21,12 +21,12 @@ def test_age_counts_from_the_last_use(folder):
 def test_the_least_recently_used_go_until_the_rest_fit_and_shared_files_count_once(place):
     for key in "abc":
         place.save(bytes(50_000), key.encode() * 10_000, key=key)
-    size = place.store.listing(Watch()).size
+    size = place.store.listing(Deadline()).size
     assert 80_000 < size < 85_000 and place.prune(max_size=size).freed == 0
     foreseen = place.prune(max_size=75_000, dry_run=True)
     assert place.prune(max_size=75_000) == foreseen
     assert place.keys() == ["c", "b"] and place.find("b") and place.find("c")
-    assert (foreseen.freed + foreseen.left, foreseen.left) == (size, place.store.listing(Watch()).size)
+    assert (foreseen.freed + foreseen.left, foreseen.left) == (size, place.store.listing(Deadline()).size)
 
 
 def test_with_no_limit_only_damaged_entries_and_files_that_nothing_names_go(place, monkeypatch):
@@ -34,7 +34,7 @@ def test_with_no_limit_only_damaged_entries_and_files_that_nothing_names_go(plac
     place.save(b"replaced", b"this too")
     kept = place.save(b"kept")
     place.put(layout.place_of(place.save(b"lost", key="damaged")), b"{")
-    assert place.store.listing(Watch()).unreadable == 1
+    assert place.store.listing(Deadline()).unreadable == 1
     pruned = place.prune()
     assert (pruned.entries, pruned.damaged, pruned.blobs) == ((), 1, 3)
     assert place.find() == kept and len(place.names()) == 2

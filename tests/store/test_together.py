@@ -10,7 +10,7 @@ import pytest
 
 from ci_lib.errors import Interrupted, ServiceFault
 from ci_lib.store import layout, pins, pruning
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from tests.store.places import DAY, StopAfter, make_entry
 from tests.support.project import ROOT, wait_until
 
@@ -55,7 +55,7 @@ def test_a_process_killed_mid_write_leaves_the_old_entry_and_litter_that_a_later
     with writer(place, "a", "hang") as process:
         process.stdin.close()
         assert [process.stdout.readline() for _ in range(2)] == ["ready\n", "stalled\n"]
-        wait_until(lambda: any(item.size for item in place.store._backend.partials(layout.ROOT, Watch())))
+        wait_until(lambda: any(item.size for item in place.store._backend.partials(layout.ROOT, Deadline())))
     assert place.find() == old
     assert place.prune().partials == 0 and place.unfinished()
     monkeypatch.setattr(pruning, "STALE_SECONDS", -DAY)
@@ -111,11 +111,11 @@ def test_a_prune_spares_a_blob_that_a_build_took_up_after_it_was_chosen(place, m
 
 def test_a_build_waits_for_a_prune_that_is_already_removing_its_blob_and_stores_it_again(place, monkeypatch):
     entry = place.save(b"deb")
-    waiting, watch, saves = threading.Event(), Watch(), []
-    watch.nap = waiting.set
+    waiting, deadline, saves = threading.Event(), Deadline(), []
+    deadline.sleep_briefly = waiting.set
 
     def start_build():
-        saves.append(pool.submit(place.store.save, entry, place.work, watch))
+        saves.append(pool.submit(place.store.save, entry, place.work, deadline))
         wait_until(lambda: waiting.is_set() or saves[0].done())
 
     with ThreadPoolExecutor() as pool:
@@ -129,7 +129,7 @@ def test_the_notice_of_a_killed_prune_expires(folder):
     entry = folder.save(b"deb")
     folder.put(layout.NOTICES + "0" * 32, entry.result.files[0].sha256.encode())
     folder.age(pins.HEED_SECONDS + 1)
-    assert folder.store.find("lib", "build", "k", ["shared"], Watch(seconds=120), pin_for="run-2") == entry
+    assert folder.store.find("lib", "build", "k", ["shared"], Deadline(seconds=120), pin_for="run-2") == entry
     folder.prune()
     assert layout.NOTICES + "0" * 32 not in folder.names()
 

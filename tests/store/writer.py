@@ -7,7 +7,7 @@ from pathlib import Path
 from ci_lib.config import services
 from ci_lib.store import open_store
 from ci_lib.system import files
-from ci_lib.system.cancellation import Watch, stop_on_signals
+from ci_lib.system.cancellation import Deadline, stop_on_signals
 from tests.store.places import make_entry
 
 SIZE = 10 << 20
@@ -28,7 +28,7 @@ def main(config, folder, letter, hang=None):
     print("ready", flush=True)
     sys.stdin.read()
     with stop_on_signals() as stop:
-        store.save(entry, Path(folder), Watch(stop))
+        store.save(entry, Path(folder), Deadline(stop))
     store.release(entry.run)
 
 

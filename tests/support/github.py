@@ -13,7 +13,7 @@ TOKEN = "not-a-real-github-token"
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.send_response(status := self.server.take(self.path, self.headers, body))
+        self.send_response(status := self.server.package_input(self.path, self.headers, body))
         if status == 403:
             self.send_header("Retry-After", "1")
         self.end_headers()
@@ -28,7 +28,7 @@ class GitHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.statuses, self.messages, self.outages = [], [], []
 
-    def take(self, path, headers, body):
+    def package_input(self, path, headers, body):
         if self.outages:
             return self.outages.pop()
         if path == "/hook/secret-part":

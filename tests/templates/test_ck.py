@@ -9,7 +9,7 @@ import yaml
 
 import ci_lib
 from ci_lib.lifecycle.baseline import record_run
-from ci_lib.plan.model import Facts
+from ci_lib.plan.model import BuildContext
 from ci_lib.plan.planner import plan_jobs, read_parameters
 from tests.simulator import Agent
 from tests.support.ck_fakes import stored
@@ -34,8 +34,8 @@ ORDINARY = {"static", *cells(*USUAL), "perf.gfx90a"}
 
 def planned(changes=None, **given):
     pipeline = ci_lib.load(TEMPLATE)
-    jobs = plan_jobs(pipeline, read_parameters(pipeline, given), Facts(), lambda: changes)
-    return {name: job for name, job in jobs.items() if job.action == "run" and not job.pushes}
+    jobs = plan_jobs(pipeline, read_parameters(pipeline, given), BuildContext(), lambda: changes)
+    return {name: job for name, job in jobs.items() if job.action == "run" and not job.images_to_push}
 
 
 def trimmed_stages():

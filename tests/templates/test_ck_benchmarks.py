@@ -4,7 +4,7 @@ import pytest
 
 import ci_lib
 from ci_lib.perf.cases import case_text, written_cases
-from ci_lib.plan.model import Facts
+from ci_lib.plan.model import BuildContext
 from ci_lib.plan.planner import plan_jobs, read_parameters
 from tests.support.project import ROOT
 
@@ -59,7 +59,7 @@ def test_full_qa_makes_the_calls_in_cks_order(name, position, call):
 
 def test_an_ordinary_build_runs_the_short_set_unverified_and_full_qa_the_rest():
     def verify_by_cell(**given):
-        jobs = plan_jobs(PIPELINE, read_parameters(PIPELINE, given), Facts())
+        jobs = plan_jobs(PIPELINE, read_parameters(PIPELINE, given), BuildContext())
         return {name: job.variables["VERIFY"] for name, job in jobs.items() if job.stage.benchmarks}
 
     assert verify_by_cell() == {"perf.gfx90a": "0"}

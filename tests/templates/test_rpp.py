@@ -35,7 +35,7 @@ def rpp(tmp_path, monkeypatch):
         shutil.copy(STAND_INS / "rpp/packaging.cmake", each.root)
         each.git("switch", "--create", "develop")
         each.commit()
-    project.overlay(site(tmp_path))
+    project.overlay(run_context(tmp_path))
     project.commit()
     return project
 
@@ -44,7 +44,7 @@ def mount(source, target=None):
     return {"source": str(source), "target": str(target or source), "read_only": True}
 
 
-def site(folder, mounts=()):
+def run_context(folder, mounts=()):
     """The repositories and the data set are folders here, and the GPU's device file is /dev/null."""
     gpu = {"gpu": {"devices": ["/dev/null"]}}
     stages = {name: {"env": {"REPOSITORY": str(folder / name)}} for name in ("mivisionx", "rocal")}
@@ -66,7 +66,9 @@ def in_containers(folder, image):
     (apt / "local.list").write_text("deb [trusted=yes] file:/etc/apt/sources.list.d ./\n")
     mounts = [mount(folder / name) for name in ("mivisionx", "rocal", "tools")]
     mounts += [mount(folder / "tools", "/usr/local/bin"), mount(apt, "/etc/apt/sources.list.d")]
-    return site(folder, mounts) | {"defaults": {"image": image, "container": {"network": "none", "mounts": mounts}}}
+    return run_context(folder, mounts) | {
+        "defaults": {"image": image, "container": {"network": "none", "mounts": mounts}}
+    }
 
 
 def repeat_in_history(run):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.snapshot import take_snapshot
 from tests.support.machine import scratch, succeeded
 from tests.support.project import Project, statuses
@@ -128,7 +128,7 @@ def test_a_folder_that_is_no_repository_runs_and_honours_its_gitignore(project):
 def test_a_checkout_reached_through_a_link_is_copied_whole(project, tmp_path):
     project.write("src/file", "text")
     (tmp_path / "link").symlink_to(project.root)
-    take_snapshot(tmp_path / "link", tmp_path / "copy", Watch())
+    take_snapshot(tmp_path / "link", tmp_path / "copy", Deadline())
     assert (tmp_path / "copy/src/file").read_text() == "text"
 
 

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ci_lib.errors import StageFailed, Unjudged
+from ci_lib.errors import HistoryUnavailable, StageFailed
 from ci_lib.executor.benchmarks.cases import Cases, open_cases
-from ci_lib.executor.body import Scene
-from ci_lib.perf.judging import Gate, Tally
-from ci_lib.perf.strict import objection
-from ci_lib.perf.verdicts import complaint
+from ci_lib.executor.body import StageContext
+from ci_lib.perf.judging import SampleCollector, StageBaseline
+from ci_lib.perf.strict import strict_failure_reason
+from ci_lib.perf.verdicts import failure_reason
 from ci_lib.results import benchmarks
 from ci_lib.results.benchmarks import BenchmarkResult
-from ci_lib.results.run import Gpu
+from ci_lib.results.run import GpuInfo
 
 
-def model_of(gpus: Sequence[Gpu]) -> str:
+def hardware_name(gpus: Sequence[GpuInfo]) -> str:
     """What history keys this stage's figures by. Without a known card that is the processor."""
     if cards := [(gpu.arch, gpu.model, gpu.compute_units) for gpu in gpus if gpu.arch != "other"]:
         return benchmarks.gpu_model(cards)
@@ -27,47 +27,49 @@ def model_of(gpus: Sequence[Gpu]) -> str:
     return platform.machine()
 
 
-def measure(scene: Scene) -> None:
+def measure(context: StageContext) -> None:
     """What was measured stays in the stage's result, however this ends."""
-    gpu, baseline, forbidden = model_of(scene.gpus), scene.plan.baseline, None
-    gate = Gate.of(None if baseline.problem else baseline.series.get(scene.job.id, ()), gpu)
+    gpu, baseline, forbidden = hardware_name(context.gpus), context.plan.baseline, None
+    gate = StageBaseline.of(None if baseline.problem else baseline.series.get(context.job.id, ()), gpu)
     # Each of them could raise a false alarm, so the gate must know how many there are.
-    judged = len(gate.expected(scene.job.stage.benchmarks))
+    judged = len(gate.expected(context.job.stage.benchmarks))
     results: dict[str, BenchmarkResult] = {}
-    scene.found.update(gpu_model=gpu, benchmarks=results)
-    for name in scene.job.stage.benchmarks:
-        tally, finished = Tally(name, gate), False
-        with open_cases(scene, name, gpu) as cases:
+    context.found.update(gpu_model=gpu, benchmarks=results)
+    for name in context.job.stage.benchmarks:
+        collector, finished = SampleCollector(name, gate), False
+        with open_cases(context, name, gpu) as cases:
             try:
-                _measure_until_sure(scene, name, cases, tally, judged)
+                _measure_until_sure(context, name, cases, collector, judged)
                 finished = True
             finally:
-                results[name] = tally.result(finished=finished)
+                results[name] = collector.result(finished=finished)
         forbidden = forbidden or cases.output.forbidden
-    if reason := complaint(results) or forbidden:
+    if reason := failure_reason(results) or forbidden:
         raise StageFailed(reason)
     for name, result in results.items():
-        if scene.job.stage.benchmarks[name].timed and result.skipped and not result.measurements:
+        if context.job.stage.benchmarks[name].timed and result.skipped and not result.measurements:
             raise StageFailed(f"{name} measured nothing: every result was skipped ({result.skipped[0].reason})")
     if baseline.problem and any(result.measurements for result in results.values()):
-        raise Unjudged(f"the benchmarks were measured but not judged: {baseline.problem}")
-    findings = [each for each in baseline.findings if (each.stage, each.gpu) == (scene.job.id, gpu)]
-    for name, benchmark in scene.job.stage.benchmarks.items():
-        if benchmark.strict and benchmark.timed and (reason := objection(name, results[name], findings)):
+        raise HistoryUnavailable(f"the benchmarks were measured but not judged: {baseline.problem}")
+    findings = [each for each in baseline.findings if (each.stage, each.gpu) == (context.job.id, gpu)]
+    for name, benchmark in context.job.stage.benchmarks.items():
+        if benchmark.strict and benchmark.timed and (reason := strict_failure_reason(name, results[name], findings)):
             raise StageFailed(reason)
 
 
-def _measure_until_sure(scene: Scene, name: str, cases: Cases, tally: Tally, judged: int) -> None:
-    remeasure = scene.job.stage.benchmarks[name].remeasure
+def _measure_until_sure(
+    context: StageContext, name: str, cases: Cases, collector: SampleCollector, judged: int
+) -> None:
+    remeasure = context.job.stage.benchmarks[name].remeasure
     most_samples = None if remeasure is None else remeasure + 1
     pending, verb = list(cases.by_text), "case"
     while pending:
         spent = set()
         for number, text in enumerate(pending, 1):
-            scene.log.begin(f"{name}: {verb} {number} of {len(pending)}{text and ': '}{text[:200]}")
-            if not tally.add(text, cases.run(cases.by_text[text])):
+            context.log.begin(f"{name}: {verb} {number} of {len(pending)}{text and ': '}{text[:200]}")
+            if not collector.add(text, cases.run(cases.by_text[text])):
                 spent.add(text)  # or it would be asked for again and again
-        suspects = {each.case for each in tally.judge(max(judged, len(tally.measurements)), most_samples)}
+        suspects = {each.case for each in collector.judge(max(judged, len(collector.measurements)), most_samples)}
         pending = [text for text in pending if text in suspects and text not in spent]
         verb = "measuring again, suspect"
-    tally.judge_as_they_are(max(judged, len(tally.measurements)))
+    collector.judge_final(max(judged, len(collector.measurements)))

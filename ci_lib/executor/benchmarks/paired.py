@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from ci_lib.errors import StageFailed
 from ci_lib.executor.benchmarks.cases import Cases, open_cases
-from ci_lib.executor.benchmarks.measure import model_of
-from ci_lib.executor.body import Scene
+from ci_lib.executor.benchmarks.measure import hardware_name
+from ci_lib.executor.body import StageContext
 from ci_lib.perf.formats.model import Reading, Row
-from ci_lib.results.benchmarks import Measured, describe
+from ci_lib.results.benchmarks import MetricKey, describe
 
 
 class NewBuildFailed(StageFailed):
@@ -23,10 +23,10 @@ class Samples:
     new: dict[int, Reading] = field(default_factory=dict)
 
 
-def duel(old: Scene, new: Scene, rounds: int) -> dict[Measured, Samples]:
+def measure_paired(old: StageContext, new: StageContext, rounds: int) -> dict[MetricKey, Samples]:
     """Both scenes have run their steps, and have the same benchmarks."""
-    found: dict[Measured, Samples] = defaultdict(Samples)
-    gpu = model_of(new.gpus)
+    found: dict[MetricKey, Samples] = defaultdict(Samples)
+    gpu = hardware_name(new.gpus)
     for name in new.job.stage.benchmarks:
         with open_cases(old, name, gpu) as before, open_cases(new, name, gpu) as after:
             for number in range(rounds):
@@ -40,14 +40,14 @@ def duel(old: Scene, new: Scene, rounds: int) -> dict[Measured, Samples]:
     return found
 
 
-def _readings(benchmark: str, text: str, side: str, cases: Cases) -> list[tuple[Measured, Reading]]:
+def _readings(benchmark: str, text: str, side: str, cases: Cases) -> list[tuple[MetricKey, Reading]]:
     rows = cases.run(cases.by_text[text]) if text in cases.by_text else []
     failed = next((row for row in rows if row.failure), Row(failure=cases.output.forbidden))
     if failed.failure:
         kind = NewBuildFailed if side == "new" else StageFailed
         raise kind(f"{describe(benchmark, text, failed.name)} failed in the {side} build: {failed.failure}")
     return [
-        (Measured(benchmark=benchmark, case=text, name=row.name, metric=reading.metric, unit=reading.unit), reading)
+        (MetricKey(benchmark=benchmark, case=text, name=row.name, metric=reading.metric, unit=reading.unit), reading)
         for row in rows
         for reading in row.readings
         if reading.gated

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ci_lib.jenkins.protocol import ReportRequest, Try
-from ci_lib.lifecycle.finish import conclude, never_started
+from ci_lib.jenkins.protocol import AttemptRecord, ReportRequest
+from ci_lib.lifecycle.finish import build_run_result, never_started
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import Attempt, Blame, RunResult, StageResult, Status
 
@@ -16,12 +16,12 @@ _NO_RESULT = StageResult(status=Status.FAULT, reason="the stage left no result",
 def merge(plan: Plan | None, request: ReportRequest) -> RunResult:
     planning = _final(request.attempts.get("plan", ()), request.ended.get("plan"))
     if plan is None:
-        return conclude(None, {}, control={"plan": planning}, aborted=request.aborted)
+        return build_run_result(None, {}, control={"plan": planning}, aborted=request.aborted)
     stages: dict[str, StageResult] = {}
     for job in plan.jobs.values():
         stages[job.id] = _stage(job, request, stages)
     reporting = StageResult(status=Status.PASSED, faults=_faults(request.attempts.get("report", ())[:-1]))
-    return conclude(plan, stages, control={"plan": planning, "report": reporting}, aborted=request.aborted)
+    return build_run_result(plan, stages, control={"plan": planning, "report": reporting}, aborted=request.aborted)
 
 
 def _stage(job: Job, request: ReportRequest, earlier: dict[str, StageResult]) -> StageResult:
@@ -30,10 +30,10 @@ def _stage(job: Job, request: ReportRequest, earlier: dict[str, StageResult]) ->
         return result.model_copy(update={"allow_failure": job.stage.allow_failure})
     if request.aborted and job.id not in request.ended:
         return never_started(job)
-    return job.obstacle(earlier) or _NO_RESULT
+    return job.result_without_running(earlier) or _NO_RESULT
 
 
-def _final(tries: Sequence[Try], status: Status | None) -> StageResult:
+def _final(tries: Sequence[AttemptRecord], status: Status | None) -> StageResult:
     if not tries:
         return _NO_RESULT
     last, faults = tries[-1], _faults(tries)
@@ -51,11 +51,11 @@ def _final(tries: Sequence[Try], status: Status | None) -> StageResult:
     return result.model_copy(update=update)
 
 
-def _faults(tries: Sequence[Try]) -> tuple[Attempt, ...]:
+def _faults(tries: Sequence[AttemptRecord]) -> tuple[Attempt, ...]:
     return tuple(_fault(try_) for try_ in tries if try_.outcome not in (*_FINAL, "aborted"))
 
 
-def _fault(try_: Try) -> Attempt:
+def _fault(try_: AttemptRecord) -> Attempt:
     answer = try_.answer()
     if answer and answer.status in (Status.FAULT, Status.ABORTED):
         reason = answer.reason

@@ -5,7 +5,7 @@ import re
 
 from ci_lib.errors import ServiceFault
 from ci_lib.jenkins.protocol import PlanRequest
-from ci_lib.plan.model import Facts
+from ci_lib.plan.model import BuildContext
 from ci_lib.results.run import Revision
 from ci_lib.system.git import GitError, Repository
 
@@ -22,22 +22,22 @@ def clean(repository: Repository) -> None:
     repository.run("reset", "--quiet", "--hard")
     repository.run("clean", "--quiet", "-ffdx")
     if (repository.root / ".gitmodules").exists():
-        repository.ask("submodule", "foreach", "--recursive", "git reset --quiet --hard && git clean --quiet -ffdx")
+        repository.try_run("submodule", "foreach", "--recursive", "git reset --quiet --hard && git clean --quiet -ffdx")
     _write_lfs_files(repository)
 
 
 def _write_lfs_files(repository: Repository) -> None:
     """Where nobody has run `git lfs install`, Jenkins' LFS pull downloads the files but leaves their pointers."""
     has_downloads = (repository.root / ".git" / "lfs" / "objects").is_dir()
-    if has_downloads and not repository.ask("config", "--get", "filter.lfs.smudge"):
-        repository.ask("lfs", "install", "--local", "--skip-repo")
-        repository.ask("lfs", "checkout")
+    if has_downloads and not repository.try_run("config", "--get", "filter.lfs.smudge"):
+        repository.try_run("lfs", "install", "--local", "--skip-repo")
+        repository.try_run("lfs", "checkout")
 
 
-def build_facts(repository: Repository, request: PlanRequest, main_branch: str) -> Facts:
+def build_facts(repository: Repository, request: PlanRequest, main_branch: str) -> BuildContext:
     change = os.environ.get("CHANGE_ID")
     tag = os.environ.get("TAG_NAME")
-    facts = Facts(
+    facts = BuildContext(
         trigger=_trigger(request.causes, bool(change)),
         branch=_branch_name(change, tag, request.checkout.get("GIT_BRANCH") or ""),
         tag=tag or None,
@@ -84,7 +84,7 @@ def _revision(repository: Repository, is_pull_request: bool) -> Revision:
     return Revision(commit=commit, tree=repository.tree())
 
 
-def _since(repository: Repository, facts: Facts, request: PlanRequest, main_branch: str) -> str | None:
+def _since(repository: Repository, facts: BuildContext, request: PlanRequest, main_branch: str) -> str | None:
     if facts.is_branch(main_branch):
         previous = request.checkout.get("GIT_PREVIOUS_SUCCESSFUL_COMMIT")
         return repository.commit(previous) if previous else None
@@ -94,7 +94,7 @@ def _since(repository: Repository, facts: Facts, request: PlanRequest, main_bran
     if not _was_just_fetched(repository, target):
         # GitHub's branch source fetches only what it builds. This fetch has no login, so it may well fail.
         wanted = f"+refs/heads/{target}:refs/remotes/origin/{target}"
-        repository.ask("fetch", "--quiet", "origin", wanted, seconds=_FETCH_SECONDS)
+        repository.try_run("fetch", "--quiet", "origin", wanted, seconds=_FETCH_SECONDS)
     return repository.fork_point(target)
 
 
@@ -144,5 +144,5 @@ def _go_back(repository: Repository, revision: Revision) -> None:
 
 def _leaves_out_submodules(repository: Repository) -> bool:
     """Return whether the job is set to do without submodules: there are some, and it has checked none out."""
-    lines = (repository.ask("submodule", "status") or "").splitlines()
+    lines = (repository.try_run("submodule", "status") or "").splitlines()
     return bool(lines) and all(line.startswith("-") for line in lines)

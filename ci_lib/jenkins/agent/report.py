@@ -9,8 +9,8 @@ from ci_lib.jenkins.agent.answering import AgentCall, Answer
 from ci_lib.jenkins.agent.attempts import merge
 from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, RUN, ReportRequest
 from ci_lib.lifecycle import notifications
-from ci_lib.lifecycle.baseline import recorded, shared_or_default
-from ci_lib.lifecycle.cache import keeping_on_agent, release
+from ci_lib.lifecycle.baseline import record_if_baseline, shared_or_default
+from ci_lib.lifecycle.cache import agent_store_access, release
 from ci_lib.lifecycle.finish import save_report
 from ci_lib.plan.model import Plan
 from ci_lib.report.summary import description, headline, report_url
@@ -82,9 +82,9 @@ def _with_plan(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> RunRe
     run.save(RUN)  # before any service can hang
     notifications.run_ended(plan, run, warn)
     if plan.store:
-        release(keeping := keeping_on_agent(plan), plan)
-        run = run.model_copy(update={"store": keeping.store.location if keeping.carries else None})
-    return recorded(run, shared_or_default(plan))
+        release(store_access := agent_store_access(plan), plan)
+        run = run.model_copy(update={"store": store_access.store.location if store_access.transfers_files else None})
+    return record_if_baseline(run, shared_or_default(plan))
 
 
 def _without_plan(run: RunResult, request: ReportRequest) -> RunResult:

@@ -50,7 +50,7 @@ def write_first_protocol_schedule(pipeline: Pipeline, plan: Plan) -> None:
 
 def folders_taken(job: Job) -> list[str]:
     """Return the folders of the run that a stage needs from earlier stages."""
-    packages = [f"packages/{take.package}" for take in job.takes]
+    packages = [f"packages/{package_input.package}" for package_input in job.package_inputs]
     outputs = [f"outputs/{need}" for need in job.outputs_from]
     return packages + outputs
 

@@ -8,10 +8,10 @@ from ci_lib.config.model import Pipeline
 from ci_lib.config.problems import suggestion
 from ci_lib.errors import UsageError
 from ci_lib.jenkins.protocol import PlanRequest
-from ci_lib.plan.model import Facts
+from ci_lib.plan.model import BuildContext
 
 
-def selected_stages(pipeline: Pipeline, request: PlanRequest, facts: Facts) -> list[str]:
+def selected_stages(pipeline: Pipeline, request: PlanRequest, facts: BuildContext) -> list[str]:
     """Empty for the whole build."""
     asked = str(request.parameters.get(pipeline.jenkins.stages_parameter or "") or "")
     # A rerun carries the comment of the build that it repeats, so the trigger decides.

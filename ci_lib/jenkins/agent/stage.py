@@ -10,7 +10,7 @@ from ci_lib.config.digest import digest
 from ci_lib.config.loading import load_layers
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import StageFailed, UsageError
-from ci_lib.executor.scratch import Options, choose_runtime, open_site
+from ci_lib.executor.scratch import RunSettings, choose_runtime, open_run_context
 from ci_lib.executor.stage import run_stage
 from ci_lib.jenkins import protocol
 from ci_lib.jenkins.agent import checkout, schedule
@@ -20,7 +20,7 @@ from ci_lib.jenkins.parameters import chosen_parameters
 from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, RUN, SOURCE, PlanRequest, StageRequest
 from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.baseline import read_baseline, shared_or_default
-from ci_lib.lifecycle.cache import foresee, keeping_on_agent, release
+from ci_lib.lifecycle.cache import agent_store_access, mark_cached_jobs, release
 from ci_lib.lifecycle.start import changes_in, make_plan, node_name
 from ci_lib.logs.stage_log import Listener
 from ci_lib.plan.model import Job, Plan
@@ -28,7 +28,7 @@ from ci_lib.plan.planner import FORK_REFUSALS
 from ci_lib.plan.subset import require_runnable
 from ci_lib.results.run import StageResult, Status
 from ci_lib.system import files
-from ci_lib.system.cancellation import Watch, stop_on_signals
+from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.git import Repository
 
 _LARGE_STASH = 100 * 10**6
@@ -76,9 +76,11 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
         raise UsageError(f"no stage may test this fork's change. {refused[0].id}: {refused[0].reason}")
     require_runnable(made)
     made = made.model_copy(update={"baseline": read_baseline(made, shared_or_default(made))})
-    keeping = keeping_on_agent(made)
-    made = foresee(made, repository.root, choose_runtime(None), keeping if keeping.carries else None, Watch())
-    files.write_text(PLAN, made.model_dump_json(exclude_defaults=True))
+    store_access = agent_store_access(made)
+    made = mark_cached_jobs(
+        made, repository.root, choose_runtime(None), store_access if store_access.transfers_files else None, Deadline()
+    )
+    files.write_text(PLAN, made.model_dump_json(exclude_defaults=True, by_alias=True))
     if call.protocol == FIRST_PROTOCOL:
         schedule.write_first_protocol_schedule(pipeline, made)
     else:
@@ -114,24 +116,24 @@ def _stage(request: StageRequest, listener: Listener) -> Answer:
     made = protocol.read(Plan, PLAN)
     ended = {job.id: job.cached for job in made.jobs.values() if job.cached}
     ended |= {id_: answer for id_, tries in request.attempts.items() if tries and (answer := tries[-1].answer())}
-    options = Options(
+    options = RunSettings(
         SOURCE.resolve(),
         RUN.resolve(),
         node_name(),
         choose_runtime(None),
-        keeping=keeping_on_agent(made),
+        store_access=agent_store_access(made),
         signal_lag=_SIGNAL_LAG_SECONDS,
     )
     notifications.stage_started(made, request.stage, listener.warning)
     with stop_on_signals() as stop:
-        checkout.pin(Repository(options.checkout, Watch(stop)), made.facts.revision)
-        with open_site(options, Path.cwd(), stop, listener) as site:
-            result = run_stage(made.jobs[request.stage], made, site, ended)
+        checkout.pin(Repository(options.checkout, Deadline(stop)), made.facts.revision)
+        with open_run_context(options, Path.cwd(), stop, listener) as run_context:
+            result = run_stage(made.jobs[request.stage], made, run_context, ended)
     notifications.stage_ended(made, request.stage, result, listener.warning)
     if result.status is Status.FAULT:
         return Answer(_set_aside(request, result))
-    if options.keeping and not options.keeping.store.shared:  # the report, on another agent, cannot
-        release(options.keeping, made)
+    if options.store_access and not options.store_access.store.shared:  # the report, on another agent, cannot
+        release(options.store_access, made)
     folders = _leave_for_stash(made.jobs[request.stage], result, listener)
     has_junit = _leave_junit_reports(request.stage, result)
     return Answer(result, {"folders": " ".join(folders), "has_junit": str(has_junit).lower()})

@@ -14,7 +14,7 @@ from ci_lib.jenkins.client.links import job_path, parse_link
 from ci_lib.jenkins.client.login import Login
 from ci_lib.results.base import Record
 from ci_lib.system import files
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 
 class MissingArtifact(NotFound):
@@ -83,26 +83,26 @@ class Build:
     def read_artifact(self, path: str, limit: int) -> bytes:
         """A small file. One of over `limit` bytes is an error."""
         buffer = io.BytesIO()
-        self.copy_artifact(path, buffer, Watch(), limit=limit)
+        self.copy_artifact(path, buffer, Deadline(), limit=limit)
         return buffer.getvalue()
 
     def download_artifact(
         self,
         path: str,
         target: Path,
-        watch: Watch,
+        deadline: Deadline,
         progress: Callable[[int], None] | None = None,
         size: int | None = None,
     ) -> None:
         """`target` appears whole or not at all. `progress` gets the bytes so far, which fall if it starts again."""
         with files.replacing(target) as file:
-            self.copy_artifact(path, file, watch, progress, limit=size, exact=size is not None)
+            self.copy_artifact(path, file, deadline, progress, limit=size, exact=size is not None)
 
     def copy_artifact(
         self,
         path: str,
         file: IO[bytes],
-        watch: Watch,
+        deadline: Deadline,
         progress: Callable[[int], None] | None = None,
         *,
         limit: int | None = None,
@@ -111,7 +111,7 @@ class Build:
         check_artifact_path(path)
         address = f"{self.path}artifact/{quote(path, errors='replace')}"
         try:
-            Download(self.connection, address, file, watch, progress, limit, exact).run()
+            Download(self.connection, address, file, deadline, progress, limit, exact).run()
         except NotFound:
             why = (
                 "The build is still running."

@@ -62,7 +62,7 @@ def update(job: Element, pipeline: Pipeline, note: Note) -> None:
 
 
 def _uses_lfs(repository: Repository) -> bool:
-    return bool(repository.ask("ls-files", "--", ":(attr:filter=lfs)"))
+    return bool(repository.try_run("ls-files", "--", ":(attr:filter=lfs)"))
 
 
 def _add_extensions(extensions: Element, options: list[_Option]) -> None:

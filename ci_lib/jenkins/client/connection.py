@@ -14,9 +14,9 @@ import urllib3
 from requests.cookies import RequestsCookieJar
 
 from ci_lib.errors import ServiceFault, UsageError
-from ci_lib.jenkins.client.login import Login, Place
+from ci_lib.jenkins.client.login import Login, SafeUrl
 from ci_lib.results.base import Record
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
@@ -77,7 +77,7 @@ class Connection:
                     yield response
                     return
                 url = self._destination(response)
-        raise ServiceFault(f"{Place.of(self.root + path)} redirects without end")
+        raise ServiceFault(f"{SafeUrl.of(self.root + path)} redirects without end")
 
     def read(self, kind: type[R], path: str, tree: str = "") -> R:
         """The `api/json` under `path`."""
@@ -113,7 +113,7 @@ class Connection:
         headers = self._crumb_header() | ({"Content-Type": "text/xml; charset=utf-8"} if type(data) is bytes else {})
         try:
             with self._exchange("POST", self.root + path, headers, data) as response:
-                moved = Place.of(self._destination(response)) if response.is_redirect else None
+                moved = SafeUrl.of(self._destination(response)) if response.is_redirect else None
                 if moved and response.status_code not in (302, 303):
                     raise UsageError(f"{self.root} has moved: it redirects to {moved}. Correct JENKINS_URL.")
                 _ = response.content
@@ -151,16 +151,16 @@ class Connection:
         url = ""
         with suppress(ValueError):
             url = urljoin(response.url, response.headers["Location"])
-        if not (place := Place.of(url)):
-            raise ServiceFault(f"{Place.of(response.url)} redirects to something that is no HTTP address")
+        if not (place := SafeUrl.of(url)):
+            raise ServiceFault(f"{SafeUrl.of(response.url)} redirects to something that is no HTTP address")
         if _SIGN_IN.search(place.path) and not _SIGN_IN.search(response.url):  # an artifact may be named so
-            raise Refused(f"{Place.of(response.url)} wants a login. {self.login.explain_refusal(response.url, 401)}")
+            raise Refused(f"{SafeUrl.of(response.url)} wants a login. {self.login.explain_refusal(response.url, 401)}")
         return url
 
     def _failure(self, url: str, response: requests.Response) -> Exception:
         status = response.status_code
         said = self._complaint(response)
-        text = f"{Place.of(url)} answered {status} {responses.get(status, '')}".rstrip() + (said and f" ({said})")
+        text = f"{SafeUrl.of(url)} answered {status} {responses.get(status, '')}".rstrip() + (said and f" ({said})")
         if status == 403 and "No valid crumb" in said:
             return _StaleCrumb(f"{text}. Set JENKINS_TOKEN to an API token, which needs no crumb.")
         if status in (401, 403):
@@ -188,7 +188,7 @@ class Connection:
 @contextmanager
 def _explaining(url: str) -> Iterator[None]:
     """The libraries' own messages quote the query, which for S3 is a signature."""
-    place = Place.of(url)
+    place = SafeUrl.of(url)
     try:
         yield
     except requests.exceptions.SSLError as error:
@@ -214,16 +214,16 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
-def pause(seconds: float, watch: Watch | None = None) -> None:
-    watch, end = watch or Watch(), time.monotonic() + seconds
+def pause(seconds: float, deadline: Deadline | None = None) -> None:
+    deadline, end = deadline or Deadline(), time.monotonic() + seconds
     while time.monotonic() < end:
-        watch.nap()
+        deadline.sleep_briefly()
 
 
-def retrying(read: Callable[[], T], watch: Watch | None = None) -> T:
+def retrying(read: Callable[[], T], deadline: Deadline | None = None) -> T:
     for seconds in PAUSES:
         try:
             return read()
         except Unavailable:
-            pause(seconds, watch)
+            pause(seconds, deadline)
     return read()

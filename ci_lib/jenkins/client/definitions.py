@@ -86,7 +86,7 @@ def source_remote(job: Element) -> str | None:
 
 def origin_without_login(checkout: Repository) -> str | None:
     """The user's own token must not reach the server."""
-    origin = checkout.ask("config", "--get", "remote.origin.url")
+    origin = checkout.try_run("config", "--get", "remote.origin.url")
     return origin and re.sub(r"(?i)^(https?://)[^/]*@", r"\1", origin)
 
 

@@ -10,7 +10,7 @@ import requests
 
 from ci_lib.errors import ServiceFault
 from ci_lib.jenkins.client.connection import Connection, Unavailable, retrying
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 _CHUNK = 1 << 16
 _RESUMES = 100
@@ -21,7 +21,7 @@ class Download:
     connection: Connection
     path: str
     file: IO[bytes]
-    watch: Watch
+    deadline: Deadline
     progress: Callable[[int], None] | None = None
     limit: int | None = None
     exact: bool = False  # it must reach the limit
@@ -29,7 +29,7 @@ class Download:
 
     def run(self) -> None:
         for _ in range(_RESUMES):
-            if retrying(self._advance, self.watch):
+            if retrying(self._advance, self.deadline):
                 return
         raise ServiceFault(f"{self._url} was cut short {_RESUMES} times")
 
@@ -49,7 +49,7 @@ class Download:
         return True
 
     def _fetch(self) -> None:
-        self.watch.check()
+        self.deadline.check()
         headers = {"Accept-Encoding": "identity"}
         start = max(self.file.tell() - 1, 0)  # one byte again, since the cut may have come after the last
         if self._version and start:
@@ -57,7 +57,7 @@ class Download:
         with self.connection.get(self.path, headers) as response:
             self._position(response, start)
             for chunk in self._chunks(response):
-                self.watch.check()
+                self.deadline.check()
                 if self.limit is not None and self.file.tell() + len(chunk) > self.limit:
                     raise ServiceFault(f"{self._url} is larger than the {self.limit:,} bytes expected")
                 self.file.write(chunk)

@@ -12,7 +12,7 @@ from ci_lib.jenkins.client.connection import Connection, NotFound, printable, re
 EMPTY_FOLDER: str = jenkins.EMPTY_FOLDER_XML
 
 
-class Library(jenkins.Jenkins):  # type: ignore[misc]
+class JobConfigClient(jenkins.Jenkins):  # type: ignore[misc]
     """Its own transport has no working retries, never renews a crumb, and takes a 503 for a missing job."""
 
     def __init__(self, connection: Connection) -> None:
@@ -40,7 +40,7 @@ class Library(jenkins.Jenkins):  # type: ignore[misc]
 
     def syntax_errors(self, jenkinsfile: str) -> list[str] | None:
         """None if the server has no linter."""
-        with explaining():
+        with translate_errors():
             try:
                 entries = [entry["error"] for entry in self.check_jenkinsfile_syntax(jenkinsfile)]
             except jenkins.NotFoundException:
@@ -51,7 +51,7 @@ class Library(jenkins.Jenkins):  # type: ignore[misc]
 
 
 @contextmanager
-def explaining() -> Iterator[None]:
+def translate_errors() -> Iterator[None]:
     try:
         yield
     except jenkins.JenkinsException as error:

@@ -79,7 +79,7 @@ class _Queued(Record):
 
 
 @dataclass(frozen=True)
-class Ticket:
+class QueueItem:
     """A place in the queue."""
 
     number: int
@@ -106,11 +106,11 @@ class Job:
             raise UsageError(f"{self.url} is disabled, or its branch is gone")
         return {name: self._read(name, value) for name, value in parameters.items()}
 
-    def start(self, form: Mapping[str, str]) -> Ticket:
+    def start(self, form: Mapping[str, str]) -> QueueItem:
         response = self._trigger(form)
         if not (found := re.search(r"/queue/item/([0-9]{1,19})/?$", response.headers.get("Location", ""))):
             raise ServiceFault("the server did not say where it queued the build")
-        return Ticket(int(found[1]), shared=response.status_code == 303)
+        return QueueItem(int(found[1]), shared=response.status_code == 303)
 
     def _trigger(self, form: Mapping[str, str]) -> requests.Response:
         """Each of the two endpoints refuses the other's kind of job."""
@@ -163,7 +163,7 @@ class Job:
         except ValueError as error:
             raise UsageError(f"parameter {name}: {error}") from None
 
-    def wait_for_start(self, ticket: Ticket, note: Callable[[str], None]) -> Build:
+    def wait_for_start(self, ticket: QueueItem, note: Callable[[str], None]) -> Build:
         poller, said = Poller(note), None
         while not (queued := poller.ask(lambda: self._queued(ticket))).executable:
             if queued.cancelled:
@@ -174,7 +174,7 @@ class Job:
             poller.rest()
         return Build(self.connection, self.names, queued.executable.number)
 
-    def _queued(self, ticket: Ticket) -> _Queued:
+    def _queued(self, ticket: QueueItem) -> _Queued:
         try:
             return self.connection.read(_Queued, f"queue/item/{ticket.number}/", "why,cancelled,executable[number]")
         except NotFound:  # Jenkins forgets an item five minutes after it has left the queue

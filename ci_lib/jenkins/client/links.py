@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from ci_lib.errors import UsageError
-from ci_lib.jenkins.client.login import Place
+from ci_lib.jenkins.client.login import SafeUrl
 
 _BUILD = re.compile(r"[0-9]{1,10}|last(Stable|Successful|Failed|Unstable|Unsuccessful|Completed)?Build")
 _START = re.compile(r"/(job|view|blue(/rest)?/organizations|(me|user/[^/]+)/my-views)/")
@@ -34,8 +34,8 @@ def job_path(names: Sequence[str]) -> str:
     return "".join(f"job/{quote(name, safe='', errors='surrogateescape')}/" for name in names)
 
 
-def parse_link(text: str, configured: Place | None = None) -> Link:
-    place = Place.of(text.strip().strip("<>").strip())
+def parse_link(text: str, configured: SafeUrl | None = None) -> Link:
+    place = SafeUrl.of(text.strip().strip("<>").strip())
     if not place:  # it is not repeated, since it may hold a login
         raise UsageError("a build's link looks like https://jenkins.example.com/job/NAME/12/")
     path = re.sub("/+", "/", place.path)

@@ -13,7 +13,7 @@ _PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
-class Place:
+class SafeUrl:
     """An HTTP address without its login, query and fragment, any of which may hold a secret."""
 
     origin: str
@@ -23,7 +23,7 @@ class Place:
         return self.origin + self.path
 
     @classmethod
-    def of(cls, url: str) -> "Place | None":
+    def of(cls, url: str) -> "SafeUrl | None":
         try:
             parts = parse_url(url)  # the parser that also decides where requests connects
         except ValueError:
@@ -33,7 +33,7 @@ class Place:
         port = "" if parts.port in (None, _PORTS[parts.scheme]) else f":{parts.port}"
         return cls(f"{parts.scheme}://{parts.host}{port}", parts.path or "/")
 
-    def holds(self, other: "Place") -> bool:
+    def holds(self, other: "SafeUrl") -> bool:
         # A servlet container also reads `..;` and `%2e%2e` as a step up.
         steps_up = re.search(r"[/\\]\.\.([/\\;]|$)", unquote(other.path))
         return self.origin == other.origin and f"{other.path}/".startswith(self.path) and not steps_up
@@ -41,22 +41,22 @@ class Place:
 
 @dataclass(frozen=True)
 class Login:
-    server: Place | None
+    server: SafeUrl | None
     user: str
     token: str = field(repr=False)
 
     @classmethod
     def from_environment(cls) -> "Login":
         url, user, token = (os.environ.get(f"JENKINS_{name}", "").strip() for name in ("URL", "USER", "TOKEN"))
-        place = Place.of(url)
+        place = SafeUrl.of(url)
         if url and not place:
             raise UsageError("JENKINS_URL must look like https://jenkins.example.com/")
         if url and parse_url(url).auth:
             raise UsageError("JENKINS_URL holds a login. Put that in JENKINS_USER and JENKINS_TOKEN.")
-        return cls(place and Place(place.origin, place.path.rstrip("/") + "/"), user, token)
+        return cls(place and SafeUrl(place.origin, place.path.rstrip("/") + "/"), user, token)
 
     def covers(self, url: str) -> bool:
-        place = Place.of(url)
+        place = SafeUrl.of(url)
         return bool(self.server and place and self.server.holds(place))
 
     def pair(self) -> tuple[bytes, bytes] | None:

@@ -14,7 +14,7 @@ from ci_lib.jenkins.client.console_notes import NoteFilter
 from ci_lib.jenkins.client.downloads import Download
 from ci_lib.jenkins.client.polling import Poller
 from ci_lib.system import files
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 Note = Callable[[str], None]
 
@@ -25,7 +25,7 @@ def console(build: Build) -> Iterator[bytes]:
     """The lines so far."""
     with _buffer() as file:
         try:
-            Download(build.connection, f"{build.path}consoleText", file, Watch()).run()
+            Download(build.connection, f"{build.path}consoleText", file, Deadline()).run()
         except NotFound:
             raise build.missing() from None
         yield from _lines(file)
@@ -92,7 +92,7 @@ def stage_log(build: Build, stage: str, following: bool, note: Note) -> Iterator
     if path not in (archived := build.artifacts()):
         raise _no_log(build, stage, archived)
     with _buffer() as file:
-        build.copy_artifact(path, file, Watch())
+        build.copy_artifact(path, file, Deadline())
         yield from _lines(file)
 
 

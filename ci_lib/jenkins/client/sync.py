@@ -10,7 +10,7 @@ from ci_lib.errors import CiLibError, UsageError
 from ci_lib.jenkins.client import checkout_options, config_xml, definitions, tags
 from ci_lib.jenkins.client.connection import Connection
 from ci_lib.jenkins.client.definitions import MULTIBRANCH, PLAIN
-from ci_lib.jenkins.client.job_config import EMPTY_FOLDER, Library, explaining
+from ci_lib.jenkins.client.job_config import EMPTY_FOLDER, JobConfigClient, translate_errors
 from ci_lib.jenkins.client.jobs import Item, job_names, look_up
 from ci_lib.jenkins.client.links import job_path
 from ci_lib.jenkins.jenkinsfile.render import render
@@ -39,8 +39,8 @@ class Change:
         return config_xml.diff("/".join(self.names), self.before, self.after)
 
     def apply(self, note: Note) -> None:
-        library = Library(self.connection)
-        with explaining():
+        library = JobConfigClient(self.connection)
+        with translate_errors():
             for folder in self.folders:  # `create_folder` cannot make one inside another
                 library.create_job(folder, EMPTY_FOLDER)
                 note(f"Created the folder {folder}")
@@ -61,10 +61,10 @@ def prepare(connection: Connection, pipeline: Pipeline, jenkinsfile: Path, note:
     """Check all that can be checked, and change nothing."""
     names, kind = job_names(pipeline), PLAIN if plain else MULTIBRANCH
     script, text = _script_path(pipeline, jenkinsfile), _current_text(pipeline, jenkinsfile)
-    library = Library(connection)
+    library = JobConfigClient(connection)
     job, before = definitions.empty(kind), ""
     if item := look_up(connection, names):
-        with explaining():
+        with translate_errors():
             job = config_xml.parse(library.get_job_config("/".join(names)))
         before = config_xml.write(job)
     if job.tag != kind:

@@ -86,7 +86,7 @@ def fixed_label(cell: Cell) -> str:
 
 def _row(cell: Cell) -> Mapping[str, Value]:
     row: dict[str, Value] = {"id": cell.id, "agent": fixed_label(cell), "optional": cell.stage.allow_failure}
-    row |= {key: Words(ids) for key, ids in (("needs", cell.waits_for), ("mayFail", cell.despite)) if ids}
+    row |= {key: Words(ids) for key, ids in (("needs", cell.waits_for), ("mayFail", cell.needs_allowed_to_fail)) if ids}
     row["secrets"] = [
         _binding(secret.kind, placeholders.fill(secret.id, cell.values), *secret.variables(name))
         for name, secret in cell.stage.secrets.items()

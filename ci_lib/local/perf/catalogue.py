@@ -15,9 +15,9 @@ from ci_lib.config.graph import Cell, cells_of
 from ci_lib.config.model import Pipeline
 from ci_lib.config.problems import suggestion
 from ci_lib.config.resolve import as_variables, axis_values, resolve
-from ci_lib.config.validate_fields import mistakes_in
+from ci_lib.config.validate_fields import problems_in
 from ci_lib.errors import UsageError
-from ci_lib.lifecycle.baseline import split_text
+from ci_lib.lifecycle.baseline import history_partition
 from ci_lib.perf import history
 from ci_lib.perf.cases import Case, written_cases
 from ci_lib.perf.history.model import Database
@@ -29,7 +29,7 @@ _CK = resources.files("ci_lib.templates") / "ck/ci.yaml"
 
 
 @dataclass(frozen=True)
-class Given:
+class LogOptions:
     """What the user says of the logs. It outranks what they say of themselves."""
 
     files: Sequence[str] = ()
@@ -69,20 +69,20 @@ class Definition:
         return written_cases(self.benchmark, lambda patterns: globs.find(self.checkout, patterns))
 
 
-def stand_in(*, for_ck: bool) -> Pipeline:
+def default_pipeline(*, for_ck: bool) -> Pipeline:
     """What serves where there is no `ci.yaml`. CK's results so join the series that its template will add to."""
     if for_ck:
         return loading.load_layers(Path.cwd(), [Layer(text=_CK.read_text())])
     return Pipeline.model_construct(name="logs", stages={})
 
 
-class Catalogue:
+class BenchmarkCatalogue:
     """A pipeline's benchmarks. With `strict`, a result that no stage would give is refused."""
 
-    def __init__(self, pipeline: Pipeline, given: Given, *, strict: bool) -> None:
+    def __init__(self, pipeline: Pipeline, given: LogOptions, *, strict: bool) -> None:
         self.pipeline, self._strict = pipeline, strict
         self._parameters = read_parameters(pipeline, given.parameters)
-        self.split = split_text(pipeline, self._parameters)
+        self.split = history_partition(pipeline, self._parameters)
 
     @cached_property
     def _cells(self) -> list[Cell]:
@@ -120,7 +120,7 @@ class Catalogue:
         try:
             filled = resolve(cell.stage.benchmarks[benchmark], values, bool)
         except ValidationError as error:
-            raise UsageError(f"{cell.id}: {mistakes_in(error)[0].message}") from None
+            raise UsageError(f"{cell.id}: {problems_in(error)[0].message}") from None
         env = {name: placeholders.fill(v, values) for name, v in (cell.stage.env or {}).items() if isinstance(v, str)}
         return Definition(filled, values | env, self.pipeline.origin.checkout)
 

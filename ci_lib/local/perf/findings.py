@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import UsageError
-from ci_lib.local.perf.catalogue import Given, stand_in
+from ci_lib.local.perf.catalogue import LogOptions, default_pipeline
 from ci_lib.perf import history
 from ci_lib.results.benchmarks import Finding
 
 
-def list_open(given: Given) -> list[Finding]:
+def list_open(given: LogOptions) -> list[Finding]:
     pipeline = given.pipeline()
     with history.open_history(given.history_of(pipeline)) as opened:
         return [finding for name in _names(pipeline) for finding in opened.findings(name)]
 
 
-def accept(given: Given, words: Sequence[str], note: str) -> list[Finding]:
+def accept(given: LogOptions, words: Sequence[str], note: str) -> list[Finding]:
     """With no words, stage or GPU, all of them. A choice that fits none is an error."""
     if any(not text.strip() for text in words):
         raise UsageError("an empty word would choose every finding; that is what --all is for")
@@ -37,7 +37,7 @@ def accept(given: Given, words: Sequence[str], note: str) -> list[Finding]:
 
 
 def _names(pipeline: Pipeline | None) -> list[str]:
-    return [pipeline.name] if pipeline else [stand_in(for_ck=for_ck).name for for_ck in (True, False)]
+    return [pipeline.name] if pipeline else [default_pipeline(for_ck=for_ck).name for for_ck in (True, False)]
 
 
 def _has_words(text: str, words: Sequence[str]) -> bool:

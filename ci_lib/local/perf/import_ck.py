@@ -8,21 +8,21 @@ from dataclasses import replace
 from datetime import datetime
 
 from ci_lib.errors import UsageError
-from ci_lib.local.perf.catalogue import Catalogue, Given, stand_in
+from ci_lib.local.perf.catalogue import BenchmarkCatalogue, LogOptions, default_pipeline
 from ci_lib.perf import history
 from ci_lib.perf.ck import naming, tables
 from ci_lib.perf.ck.tables import Run, Table
 from ci_lib.perf.formats import Row, ck_lines
 from ci_lib.perf.formats.checks import Checks
 from ci_lib.perf.history import Recording, StageMeasurements
-from ci_lib.perf.judging import Gate, Tally
+from ci_lib.perf.judging import SampleCollector, StageBaseline
 from ci_lib.results.benchmarks import BenchmarkResult
 
 
-def import_ck(url: str | None, host_key: str | None, given: Given) -> Iterator[str]:
+def import_ck(url: str | None, host_key: str | None, given: LogOptions) -> Iterator[str]:
     """Says what became of each table. All of them are checked before any is copied."""
     pipeline = given.pipeline()
-    catalogue = Catalogue(pipeline or stand_in(for_ck=True), given, strict=True)
+    catalogue = BenchmarkCatalogue(pipeline or default_pipeline(for_ck=True), given, strict=True)
     suites = [name for name in catalogue.benchmarks if given.benchmark in (None, name)]
     destination = given.history_of(pipeline)
     found = tables.read_tables(
@@ -40,7 +40,7 @@ def import_ck(url: str | None, host_key: str | None, given: Given) -> Iterator[s
 
 
 class _Copy:
-    def __init__(self, table: Table, catalogue: Catalogue, stage: str | None) -> None:
+    def __init__(self, table: Table, catalogue: BenchmarkCatalogue, stage: str | None) -> None:
         self._table, self._catalogue = table, catalogue
         self._left_out: Counter[str] = Counter()
         self._stages: dict[str, str] = {}
@@ -68,7 +68,7 @@ class _Copy:
         benchmark = definition.benchmark
         try:
             columns = naming.columns(table.suite, table.width, definition.cases(), benchmark.run, definition.variables)
-        except naming.Unplaced as error:
+        except naming.UnknownCase as error:
             raise UsageError(f"nothing was imported, because of the table {table.name}: {error}") from None
         model = Checks(benchmark.metrics).adjusted(ck_lines.summary("Best Perf: 1 ms, 1 TFlops, 1 GB/s", 0))
         metric = "gbps" if table.holds_bandwidth else "tflops"
@@ -89,11 +89,11 @@ class _Copy:
             )
 
     def _result(self, columns: Sequence[tuple[str, Row]], values: Sequence[float | None]) -> BenchmarkResult:
-        tally = Tally(self._table.suite, Gate(None))
+        collector = SampleCollector(self._table.suite, StageBaseline(None))
         for (case, row), value in zip(columns, values, strict=True):
             if value:
-                tally.add(case, [Row(row.name, (replace(row.readings[0], value=value),))])
-        return tally.result(finished=all(values))
+                collector.add(case, [Row(row.name, (replace(row.readings[0], value=value),))])
+        return collector.result(finished=all(values))
 
     def summary(self, added: int) -> str:
         parts = [f"{added} of its rows of {self._catalogue.pipeline.main_branch} imported"]

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from ci_lib.errors import Fault, UsageError
 from ci_lib.lifecycle.baseline import measured_stages, record_run
-from ci_lib.local.perf.catalogue import Catalogue, Definition, Given, stand_in
+from ci_lib.local.perf.catalogue import BenchmarkCatalogue, Definition, LogOptions, default_pipeline
 from ci_lib.perf import formats, history
 from ci_lib.perf.ck import header, naming
 from ci_lib.perf.formats import Row
 from ci_lib.perf.formats.model import with_exit_status
 from ci_lib.perf.history.model import Database, Recording, StageMeasurements
-from ci_lib.perf.judging import Gate, Tally
+from ci_lib.perf.judging import SampleCollector, StageBaseline
 from ci_lib.perf.logs import LogFile, Result, open_log
-from ci_lib.perf.verdicts import complaint
+from ci_lib.perf.verdicts import failure_reason
 from ci_lib.results.benchmarks import Baseline, BenchmarkResult, Finding
 from ci_lib.results.run import RunResult, Status, now
 
@@ -44,39 +44,39 @@ class Outcome:
 
     @property
     def complaints(self) -> list[str]:
-        return [f"{each.source}: {reason}" for each in self.judged if (reason := complaint(each.benchmarks))]
+        return [f"{each.source}: {reason}" for each in self.judged if (reason := failure_reason(each.benchmarks))]
 
     @property
     def exit_code(self) -> int:
         return 1 if self.complaints else Fault.exit_code if self.problem else 0
 
 
-def parse(paths: Sequence[Path], given: Given, warn: Callable[[str], None]) -> list[Parsed]:
+def parse(paths: Sequence[Path], given: LogOptions, warn: Callable[[str], None]) -> list[Parsed]:
     """Nothing is kept, so results whose cases cannot be told are shown without."""
-    catalogue = Catalogue(given.pipeline() or stand_in(for_ck=False), given, strict=False)
+    catalogue = BenchmarkCatalogue(given.pipeline() or default_pipeline(for_ck=False), given, strict=False)
     parsed = []
     for log in _open(paths, given):
         definition = catalogue.definition(log.benchmark, log.stage)
         results = _read(log, definition, given)
         try:
             results = _with_cases(log, results, definition) if definition else results
-        except naming.Unplaced as error:
+        except naming.UnknownCase as error:
             warn(f"{error}. They are shown without their cases.")
         parsed.append(Parsed(log, results))
     return parsed
 
 
-def check(paths: Sequence[Path], given: Given) -> Outcome:
+def check(paths: Sequence[Path], given: LogOptions) -> Outcome:
     return _Batch(paths, given).judge()
 
 
-def record(paths: Sequence[Path], given: Given) -> Outcome:
+def record(paths: Sequence[Path], given: LogOptions) -> Outcome:
     if len(paths) == 1 and paths[0].is_dir():
         return _record_folder(paths[0], given)
     return _Batch(paths, given).record()
 
 
-def _record_folder(folder: Path, given: Given) -> Outcome:
+def _record_folder(folder: Path, given: LogOptions) -> Outcome:
     if given.stage or given.benchmark or given.gpu or given.branch or given.format or given.parameters:
         raise UsageError("a run's folder says all about itself: only -f and --database go with it")
     run = RunResult.load(folder)
@@ -92,12 +92,12 @@ def _record_folder(folder: Path, given: Given) -> Outcome:
     return Outcome(judged, run.findings, [f"{folder}: {note}"])
 
 
-def _open(paths: Sequence[Path], given: Given) -> list[LogFile]:
+def _open(paths: Sequence[Path], given: LogOptions) -> list[LogFile]:
     said = {key: value for key in ("benchmark", "stage", "gpu", "branch") if (value := getattr(given, key))}
     return [replace(open_log(path), **said) for path in dict.fromkeys(paths)]
 
 
-def _read(log: LogFile, definition: Definition | None, given: Given) -> list[Result]:
+def _read(log: LogFile, definition: Definition | None, given: LogOptions) -> list[Result]:
     written = definition.benchmark if definition else None
     if written and written.result_files and log.sections:
         raise UsageError(f"{log.path} lacks the results, which were in result_files. Give the run's folder to record.")
@@ -128,21 +128,21 @@ def _with_cases(log: LogFile, results: list[Result], definition: Definition | No
         if definition is None or not definition.benchmark.cases:
             return naming.without_cases(rows)
         return naming.with_cases(rows, definition.cases(), definition.benchmark.run, definition.variables)
-    except naming.Unplaced as error:
-        raise naming.Unplaced(f"{log.path}: {error}") from None
+    except naming.UnknownCase as error:
+        raise naming.UnknownCase(f"{log.path}: {error}") from None
 
 
 class _Batch:
     """Logs that are judged together, as one build's are."""
 
-    def __init__(self, paths: Sequence[Path], given: Given) -> None:
+    def __init__(self, paths: Sequence[Path], given: LogOptions) -> None:
         logs, pipeline = _open(paths, given), given.pipeline()
-        stood_in = pipeline or stand_in(for_ck=any(log.by_ck for log in logs))
-        self._catalogue = Catalogue(stood_in, given, strict=pipeline is not None)
+        stood_in = pipeline or default_pipeline(for_ck=any(log.by_ck for log in logs))
+        self._catalogue = BenchmarkCatalogue(stood_in, given, strict=pipeline is not None)
         self._parsed = [self._placed(log, given) for log in logs]
         self._database: Database = given.history_of(pipeline)
 
-    def _placed(self, log: LogFile, given: Given) -> Parsed:
+    def _placed(self, log: LogFile, given: LogOptions) -> Parsed:
         if not log.gpu:
             raise UsageError(f"{log.path} does not say which GPU made it. Name it, as in --gpu 'gfx90a (104 CUs)'.")
         log = replace(log, stage=self._catalogue.stage_for(log.benchmark, log.gpu, log.stage))
@@ -152,12 +152,12 @@ class _Batch:
     def judge(self) -> Outcome:
         baseline = self._baseline()
         tallies = [self._tally(each, baseline) for each in self._parsed]
-        cases = sum(len(tally.measurements) for tally in tallies)
+        cases = sum(len(collector.measurements) for collector in tallies)
         judged = []
-        for parsed, tally in zip(self._parsed, tallies, strict=True):
-            tally.judge_as_they_are(cases)
+        for parsed, collector in zip(self._parsed, tallies, strict=True):
+            collector.judge_final(cases)
             log = parsed.log
-            judged.append(Judged(str(log.path), log.stage or "", log.gpu or "", {log.benchmark: tally.result()}))
+            judged.append(Judged(str(log.path), log.stage or "", log.gpu or "", {log.benchmark: collector.result()}))
         return Outcome(judged, baseline.findings, problem=baseline.problem)
 
     def _baseline(self) -> Baseline:
@@ -168,13 +168,13 @@ class _Batch:
         except Fault as error:
             return Baseline(problem=str(error))
 
-    def _tally(self, parsed: Parsed, baseline: Baseline) -> Tally:
+    def _tally(self, parsed: Parsed, baseline: Baseline) -> SampleCollector:
         log = parsed.log
         series = None if baseline.problem else baseline.series.get(log.stage or "", ())
-        tally = Tally(log.benchmark, Gate.of(series, log.gpu or ""))
+        collector = SampleCollector(log.benchmark, StageBaseline.of(series, log.gpu or ""))
         for result in parsed.results:
-            tally.add(result.case, [result.row])
-        return tally
+            collector.add(result.case, [result.row])
+        return collector
 
     def record(self) -> Outcome:
         if unknown := next((each.log for each in self._parsed if not each.log.branch), None):

@@ -13,13 +13,13 @@ _SORTED = "gemm"
 _NAMED = ("gemm", "onnx_gemm", "splitK_gemm")
 
 
-class Unplaced(UsageError):
+class UnknownCase(UsageError):
     """A guess could compare one case with another's history."""
 
 
 def without_cases(rows: Sequence[Row]) -> list[Result]:
     if (unnamed := sum(not row.name and bool(row.readings) for row in rows)) > 1:
-        raise Unplaced(
+        raise UnknownCase(
             f"its {unnamed} results are known only by position, and no benchmark in ci.yaml lists their cases"
         )
     return [Result("", row) for row in rows]
@@ -59,7 +59,9 @@ def columns(
     _check_count(width, len(cases))
     problems = [problem_of(script, {**variables, **case}) for case in cases]
     if suite in _NAMED and not all(problems):
-        raise Unplaced(f"the script of {suite} must spell out its call of ckProfiler, to show which problem a case is")
+        raise UnknownCase(
+            f"the script of {suite} must spell out its call of ckProfiler, to show which problem a case is"
+        )
     pairs = list(zip(cases, problems, strict=True))
     if suite == _SORTED:
         pairs.sort(key=lambda pair: pair[1].sort_key if pair[1] else "")
@@ -68,4 +70,6 @@ def columns(
 
 def _check_count(results: int, cases: int) -> None:
     if results != cases:
-        raise Unplaced(f"it has {results} results, known only by position, but the pipeline has {cases} cases for them")
+        raise UnknownCase(
+            f"it has {results} results, known only by position, but the pipeline has {cases} cases for them"
+        )

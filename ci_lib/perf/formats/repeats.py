@@ -12,11 +12,11 @@ from ci_lib.perf.formats.reader import Take
 
 
 def reduced(rows: Iterable[Row], metrics: Mapping[str, Metric], default: Take) -> list[Row]:
-    takes = {name: metric.take for name, metric in metrics.items() if metric.take}
+    package_inputs = {name: metric.take for name, metric in metrics.items() if metric.take}
     groups: dict[str, _Repeats] = {}
     for row in rows:
         if row.name not in groups:
-            groups[row.name] = _Repeats(row, takes, default)
+            groups[row.name] = _Repeats(row, package_inputs, default)
         groups[row.name].add(row)
     return [group.row() for group in groups.values()]
 
@@ -24,8 +24,8 @@ def reduced(rows: Iterable[Row], metrics: Mapping[str, Metric], default: Take) -
 class _Repeats:
     """A failure among them outranks any result, and a result outranks a skip."""
 
-    def __init__(self, first: Row, takes: Mapping[str, Take], default: Take) -> None:
-        self._row, self._takes, self._default = first, takes, default
+    def __init__(self, first: Row, package_inputs: Mapping[str, Take], default: Take) -> None:
+        self._row, self._takes, self._default = first, package_inputs, default
         self._readings: dict[str, Reading] = {}
         self._values: dict[str, list[float]] = {}
 

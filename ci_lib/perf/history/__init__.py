@@ -28,11 +28,11 @@ def open_history(database: Database) -> Iterator[History]:
     """Connect, and create or migrate the tables. Trouble with the database is a ServiceFault."""
     from ci_lib.database.connection import connect
     from ci_lib.database.schema import migrate
-    from ci_lib.perf.history.sql import Store
+    from ci_lib.perf.history.sql import SqlHistory
 
     with connect(database, create=True) as link:
         migrate(link)
-        yield Store(link)
+        yield SqlHistory(link)
 
 
 @contextmanager

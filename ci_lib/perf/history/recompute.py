@@ -15,7 +15,7 @@ _ALWAYS = -(2**62)
 STATE = TypeAdapter(Trend)
 
 
-def replay(connection: sa.Connection, changed: Mapping[int, int]) -> None:
+def recompute(connection: sa.Connection, changed: Mapping[int, int]) -> None:
     """`changed` has, for each series, the earliest time at which something was added."""
     accepted: dict[int, dict[int, list[Kind]]] = defaultdict(dict)
     for row in connection.execute(sa.select(acceptances).order_by(acceptances.c.id)):

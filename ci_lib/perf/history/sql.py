@@ -10,9 +10,9 @@ from datetime import datetime, timezone
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from ci_lib.database.connection import Link
+from ci_lib.database.connection import DatabaseConnection
 from ci_lib.perf.history.model import Recording
-from ci_lib.perf.history.recompute import STATE, replay
+from ci_lib.perf.history.recompute import STATE, recompute
 from ci_lib.perf.history.tables import acceptances, batches, benchmarks, digest, microseconds, runs, series, time_of
 from ci_lib.perf.history.trend import Trend
 from ci_lib.perf.history.writer import Writer
@@ -28,10 +28,10 @@ class _Stored:
     retired: bool  # a complete run has gone without it, and no run has had it since
 
 
-class Store:
+class SqlHistory:
     """See `model.History`."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: DatabaseConnection) -> None:
         self._link = link
 
     def baseline(self, pipeline: str, stages: Collection[str], split: str = "") -> Baseline:
@@ -66,7 +66,7 @@ class Store:
             for finding, each in taken:
                 row = {"series_id": each.id, "run_id": each.trend.run, "kind": finding.kind, **common}
                 connection.execute(acceptances.insert(), row)
-            replay(connection, {each.id: each.trend.time for _, each in taken})
+            recompute(connection, {each.id: each.trend.time for _, each in taken})
         return [finding for finding, _ in taken]
 
     @contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 
 from ci_lib.perf.history.model import Recording
-from ci_lib.perf.history.recompute import replay
+from ci_lib.perf.history.recompute import recompute
 from ci_lib.perf.history.tables import benchmarks, digest, measurements, microseconds, runs, series
 from ci_lib.results.benchmarks import BenchmarkResult, Measurement
 
@@ -47,7 +47,7 @@ class Writer:
         for benchmark, (_, _, run) in self._complete.items():
             self._connection.execute(benchmarks.update().where(benchmarks.c.id == benchmark), {"complete_run_id": run})
         if self._changed:
-            replay(self._connection, self._changed)
+            recompute(self._connection, self._changed)
 
     def _add_result(self, benchmark: int, run: int, time: int, result: BenchmarkResult) -> None:
         usable = {each.key: each for each in result.measurements if each.samples and all(map(_usable, each.samples))}

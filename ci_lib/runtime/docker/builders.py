@@ -18,29 +18,33 @@ import requests
 from docker.utils.config import load_general_config
 
 from ci_lib.errors import NodeFault, StageFailed
-from ci_lib.logs.stage_log import Log
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.runtime.docker.engine import Engine
-from ci_lib.runtime.docker.recipe import DOCKERFILE, Recipe
+from ci_lib.runtime.docker.recipe import DOCKERFILE, ImageBuild
 from ci_lib.runtime.docker.registry import Login, blame, relay
 from ci_lib.system import files
-from ci_lib.system.cancellation import POLL_SECONDS, Watch
+from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
 _LOGINS_HEADER = "X-Registry-Config"
 _NO_BUILDKIT = re.compile(r"buildkit (is )?not supported|BuildKit is enabled but", re.IGNORECASE)
 _TOO_NEW = re.compile(r"unknown (flag|instruction)", re.IGNORECASE)
 
 
-def build(engine: Engine, recipe: Recipe, login: Login | None, log: Log, watch: Watch, *, afresh: bool) -> None:
+def build(
+    engine: Engine, recipe: ImageBuild, login: Login | None, log: StageLog, deadline: Deadline, *, afresh: bool
+) -> None:
     log.begin(f"building the image {recipe.tag}{' without the layer cache' if afresh else ''}")
     builder = _with_buildkit if recipe.buildkit_line() else _classic
-    if said := builder(engine, recipe, login, afresh, log, watch):
+    if said := builder(engine, recipe, login, afresh, log, deadline):
         engine.require_alive()  # one that shuts down kills the build's command
         kind = blame(said + log.tail[-2000:].decode(errors="replace"), StageFailed)
         raise kind(f"cannot build the image from {recipe.image.dockerfile}: {said[-400:]}")
 
 
-def _classic(engine: Engine, recipe: Recipe, login: Login | None, afresh: bool, log: Log, watch: Watch) -> str | None:
-    with recipe.archive(watch) as context:
+def _classic(
+    engine: Engine, recipe: ImageBuild, login: Login | None, afresh: bool, log: StageLog, deadline: Deadline
+) -> str | None:
+    with recipe.archive(deadline) as context:
         start = partial(
             engine.api.build,
             fileobj=context,
@@ -57,7 +61,7 @@ def _classic(engine: Engine, recipe: Recipe, login: Login | None, afresh: bool, 
         before = engine.api.auth
         engine.api.auth = partial(_with_login, login) if login else before  # the SDK's build takes no login
         try:
-            return relay(engine, start, log, watch)
+            return relay(engine, start, log, deadline)
         finally:
             engine.api.auth = before
 
@@ -72,17 +76,19 @@ def _with_login(login: Login, request: requests.PreparedRequest) -> requests.Pre
     return request
 
 
-def _with_buildkit(_: Engine, recipe: Recipe, login: Login | None, afresh: bool, log: Log, watch: Watch) -> str | None:
+def _with_buildkit(
+    _: Engine, recipe: ImageBuild, login: Login | None, afresh: bool, log: StageLog, deadline: Deadline
+) -> str | None:
     """BuildKit asks its client for files and logins over gRPC, which the SDK does not speak."""
     options = [f"--tag={recipe.tag}", "--progress=plain"]
     options += [f"--build-arg={name}={value}" for name, value in recipe.arguments.items()]
     options += [f"--network={recipe.image.network}"] if recipe.image.network not in (None, "bridge") else []
     options += ["--no-cache"] if afresh else []
     need = f"{recipe.image.dockerfile} needs BuildKit for `{recipe.buildkit_line()}`"
-    with _environment(login) as variables, recipe.copy(watch) as (dockerfile, context):
+    with _environment(login) as variables, recipe.copy(deadline) as (dockerfile, context):
         if not (program := _buildkit_client(variables)):
             raise NodeFault(f"{need}, and no docker command on PATH has it. Install Docker's buildx plugin")
-        if not _run([program, "build", *options, f"--file={dockerfile}", str(context)], variables, log, watch):
+        if not _run([program, "build", *options, f"--file={dockerfile}", str(context)], variables, log, deadline):
             return None
     log.flush()
     said = log.tail.decode(errors="replace").strip().rpartition("\n")[2] or "the docker command failed"
@@ -125,7 +131,7 @@ def _environment(login: Login | None) -> Iterator[dict[str, str]]:
         yield {**variables, "DOCKER_CONFIG": folder}
 
 
-def _run(command: list[str], variables: Mapping[str, str], log: Log, watch: Watch) -> int:
+def _run(command: list[str], variables: Mapping[str, str], log: StageLog, deadline: Deadline) -> int:
     with subprocess.Popen(
         command, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as process:
@@ -134,7 +140,7 @@ def _run(command: list[str], variables: Mapping[str, str], log: Log, watch: Watc
         poller.register(process.stdout, select.POLLIN)
         try:
             while True:
-                watch.check()
+                deadline.check()
                 if poller.poll(POLL_SECONDS * 1000):
                     if not (data := os.read(process.stdout.fileno(), files.CHUNK)):
                         return process.wait()

@@ -21,7 +21,7 @@ from docker.types import Mount
 
 from ci_lib.errors import MissingGpu, NodeFault, TimedOut
 from ci_lib.runtime import ownership
-from ci_lib.system.cancellation import POLL_SECONDS, Stop, Watch
+from ci_lib.system.cancellation import POLL_SECONDS, Deadline, StopSignal
 
 _T = TypeVar("_T")
 
@@ -57,10 +57,10 @@ def _cause(error: BaseException) -> str:
 
 
 @contextmanager
-def connect(watch: Watch | None = None, *, stop: Stop | None = None) -> Iterator["Engine"]:
+def connect(deadline: Deadline | None = None, *, stop: StopSignal | None = None) -> Iterator["Engine"]:
     """`watch` ends the wait for a connection. Clearing up, which a signal must not prevent, gives its `stop` apart."""
-    limit = watch or Watch()
-    vigil = _Vigil(stop or limit.stop)
+    limit = deadline or Deadline()
+    vigil = _HangDetector(stop or limit.stop)
 
     def check() -> None:
         limit.check()
@@ -80,8 +80,8 @@ def connect(watch: Watch | None = None, *, stop: Stop | None = None) -> Iterator
         engine.api.close()
 
 
-def remove_orphans_if_reachable(stop: Stop | None = None) -> None:
-    with suppress(NodeFault, TimedOut), connect(Watch(seconds=3), stop=stop) as engine:
+def remove_orphans_if_reachable(stop: StopSignal | None = None) -> None:
+    with suppress(NodeFault, TimedOut), connect(Deadline(seconds=3), stop=stop) as engine:
         engine.remove_orphans()
 
 
@@ -122,12 +122,12 @@ def _answers(seconds: float) -> bool:
     return False
 
 
-class _Vigil:
+class _HangDetector:
     """Keeps a hung engine from holding up a run that is stopping. One that is merely slow may finish clearing up."""
 
-    _hung: "WeakSet[Stop]" = WeakSet()  # so that a run finds out only once
+    _hung: "WeakSet[StopSignal]" = WeakSet()  # so that a run finds out only once
 
-    def __init__(self, stop: Stop) -> None:
+    def __init__(self, stop: StopSignal) -> None:
         self._stop = stop
         self._heard = time.monotonic()
 
@@ -146,12 +146,12 @@ def _hang_up(response: requests.Response) -> None:
 
 
 class Engine:
-    def __init__(self, stop: Stop | None = None) -> None:
+    def __init__(self, stop: StopSignal | None = None) -> None:
         self.api = docker.from_env(timeout=120).api
         if stop:
             send = self.api.send
             self.api.send = lambda request, **options: _call(  # type: ignore[method-assign]
-                partial(send, request, **options), _Vigil(stop).check
+                partial(send, request, **options), _HangDetector(stop).check
             )
 
     def require_alive(self) -> None:
@@ -166,12 +166,12 @@ class Engine:
             return own
         return Path(info.get("DockerRootDir", "/"))
 
-    def follow(self, start: Callable[[], Iterator[Any]], watch: Watch) -> Iterator[Mapping[str, Any]]:
+    def follow(self, start: Callable[[], Iterator[Any]], deadline: Deadline) -> Iterator[Mapping[str, Any]]:
         """The events of a pull or a build. Hanging up is what cancels either."""
         responses: list[requests.Response] = []
         self.api.hooks["response"].append(lambda response, **_: responses.append(response))
         try:
-            yield from _in_background(start, watch.check)
+            yield from _in_background(start, deadline.check)
         finally:
             self.api.hooks["response"].pop()
             for response in responses:
@@ -191,9 +191,9 @@ class Engine:
             if ownership.is_dead(container["Labels"][OWNER_LABEL]):
                 self.remove(container["Id"])
 
-    def hand_back(self, area: Path, image: str, owner_name: str) -> None:
+    def restore_ownership(self, stage_folder: Path, image: str, owner_name: str) -> None:
         """Give the area's workspace back to the owner of the area. Only root in a container can."""
-        mounts = [Mount("/area", str(area), type="bind")]
+        mounts = [Mount("/area", str(stage_folder), type="bind")]
         container = self.api.create_container(
             image,
             entrypoint=["/bin/sh", "-c", _HAND_BACK],

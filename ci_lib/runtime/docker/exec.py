@@ -11,7 +11,7 @@ from typing import Any
 from ci_lib.runtime.base import Output, Variables
 from ci_lib.runtime.docker.engine import Engine
 from ci_lib.system import files
-from ci_lib.system.cancellation import POLL_SECONDS, Watch
+from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
 # The command waits for a line from us. The SDK drops output that arrives together with the
 # engine's HTTP headers, and this way there is none. One stream keeps output and errors in order.
@@ -43,19 +43,19 @@ class Commands:
         self._api, self._container = engine.api, container
         self._streams: dict[int, _Stream] = {}
 
-    def start(self, output: Output, watch: Watch) -> int | None:
+    def start(self, output: Output, deadline: Deadline) -> int | None:
         """Start a container whose entry point is `MAIN`. The status of its command, or None if the container ended."""
         wanted = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
         with closing(_Stream(self._api.attach_socket(self._container, wanted))) as stream:
             self._api.start(self._container)
             try:
-                self._follow(stream, output, watch)
+                self._follow(stream, output, deadline)
             finally:
                 self._streams.pop(stream.descriptor, None)
         return stream.status
 
-    def run(self, command: Sequence[str], user: str, variables: Variables, output: Output, watch: Watch) -> int:
-        watch.check()
+    def run(self, command: Sequence[str], user: str, variables: Variables, output: Output, deadline: Deadline) -> int:
+        deadline.check()
         unset = " ".join(name for name, value in variables.items() if value is None)
         created = self._api.exec_create(
             self._container,
@@ -65,13 +65,13 @@ class Commands:
             environment={name: value for name, value in variables.items() if value is not None},
         )["Id"]
         stream = _Stream(self._api.exec_start(created, socket=True))
-        self._follow(stream, output, watch)
-        return self._engines_status(created, watch) if stream.status is None else stream.status
+        self._follow(stream, output, deadline)
+        return self._engines_status(created, deadline) if stream.status is None else stream.status
 
-    def _follow(self, stream: "_Stream", output: Output, watch: Watch) -> None:
+    def _follow(self, stream: "_Stream", output: Output, deadline: Deadline) -> None:
         self._streams[stream.descriptor] = stream
         while stream.status is None and stream.is_open:
-            watch.check()
+            deadline.check()
             self._pump(output)
 
     def _pump(self, output: Output) -> None:
@@ -83,9 +83,9 @@ class Commands:
             if not self._streams[descriptor].is_open:
                 self._streams.pop(descriptor).close()
 
-    def _engines_status(self, created: str, watch: Watch) -> int:
+    def _engines_status(self, created: str, deadline: Deadline) -> int:
         while (state := self._api.exec_inspect(created))["Running"] or state["ExitCode"] is None:
-            watch.check()
+            deadline.check()
             time.sleep(POLL_SECONDS / 10)
         return int(state["ExitCode"])
 

@@ -7,28 +7,28 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from ci_lib.errors import NodeFault, ServiceFault, StageFailed
-from ci_lib.logs.stage_log import Log
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.docker import builders, registry
 from ci_lib.runtime.docker.engine import Engine
-from ci_lib.runtime.docker.recipe import Recipe
+from ci_lib.runtime.docker.recipe import ImageBuild
 from ci_lib.runtime.docker.registry import OUTAGE as OUTAGE
 from ci_lib.runtime.docker.registry import Login
 from ci_lib.system import locks, user_dirs
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 _LONGEST_RUN = 7 * 86400
 
 
 @dataclass(frozen=True)
-class Supplier:
+class ImageProvider:
     """An image that is present is used as it is, so a registry that is down stops nothing."""
 
     engine: Engine
     login: Login | None
     rebuild_for: str | None  # the run that wants the image made anew
-    log: Log
-    watch: Watch
+    log: StageLog
+    deadline: Deadline
 
     def by_reference(self, reference: str) -> ImageUsed:
         def get() -> None:
@@ -40,7 +40,7 @@ class Supplier:
 
         return self._once(reference, get, self.rebuild_for)
 
-    def by_recipe(self, recipe: Recipe, repository: str | None, pushed: Mapping[str, str]) -> ImageUsed:
+    def by_recipe(self, recipe: ImageBuild, repository: str | None, pushed: Mapping[str, str]) -> ImageUsed:
         if recipe.tag in pushed:
             return self._by_digest(recipe.tag, pushed[recipe.tag])
 
@@ -50,18 +50,18 @@ class Supplier:
                     self._refresh(base)
             elif repository and self._pull_instead(recipe, f"{repository}:{recipe.version}"):
                 return
-            builders.build(self.engine, recipe, self.login, self.log, self.watch, afresh=bool(self.rebuild_for))
+            builders.build(self.engine, recipe, self.login, self.log, self.deadline, afresh=bool(self.rebuild_for))
 
         return self._once(recipe.tag, get, self.rebuild_for)
 
-    def publish(self, recipe: Recipe, repository: str) -> str | None:
+    def publish(self, recipe: ImageBuild, repository: str) -> str | None:
         """Its reference by digest, unless the registry is down."""
         reference = f"{repository}:{recipe.version}"
-        if not self.rebuild_for and (digest := registry.look_up(self.engine, reference, self.login, self.watch)):
+        if not self.rebuild_for and (digest := registry.look_up(self.engine, reference, self.login, self.deadline)):
             self.log.note(f"the registry has {reference}")
         else:
             image = self.by_recipe(recipe, None, {})
-            digest = registry.push(self.engine, image.id, reference, self.login, self.log, self.watch)
+            digest = registry.push(self.engine, image.id, reference, self.login, self.log, self.deadline)
         return digest and f"{repository}@{digest}"
 
     def _by_digest(self, tag: str, reference: str) -> ImageUsed:
@@ -73,9 +73,9 @@ class Supplier:
         return ImageUsed(reference=tag, id=self._once(reference, get, None).id, digest=reference)
 
     def _pull(self, reference: str) -> str | None:
-        return registry.pull(self.engine, reference, self.login, self.log, self.watch)
+        return registry.pull(self.engine, reference, self.login, self.log, self.deadline)
 
-    def _pull_instead(self, recipe: Recipe, reference: str) -> bool:
+    def _pull_instead(self, recipe: ImageBuild, reference: str) -> bool:
         if said := self._pull(reference):
             self.log.note(f"the registry does not supply the image: {said}")
             return False
@@ -114,9 +114,9 @@ class Supplier:
         lock = locks.Lock(locks.machine_folder() / f"image-{_hash(reference)[:2]}.lock")
         if not lock.try_acquire():
             self.log.begin(f"waiting for another stage to get the image {reference}")
-            with self.watch.aside() as waiting:
+            with self.deadline.paused() as waiting:
                 while not lock.try_acquire():
-                    waiting.nap()
+                    waiting.sleep_briefly()
         try:
             yield
         finally:

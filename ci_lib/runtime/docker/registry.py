@@ -10,10 +10,10 @@ import docker.errors
 from docker.utils import parse_repository_tag
 
 from ci_lib.errors import CiLibError, NodeFault, ServiceFault, StageFailed, TimedOut
-from ci_lib.logs.stage_log import Log
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.docker.engine import Engine
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 NO_SUCH_IMAGE = re.compile(
     r"manifest unknown|manifest for \S+ not found|repository does not exist|invalid reference|: not found$"
@@ -90,30 +90,34 @@ def was_pulled(image: ImageUsed) -> bool:
     return image.digest is not None and repository_of(image.digest) == repository_of(image.reference)
 
 
-def look_up(engine: Engine, reference: str, login: Login | None, watch: Watch) -> str | None:
+def look_up(engine: Engine, reference: str, login: Login | None, deadline: Deadline) -> str | None:
     """The digest that the registry has, if it will say. Some refuse where others say that they have none."""
 
     def ask() -> Iterator[Any]:
         yield engine.api.inspect_distribution(reference, auth_config=_sent(login, reference))
 
     try:
-        (answer,) = engine.follow(ask, watch)
+        (answer,) = engine.follow(ask, deadline)
     except docker.errors.APIError:
         return None
     return str(answer["Descriptor"]["digest"])
 
 
-def pull(engine: Engine, reference: str, login: Login | None, log: Log, watch: Watch) -> str | None:
+def pull(engine: Engine, reference: str, login: Login | None, log: StageLog, deadline: Deadline) -> str | None:
     """Returns the complaint, if there is one."""
     log.begin(f"pulling the image {reference}")
     sent = _sent(login, reference)
     try:
-        return relay(engine, lambda: engine.api.pull(reference, stream=True, decode=True, auth_config=sent), log, watch)
+        return relay(
+            engine, lambda: engine.api.pull(reference, stream=True, decode=True, auth_config=sent), log, deadline
+        )
     except TimedOut as error:
         raise ServiceFault(f"cannot pull {reference}: {error}") from error
 
 
-def push(engine: Engine, image: str, reference: str, login: Login | None, log: Log, watch: Watch) -> str | None:
+def push(
+    engine: Engine, image: str, reference: str, login: Login | None, log: StageLog, deadline: Deadline
+) -> str | None:
     """Push the image under the name `reference`, and return its digest. None if the registry is down."""
     log.begin(f"pushing the image {reference}")
     add_name(engine, image, reference)
@@ -125,7 +129,7 @@ def push(engine: Engine, image: str, reference: str, login: Login | None, log: L
             yield event
 
     try:
-        said = relay(engine, events, log, watch)
+        said = relay(engine, events, log, deadline)
     except TimedOut as error:
         raise ServiceFault(f"cannot push {reference}: {error}") from error
     if said and OUTAGE.search(said):
@@ -139,15 +143,15 @@ def push(engine: Engine, image: str, reference: str, login: Login | None, log: L
     return str(digests[-1])
 
 
-def relay(engine: Engine, start: Callable[[], Iterator[Any]], log: Log, watch: Watch) -> str | None:
+def relay(engine: Engine, start: Callable[[], Iterator[Any]], log: StageLog, deadline: Deadline) -> str | None:
     """Log the engine's progress, and return its complaint."""
     try:
-        return _log_events(engine.follow(start, watch), log)
+        return _log_events(engine.follow(start, deadline), log)
     except docker.errors.APIError as error:
         return str(error.explanation)
 
 
-def _log_events(events: Iterable[Mapping[str, Any]], log: Log) -> str | None:
+def _log_events(events: Iterable[Mapping[str, Any]], log: StageLog) -> str | None:
     for event in events:
         if "error" in event:
             return str(event["error"])

@@ -14,15 +14,15 @@ from docker.types import DeviceRequest, Mount, Ulimit
 from ci_lib.config.fields import bytes_in
 from ci_lib.config.model import Container
 from ci_lib.errors import Fault, NodeFault, ServiceFault, StageFailed
-from ci_lib.gpu.devices import Passage
-from ci_lib.logs.stage_log import Log
+from ci_lib.gpu.devices import DeviceAccess
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
-from ci_lib.runtime.base import Area, Output, Session, Variables, with_bash_at
+from ci_lib.runtime.base import Output, Session, StageFolder, Variables, with_bash_at
 from ci_lib.runtime.docker.engine import OWNER_LABEL, Engine, address, engine_errors
 from ci_lib.runtime.docker.exec import MAIN, Commands
 from ci_lib.runtime.docker.images import OUTAGE
 from ci_lib.system import files
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 _GPU_SHM_SIZE = "8g"  # a limit, not a reservation; Docker's 64 MB hang multi-GPU tests
 _ROOT = "0:0"
@@ -35,14 +35,14 @@ _NOT_SHARED = (
 
 
 @dataclass(frozen=True)
-class Order:
+class ContainerSpec:
     """All that a container is made from."""
 
     name: str
     labels: Mapping[str, str]
     image: ImageUsed
     options: Container
-    gpus: Passage | None
+    gpus: DeviceAccess | None
 
 
 def owner_labels(owner: str, run: str, stage: str) -> dict[str, str]:
@@ -50,11 +50,13 @@ def owner_labels(owner: str, run: str, stage: str) -> dict[str, str]:
 
 
 @contextmanager
-def container_session(engine: Engine, order: Order, area: Area, watch: Watch) -> Iterator[Session]:
-    session = _ContainerSession(engine, order, area)
+def container_session(
+    engine: Engine, order: ContainerSpec, stage_folder: StageFolder, deadline: Deadline
+) -> Iterator[Session]:
+    session = _ContainerSession(engine, order, stage_folder)
     try:
         with closing(session.commands):
-            session.start(watch)
+            session.start(deadline)
             yield session
     except BaseException:
         # What went wrong first matters more. The next run removes what this one could not.
@@ -81,15 +83,15 @@ def _make_mount_points(options: Container, workspace: Path) -> None:
                 point.mkdir() if source.is_dir() else point.touch()
 
 
-def _host_config(order: Order, area: Area) -> dict[str, Any]:
+def _host_config(order: ContainerSpec, stage_folder: StageFolder) -> dict[str, Any]:
     options, gpus = order.options, order.gpus
     mounts = [
-        Mount("/workspace", str(area.workspace), type="bind"),
-        Mount("/ci-lib", str(area.given), type="bind", read_only=True),
+        Mount("/workspace", str(stage_folder.workspace), type="bind"),
+        Mount("/ci-lib", str(stage_folder.inputs), type="bind", read_only=True),
         *(Mount(m.target, m.source, type="bind", read_only=m.read_only) for m in options.mounts or ()),
     ]
     if options.user:
-        mounts.append(Mount("/.ci-lib-workspace", str(area.workspace), type="bind"))
+        mounts.append(Mount("/.ci-lib-workspace", str(stage_folder.workspace), type="bind"))
     shm_size = options.shm_size or (_GPU_SHM_SIZE if gpus else None)
     config = {
         "init": True,
@@ -112,19 +114,19 @@ def _host_config(order: Order, area: Area) -> dict[str, Any]:
 class _ContainerSession(Session):
     image: ImageUsed
 
-    def __init__(self, engine: Engine, order: Order, area: Area) -> None:
-        super().__init__(area)
+    def __init__(self, engine: Engine, order: ContainerSpec, stage_folder: StageFolder) -> None:
+        super().__init__(stage_folder)
         self.image = order.image
         self.variables["CI_PREFIX"] = ""
         self._engine, self._order, self._name = engine, order, order.name
         self.commands = Commands(engine, order.name)
         self._user, self._bash = _ROOT, "bash"
 
-    def start(self, watch: Watch) -> None:
+    def start(self, deadline: Deadline) -> None:
         api, token, printed = self._engine.api, uuid.uuid4().hex, bytearray()
         enter = ["/bin/sh", "-c", _script("enter.sh"), "enter", token, self._order.options.user or ""]
-        self.area.give("token", token.encode())
-        _make_mount_points(self._order.options, self.area.workspace)
+        self.stage_folder.write_input("token", token.encode())
+        _make_mount_points(self._order.options, self.stage_folder.workspace)
         try:
             api.create_container(
                 self.image.id,
@@ -135,13 +137,13 @@ class _ContainerSession(Session):
                 user=_ROOT,
                 working_dir="/workspace",
                 healthcheck={"test": ["NONE"]},
-                host_config=api.create_host_config(**_host_config(self._order, self.area)),
+                host_config=api.create_host_config(**_host_config(self._order, self.stage_folder)),
             )
-            status = self.commands.start(printed.extend, watch)
+            status = self.commands.start(printed.extend, deadline)
         except docker.errors.APIError as error:
             said = str(error.explanation)
             if "bind source path does not exist" in said:
-                ours = str(self.area.workspace.relative_to(self.area.root.parents[1])) in said
+                ours = str(self.stage_folder.workspace.relative_to(self.stage_folder.root.parents[1])) in said
                 raise NodeFault(_NOT_SHARED.format(address()) if ours else f"cannot mount: {said}") from error
             if error.status_code == 400 or _BAD_OPTION.search(said):
                 raise StageFailed(f"Docker refuses the stage's container options: {said}") from error
@@ -169,44 +171,48 @@ class _ContainerSession(Session):
         self.variables |= {"HOME": home, "USER": name, "LOGNAME": name}
 
     def path(self, path: Path) -> str:
-        if path.is_relative_to(self.area.workspace):
-            return str("/workspace" / path.relative_to(self.area.workspace))
-        return str("/ci-lib" / path.relative_to(self.area.given))
+        if path.is_relative_to(self.stage_folder.workspace):
+            return str("/workspace" / path.relative_to(self.stage_folder.workspace))
+        return str("/ci-lib" / path.relative_to(self.stage_folder.inputs))
 
-    def run(self, command: Sequence[str], output: Output, watch: Watch, variables: Variables | None = None) -> int:
-        return self._execute(command, self._user, {**self.variables, **(variables or {})}, output, watch)
+    def run(
+        self, command: Sequence[str], output: Output, deadline: Deadline, variables: Variables | None = None
+    ) -> int:
+        return self._execute(command, self._user, {**self.variables, **(variables or {})}, output, deadline)
 
-    def interact(self, command: Sequence[str], watch: Watch, variables: Variables) -> None:
+    def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:
         from ci_lib.runtime.docker.terminal import interact
 
         with engine_errors():
             command = with_bash_at(self._bash, command)
-            interact(self._engine, self._name, command, self._user, {**self.variables, **variables}, watch)
+            interact(self._engine, self._name, command, self._user, {**self.variables, **variables}, deadline)
 
-    def _execute(self, command: Sequence[str], user: str, variables: Variables, output: Output, watch: Watch) -> int:
+    def _execute(
+        self, command: Sequence[str], user: str, variables: Variables, output: Output, deadline: Deadline
+    ) -> int:
         with engine_errors():
             try:
-                status = self.commands.run(with_bash_at(self._bash, command), user, variables, output, watch)
+                status = self.commands.run(with_bash_at(self._bash, command), user, variables, output, deadline)
             except docker.errors.APIError:
-                self._require_running(watch)
+                self._require_running(deadline)
                 raise
             if status > 128:
-                self._require_running(watch)
+                self._require_running(deadline)
             return status
 
-    def _require_running(self, watch: Watch | None = None) -> None:
+    def _require_running(self, deadline: Deadline | None = None) -> None:
         """A command that died with its container, as when the engine shuts down, has not failed."""
-        (watch or Watch()).nap()  # the engine learns of the container's end after the command's
+        (deadline or Deadline()).sleep_briefly()  # the engine learns of the container's end after the command's
         with suppress(docker.errors.NotFound):
             state = self._engine.api.inspect_container(self._name)["State"]
             if state["Running"] or state["OOMKilled"]:
                 return
         raise NodeFault("the stage's container was stopped from outside, or the Docker engine is shutting down")
 
-    def install(self, debs: Sequence[Path], log: Log, watch: Watch) -> None:
+    def install(self, debs: Sequence[Path], log: StageLog, deadline: Deadline) -> None:
         command = ["bash", "-c", _script("install.sh"), "install", *map(self.path, debs)]
         proxies = {name: value for name, value in self.variables.items() if name.lower().endswith("_proxy")}
-        if self._execute(command, _ROOT, proxies, log.write, watch):
+        if self._execute(command, _ROOT, proxies, log.write, deadline):
             log.flush()
             if OUTAGE.search(log.tail.decode(errors="replace")):
                 raise ServiceFault("the packages need more than the image has, and apt cannot reach its repository")

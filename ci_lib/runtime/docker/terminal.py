@@ -10,7 +10,7 @@ import docker.errors
 from ci_lib.runtime.base import Variables
 from ci_lib.runtime.docker.engine import Engine
 from ci_lib.runtime.terminal import relay
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 # It waits for a line from us, since the SDK drops output that arrives together with the engine's headers.
 _WRAPPER = 'read -r CI_LIB_GO; umask 022; unset CI_LIB_GO $0; exec "$@"'
@@ -18,7 +18,7 @@ _DETACH_KEYS = "ctrl-^,ctrl-^,ctrl-^"  # Docker's own start with Ctrl-P, which b
 
 
 def interact(
-    engine: Engine, container: str, command: Sequence[str], user: str, variables: Variables, watch: Watch
+    engine: Engine, container: str, command: Sequence[str], user: str, variables: Variables, deadline: Deadline
 ) -> None:
     unset = " ".join(name for name, value in variables.items() if value is None)
     created = engine.api.exec_create(
@@ -42,4 +42,4 @@ def interact(
             connection.sendall(b"\n")
 
     with closing(attached._response):
-        relay(connection, resize, lambda: engine.api.exec_inspect(created)["ExitCode"] is not None, watch)
+        relay(connection, resize, lambda: engine.api.exec_inspect(created)["ExitCode"] is not None, deadline)

@@ -12,12 +12,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ci_lib.errors import NodeFault, StageFailed
-from ci_lib.logs.stage_log import Log
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.packages import deb
 from ci_lib.runtime import ownership
-from ci_lib.runtime.base import Area, Output, Session, Variables, with_bash_at
+from ci_lib.runtime.base import Output, Session, StageFolder, Variables, with_bash_at
 from ci_lib.system import files, git
-from ci_lib.system.cancellation import POLL_SECONDS, Watch
+from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
 # Leaves a guard in the command's process group. The guard's pipe closes when ci-lib dies, even by
 # SIGKILL, and it then kills the group. It also keeps the group's id from being used again.
@@ -32,9 +32,9 @@ _SEARCH_PATHS = {
 
 
 @contextmanager
-def host_session(area: Area, marker: str, withheld: Collection[str]) -> Iterator[Session]:
-    with _prefix_in(area) as prefix:
-        session = _HostSession(area, prefix, marker, withheld)
+def host_session(stage_folder: StageFolder, marker: str, withheld: Collection[str]) -> Iterator[Session]:
+    with _prefix_in(stage_folder) as prefix:
+        session = _HostSession(stage_folder, prefix, marker, withheld)
         try:
             yield session
         finally:
@@ -42,8 +42,8 @@ def host_session(area: Area, marker: str, withheld: Collection[str]) -> Iterator
 
 
 @contextmanager
-def _prefix_in(area: Area) -> Iterator[Path]:
-    prefix = area.root / "prefix"
+def _prefix_in(stage_folder: StageFolder) -> Iterator[Path]:
+    prefix = stage_folder.root / "prefix"
     prefix.mkdir()
     if not set(str(prefix)) & set(":;"):
         yield prefix
@@ -55,29 +55,31 @@ def _prefix_in(area: Area) -> Iterator[Path]:
 
 
 class _HostSession(Session):
-    def __init__(self, area: Area, prefix: Path, marker: str, withheld: Collection[str]) -> None:
-        super().__init__(area)
+    def __init__(self, stage_folder: StageFolder, prefix: Path, marker: str, withheld: Collection[str]) -> None:
+        super().__init__(stage_folder)
         self._marker = marker
         self._prefix = prefix
         self._processes: list[subprocess.Popen[bytes]] = []
         self._pipes: list[int] = []
         self._guard_end, self._own_end = -1, -1
         self.variables |= dict.fromkeys([*withheld, *git.LOCATION_VARIABLES])
-        self.variables |= {"CI_PREFIX": str(self._prefix), "PWD": str(area.workspace), ownership.MARKER: marker}
+        self.variables |= {"CI_PREFIX": str(self._prefix), "PWD": str(stage_folder.workspace), ownership.MARKER: marker}
         # Or git, in a workspace that is no repository, would find the one around it.
-        self.variables["GIT_CEILING_DIRECTORIES"] = str(area.root)
+        self.variables["GIT_CEILING_DIRECTORIES"] = str(stage_folder.root)
 
     def path(self, path: Path) -> str:
         return str(path)
 
-    def run(self, command: Sequence[str], output: Output, watch: Watch, variables: Variables | None = None) -> int:
-        watch.check()
+    def run(
+        self, command: Sequence[str], output: Output, deadline: Deadline, variables: Variables | None = None
+    ) -> int:
+        deadline.check()
         process = self._start(command, {**os.environ, **self.variables, **(variables or {})})
         assert process.stdout
         pipe, pause = process.stdout.fileno(), 0.001
         self._pipes.append(pipe)
         while process.poll() is None:
-            watch.check()
+            deadline.check()
             self._pump(output, POLL_SECONDS if pipe in self._pipes else pause)
             pause = pause if pipe in self._pipes else min(2 * pause, POLL_SECONDS)
         # A process left in the background may go on writing; it is read during later commands.
@@ -86,12 +88,12 @@ class _HostSession(Session):
             pass
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
-    def interact(self, command: Sequence[str], watch: Watch, variables: Variables) -> None:
+    def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:
         from ci_lib.runtime.host.terminal import interact
 
         merged = {**os.environ, **self.variables, **variables}
         given = {name: value for name, value in merged.items() if value is not None}
-        interact(with_bash_at(_bash(), command), self.area.workspace, given, watch)
+        interact(with_bash_at(_bash(), command), self.stage_folder.workspace, given, deadline)
 
     def _start(self, command: Sequence[str], variables: Variables) -> "subprocess.Popen[bytes]":
         if self._own_end < 0:
@@ -100,7 +102,7 @@ class _HostSession(Session):
         try:
             process = subprocess.Popen(
                 [bash, "-c", _GUARDED, "ci-lib", *with_bash_at(bash, command)],
-                cwd=self.area.workspace,
+                cwd=self.stage_folder.workspace,
                 env={name: value for name, value in variables.items() if value is not None},
                 stdin=self._guard_end,
                 stdout=subprocess.PIPE,
@@ -139,14 +141,14 @@ class _HostSession(Session):
             os.close(self._guard_end)
         self._processes, self._pipes, self._own_end = [], [], -1
 
-    def install(self, debs: Sequence[Path], log: Log, watch: Watch) -> None:
+    def install(self, debs: Sequence[Path], log: StageLog, deadline: Deadline) -> None:
         for path in debs:
             data = deb.data_member(path)
             if data.decompressor and not shutil.which(data.decompressor):
                 raise NodeFault(f"{data.decompressor} is not installed, and {path.name} is compressed with it")
             flags = ["-I", data.decompressor] if data.decompressor else []
             span = [str(path), str(data.offset + 1), str(data.size), str(self._prefix)]
-            if self.run(["bash", "-c", _UNPACK, "unpack", *span, *flags], log.write, watch):
+            if self.run(["bash", "-c", _UNPACK, "unpack", *span, *flags], log.write, deadline):
                 raise StageFailed(f"cannot unpack {path.name}")
         for name, folders in _SEARCH_PATHS.items():
             before = self.variables.get(name, os.environ.get(name))

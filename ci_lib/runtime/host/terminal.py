@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ci_lib.runtime.terminal import relay
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 
 # The first terminal that a session's leader opens becomes the one that controls it.
 _ON_TERMINAL = 'exec "$@" <>"$0" >&0 2>&0'
@@ -33,13 +33,13 @@ class _Master:
         fcntl.ioctl(self._descriptor, termios.TIOCSWINSZ, struct.pack("HHHH", size.lines, size.columns, 0, 0))
 
 
-def interact(command: Sequence[str], folder: Path, variables: Mapping[str, str], watch: Watch) -> None:
+def interact(command: Sequence[str], folder: Path, variables: Mapping[str, str], deadline: Deadline) -> None:
     near, far = os.openpty()
     try:
         arguments = ["/bin/sh", "-c", _ON_TERMINAL, os.ttyname(far), *command]
         with subprocess.Popen(arguments, cwd=folder, env=variables, start_new_session=True) as process:
             try:
-                relay(master := _Master(near), master.resize, lambda: process.poll() is not None, watch)
+                relay(master := _Master(near), master.resize, lambda: process.poll() is not None, deadline)
             finally:
                 process.kill()
     finally:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ci_lib.perf.strict import objection
+from ci_lib.perf.strict import strict_failure_reason
 from ci_lib.results.benchmarks import BenchmarkResult, Measurement
 from tests.support.profiler import Profiler, build_history
 
@@ -55,8 +55,8 @@ def test_a_lost_result_fails(project, profiler):
 def test_noise_and_an_empty_result_are_no_evidence():
     figures = {"samples": (2.0,), "baseline": 2.0, "slowdown": 0.0}
     noisy = Measurement(benchmark="gemm", metric="ms", better="lower", status="noisy", **figures)
-    assert "gemm ms: too noisy to judge" in objection("gemm", BenchmarkResult(measurements=(noisy,)), ())
-    assert "gemm measured nothing" in objection("gemm", BenchmarkResult(), ())
+    assert "gemm ms: too noisy to judge" in strict_failure_reason("gemm", BenchmarkResult(measurements=(noisy,)), ())
+    assert "gemm measured nothing" in strict_failure_reason("gemm", BenchmarkResult(), ())
 
 
 def test_a_misspelt_name_in_the_condition_is_a_mistake(project, profiler):

@@ -7,7 +7,7 @@ import pytest
 from ci_lib.jenkins.agent import checkout
 from ci_lib.jenkins.protocol import PlanRequest
 from ci_lib.results.run import Revision
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
 from ci_lib.workspace.snapshot import take_snapshot
 from tests.support.project import Project
@@ -32,7 +32,7 @@ def planned(project):
 
 def workspace_of(agent, revision):
     checkout.pin(Repository(agent.root), revision)
-    take_snapshot(agent.root, agent.root.parent / "workspace", Watch())
+    take_snapshot(agent.root, agent.root.parent / "workspace", Deadline())
     return Project(agent.root.parent / "workspace")
 
 

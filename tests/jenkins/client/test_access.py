@@ -7,7 +7,7 @@ import pytest
 from ci_lib.errors import ServiceFault, UsageError
 from ci_lib.jenkins.client import connection, open_build
 from ci_lib.jenkins.client.connection import Connection
-from ci_lib.jenkins.client.login import Login, Place
+from ci_lib.jenkins.client.login import Login, SafeUrl
 from tests.support.rest import FakeJenkins
 from tests.support.rest.replies import Reply
 from tests.support.rest.server import PASSWORD, TOKEN
@@ -50,7 +50,7 @@ def logins(requests):
     ],
 )
 def test_the_login_is_for_one_scheme_host_port_and_path(url, covered):
-    assert Login(Place.of("https://ci.example/jenkins/"), "user", "token").covers(url) is covered
+    assert Login(SafeUrl.of("https://ci.example/jenkins/"), "user", "token").covers(url) is covered
 
 
 def test_another_server_is_asked_anonymously_and_its_refusal_says_so(fake_jenkins, other, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 
 from ci_lib.errors import Interrupted, ServiceFault, UsageError
 from ci_lib.jenkins.client import MissingArtifact, open_build
-from ci_lib.system.cancellation import Watch
+from ci_lib.system.cancellation import Deadline
 from tests.support.rest.replies import Reply
 from tests.support.rest.state import Run
 
@@ -34,7 +34,7 @@ def zipped(reply):
 
 def test_binary_content_served_as_text_arrives_unchanged_with_progress(build, target):
     seen = []
-    build.download_artifact(NAME, target, Watch(), seen.append, len(DEB))
+    build.download_artifact(NAME, target, Deadline(), seen.append, len(DEB))
     assert target.read_bytes() == DEB
     assert len(seen) > 1 and seen == sorted(seen) and seen[-1] == len(DEB)
 
@@ -47,7 +47,7 @@ def test_compression_on_the_way_is_undone_but_not_that_of_the_file(fake_jenkins,
 
 def test_a_reply_cut_short_is_resumed(fake_jenkins, build, target):
     fake_jenkins.inject(".deb", cut, times=99)
-    build.download_artifact(NAME, target, Watch())
+    build.download_artifact(NAME, target, Deadline())
     assert target.read_bytes() == DEB
     assert all("Range" in request.headers for request in fake_jenkins.requests[1:])
 
@@ -85,13 +85,13 @@ def test_a_download_that_stays_wrong_leaves_the_old_file(fake_jenkins, build, ta
     fake_jenkins.inject(".deb", trouble, times=99)
     seen = [0]
     with pytest.raises(ServiceFault, match=message):
-        build.download_artifact(NAME, target, Watch(), seen.append, size)
+        build.download_artifact(NAME, target, Deadline(), seen.append, size)
     assert [path.read_text() for path in target.parent.iterdir()] == ["old"]
     assert size is None or max(seen) <= size
 
 
 def test_a_signal_ends_a_download(build, target):
-    watch = Watch()
+    watch = Deadline()
     with pytest.raises(Interrupted):
         build.download_artifact(NAME, target, watch, lambda _: watch.stop.request())
     assert not list(target.parent.iterdir())

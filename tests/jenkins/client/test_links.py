@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from ci_lib.errors import UsageError
 from ci_lib.jenkins.client import open_build
 from ci_lib.jenkins.client.links import branch_job_name, job_path, parse_link
-from ci_lib.jenkins.client.login import Place
+from ci_lib.jenkins.client.login import SafeUrl
 from tests.support.rest.state import Run
 
 BRANCH = "job/team/job/lib/job/feature%252Fx/12/"
@@ -45,7 +45,7 @@ def test_blue_ocean_repeats_a_plain_jobs_name():
 
 
 def test_a_context_path_may_be_named_like_a_part_of_jenkins():
-    link = parse_link("https://CI.example:443/view/job/lib/7", Place.of("https://ci.example/view/"))
+    link = parse_link("https://CI.example:443/view/job/lib/7", SafeUrl.of("https://ci.example/view/"))
     assert (link.root, link.job) == ("https://ci.example/view/", ("lib",))
 
 

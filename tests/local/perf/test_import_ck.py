@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from ci_lib.errors import ServiceFault, UsageError
-from ci_lib.local.perf.catalogue import Given
+from ci_lib.local.perf.catalogue import LogOptions
 from ci_lib.local.perf.import_ck import import_ck
 from ci_lib.perf import history
 from ci_lib.perf.ck.tables import source_database
@@ -34,7 +34,7 @@ def source(mariadb, monkeypatch):
 
 
 def copy(url, host_key=None, **given):
-    return "\n".join(import_ck(url, host_key, Given(**given)))
+    return "\n".join(import_ck(url, host_key, LogOptions(**given)))
 
 
 def by_case():

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from ci_lib.config.model import Image
-from ci_lib.runtime.docker.job_images import foreseen_identity
-from ci_lib.runtime.docker.recipe import Recipe
-from ci_lib.system.cancellation import Watch
+from ci_lib.runtime.docker.job_images import expected_image_id
+from ci_lib.runtime.docker.recipe import ImageBuild
+from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.snapshot import take_snapshot
 from tests.support.project import Project
 from tests.support.staging import plan_of
@@ -22,14 +22,14 @@ def no_engine(tmp_path, monkeypatch):
 
 def identity(project, source=None, **image):
     plan = plan_of(project.configure({"a": {"image": "own", "run": "true"}}, images={"own": image}))
-    return foreseen_identity(plan.jobs["a"], plan, source or project.root, Watch())
+    return expected_image_id(plan.jobs["a"], plan, source or project.root, Deadline())
 
 
 def in_both(project, tmp_path, **image):
     """The identity, which the checkout and its snapshot must agree on."""
     found = identity(project, **image)
     shutil.rmtree(tmp_path / "snapshot", ignore_errors=True)
-    take_snapshot(project.root, tmp_path / "snapshot", Watch())
+    take_snapshot(project.root, tmp_path / "snapshot", Deadline())
     assert identity(project, tmp_path / "snapshot", **image) == found
     return found
 
@@ -88,7 +88,7 @@ def test_the_docker_sdk_is_not_loaded_before_it_is_needed():
 
 def recipe(project, text, **arguments):
     project.write("Dockerfile", text)
-    return Recipe(Image(dockerfile="Dockerfile", args=arguments), "own", project.root, Watch())
+    return ImageBuild(Image(dockerfile="Dockerfile", args=arguments), "own", project.root, Deadline())
 
 
 @pytest.mark.parametrize(

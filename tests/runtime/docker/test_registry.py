@@ -14,8 +14,8 @@ import pytest
 from docker.errors import APIError
 
 from ci_lib.errors import NodeFault, ServiceFault, StageFailed
-from ci_lib.runtime.docker.job_images import already_pushed, foreseen_identity, push_images, used_identity
-from ci_lib.system.cancellation import Watch
+from ci_lib.runtime.docker.job_images import already_pushed, expected_image_id, push_images, used_image_id
+from ci_lib.system.cancellation import Deadline
 from tests.support import engine
 from tests.support.databases import free_port
 from tests.support.machine import succeeded
@@ -62,20 +62,20 @@ class Farm(Agent):
         return plan_of(self.project)
 
     def push(self, plan):
-        with self.site() as (site, log):
-            return push_images(plan.jobs["image-own"], plan, site, log, Watch())
+        with self.run_context() as (run_context, log):
+            return push_images(plan.jobs["image-own"], plan, run_context, log, Deadline())
 
     def pushed(self, plan):
-        return already_pushed(plan.jobs["image-own"], plan, self.project.root, Watch())
+        return already_pushed(plan.jobs["image-own"], plan, self.project.root, Deadline())
 
     def foreseen(self, plan):
-        return foreseen_identity(plan.jobs["a"], plan, self.project.root, Watch())
+        return expected_image_id(plan.jobs["a"], plan, self.project.root, Deadline())
 
     def use(self, plan, pushed=None):
         """What tells one build of the image from another."""
         with self.session(plan, pushed=pushed) as (session, _):
             self.used = session.image
-            return session.capture("cat /made", Watch())[1]
+            return session.capture("cat /made", Deadline())[1]
 
     def publish(self):
         """The name of a new private image that the engine does not have."""
@@ -124,7 +124,7 @@ def test_an_image_is_pushed_once_and_other_agents_pull_it(farm):
     assert farm.pushed(plan) is None
     pushed, made = farm.push(plan), farm.use(plan)
     assert list(pushed) == [farm.foreseen(plan)]
-    assert used_identity(plan.jobs["a"], plan, farm.project.root, farm.used, Watch()) == farm.foreseen(plan)
+    assert used_image_id(plan.jobs["a"], plan, farm.project.root, farm.used, Deadline()) == farm.foreseen(plan)
     farm.forget()
     assert farm.pushed(plan) == farm.push(plan) == pushed and "building" not in farm.said
     assert farm.use(plan, pushed) == made and [farm.used.digest] == list(pushed.values())
@@ -211,7 +211,9 @@ def test_a_private_ref_is_known_by_one_digest_before_and_after_it_is_pulled(farm
     foreseen = farm.foreseen(plan)
     assert foreseen.startswith("sha256:") and not farm.docker.images.list(farm.repository)
     farm.use(plan)
-    assert used_identity(plan.jobs["a"], plan, farm.project.root, farm.used, Watch()) == foreseen == farm.foreseen(plan)
+    assert (
+        used_image_id(plan.jobs["a"], plan, farm.project.root, farm.used, Deadline()) == foreseen == farm.foreseen(plan)
+    )
     fresh = plan_of(farm.project, FRESH=True)
     assert [farm.use(fresh) and "pulling" in farm.said for _ in range(2)] == [True, False]
 

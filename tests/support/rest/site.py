@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from ci_lib.jenkins.client import scans
 from ci_lib.jenkins.client.connection import Connection, NotFound
-from ci_lib.jenkins.client.job_config import EMPTY_FOLDER, Library
+from ci_lib.jenkins.client.job_config import EMPTY_FOLDER, JobConfigClient
 from ci_lib.jenkins.client.jobs import look_up
 from ci_lib.jenkins.client.links import job_path
 from tests.support.project import wait_until
@@ -51,7 +51,7 @@ class Site:
     def __init__(self, fake):
         self.folder = f"ci-lib-test-{uuid.uuid4().hex[:12]}"
         self.connection = Connection.configured()
-        self.library = Library(self.connection)
+        self.library = JobConfigClient(self.connection)
         self._fake = fake
 
     def scripted_job(self):

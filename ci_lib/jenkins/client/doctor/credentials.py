@@ -9,7 +9,7 @@ from ci_lib.config.graph import cells_of
 from ci_lib.config.model import Pipeline
 from ci_lib.config.problems import suggestion
 from ci_lib.jenkins.client.connection import Connection
-from ci_lib.jenkins.client.doctor.findings import Finding, State, could_not_check, listed
+from ci_lib.jenkins.client.doctor.findings import Check, State, could_not_check, listed
 from ci_lib.jenkins.client.doctor.usable_credentials import KINDS, UsableCredentials, usable_credentials
 
 
@@ -24,7 +24,7 @@ def needs_binding(pipeline: Pipeline) -> bool:
     return any(_bound(pipeline))
 
 
-def examine(connection: Connection, pipeline: Pipeline, job: tuple[str, ...]) -> Iterator[Finding]:
+def examine(connection: Connection, pipeline: Pipeline, job: tuple[str, ...]) -> Iterator[Check]:
     keys: dict[_Wanted, list[str]] = defaultdict(list)
     if pipeline.jenkins.credentials:
         keys[_Wanted(pipeline.jenkins.credentials, ("password", "ssh_key"))].append("jenkins.credentials")
@@ -57,9 +57,9 @@ def _bound(pipeline: Pipeline) -> Iterator[tuple[str, str, str]]:
         yield "perf.ssh.credentials", login.id, login.kind
 
 
-def _judge(wanted: _Wanted, keys: str, usable: UsableCredentials) -> Finding:
-    def finding(state: State, detail: str, remedy: str = "") -> Finding:
-        return Finding("credential", wanted.id, state, detail, remedy)
+def _judge(wanted: _Wanted, keys: str, usable: UsableCredentials) -> Check:
+    def finding(state: State, detail: str, remedy: str = "") -> Check:
+        return Check("credential", wanted.id, state, detail, remedy)
 
     titles = [KINDS[kind].title for kind in wanted.kinds]
     found = usable.titles.get(wanted.id, [])

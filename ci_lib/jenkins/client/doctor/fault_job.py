@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from ci_lib.config.model import Pipeline
 from ci_lib.config.services import OnFault
 from ci_lib.jenkins.client.connection import Connection, NotFound, Refused
-from ci_lib.jenkins.client.doctor.findings import Finding, State, could_not_check
+from ci_lib.jenkins.client.doctor.findings import Check, State, could_not_check
 from ci_lib.jenkins.client.jobs import Item, look_up
 from ci_lib.results.base import Record
 
 
-def examine(connection: Connection, pipeline: Pipeline, job: tuple[str, ...], *, plain: bool) -> Iterator[Finding]:
+def examine(connection: Connection, pipeline: Pipeline, job: tuple[str, ...], *, plain: bool) -> Iterator[Check]:
     if not (on_fault := pipeline.jenkins.on_fault):
         return
     # A branch's job lies inside the multibranch job, which is therefore where a relative path starts.
@@ -22,7 +22,7 @@ def examine(connection: Connection, pipeline: Pipeline, job: tuple[str, ...], *,
                 yield _judge(on_fault, item, "/".join(path))
                 return
     except Refused as error:
-        yield Finding("on_fault", on_fault.job, "unknown", could_not_check(error))
+        yield Check("on_fault", on_fault.job, "unknown", could_not_check(error))
         return
     yield _not_found(connection, on_fault, job)
 
@@ -35,9 +35,9 @@ def _candidates(name: str, folder: tuple[str, ...]) -> Iterator[tuple[str, ...]]
             yield tuple(path.split("/"))
 
 
-def _judge(on_fault: OnFault, item: Item, path: str) -> Finding:
-    def finding(state: State, detail: str, remedy: str = "") -> Finding:
-        return Finding("on_fault", on_fault.job, state, detail, remedy)
+def _judge(on_fault: OnFault, item: Item, path: str) -> Check:
+    def finding(state: State, detail: str, remedy: str = "") -> Check:
+        return Check("on_fault", on_fault.job, state, detail, remedy)
 
     if item.jobs is not None:
         return finding("problem", f"{path} holds jobs, and is not one", "Set jenkins.on_fault to a job in it.")
@@ -49,13 +49,13 @@ def _judge(on_fault: OnFault, item: Item, path: str) -> Finding:
     return finding("ok", f"{path} takes {on_fault.parameter}")
 
 
-def _not_found(connection: Connection, on_fault: OnFault, job: tuple[str, ...]) -> Finding:
+def _not_found(connection: Connection, on_fault: OnFault, job: tuple[str, ...]) -> Check:
     example = "/".join(["", *job[:-1], posixpath.basename(on_fault.job)])
     remedy = f"Create the job, or set jenkins.on_fault to its full path, such as {example}."
     if _sees_every_job(connection):
-        return Finding("on_fault", on_fault.job, "problem", "there is no such job", remedy)
+        return Check("on_fault", on_fault.job, "problem", "there is no such job", remedy)
     detail = could_not_check("either there is no such job, or it is hidden from this login")
-    return Finding("on_fault", on_fault.job, "unknown", detail, remedy)
+    return Check("on_fault", on_fault.job, "unknown", detail, remedy)
 
 
 def _sees_every_job(connection: Connection) -> bool:

@@ -12,7 +12,7 @@ _NAMES_SHOWN = 4
 
 
 @dataclass(frozen=True)
-class Finding:
+class Check:
     """A `problem` breaks builds, a `warning` may, and `unknown` means that the server would not tell."""
 
     topic: Literal["plugin", "label", "credential", "on_fault"]

@@ -10,7 +10,7 @@ from ci_lib.config.model import Pipeline
 from ci_lib.config.resolve import as_variables, axis_values
 from ci_lib.errors import UsageError
 from ci_lib.jenkins.client.connection import Connection
-from ci_lib.jenkins.client.doctor.findings import Finding, State, could_not_check, listed
+from ci_lib.jenkins.client.doctor.findings import Check, State, could_not_check, listed
 from ci_lib.results.base import Record
 
 # The empty label stands for any agent, but has no page on the server. This expression has one, and matches all.
@@ -36,11 +36,11 @@ class _Computers(Record):
     computer: tuple[_Computer, ...]
 
 
-def examine(connection: Connection, pipeline: Pipeline) -> Iterator[Finding]:
+def examine(connection: Connection, pipeline: Pipeline) -> Iterator[Check]:
     try:
         computers = connection.read(_Computers, "computer/", "computer[displayName,offline]").computer
     except UsageError as error:
-        yield Finding("label", "", "unknown", could_not_check(error))
+        yield Check("label", "", "unknown", could_not_check(error))
         return
     offline = {computer.displayName for computer in computers if computer.offline}
     for expression, users in _labels(pipeline).items():
@@ -59,9 +59,9 @@ def _labels(pipeline: Pipeline) -> dict[str, list[str]]:
     return users
 
 
-def _examine_label(connection: Connection, expression: str, users: list[str], offline: set[str]) -> Finding:
-    def finding(state: State, detail: str, remedy: str = "") -> Finding:
-        return Finding("label", expression or "(any agent)", state, detail, remedy)
+def _examine_label(connection: Connection, expression: str, users: list[str], offline: set[str]) -> Check:
+    def finding(state: State, detail: str, remedy: str = "") -> Check:
+        return Check("label", expression or "(any agent)", state, detail, remedy)
 
     try:
         path = f"label/{quote(expression or _ANY_AGENT, safe='')}/"

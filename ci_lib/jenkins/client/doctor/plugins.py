@@ -7,7 +7,7 @@ from ci_lib.config import conditions, placeholders
 from ci_lib.config.model import Pipeline
 from ci_lib.jenkins.client.connection import Connection, NotFound, Refused
 from ci_lib.jenkins.client.doctor.credentials import needs_binding
-from ci_lib.jenkins.client.doctor.findings import Finding, State, could_not_check
+from ci_lib.jenkins.client.doctor.findings import Check, State, could_not_check
 from ci_lib.jenkins.client.tags import can_build_tags
 from ci_lib.results.base import Record
 
@@ -45,7 +45,7 @@ _ALWAYS = (
 _TAG_STRATEGIES = "basic-branch-build-strategies"
 
 
-def examine(connection: Connection, pipeline: Pipeline, *, plain: bool) -> Iterator[Finding]:
+def examine(connection: Connection, pipeline: Pipeline, *, plain: bool) -> Iterator[Check]:
     needs = list(_needs(pipeline, plain=plain))
     try:
         listing = connection.read(_Plugins, "pluginManager/", "plugins[shortName,active,enabled]")
@@ -84,7 +84,7 @@ def _asks_for_tag(pipeline: Pipeline) -> bool:
     return any("tag" in conditions.names_in(text) for _, kind, text in texts if kind == "when")
 
 
-def _judge(need: _Need, plugin: _Plugin | None) -> Finding:
+def _judge(need: _Need, plugin: _Plugin | None) -> Check:
     if plugin is None:
         return _lacking(need, "is not installed", "Install it under Manage Jenkins > Plugins")
     if not plugin.active and not plugin.enabled:
@@ -93,11 +93,11 @@ def _judge(need: _Need, plugin: _Plugin | None) -> Finding:
         return _lacking(need, "is installed but not running", "Mend what Manage Jenkins reports, restart Jenkins")
     if not plugin.enabled:
         detail = f"{need.title} will be disabled by the next restart. It is needed to {need.purpose}"
-        return Finding("plugin", need.id, "warning", detail, "Enable it under Manage Jenkins > Plugins.")
-    return Finding("plugin", need.id, "ok", need.title)
+        return Check("plugin", need.id, "warning", detail, "Enable it under Manage Jenkins > Plugins.")
+    return Check("plugin", need.id, "ok", need.title)
 
 
-def _lacking(need: _Need, condition: str, remedy: str) -> Finding:
+def _lacking(need: _Need, condition: str, remedy: str) -> Check:
     if need.id == _TAG_STRATEGIES:
         remedy += ", then run: ci-lib jenkins sync"
     else:
@@ -106,13 +106,13 @@ def _lacking(need: _Need, condition: str, remedy: str) -> Finding:
         detail = f"{need.title} {condition}. It is needed to {need.purpose}"
     else:
         detail = f"{need.title} {condition}. It is recommended, to {need.purpose}"
-    return Finding("plugin", need.id, need.state_if_missing, detail, remedy)
+    return Check("plugin", need.id, need.state_if_missing, detail, remedy)
 
 
-def _examine_without_list(connection: Connection, needs: list[_Need], error: Refused | NotFound) -> Iterator[Finding]:
+def _examine_without_list(connection: Connection, needs: list[_Need], error: Refused | NotFound) -> Iterator[Check]:
     required = ", ".join(need.id for need in needs if need.state_if_missing == "problem")
     remedy = f"Run this as a user with Overall/SystemRead, or ask an administrator for: {required}."
-    yield Finding("plugin", "", "unknown", could_not_check(error), remedy)
+    yield Check("plugin", "", "unknown", could_not_check(error), remedy)
     # Without this plugin nothing fails and tags silently go unbuilt, so it is worth the question that sync asks.
     for need in needs:
         if need.id == _TAG_STRATEGIES and not can_build_tags(connection):
