@@ -12,8 +12,9 @@ from functools import partial
 
 import harness
 
+from ci_lib.database.model import Database
 from ci_lib.perf import judge
-from ci_lib.perf.history import Database, Recording, StageMeasurements, open_history
+from ci_lib.perf.history import Recording, StageMeasurements, open_history
 from ci_lib.results.benchmarks import BenchmarkResult, Measurement
 
 CASES = 1500

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
         Token,
     )
     from ci_lib.errors import CiLibError, ConfigError, Fault, UsageError
-    from ci_lib.logs.stage_log import Listener
+    from ci_lib.logs.listener import Listener
     from ci_lib.results.run import RunResult, StageResult, Status
 
 __version__ = "0.1.0"
@@ -81,7 +81,7 @@ _MODULES = (
     "config.caching",
     "config.loading",
     "results.run",
-    "logs.stage_log",
+    "logs.listener",
     "api",
 )
 

@@ -8,7 +8,7 @@ from ci_lib.config.loading import check
 from ci_lib.config.model import Pipeline
 from ci_lib.jenkins.jenkinsfile.render import render
 from ci_lib.local.runner import AT_ONCE, LocalRunOptions, plan_run, run_plan
-from ci_lib.logs.stage_log import Listener
+from ci_lib.logs.listener import Listener
 from ci_lib.results.run import RunResult
 
 

@@ -6,15 +6,24 @@ from typing import NamedTuple
 
 
 class CiLibError(Exception):
-    """The base of all of them."""
+    """The base of all of them. `problem` says what is wrong, and `hint` what to do about it."""
 
     exit_code = 1
+
+    def __init__(self, problem: str = "", *, hint: str = "") -> None:
+        super().__init__(f"{problem}. {hint}" if hint else problem)
+        self.problem = problem
+        self.hint = hint
 
 
 class UsageError(CiLibError):
     """The command, an argument or a parameter is wrong."""
 
     exit_code = 2
+
+
+class BadAddress(UsageError):
+    """A service's address is to come from a variable, which is not set or holds no such address."""
 
 
 class Position(NamedTuple):
@@ -61,6 +70,10 @@ class Fault(CiLibError):
 
 class NodeFault(Fault):
     """This machine is broken; another one may do."""
+
+
+class PermissionDenied(NodeFault):
+    """This user may not open the container engine's socket or a GPU's device file."""
 
 
 class MissingGpu(NodeFault):

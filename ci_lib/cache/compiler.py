@@ -14,13 +14,14 @@ from urllib.parse import quote, unquote, urlsplit
 from ci_lib.config.caching import CompilerCache
 from ci_lib.config.model import Mount
 from ci_lib.config.services import address_of
-from ci_lib.errors import CiLibError
+from ci_lib.errors import BadAddress, CiLibError
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import CompilerHits
-from ci_lib.runtime.base import Session, StageFolder
+from ci_lib.runtime.base import Session
 from ci_lib.system import user_dirs
 from ci_lib.system.cancellation import Deadline
+from ci_lib.workspace.folder import StageFolder
 
 LAUNCHERS = tuple(f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA", "HIP"))
 _KEPT, _OWN = "/ci-lib-compilers/cache", "/ci-lib-compilers/stage"
@@ -44,7 +45,7 @@ def compiler_cache(
 
 def mounts(job: Job, plan: Plan, stage_folder: StageFolder) -> list[Mount]:
     """What the stage's container needs for it."""
-    if job.stage.compiler_cache and not plan.facts.fork:
+    if job.stage.compiler_cache and plan.trust.may_use_compiler_cache:
         with suppress(OSError):  # met again, and told, when the cache is started
             kept, own = _folders(job.stage.compiler_cache.tool, stage_folder)
             return [
@@ -57,7 +58,7 @@ def mounts(job: Job, plan: Plan, stage_folder: StageFolder) -> list[Mount]:
 def remote_passwords(job: Job) -> list[str]:
     """To be masked: the steps have the remote's address among their variables."""
     if job.stage.compiler_cache and job.stage.compiler_cache.remote:
-        with suppress(LookupError):
+        with suppress(BadAddress):
             login = address_of(job.stage.compiler_cache.remote).partition("://")[2].rpartition("@")[0]
             password = login.split(":", 1)[-1]  # ccache takes a lone word for the password
             return list({password, unquote(password), _escaped(password)} - {""})
@@ -77,7 +78,7 @@ def _folders(tool: str, stage_folder: StageFolder) -> tuple[Path, Path]:
 def _start(job: Job, plan: Plan, session: Session, log: StageLog, deadline: Deadline) -> "_Tool | None":
     if not (wanted := job.stage.compiler_cache):
         return None
-    if plan.facts.fork:
+    if not plan.trust.may_use_compiler_cache:
         log.note("a fork's build gets no compiler cache")
         return None
     try:
@@ -108,7 +109,7 @@ def _remote(wanted: CompilerCache, session: Session, log: StageLog, deadline: De
         if not session.capture(_CONNECT.format(shlex.quote(host), port), deadline)[0]:
             return address
         problem = f"{host}:{port} cannot be reached"
-    except LookupError as error:
+    except BadAddress as error:
         problem = str(error)
     except ValueError:  # whose text may quote the password
         problem = "its address is not like redis://host:6379, with any password percent-encoded"

@@ -49,7 +49,7 @@ def _finish(name: str, result: "StageResult") -> int:
 @debug_option
 def plan(protocol: int) -> int:
     """Check the configuration's digest, and decide what each stage does."""
-    from ci_lib.jenkins.agent.stage import plan
+    from ci_lib.jenkins.agent.plan import plan
     from ci_lib.report.text import plan_table
 
     call = _open_call(protocol)

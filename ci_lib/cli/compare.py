@@ -44,7 +44,7 @@ def compare(
     """Measure REV and the checkout in turn on one GPU. Exits with 1 if the checkout is slower."""
     from ci_lib.cli.display import PlainDisplay
     from ci_lib.local.perf import compare as local
-    from ci_lib.logs.stage_log import Listener
+    from ci_lib.logs.listener import Listener
 
     request = local.Request(revision, rounds, stage, read_assignments(parameters), benchmarks, runtime)
     found = local.compare(settings.load(), request, lambda side: Listener() if as_json else PlainDisplay(f"{side} "))

@@ -28,9 +28,9 @@ def shell(
 ) -> int:
     """Open a shell in a stage's container, with its packages installed."""
     from ci_lib.cli.display import PlainDisplay, show_summary
-    from ci_lib.executor.scratch import choose_runtime
     from ci_lib.local.runner import LocalRunOptions, plan_run, run_plan
     from ci_lib.local.shell import for_shell, one_job
+    from ci_lib.runtime import choose_runtime
 
     pipeline, display = settings.load(), PlainDisplay()
     plan, previous_run = plan_run(
@@ -65,11 +65,11 @@ def replay(
 ) -> int:
     """Run a stage of a Jenkins build, or of a run's folder, here. Without STAGE: the one that failed."""
     from ci_lib.cli.display import PlainDisplay, show_summary
-    from ci_lib.executor.scratch import choose_runtime
     from ci_lib.local.previous_run import open_previous_run
     from ci_lib.local.replay import prepare, unmatched
     from ci_lib.local.runner import LocalRunOptions, run_plan
     from ci_lib.local.shell import for_shell
+    from ci_lib.runtime import choose_runtime
     from ci_lib.system.git import find_checkout
 
     previous_run, display, checkout = open_previous_run(build), PlainDisplay(), find_checkout(Path("ci.yaml"))

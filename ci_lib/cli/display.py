@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ci_lib.logs.stage_log import ANSI, Listener
+from ci_lib.logs.listener import Listener
+from ci_lib.logs.stage_log import ANSI
 from ci_lib.plan.model import Plan
-from ci_lib.plan.planner import NOT_SELECTED
 from ci_lib.report.text import outcome_line, summary_lines
 from ci_lib.results.run import RunResult, StageResult
 from ci_lib.system.cancellation import format_seconds
@@ -53,7 +53,7 @@ class PlainDisplay(Listener):
 
     def ended(self, stage: str, result: StageResult) -> None:
         # A stage that has a log has said so there.
-        if result.reason != NOT_SELECTED and not result.log:
+        if result.is_selected and not result.log:
             self.write(outcome_line(stage, result) + "\n", _COLOURS.get(result.status))
 
 
@@ -80,7 +80,7 @@ class _LiveDisplay(PlainDisplay):
 
     def ended(self, stage: str, result: StageResult) -> None:
         self._running.pop(stage, None)
-        self._ended += result.reason != NOT_SELECTED
+        self._ended += result.is_selected
         super().ended(stage, result)
 
     def __rich__(self) -> "Table":
@@ -105,7 +105,7 @@ def open_display(plan: Plan, *, live: bool = True) -> Iterator[Listener]:
     from rich.live import Live
 
     console = Console()
-    display = _LiveDisplay(console, sum(job.reason != NOT_SELECTED for job in plan.jobs.values()))
+    display = _LiveDisplay(console, sum(job.is_selected for job in plan.jobs.values()))
     with Live(display, console=console, transient=True, redirect_stdout=False, redirect_stderr=False):
         yield display
 

@@ -9,6 +9,7 @@ import click
 
 from ci_lib.cli import completion
 from ci_lib.errors import UsageError
+from ci_lib.runtime import RUNTIMES
 
 if TYPE_CHECKING:
     from ci_lib.config.model import Pipeline
@@ -76,7 +77,7 @@ packages_from_option = click.option(
     "--packages-from", metavar="RUN", help="Compile nothing: take the debs of a build's URL or of a run's folder."
 )
 runtime_option = click.option(
-    "--runtime", type=click.Choice(["docker", "host"]), help="host ignores images. Default: $CI_LIB_RUNTIME, or docker."
+    "--runtime", type=click.Choice(list(RUNTIMES)), help="host ignores images. Default: $CI_LIB_RUNTIME, or docker."
 )
 
 

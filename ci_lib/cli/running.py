@@ -77,11 +77,10 @@ def run(
 @debug_option
 def doctor(runtime: str | None) -> int:
     """Show what this machine has and lacks. Exits with 3 if something is broken."""
-    from ci_lib.executor.scratch import choose_runtime
     from ci_lib.local.doctor import examine
 
     colours, status = {"ok": "green", "absent": "yellow", "problem": "red"}, 0
-    for finding in examine(choose_runtime(runtime)):
+    for finding in examine(runtime):
         click.echo(f"{click.style(f'{finding.state:8}', fg=colours[finding.state])} {finding.topic}: {finding.detail}")
         if finding.remedy:
             click.echo(f"{'':8} {finding.remedy}")

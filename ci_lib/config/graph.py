@@ -36,7 +36,7 @@ class Cell:
     package_inputs: list[PackageInput] = field(default_factory=list)
     outputs_from: list[str] = field(default_factory=list)
     needs_allowed_to_fail: list[str] = field(default_factory=list)  # needs that may fail
-    images_to_push: str | None = None  # the image that it builds and pushes; such a cell is not in the file
+    image_to_push: str | None = None  # the image that it builds and pushes; such a cell is not in the file
 
     @property
     def suffix(self) -> str:
@@ -144,7 +144,7 @@ class _Graph:
                 self.mistakes.append(UnlocatedProblem(("stages", id_), message, at_key=True))
             elif users:
                 agent = image.agent or ("" if "${" in default else default)
-                self._cells[id_] = Cell(id_, id_, Stage(agent=agent or None), {}, images_to_push=name)
+                self._cells[id_] = Cell(id_, id_, Stage(agent=agent or None), {}, image_to_push=name)
                 for cell in users:
                     cell.after.append(id_)
 

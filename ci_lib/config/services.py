@@ -8,6 +8,7 @@ from pydantic import Field, Tag, model_validator
 from ci_lib.config import fields as f
 from ci_lib.config.fields import Many, ShorthandSchema
 from ci_lib.config.sections import EITHER, Section
+from ci_lib.errors import BadAddress
 
 # Where Jenkins or the user puts the logins of services. No stage sees them.
 STORE_LOGIN = ("CI_LIB_STORE_PASSWORD", "CI_LIB_STORE_USER")
@@ -44,11 +45,11 @@ Address = Annotated[Annotated[f.Line, Tag("<text>")] | Annotated[FromVariable, T
 
 
 def address_of(address: str | FromVariable) -> str:
-    """Raises LookupError, with a message, if its variable is not set."""
+    """Return the address. Raises BadAddress if its variable is not set."""
     if isinstance(address, str):
         return address
     if not os.environ.get(address.env):
-        raise LookupError(f"the variable {address.env} is not set")
+        raise BadAddress(f"the variable {address.env} is not set")
     return os.environ[address.env]
 
 

@@ -27,7 +27,7 @@ def validate_references(pipeline: Pipeline) -> list[UnlocatedProblem]:
     mistakes += _perf_mistakes(pipeline, cells)
     by_stage: dict[str, list[Cell]] = {}
     for cell in cells.values():
-        if not cell.images_to_push:
+        if not cell.image_to_push:
             by_stage.setdefault(cell.name, []).append(cell)
     for name, own in by_stage.items():
         if len(mistakes) <= limits.MISTAKES:

@@ -10,13 +10,11 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
+from ci_lib.database.model import Database, sqlite_path
+from ci_lib.database.settings import CONNECT_TIMEOUT, LOCK_TIMEOUT, STATEMENT_TIMEOUT
 from ci_lib.errors import ServiceFault, UsageError
-from ci_lib.perf.history.model import Database, sqlite_path
 
 # In seconds: to connect, for one statement, and for other writers to finish.
-CONNECT_TIMEOUT = 15
-STATEMENT_TIMEOUT = 60
-LOCK_TIMEOUT = 300
 _PORTS = {"mysql": 3306, "postgresql": 5432}
 _DRIVERS = {"mysql": "pymysql", "postgresql": "psycopg"}
 _ALIASES = {"mariadb": "mysql", "postgres": "postgresql"}

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import paramiko
 
+from ci_lib.database.model import Tunnel
 from ci_lib.errors import ServiceFault, UsageError
-from ci_lib.perf.history.model import Tunnel
 
 
 def fingerprint(key: bytes) -> str:

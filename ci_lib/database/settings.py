@@ -5,9 +5,14 @@ import re
 from pathlib import Path
 
 from ci_lib.config.services import FromVariable, Perf, Ssh, address_of
-from ci_lib.errors import UsageError
-from ci_lib.perf.history.model import Database, Tunnel
+from ci_lib.database.model import Database, Tunnel
+from ci_lib.errors import BadAddress, UsageError
 from ci_lib.system import user_dirs
+
+# In seconds.
+CONNECT_TIMEOUT = 15
+STATEMENT_TIMEOUT = 60
+LOCK_TIMEOUT = 300
 
 
 def default_database() -> Database:
@@ -46,7 +51,7 @@ def _has_own_ssh_login() -> bool:
 def _address(key: str, address: str | FromVariable) -> str:
     try:
         return address_of(address).strip()
-    except LookupError as error:
+    except BadAddress as error:
         raise UsageError(f"{key}: {error}") from None
 
 

@@ -11,9 +11,9 @@ from contextlib import closing, contextmanager, suppress
 import paramiko
 
 from ci_lib.database import host_keys
-from ci_lib.database.connection import CONNECT_TIMEOUT, STATEMENT_TIMEOUT
+from ci_lib.database.model import Tunnel
+from ci_lib.database.settings import CONNECT_TIMEOUT, STATEMENT_TIMEOUT
 from ci_lib.errors import ServiceFault
-from ci_lib.perf.history.model import Tunnel
 
 _ERRORS = (paramiko.SSHException, OSError, EOFError)
 # Without a handler, paramiko's thread prints a traceback beside each error that it raises.

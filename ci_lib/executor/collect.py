@@ -9,9 +9,9 @@ from ci_lib.logs.stage_log import StageLog
 from ci_lib.packages import transfer
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StoredFile, TestCounts
-from ci_lib.runtime.base import StageFolder
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.files import WorkspaceFiles
+from ci_lib.workspace.folder import StageFolder
 
 
 class Collector:

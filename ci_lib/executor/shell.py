@@ -4,7 +4,8 @@ import os
 import shlex
 
 from ci_lib.errors import ShellExited, StageFailed, TimedOut
-from ci_lib.executor.body import StageContext, run_scripts_and_benchmarks
+from ci_lib.executor.body import run_scripts_and_benchmarks
+from ci_lib.executor.context import StageContext
 from ci_lib.runtime.base import BASH
 
 

@@ -1,4 +1,4 @@
-"""The life of one stage."""
+"""The life of one stage. `_run_steps` lists its steps in order."""
 
 import os
 import time
@@ -6,34 +6,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
-from ci_lib import errors
 from ci_lib.cache.compiler import remote_passwords
 from ci_lib.cache.stage import StageCache
 from ci_lib.config.fields import seconds_in
-from ci_lib.errors import CiLibError, Interrupted, MissingGpu, NodeFault, StageFailed, TimedOut
-from ci_lib.executor.body import StageBody, StageContext, run_scripts_and_benchmarks
+from ci_lib.errors import CiLibError
+from ci_lib.executor import setup
+from ci_lib.executor.body import run_scripts_and_benchmarks
 from ci_lib.executor.collect import Collector
-from ci_lib.executor.scratch import RunContext, machine_errors, reclaim
-from ci_lib.gpu import check
-from ci_lib.gpu.vendors import VENDORS
+from ci_lib.executor.context import RunContext, StageBody, StageContext, StageRecord, StageRun
+from ci_lib.executor.diagnosis import Diagnosis, final_result, machine_errors
+from ci_lib.executor.scratch import open_stage_folder, restore_ownership
 from ci_lib.logs.secrets import Secrets, read_secrets
 from ci_lib.logs.stage_log import StageLog
-from ci_lib.packages import transfer
 from ci_lib.plan.model import Job, Plan
-from ci_lib.results.run import Blame, GpuInfo, StageResult, Status, now
-from ci_lib.runtime.base import Session, StageFolder
-from ci_lib.runtime.docker import job_images
-from ci_lib.runtime.table import Runtime, open_runtime
+from ci_lib.results.run import GpuInfo, StageResult, Status, now
+from ci_lib.runtime.image_spec import images_pushed_by
 from ci_lib.system.cancellation import Deadline
-from ci_lib.workspace import disk
-from ci_lib.workspace.snapshot import copy_snapshot
+from ci_lib.workspace.folder import StageFolder
 
-_GATHERING_GRACE = 2  # of the five seconds in which a run stops
-_BLAME: dict[type[CiLibError], Blame] = {
-    errors.GpuLost: "node-or-change",
-    NodeFault: "node",
-    errors.HistoryUnavailable: "history",
-}
+# A run stops within five seconds of a signal. Collecting artifacts may take this many of them.
+_COLLECTING_GRACE_SECONDS = 2
 
 
 def run_stage(
@@ -41,235 +33,132 @@ def run_stage(
     plan: Plan,
     run_context: RunContext,
     finished_stages: Mapping[str, StageResult],
-    work: StageBody = run_scripts_and_benchmarks,
+    body: StageBody = run_scripts_and_benchmarks,
     lent_gpus: Sequence[GpuInfo] = (),
 ) -> StageResult:
     """Run a job whose needs have ended. Whatever happens to it comes back as its result.
 
     With `lent_gpus` it takes no lease, but shares the one that the caller holds.
     """
-    return _StageRun(job, plan, run_context, finished_stages, work, lent_gpus).run()
+    start = time.monotonic()
+    deadline = Deadline(run_context.stop, seconds_in(job.stage.timeout) if job.stage.timeout else None)
+    record = StageRecord(node=run_context.settings.node, allow_failure=job.stage.allow_failure, started=now())
+    secrets = Secrets()
+    try:
+        with machine_errors():
+            secrets = _read_secrets(job)
+            with _open_log(job, run_context, secrets, record) as log:
+                stage = StageRun(job, plan, run_context, finished_stages, secrets, log, deadline, record)
+                result = _push_images(stage) if job.images_to_push else _run_steps(stage, body, lent_gpus)
+                log.note(_closing_line(result))
+    except CiLibError as error:
+        result = record.complete(final_result(error, run_context, secrets))
+    return result.model_copy(update={"seconds": round(time.monotonic() - start, 3)})
 
 
-def result_of(error: CiLibError, *, skip_missing_gpu: bool = False) -> StageResult:
-    if isinstance(error, errors.ShellExited) or (isinstance(error, MissingGpu) and skip_missing_gpu):
-        return StageResult(status=Status.SKIPPED, reason=str(error))
-    if isinstance(error, StageFailed | Interrupted):
-        return StageResult(
-            status=Status.FAILED if isinstance(error, StageFailed) else Status.ABORTED, reason=str(error)
-        )
-    blame = next((blame for kind, blame in _BLAME.items() if isinstance(error, kind)), None)
-    return StageResult(status=Status.FAULT, reason=str(error), blame=blame or "service")
+def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -> StageResult:
+    """Take a stage through its steps. Any of them ends it early by raising a CiLibError."""
+    cache = _cache_of(stage)
+    cached_result = cache.reuse()
+    if cached_result:
+        return stage.record.complete(cached_result)
+    with stage.deadline.paused():
+        cache.fetch_inputs()
 
+    with ExitStack() as until_saved:
+        stage_folder = until_saved.enter_context(open_stage_folder(stage.run_context, stage.job.id))
+        runtime = until_saved.enter_context(setup.prepare_runtime(stage, stage_folder))
+        diagnosis = Diagnosis(stage, runtime)
+        until_saved.enter_context(diagnosis.checking_disk_on_failure())
+        setup.copy_workspace(stage, stage_folder)
+        collector = Collector(stage.job, stage_folder, stage.settings.folder, stage.secrets, stage.log)
 
-def _gpu_lost(failure: str, fault: NodeFault) -> errors.GpuLost:
-    return errors.GpuLost(f"{failure}, and then the GPU check failed: {fault}")
-
-
-class _StageRun:
-    def __init__(
-        self,
-        job: Job,
-        plan: Plan,
-        run_context: RunContext,
-        finished_stages: Mapping[str, StageResult],
-        work: StageBody,
-        lent_gpus: Sequence[GpuInfo],
-    ) -> None:
-        self.job, self.plan, self.run_context, self.finished_stages = job, plan, run_context, finished_stages
-        self._work, self._lent_gpus = work, list(lent_gpus)
-        self.folder = run_context.options.folder
-        self.deadline = Deadline(run_context.stop, seconds_in(job.stage.timeout) if job.stage.timeout else None)
-        self.secrets = Secrets()
-        self._gpu_fault: NodeFault | None = None
-        self._user = job.stage.container.user if job.stage.container else None
-        self.found: dict[str, object] = {"node": run_context.options.node, "allow_failure": job.stage.allow_failure}
-
-    def run(self) -> StageResult:
-        start = time.monotonic()
-        self.found["started"] = now()
         try:
-            with machine_errors(), self._log() as log:
-                result = self._reuse_or_live(log)
-                log.note(f"{result.status}{result.reason and ': '}{result.reason}")
-        except CiLibError as error:
-            result = self._described(self._result_of(error))
-        return result.model_copy(update={"seconds": round(time.monotonic() - start, 3)})
-
-    def _described(self, result: StageResult) -> StageResult:
-        return StageResult.model_validate(dict(result) | self.found)
-
-    def _reuse_or_live(self, log: StageLog) -> StageResult:
-        if self.job.images_to_push:
-            self.found["pushed"] = job_images.push_images(self.job, self.plan, self.run_context, log, self.deadline)
-            return self._described(StageResult(status=Status.PASSED))
-        cache = StageCache(self.job, self.plan, self.run_context, self.finished_stages, log)
-        if earlier := cache.reuse():
-            return self._described(earlier)
-        with self.deadline.paused():
-            cache.fetch_inputs()
-        with self.run_context.stage_folder(self.job.id) as stage_folder:
-            self._live(stage_folder, log)
-        return cache.keep(self._described(StageResult(status=Status.PASSED)))
-
-    def _live(self, stage_folder: StageFolder, log: StageLog) -> None:
-        pushed = dict(
-            item
-            for need in self.job.waits_for
-            if need in self.finished_stages
-            for item in self.finished_stages[need].pushed.items()
-        )
-        with (
-            open_runtime(self.job, self.plan, self.run_context, stage_folder, log, self.deadline, pushed) as runtime,
-            self._blaming_full_disk(runtime, log),
-        ):
-            copy_snapshot(
-                self.run_context.snapshot, stage_folder.workspace, self.deadline, share_objects=not self._user
-            )
-            collector = Collector(self.job, stage_folder, self.folder, self.secrets, log)
-            # The lease is entered into `held` so that it outlasts every process that could use the card.
-            with self._collecting(collector, stage_folder, log), ExitStack() as held, runtime.session() as session:
-                self._equip(session)
-                gpus = self._lease_gpus(runtime, session, held, log)
-                with self._diagnosing(runtime, session, gpus, log):
-                    self._receive(session, log)
-                    self._work(
-                        StageContext(
-                            self.job, self.plan, session, gpus, collector, self.secrets, log, self.deadline, self.found
-                        )
-                    )
-                if self.job.stage.junit:  # the reports, which are read once the session is over, may show a failure
-                    self._gpu_fault = self._check_gpus_again(session, gpus)
-            self.found["packages"], self.found["outputs"] = collector.save_packages_and_outputs(self.deadline)
-
-    @contextmanager
-    def _log(self) -> Iterator[StageLog]:
-        secrets = read_secrets(self.job.id, self.job.stage.secrets)
-        self.secrets = replace(secrets, hidden=(*secrets.hidden, *map(os.fsencode, remote_passwords(self.job))))
-        name = f"logs/{self.job.id}.log"
-        with closing(
-            StageLog(self.job.id, self.folder / name, self.secrets.masker(), self.run_context.listener)
-        ) as log:
-            self.found["log"] = name
-            log.begin(f"starting on {self.run_context.options.node}")
-            try:
-                with machine_errors():
-                    yield log
-            except CiLibError as error:
-                result = self._result_of(error)
-                with suppress(OSError):
-                    log.flush()
-                    self.found["tail"] = log.last_lines()
-                    log.note(f"{result.status}: {result.reason}")
-                raise
-
-    def _result_of(self, error: CiLibError) -> StageResult:
-        try:
-            self.run_context.stop.check()  # Jenkins signals the stage's processes too, which looks like a failure
-        except Interrupted as interruption:
-            error = interruption
-        result = result_of(error, skip_missing_gpu=self.run_context.options.skip_missing_gpu)
-        return result.model_copy(update={"reason": self.secrets.mask(result.reason)})
-
-    def _equip(self, session: Session) -> None:
-        self.found["image"] = session.image
-        # A container's other user must be able to read them; on the host the area itself is private.
-        mode = 0o644 if session.image and self._user not in (None, "root", "0", "0:0") else 0o600
-        files = {
-            name: session.stage_folder.write_input(f"secret-{name}", text, mode)
-            for name, text in self.secrets.files.items()
-        }
-        session.variables |= {
-            **dict.fromkeys(self.job.uncached_parameters),
-            **self.job.variables,
-            **self.secrets.values,
-        }
-        session.variables |= {name: session.path(path) for name, path in files.items()}
-        session.variables |= {
-            "CI_STAGE": self.job.id,
-            "CI_BRANCH": self.plan.facts.branch,
-            "CI_COMMIT": self.plan.facts.revision.commit or "",
-            "CI_BASE": self.plan.facts.revision.since or "",
-            "CI_NODE": self.run_context.options.node,
-            "CI_PACKAGES": session.path(session.stage_folder.packages),
-        }
-
-    def _lease_gpus(self, runtime: Runtime, session: Session, held: ExitStack, log: StageLog) -> list[GpuInfo]:
-        if not (wanted := self.job.stage.gpu):
-            return []
-        if gpus := self._lent_gpus:
-            session.variables |= VENDORS[wanted.vendor].visibility_variables(gpus) if wanted.vendor in VENDORS else {}
-        else:
-            gpus = held.enter_context(check.leased_gpus(wanted, session, self.job.variables, log, self.deadline))
-        runtime.clear_orphans()  # a killed holder's lease is free at once, but its work may live on
-        check.smoke_test(wanted, session, self.deadline)
-        self.found["gpus"] = gpus
-        log.note(f"using GPU {', '.join(str(gpu.index) for gpu in gpus)}: {check.describe(gpus)}")
-        return gpus
-
-    def _receive(self, session: Session, log: StageLog) -> None:
-        sources = [self.finished_stages[need] for need in self.job.outputs_from if need in self.finished_stages]
-        transfer.restore_outputs(sources, session.stage_folder.workspace, self.folder, self.deadline)
-        if debs := transfer.receive_packages(
-            self.job, self.finished_stages, session.stage_folder, self.folder, self.deadline
-        ):
-            log.begin(f"installing {', '.join(deb.name for deb in debs)}")
-            session.install(debs, log, self.deadline)
-
-    @contextmanager
-    def _diagnosing(self, runtime: Runtime, session: Session, gpus: list[GpuInfo], log: StageLog) -> Iterator[None]:
-        """A failure is the change's only if the machine is still well."""
-        try:
-            yield
-        except StageFailed as failure:
-            self.run_context.stop.wait(self.run_context.options.signal_lag)
-            self.run_context.stop.check()
-            disk.blame_full_disk(runtime.disks, log.tail)  # now, as removing the container frees its files
-            if gpus and isinstance(failure, TimedOut):
-                session.halt()
-            if fault := self._check_gpus_again(session, gpus):
-                raise _gpu_lost(str(failure), fault) from fault
-            raise
-
-    def _check_gpus_again(self, session: Session, gpus: list[GpuInfo]) -> NodeFault | None:
-        try:
-            if self.job.stage.gpu:
-                check.require_healthy(self.job.stage.gpu, gpus, session, self.deadline)
-        except NodeFault as fault:
-            return fault
-        return None
-
-    @contextmanager
-    def _blaming_full_disk(self, runtime: Runtime, log: StageLog) -> Iterator[None]:
-        """A report or a package may be missing or cut short although every step passed."""
-        try:
-            yield
-        except StageFailed:
-            disk.blame_full_disk(runtime.disks, log.tail)
-            raise
-
-    @contextmanager
-    def _collecting(self, collector: Collector, stage_folder: StageFolder, log: StageLog) -> Iterator[None]:
-        """Gathers artifacts once nothing runs any more, however the stage ended."""
-        try:
-            yield
+            # The leases are closed after the session, so that they outlast every process that could use a card.
+            with ExitStack() as gpu_leases, runtime.open_session() as session:
+                setup.set_variables(stage, session)
+                gpus = setup.lease_and_check_gpus(stage, runtime, session, gpu_leases, lent_gpus)
+                with diagnosis.checking_machine_on_failure(session, gpus):
+                    setup.install_inputs(stage, session)
+                    body(StageContext(**vars(stage), session=session, gpus=gpus, collector=collector))
         except (CiLibError, OSError) as error:
+            # Artifacts are wanted however the stage ended, but trouble with them must not hide why it did.
             with suppress(CiLibError, OSError):
-                self._gather(collector, stage_folder)
-            if isinstance(error, StageFailed) and collector.tests and collector.tests.failed:
-                raise StageFailed(f"{error}; {collector.test_failure}") from error
+                _collect_artifacts(stage, stage_folder, collector)
+            diagnosis.name_failed_tests(error, collector)
             raise
-        self._gather(collector, stage_folder)
-        if collector.test_failure:
-            raise (
-                _gpu_lost(collector.test_failure, self._gpu_fault)
-                if self._gpu_fault
-                else StageFailed(collector.test_failure)
-            )
 
-    def _gather(self, collector: Collector, stage_folder: StageFolder) -> None:
+        _collect_artifacts(stage, stage_folder, collector)
+        diagnosis.require_passing_tests(collector)
+        stage.record.packages, stage.record.outputs = collector.save_packages_and_outputs(stage.deadline)
+
+    return cache.store(stage.record.complete(StageResult(status=Status.PASSED)))
+
+
+def _push_images(stage: StageRun) -> StageResult:
+    """Run a job that has no scripts, but builds an image and pushes it to its registry."""
+    if stage.plan.trust.may_push_images:
+        images = images_pushed_by(stage.job, stage.plan, stage.run_context.snapshot)
+        runtime = stage.settings.runtime
+        stage.record.pushed = runtime.push_images(images, stage.settings.folder, stage.log, stage.deadline)
+    else:
+        stage.log.note(f"a fork's build neither builds nor pushes the image {stage.job.image_name} here")
+    return stage.record.complete(StageResult(status=Status.PASSED))
+
+
+def _read_secrets(job: Job) -> Secrets:
+    """Return the stage's secrets, and the passwords in its compiler cache's address, which must be masked too."""
+    secrets = read_secrets(job.id, job.stage.secrets)
+    passwords = [os.fsencode(password) for password in remote_passwords(job)]
+    return replace(secrets, hidden=(*secrets.hidden, *passwords))
+
+
+@contextmanager
+def _open_log(job: Job, run_context: RunContext, secrets: Secrets, record: StageRecord) -> Iterator[StageLog]:
+    """Open the stage's log. If an error ends the stage, the log ends with it."""
+    name = f"logs/{job.id}.log"
+    path = run_context.settings.folder / name
+    with closing(StageLog(job.id, path, secrets.masker(), run_context.listener)) as log:
+        record.log = name
+        log.begin(f"starting on {run_context.settings.node}")
         try:
-            reclaim(stage_folder, self.run_context.owner, self.run_context.stop)
-            collector.gather(Deadline(self.run_context.stop, grace=self.run_context.stop.age + _GATHERING_GRACE))
-        finally:
-            self.found["artifacts"], self.found["tests"] = collector.artifacts, collector.tests
+            with machine_errors():
+                yield log
+        except CiLibError as error:
+            # The error may well be that the log's disk is full.
+            with suppress(OSError):
+                log.flush()
+                record.tail = log.last_lines()
+                log.note(_closing_line(final_result(error, run_context, secrets)))
+            raise
+
+
+def _closing_line(result: StageResult) -> str:
+    return f"{result.status}: {result.reason}" if result.reason else str(result.status)
+
+
+def _cache_of(stage: StageRun) -> StageCache:
+    return StageCache(
+        job=stage.job,
+        plan=stage.plan,
+        finished_stages=stage.finished_stages,
+        store_access=stage.settings.store_access,
+        chosen_runtime=stage.settings.runtime,
+        snapshot=stage.run_context.snapshot,
+        run_folder=stage.settings.folder,
+        # A transfer is not the stage's work, so the stage's timeout does not apply to it.
+        deadline=Deadline(stage.run_context.stop),
+        log=stage.log,
+        warn=stage.run_context.listener.warning,
+    )
+
+
+def _collect_artifacts(stage: StageRun, stage_folder: StageFolder, collector: Collector) -> None:
+    """Copy the stage's artifacts into the run's folder and read its test reports. No process of it may be left."""
+    stop = stage.run_context.stop
+    try:
+        restore_ownership(stage_folder, stage.run_context.owner, stop)
+        collector.gather(Deadline(stop, grace=stop.age + _COLLECTING_GRACE_SECONDS))
+    finally:
+        stage.record.artifacts = collector.artifacts
+        stage.record.tests = collector.tests

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from ci_lib.errors import MissingGpu, NodeFault
+from ci_lib.errors import MissingGpu, NodeFault, PermissionDenied
 from ci_lib.gpu.vendor import Vendor, first_line_with, last_line
 from ci_lib.results.run import GpuInfo
 
@@ -63,12 +63,21 @@ def _refuse_broken(status: int, text: str) -> None:
     if "ROCk module is NOT loaded" in text:
         raise MissingGpu("the amdgpu driver is not loaded (rocminfo: ROCk module is NOT loaded)")
     if found := re.search(r"Unable to open /dev/kfd read-write:[ \t]*(.*)", text):
-        cause = found[1].strip()
-        message = f"rocminfo cannot open /dev/kfd ({cause.lower()})."
-        if cause == "Permission denied" and os.path.exists("/dev/kfd"):
-            message += f" The device belongs to group {os.stat('/dev/kfd').st_gid}."
-        raise (MissingGpu if cause.startswith("No such file") else NodeFault)(f"{message} See: ci-lib doctor")
+        raise _device_fault(found[1].strip())
     if line := first_line_with(text, "HSA_STATUS_ERROR"):
         raise NodeFault(f"rocminfo failed: {line[:300]}")
     if status:
         raise NodeFault(f"rocminfo exited with status {status}: {last_line(text)}")
+
+
+def _device_fault(cause: str) -> NodeFault:
+    """Return the fault for the reason that rocminfo gave for not opening /dev/kfd."""
+    problem = f"rocminfo cannot open /dev/kfd ({cause.lower()})"
+    hint = "See: ci-lib doctor"
+    if cause.startswith("No such file"):
+        return MissingGpu(problem, hint=hint)
+    if cause != "Permission denied":
+        return NodeFault(problem, hint=hint)
+    if os.path.exists("/dev/kfd"):
+        problem += f". The device belongs to group {os.stat('/dev/kfd').st_gid}"
+    return PermissionDenied(problem, hint=hint)

@@ -46,7 +46,7 @@ def list_cards(vendor: Vendor, session: Session, deadline: Deadline) -> list[Gpu
         return vendor.read(status, text)
     if session.image and vendor.tool_comes_with_image:  # no other node would do better
         raise ServiceFault(f"the image {session.image.reference} has no {vendor.tool}, which the GPU check needs")
-    raise NoTool(f"{vendor.tool} is not installed: no such GPU here, or no driver. See: ci-lib doctor")
+    raise NoTool(f"{vendor.tool} is not installed: no such GPU here, or no driver", hint="See: ci-lib doctor")
 
 
 def suitable(vendor: Vendor, cards: Sequence[GpuInfo], wanted: Wanted, variables: Mapping[str, str]) -> list[GpuInfo]:

@@ -1,19 +1,12 @@
 """The device files through which a container reaches its GPUs."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from ci_lib.config.model import Gpu as Wanted
 from ci_lib.errors import MissingGpu
 from ci_lib.gpu.vendors import VENDORS
-
-
-@dataclass(frozen=True)
-class DeviceAccess:
-    devices: tuple[str, ...]
-    groups: tuple[str, ...]  # this machine's numbers, which differ from the image's
-    by_driver: bool
+from ci_lib.runtime.base import DeviceAccess
 
 
 def device_access(wanted: Wanted, in_container: bool) -> DeviceAccess:
@@ -23,7 +16,7 @@ def device_access(wanted: Wanted, in_container: bool) -> DeviceAccess:
     for device in devices:
         if not os.path.exists(device):
             raise MissingGpu(
-                f"{device} does not exist: no such GPU here, or its driver is not loaded. See: ci-lib doctor"
+                f"{device} does not exist: no such GPU here, or its driver is not loaded", hint="See: ci-lib doctor"
             )
     groups = {str(file.stat().st_gid) for device in devices for file in device_nodes(Path(device))}
     return DeviceAccess(tuple(devices), tuple(sorted(groups)), bool(vendor and vendor.passed_in_by_driver))

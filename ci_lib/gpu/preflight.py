@@ -11,11 +11,12 @@ from ci_lib.gpu.vendor import Vendor
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.plan.model import Job
 from ci_lib.results.run import GpuInfo
-from ci_lib.runtime.base import StageFolder
+from ci_lib.runtime import runtime_for
+from ci_lib.runtime.base import Runtime
 from ci_lib.runtime.host.session import host_session
 from ci_lib.runtime.ownership import ownership
-from ci_lib.runtime.table import uses_container
 from ci_lib.system.cancellation import Deadline
+from ci_lib.workspace.folder import StageFolder
 
 
 def host_cards(vendor: Vendor, deadline: Deadline) -> list[GpuInfo] | Fault:
@@ -30,14 +31,14 @@ def host_cards(vendor: Vendor, deadline: Deadline) -> list[GpuInfo] | Fault:
             return fault
 
 
-def missing_gpus(jobs: Iterable[Job], runtime: str, deadline: Deadline) -> Iterator[tuple[str, NodeFault]]:
+def missing_gpus(jobs: Iterable[Job], runtime: Runtime, deadline: Deadline) -> Iterator[tuple[str, NodeFault]]:
     """The jobs that will not find their GPUs, each with its fault. Only a MissingGpu can be skipped."""
     known: dict[str, list[GpuInfo] | Fault] = {}
     for job in jobs:
         if not (wanted := job.stage.gpu):
             continue
         check.time_limit()  # a bad setting stops the run now
-        in_container = uses_container(job, runtime)
+        in_container = runtime_for(job, runtime).uses_images
         try:
             way_in = device_access(wanted, in_container)
             if vendor := VENDORS.get(wanted.vendor):

@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping
 
 from ci_lib.config.model import Pipeline
 from ci_lib.config.resolve import as_variables
+from ci_lib.database.model import Database
+from ci_lib.database.settings import configured_database, default_database
 from ci_lib.errors import Fault, UsageError
 from ci_lib.perf import history
-from ci_lib.perf.history.model import Database, Recording, StageMeasurements
+from ci_lib.perf.history.model import Recording, StageMeasurements
 from ci_lib.perf.judging import StageBaseline
 from ci_lib.plan.model import Plan
 from ci_lib.results.benchmarks import Baseline, BenchmarkResult
@@ -24,7 +26,7 @@ def history_partition(pipeline: Pipeline, parameters: Mapping[str, str | bool]) 
 
 
 def shared_or_default(plan: Plan) -> Where:
-    return lambda: history.configured_database(plan.perf) if plan.perf.database else history.default_database()
+    return lambda: configured_database(plan.perf) if plan.perf.database else default_database()
 
 
 def _timed_stages(plan: Plan) -> list[str]:
@@ -44,11 +46,11 @@ def read_baseline(plan: Plan, where: Where) -> Baseline:
 
 def local_baseline(plan: Plan, warn: Callable[[str], None]) -> Baseline:
     """The shared history where it can be had. This machine's own fills in, since its GPU may be another."""
-    own = read_baseline(plan, history.default_database)
+    own = read_baseline(plan, default_database)
     if not plan.perf.database or not _timed_stages(plan):
         return own
     try:
-        database = history.configured_database(plan.perf)
+        database = configured_database(plan.perf)
     except UsageError as error:
         warn(f"benchmarks are judged by this machine's own history, not the shared one: {error}")
         return own

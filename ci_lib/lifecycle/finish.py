@@ -11,7 +11,7 @@ from ci_lib.results.run import RunResult, SickNode, StageResult, Status, now, ov
 def never_started(job: Job) -> StageResult:
     """The result of a job that an abort came before."""
     if job.action == "skipped":
-        return StageResult(status=Status.SKIPPED, reason=job.reason)
+        return job.skipped_result
     return job.cached or StageResult(status=Status.ABORTED, reason="the run was aborted before it started")
 
 

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Mapping
 
 from ci_lib.config.services import GITHUB_LOGIN, WEBHOOK, address_of
+from ci_lib.errors import BadAddress
 from ci_lib.plan.model import Plan
-from ci_lib.plan.planner import FORK_REFUSALS, NOT_SELECTED
 from ci_lib.results.run import RunResult, StageResult, Status
+from ci_lib.results.skips import SkipCause
 
 Warn = Callable[[str], None]
 
@@ -48,7 +49,7 @@ def _set_status(plan: Plan, id_: str, state: str, description: str, link: str) -
         return None
     try:
         url = f"{address_of(github.api).rstrip('/')}/repos/{github.repository}/statuses/{plan.facts.revision.commit}"
-    except LookupError as error:
+    except BadAddress as error:
         return str(error)
     # GitHub refuses a description with a character beyond the basic plane.
     text = "".join(each for each in " ".join(description.split()) if each <= "\uffff")[:_LONGEST_DESCRIPTION]
@@ -76,7 +77,9 @@ def stage_ended(plan: Plan, id_: str, result: StageResult, warn: Warn) -> None:
 
 def run_ended(plan: Plan, run: RunResult, warn: Warn) -> None:
     """Every stage's last word. One that this build had no say over keeps the status that it has."""
-    spoken = [id_ for id_, stage in run.stages.items() if stage.reason not in (NOT_SELECTED, *FORK_REFUSALS)]
+    spoken = [
+        id_ for id_, stage in run.stages.items() if stage.skip_cause not in (SkipCause.NOT_SELECTED, SkipCause.FORK)
+    ]
     if run.selected:  # being skipped for a need that was not asked for is no pass
         spoken = [id_ for id_ in spoken if run.stages[id_].status is not Status.SKIPPED]
     for id_ in sorted(spoken, key=lambda id_: run.stages[id_].status in _STATES):  # first those that may be pending

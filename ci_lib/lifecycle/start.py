@@ -10,7 +10,7 @@ from ci_lib.config.model import Pipeline
 from ci_lib.config.services import LOGIN_VARIABLES, registry_login
 from ci_lib.lifecycle.baseline import history_partition
 from ci_lib.plan.model import BuildContext, Plan
-from ci_lib.plan.planner import Changes, host_allowed, plan_jobs, read_parameters
+from ci_lib.plan.planner import Changes, plan_jobs, read_parameters, trust_in
 from ci_lib.results.run import Revision, now
 from ci_lib.system.git import Repository
 
@@ -43,7 +43,7 @@ def make_plan(
         facts=facts,
         parameters=parameters,
         secret_variables=tuple(sorted({*variables, *LOGIN_VARIABLES, *logins})),
-        host_allowed=host_allowed(pipeline, facts),
+        host_allowed=trust_in(pipeline, facts).may_run_on_host,
         jobs=plan_jobs(pipeline, parameters, facts, changes, stages, benchmarks),
         perf=pipeline.perf,
         store=pipeline.store,

@@ -3,140 +3,100 @@
 import grp
 import os
 import shutil
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
 
-from ci_lib.errors import Fault, MissingGpu, TimedOut
+from ci_lib.errors import Fault, MissingGpu, PermissionDenied
 from ci_lib.gpu.check import NoTool, describe, selected
 from ci_lib.gpu.devices import device_nodes
 from ci_lib.gpu.preflight import host_cards
 from ci_lib.gpu.vendor import Vendor
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.results.run import GpuInfo
+from ci_lib.runtime import all_runtimes, choose_runtime
+from ci_lib.runtime.checks import Check, check_disk
 from ci_lib.system import locks
 from ci_lib.system.cancellation import Deadline
-from ci_lib.workspace import disk
-
-_HOST_RUNTIME = "or run without containers: --runtime host"
 
 
-@dataclass(frozen=True)
-class Check:
-    """`absent` is something that only some stages need."""
+def examine(runtime_name: str | None) -> Iterator[Check]:
+    chosen_runtime = choose_runtime(runtime_name)
+    for program in "git", "bash", "tar":
+        yield _check_program(program)
+    lock_check = _check_lock_folder()
+    yield lock_check
 
-    topic: str
-    state: Literal["ok", "absent", "problem"]
-    detail: str
-    remedy: str = ""
+    # Listing cards takes a lock and a shell. Without either, a healthy GPU would be called broken.
+    can_list_cards = lock_check.state == "ok" and shutil.which("bash") is not None
+    vendors = list(VENDORS.values()) if can_list_cards else []
+    listings = {vendor: host_cards(vendor, Deadline()) for vendor in vendors}
+    has_driver_gpus = any(vendor.passed_in_by_driver and isinstance(cards, list) for vendor, cards in listings.items())
 
-
-def examine(runtime: str) -> Iterator[Check]:
-    yield from _programs()
-    can_lock = yield from _lock_folder()
-    runtimes = yield from _engine(runtime)
-    for vendor in VENDORS.values() if can_lock and shutil.which("bash") else ():
-        yield from _gpus(vendor, runtimes)
-    yield _disk("disk", Path.cwd())
-
-
-def _programs() -> Iterator[Check]:
-    for name in "git", "bash", "tar":
-        path = shutil.which(name)
-        yield (Check(name, "ok", path) if path else Check(name, "problem", "not on PATH", f"Install {name}."))
+    for runtime in all_runtimes():
+        yield from runtime.doctor_checks(is_chosen=runtime is chosen_runtime, has_driver_gpus=has_driver_gpus)
+    for vendor, cards in listings.items():
+        yield from _check_gpus(vendor, cards)
+    yield check_disk("disk", Path.cwd())
 
 
-def _lock_folder() -> Generator[Check, None, bool]:
+def _check_program(name: str) -> Check:
+    path = shutil.which(name)
+    if path is None:
+        return Check(name, "problem", "not on PATH", f"Install {name}.")
+    return Check(name, "ok", path)
+
+
+def _check_lock_folder() -> Check:
     try:
         folder = locks.machine_folder()
     except Fault as fault:
-        yield Check("locks", "problem", *str(fault).rsplit(". ", 1))
-        return False
+        return Check("locks", "problem", fault.problem, fault.hint)
     if not os.access(folder, os.W_OK):
-        yield Check("locks", "problem", f"{folder} is not writable", f"Run: sudo chmod 1777 {folder}")
-        return False
-    yield Check("locks", "ok", str(folder))
-    return True
+        return Check("locks", "problem", f"{folder} is not writable", f"Run: sudo chmod 1777 {folder}")
+    return Check("locks", "ok", str(folder))
 
 
-def _engine(runtime: str) -> Generator[Check, None, list[str] | None]:
-    from ci_lib.runtime.docker.engine import address, connect
-
-    try:
-        with connect(Deadline(seconds=20)) as engine:
-            info = engine.api.info()
-    except (Fault, TimedOut) as error:
-        denied = "Permission denied" in str(error)
-        remedy = (
-            "Join its group (sudo usermod -aG docker $USER) and log in again"
-            if denied
-            else "Start Docker, set DOCKER_HOST"
-        )
-        state: Literal["absent", "problem"] = "problem" if runtime == "docker" else "absent"
-        yield Check("engine", state, str(error).split(". Start one")[0], f"{remedy}, {_HOST_RUNTIME}.")
-        return None
-    yield Check("engine", "ok", f"Docker {info.get('ServerVersion')} at {address()}")
-    runtimes = sorted(info.get("Runtimes") or ())
-    yield Check("runtimes", "ok", ", ".join(runtimes))
-    if os.path.exists(folder := info.get("DockerRootDir", "")):
-        yield _disk("engine's disk", Path(folder))
-    return runtimes
-
-
-def _gpus(vendor: Vendor, runtimes: list[str] | None) -> Iterator[Check]:
-    topic, cards = f"{vendor.name} GPUs", host_cards(vendor, Deadline())
+def _check_gpus(vendor: Vendor, cards: list[GpuInfo] | Fault) -> Iterator[Check]:
+    topic = f"{vendor.name} GPUs"
     devices = [Path(device) for device in vendor.device_files()]
     has_devices = bool(devices) and all(device.exists() for device in devices)
     if isinstance(cards, list):
-        yield _cards(topic, vendor, cards)
-        if vendor.passed_in_by_driver and runtimes is not None and not _has_toolkit(runtimes):
-            remedy = "Install the NVIDIA Container Toolkit and restart Docker"
-            yield Check("GPU runtime", "problem", "Docker cannot pass these GPUs in", f"{remedy}, {_HOST_RUNTIME}.")
+        yield _check_cards(topic, vendor, cards)
     elif isinstance(cards, NoTool) and has_devices:
         yield Check(topic, "ok", f"the device files are there; an image's {vendor.tool} will list the cards")
     else:
-        detail = str(cards).removesuffix(" See: ci-lib doctor")
-        if isinstance(cards, MissingGpu):
-            yield Check(topic, "absent", detail, "Stages that need one are faults here, or use --skip-missing-gpu.")
-        else:
-            yield Check(topic, "problem", detail, _remedy_for(detail))
+        yield _explain_fault(topic, cards)
     if has_devices:
-        yield _groups([node for device in devices for node in device_nodes(device)])
+        yield _check_groups([node for device in devices for node in device_nodes(device)])
 
 
-def _cards(topic: str, vendor: Vendor, cards: list[GpuInfo]) -> Check:
-    hidden, names = len(cards) - len(selected(vendor, cards, os.environ)), " or ".join(vendor.selectors_in(os.environ))
-    detail = describe(cards) + (f"; {names} hides {hidden}" if hidden else "")
-    if hidden == len(cards):
-        return Check(topic, "absent", detail, f"Unset {names}, or name a card there.")
+def _check_cards(topic: str, vendor: Vendor, cards: list[GpuInfo]) -> Check:
+    hidden_count = len(cards) - len(selected(vendor, cards, os.environ))
+    selectors = " or ".join(vendor.selectors_in(os.environ))
+    detail = describe(cards)
+    if hidden_count:
+        detail += f"; {selectors} hides {hidden_count}"
+    if hidden_count == len(cards):
+        return Check(topic, "absent", detail, f"Unset {selectors}, or name a card there.")
     return Check(topic, "ok", detail)
 
 
-def _remedy_for(fault: str) -> str:
-    if "permission denied" in fault.lower():
-        return "Join the device's group (sudo usermod -aG render,video $USER) and log in again."
-    return "Look in dmesg for the cause; reload the driver or reboot."
+def _explain_fault(topic: str, fault: Fault) -> Check:
+    if isinstance(fault, MissingGpu):
+        return Check(topic, "absent", fault.problem, "Stages that need one are faults here, or use --skip-missing-gpu.")
+    if isinstance(fault, PermissionDenied):
+        remedy = "Join the device's group (sudo usermod -aG render,video $USER) and log in again."
+    else:
+        remedy = "Look in dmesg for the cause; reload the driver or reboot."
+    return Check(topic, "problem", fault.problem, remedy)
 
 
-def _has_toolkit(runtimes: list[str]) -> bool:
-    return "nvidia" in runtimes or any(map(shutil.which, ("nvidia-container-runtime-hook", "nvidia-ctk")))
-
-
-def _groups(nodes: list[Path]) -> Check:
-    closed = sorted({node.stat().st_gid for node in nodes if not os.access(node, os.R_OK | os.W_OK)})
-    if not closed:
+def _check_groups(device_files: Sequence[Path]) -> Check:
+    closed_files = [path for path in device_files if not os.access(path, os.R_OK | os.W_OK)]
+    if not closed_files:
         return Check("groups", "ok", "this user may open the GPUs' device files")
-    known = {group.gr_gid: group.gr_name for group in grp.getgrall()}
-    names = ",".join(known.get(gid, str(gid)) for gid in closed)
-    detail = f"this user is not in {names}, which stages on the host need"
-    return Check("groups", "problem", detail, f"Run: sudo usermod -aG {names} $USER, and log in again.")
-
-
-def _disk(topic: str, folder: Path) -> Check:
-    free = shutil.disk_usage(folder).free
-    detail = f"{free / 2**30:,.1f} GB free in {folder}"
-    if free >= disk.minimum():
-        return Check(topic, "ok", detail)
-    remedy = f"Stages need {disk.minimum() >> 20:,} MB. Remove old runs from .ci-lib/runs, or run: docker image prune"
-    return Check(topic, "problem", detail, remedy)
+    group_ids = sorted({path.stat().st_gid for path in closed_files})
+    group_names = {group.gr_gid: group.gr_name for group in grp.getgrall()}
+    groups = ",".join(group_names.get(group_id, str(group_id)) for group_id in group_ids)
+    detail = f"this user is not in {groups}, which stages on the host need"
+    return Check("groups", "problem", detail, f"Run: sudo usermod -aG {groups} $USER, and log in again.")

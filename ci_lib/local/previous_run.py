@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import ServiceFault, UsageError
-from ci_lib.logs.stage_log import Listener
+from ci_lib.logs.listener import Listener
 from ci_lib.packages import transfer
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.subset import subset

@@ -13,7 +13,7 @@ from ci_lib.config.loading import layer_of, load_layers
 from ci_lib.config.model import Image, Pipeline
 from ci_lib.config.problems import suggestion
 from ci_lib.config.services import address_of
-from ci_lib.errors import UsageError
+from ci_lib.errors import BadAddress, UsageError
 from ci_lib.jenkins.agent.checkout import check_out_merged
 from ci_lib.lifecycle.start import make_plan
 from ci_lib.local.previous_run import PreviousRun
@@ -164,7 +164,7 @@ def _recorded_image(image: Image, run: RunResult, id_: str) -> Image:
     try:
         repository = re.sub(r"(:[^:/@]+)?(@.*)?$", "", str(image.ref), count=1) if image.ref else None
         repository = address_of(image.registry) if image.registry else repository
-    except LookupError:
+    except BadAddress:
         return image
     if not found or not repository:
         return image

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_lib.config.model import Pipeline
+from ci_lib.database.settings import default_database
 from ci_lib.errors import Fault, Interrupted, MissingGpu, UsageError
 from ci_lib.executor import shell
-from ci_lib.executor.body import StageBody, run_scripts_and_benchmarks
-from ci_lib.executor.scratch import RunSettings, choose_runtime, machine_errors, open_run_context
-from ci_lib.executor.stage import result_of, run_stage
+from ci_lib.executor.body import run_scripts_and_benchmarks
+from ci_lib.executor.context import RunSettings, StageBody
+from ci_lib.executor.diagnosis import machine_errors, result_for_error
+from ci_lib.executor.scratch import open_run_context
+from ci_lib.executor.stage import run_stage
 from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
 from ci_lib.lifecycle.cache import local_store_access, release
@@ -19,12 +22,12 @@ from ci_lib.lifecycle.start import node_name, plan_local_run
 from ci_lib.local.previous_run import PreviousRun, open_previous_run, with_packages_from
 from ci_lib.local.run_folder import room_for_result, run_folder
 from ci_lib.local.scheduler import schedule
+from ci_lib.logs.listener import Listener
 from ci_lib.logs.secrets import read_secrets
-from ci_lib.logs.stage_log import Listener
-from ci_lib.perf.history import default_database
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.subset import require_runnable
 from ci_lib.results.run import RunResult, StageResult, Status
+from ci_lib.runtime import choose_runtime
 from ci_lib.system.cancellation import Deadline, StopSignal, stop_on_signals
 from ci_lib.workspace import disk
 
@@ -84,7 +87,7 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, run_options: LocalR
         machine_errors(),
         run_folder(checkout, plan.id, run_options.out, is_latest=not run_options.shell_in) as folder,
     ):
-        store_access = local_store_access(plan, listener.warning, reuses=run_options.use_cache)
+        store_access = local_store_access(plan, listener.warning, can_reuse=run_options.use_cache)
         options = RunSettings(
             checkout, folder, node_name(), runtime, run_options.skip_missing_gpu, store_access, run_options.source
         )
@@ -130,7 +133,7 @@ def _run_jobs(
     except Interrupted:
         return {job.id: never_started(job) for job in plan.jobs.values()}
     except Fault as fault:
-        result = result_of(fault).model_copy(update={"node": options.node})
+        result = result_for_error(fault).model_copy(update={"node": options.node})
         return {job.id: result if job.action == "run" else never_started(job) for job in plan.jobs.values()}
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
 
 from ci_lib.lifecycle.finish import never_started
-from ci_lib.logs.stage_log import Listener
+from ci_lib.logs.listener import Listener
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StageResult
 from ci_lib.system.cancellation import POLL_SECONDS, StopSignal

@@ -7,6 +7,7 @@ from ci_lib.errors import UsageError
 from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.subset import subset, with_job, with_stage
+from ci_lib.runtime.base import Runtime
 from ci_lib.system.cancellation import Deadline
 
 
@@ -22,7 +23,7 @@ def one_job(plan: Plan, name: str) -> Job:
     return running[0]
 
 
-def for_shell(plan: Plan, job: Job, runtime: str, warn: Callable[[str], None]) -> Plan:
+def for_shell(plan: Plan, job: Job, runtime: Runtime, warn: Callable[[str], None]) -> Plan:
     """A shell is of use without the stage's GPU or secrets too."""
     for _, fault in missing_gpus([job], runtime, Deadline()):
         warn(f"the shell opens without a GPU: {fault}")

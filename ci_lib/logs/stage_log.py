@@ -5,30 +5,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from ci_lib.logs.listener import Listener
 from ci_lib.logs.masking import Masker
-from ci_lib.results.run import StageResult
 
 ANSI = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _LONGEST_LINE = 1 << 16  # a longer one is shown and searched in pieces
 _OVERLAP = 4096
 _TAIL = 8192
 _LAST_LINES = 30
-
-
-class Listener:
-    """Follows a run. Its methods are called from several threads; by default they do nothing."""
-
-    def warning(self, text: str) -> None:
-        """Something that the user should know before or during the run."""
-
-    def activity(self, stage: str, text: str) -> None:
-        """The stage has started on something."""
-
-    def output(self, stage: str, lines: str) -> None:
-        """Whole lines of the stage's log, each ending in a newline."""
-
-    def ended(self, stage: str, result: StageResult) -> None:
-        """The stage has its result."""
 
 
 class StageLog:

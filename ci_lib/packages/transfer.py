@@ -11,10 +11,10 @@ from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.packages import deb
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StageResult, StoredFile
-from ci_lib.runtime.base import StageFolder
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.files import WorkspaceFiles
+from ci_lib.workspace.folder import StageFolder
 
 
 def store_packages(

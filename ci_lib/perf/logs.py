@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from ci_lib.errors import UsageError
 from ci_lib.perf.cases import CASE_MARK, EXIT_MARK, HEADER_MARK, case_text
-from ci_lib.perf.ck.header import read_header
+from ci_lib.perf.formats.ck_header import read_header
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.text import Text
 from ci_lib.system import files

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, model_validator
 
 from ci_lib.config.graph import PackageInput
 from ci_lib.config.model import Image, Stage
 from ci_lib.config.services import GitHub, Perf, Store
+from ci_lib.plan.trust import Trust, trust_for
 from ci_lib.results.base import Layer
 from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import Printable, Record, Revision, StageResult, Status, StoredFile
+from ci_lib.results.skips import SkipCause, with_skip_cause
 
 
 class BuildContext(Record):
@@ -43,6 +45,7 @@ class Job(Record):
     id: str
     action: Literal["run", "skipped", "cached"]
     reason: str = ""  # why it is skipped, or what the cache said
+    skip_cause: SkipCause | None = None
     stage: Stage
     image: Image | None = None
     image_name: str | None = None
@@ -52,13 +55,23 @@ class Job(Record):
     needs_allowed_to_fail: tuple[str, ...] = _stored_as("despite", "needs_allowed_to_fail")
     package_inputs: tuple[PackageInput, ...] = _stored_as("takes", "package_inputs")
     outputs_from: tuple[str, ...] = ()
-    uncached_parameters: tuple[str, ...] = _stored_as(
-        "hidden", "uncached_parameters"
-    )  # parameters that are outside its cache key
-    images_to_push: tuple[Image, ...] = _stored_as(
-        "pushes", "images_to_push"
-    )  # instead of any steps: each form of the image `image_name` that the run uses
+    # The parameters that are outside its cache key, and that its scripts therefore do not see.
+    uncached_parameters: tuple[str, ...] = _stored_as("hidden", "uncached_parameters")
+    # A job with these runs no scripts. They are each form of the image `image_name` that the run uses.
+    images_to_push: tuple[Image, ...] = _stored_as("pushes", "images_to_push")
     cached: StageResult | None = None
+
+    _with_skip_cause = model_validator(mode="before")(staticmethod(with_skip_cause))
+
+    @property
+    def is_selected(self) -> bool:
+        """Whether the job is part of what the run was asked for."""
+        return self.skip_cause is not SkipCause.NOT_SELECTED
+
+    @property
+    def skipped_result(self) -> StageResult:
+        """The result of a job that the plan skips."""
+        return StageResult(status=Status.SKIPPED, reason=self.reason, skip_cause=self.skip_cause)
 
     def is_called(self, name: str) -> bool:
         """By its own name, or by that of the stage whose cell it is."""
@@ -94,7 +107,7 @@ class Job(Record):
     def result_without_running(self, finished_stages: Mapping[str, StageResult]) -> StageResult | None:
         """This job's result, if the plan or the way that its needs ended keeps it from running."""
         if self.action == "skipped":
-            return StageResult(status=Status.SKIPPED, reason=self.reason)
+            return self.skipped_result
         for need in self.waits_for:
             status = finished_stages[need].status
             if status.is_bad and not (need in self.needs_allowed_to_fail and status in (Status.FAILED, Status.FAULT)):
@@ -102,7 +115,7 @@ class Job(Record):
                 return StageResult(status=Status.BLOCKED, reason=reason, allow_failure=self.stage.allow_failure)
         for group in self.needs:
             if all(finished_stages[need].status is Status.SKIPPED for need in group):
-                return StageResult(status=Status.SKIPPED, reason=skipped_need(group))
+                return StageResult(status=Status.SKIPPED, reason=skipped_need(group), skip_cause=SkipCause.SKIPPED_NEED)
         return self.cached
 
 
@@ -118,6 +131,7 @@ class Plan(Record):
     facts: BuildContext
     parameters: dict[str, bool | str]
     secret_variables: tuple[str, ...] = ()
+    # Read it through `trust`.
     host_allowed: bool = True
     jobs: dict[str, Job]
     perf: Perf = Perf.model_construct()
@@ -129,3 +143,7 @@ class Plan(Record):
     split: str = ""
     sets_baseline: bool = False
     baseline: Baseline = Baseline.model_construct()
+
+    @property
+    def trust(self) -> Trust:
+        return trust_for(is_fork=self.facts.fork, forks_may_use_host=self.host_allowed)

@@ -17,13 +17,19 @@ from ci_lib.config.resolve import as_variables, axis_values, resolve
 from ci_lib.config.validate_fields import problems_in
 from ci_lib.errors import UsageError
 from ci_lib.plan.model import BuildContext, Job, skipped_need
+from ci_lib.plan.trust import Trust, trust_for
+from ci_lib.results import skips
+from ci_lib.results.skips import SkipCause
 from ci_lib.system import globs
 
-NOT_SELECTED = "not selected"
-_NO_SECRETS = "it needs a secret, and a fork's build gets none"
-_NO_HOST = "a fork's build runs nothing on the host (see jenkins.fork_host_stages)"
-_NO_NEED = "it needs a stage that a fork's build may not run"
-FORK_REFUSALS = (_NO_SECRETS, _NO_HOST, _NO_NEED)
+
+@dataclass(frozen=True)
+class _Skip:
+    cause: SkipCause | None
+    reason: str
+
+
+_NOT_SELECTED = _Skip(SkipCause.NOT_SELECTED, skips.NOT_SELECTED_REASON)
 
 # Asked only if a condition needs it. None means that the changes are unknown.
 Changes = Callable[[], Sequence[str] | None]
@@ -56,23 +62,24 @@ def plan_jobs(
     named = _named(cells, stages)
     measuring = _measuring([cell for cell in cells.values() if cell.id in named or not stages], benchmarks)
     selected = _with_needs(cells, named or measuring) if stages or benchmarks else cells.keys()
-    planner = _Planner(pipeline, parameters, facts, _builtins(facts, changes))
+    trust = trust_in(pipeline, facts)
+    planner = _Planner(pipeline, parameters, facts, trust, _builtins(facts, changes))
     jobs: dict[str, Job] = {}
     for cell in cells.values():
         try:
-            if cell.images_to_push:
-                jobs[cell.id] = _skipped(cell, NOT_SELECTED)  # until its users are known
+            if cell.image_to_push:
+                jobs[cell.id] = _skipped(cell, _NOT_SELECTED)  # until its users are known
                 continue
-            reason = planner.skip_reason(cell, jobs, cell.id in named) if cell.id in selected else NOT_SELECTED
+            skip = planner.skip_reason(cell, jobs, cell.id in named) if cell.id in selected else _NOT_SELECTED
             only = benchmarks if cell.id in measuring else ()
-            jobs[cell.id] = _skipped(cell, reason) if reason else planner.job(cell, jobs, only)
+            jobs[cell.id] = _skipped(cell, skip) if skip else planner.job(cell, jobs, only)
         except ValidationError as error:
             raise UsageError(f"{cell.id}: {problems_in(error)[0].message}") from None
         except ValueError as error:
             raise UsageError(f"{cell.id}: {error}") from None
     for cell in cells.values():
         # Jenkins pushes; a maintainer does only when asking for it, and then for the whole pipeline.
-        if not cell.images_to_push or facts.fork:
+        if not cell.image_to_push or not trust.may_push_images:
             continue
         if cell.id in named:
             jobs[cell.id] = _pushing(cell, plan_jobs(pipeline, parameters, facts, changes))
@@ -85,17 +92,17 @@ def _pushing(cell: Cell, jobs: Mapping[str, Job]) -> Job:
     forms = {
         job.image.model_dump_json(): job.image
         for job in jobs.values()
-        if job.image and job.image_name == cell.images_to_push
+        if job.image and job.image_name == cell.image_to_push
     }
     if not forms:
-        return _skipped(cell, "no stage that runs uses the image")
+        return _skipped(cell, _Skip(None, "no stage that runs uses the image"))
     return Job(
-        id=cell.id, action="run", stage=cell.stage, image_name=cell.images_to_push, images_to_push=tuple(forms.values())
+        id=cell.id, action="run", stage=cell.stage, image_name=cell.image_to_push, images_to_push=tuple(forms.values())
     )
 
 
-def host_allowed(pipeline: Pipeline, facts: BuildContext) -> bool:
-    return not facts.fork or pipeline.jenkins.fork_host_stages
+def trust_in(pipeline: Pipeline, facts: BuildContext) -> Trust:
+    return trust_for(is_fork=facts.fork, forks_may_use_host=pipeline.jenkins.fork_host_stages)
 
 
 def _named(cells: Mapping[str, Cell], names: Collection[str]) -> set[str]:
@@ -156,8 +163,15 @@ def _decided(benchmark: Benchmark, judge: Callable[[str], bool]) -> Benchmark:
     return benchmark
 
 
-def _skipped(cell: Cell, reason: str) -> Job:
-    return Job(id=cell.id, action="skipped", reason=reason, stage=Stage(), waits_for=tuple(cell.waits_for))
+def _skipped(cell: Cell, skip: _Skip) -> Job:
+    return Job(
+        id=cell.id,
+        action="skipped",
+        reason=skip.reason,
+        skip_cause=skip.cause,
+        stage=Stage(),
+        waits_for=tuple(cell.waits_for),
+    )
 
 
 @dataclass(frozen=True)
@@ -165,21 +179,24 @@ class _Planner:
     pipeline: Pipeline
     parameters: Mapping[str, str | bool]
     facts: BuildContext
+    trust: Trust
     builtins: Mapping[str, object]
 
-    def skip_reason(self, cell: Cell, earlier: Mapping[str, Job], is_named: bool) -> str:
+    def skip_reason(self, cell: Cell, earlier: Mapping[str, Job], is_named: bool) -> _Skip | None:
         # A comment must not make a pull request publish, so on Jenkins a stage with secrets keeps its condition.
         overridden = is_named and (self.facts.trigger == "local" or not cell.stage.secrets)
         if cell.stage.when and not overridden and not self._judge(cell)(cell.stage.when):
-            return f"its condition is false: {textwrap.shorten(cell.stage.when, 70, placeholder=' ...')}"
+            condition = textwrap.shorten(cell.stage.when, 70, placeholder=" ...")
+            return _Skip(SkipCause.CONDITION, f"its condition is false: {condition}")
         for group in cell.needs:
             if all(earlier[need].action == "skipped" for need in group):
-                if any(earlier[need].reason in FORK_REFUSALS for need in group):
-                    return _NO_NEED
-                return skipped_need(group) + ("; name that too to run both" if is_named else "")
-        if self.facts.fork and cell.stage.secrets:
-            return _NO_SECRETS
-        return ""
+                if any(earlier[need].skip_cause is SkipCause.FORK for need in group):
+                    return _Skip(SkipCause.FORK, skips.FORK_NEED_REASON)
+                advice = "; name that too to run both" if is_named else ""
+                return _Skip(SkipCause.SKIPPED_NEED, skipped_need(group) + advice)
+        if cell.stage.secrets and not self.trust.may_use_secrets:
+            return _Skip(SkipCause.FORK, skips.FORK_SECRET_REASON)
+        return None
 
     def job(self, cell: Cell, earlier: Mapping[str, Job], only: Collection[str]) -> Job:
         values, judge = as_variables({**self.parameters, **axis_values(cell)}), self._judge(cell)
@@ -189,11 +206,11 @@ class _Planner:
             if (name in only if only else not benchmark.when or judge(benchmark.when))
         }
         if not benchmarks and not cell.stage.run:
-            return _skipped(cell, "the conditions of its benchmarks are false")
+            return _skipped(cell, _Skip(SkipCause.CONDITION, "the conditions of its benchmarks are false"))
         stage = resolve(cell.stage.model_copy(update={"matrix": [], "benchmarks": benchmarks}), values, judge)
         assert stage.image is None or isinstance(stage.image, str)
-        if stage.image is None and not host_allowed(self.pipeline, self.facts):
-            return _skipped(cell, _NO_HOST)
+        if stage.image is None and not self.trust.may_run_on_host:
+            return _skipped(cell, _Skip(SkipCause.FORK, skips.FORK_HOST_REASON))
         image = Image(ref=stage.image) if stage.image else None
         if stage.image in self.pipeline.images:
             image = resolve(self.pipeline.images[stage.image], values, judge)

@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping
 from ci_lib.config.model import Stage
 from ci_lib.errors import UsageError
 from ci_lib.plan.model import Job, Plan
-from ci_lib.plan.planner import NOT_SELECTED
 from ci_lib.results.run import StageResult
+from ci_lib.results.skips import NOT_SELECTED_REASON, SkipCause
 
 
 def require_runnable(plan: Plan) -> None:
     """A run in which nothing that was asked for runs must not pass."""
-    chosen = [job for job in plan.jobs.values() if job.reason != NOT_SELECTED or job.id in plan.selected]
+    chosen = [job for job in plan.jobs.values() if job.is_selected or job.id in plan.selected]
     asked = [job for job in chosen if any(map(job.is_called, plan.selected))]
     if asked and all(job.action == "skipped" for job in asked):
         raise UsageError(f"none of the stages that were asked for can run. {asked[0].id}: {asked[0].reason}")
@@ -39,7 +39,13 @@ def subset(
 
     def kept(job: Job) -> Job:
         if job.id not in wanted:
-            return Job(id=job.id, action="skipped", reason=NOT_SELECTED, stage=Stage())
+            return Job(
+                id=job.id,
+                action="skipped",
+                reason=NOT_SELECTED_REASON,
+                skip_cause=SkipCause.NOT_SELECTED,
+                stage=Stage(),
+            )
         if result := supplied.get(job.id):
             return Job(id=job.id, action="cached", reason=result.reason, stage=Stage(), cached=result)
         needs = tuple(filter(None, (tuple(id_ for id_ in group if id_ in wanted) for group in job.needs)))

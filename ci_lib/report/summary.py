@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ci_lib.plan.planner import NOT_SELECTED
 from ci_lib.report.escaping import shortened, web_link
 from ci_lib.results.run import RunResult, StageResult, Status
 
@@ -31,7 +30,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def shown_stages(run: RunResult) -> Stages:
-    return {id_: stage for id_, stage in run.stages.items() if stage.reason != NOT_SELECTED}
+    return {id_: stage for id_, stage in run.stages.items() if stage.is_selected}
 
 
 def tally(stages: Iterable[StageResult]) -> list[tuple[Status, int]]:

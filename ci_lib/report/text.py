@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from ci_lib.config.resolve import as_variables
 from ci_lib.plan.model import Job, Plan
-from ci_lib.plan.planner import NOT_SELECTED
 from ci_lib.report import summary
 from ci_lib.report.benchmarks import benchmark_lines, open_findings
 from ci_lib.results.run import RunResult, StageResult, Status
@@ -59,7 +58,7 @@ def outcome_line(id_: str, result: StageResult) -> str:
 
 def summary_lines(result: RunResult, rerun: Sequence[str]) -> Iterator[str]:
     """`rerun` is the command, without stages, that repeats this run."""
-    shown = {id_: stage for id_, stage in result.stages.items() if stage.reason != NOT_SELECTED}
+    shown = {id_: stage for id_, stage in result.stages.items() if stage.is_selected}
     rows = [
         (id_, str(s.status), format_seconds(s.seconds) if s.started else "-", _details(s)) for id_, s in shown.items()
     ]

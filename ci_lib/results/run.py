@@ -6,13 +6,14 @@ from enum import Enum
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ci_lib.errors import UsageError
 from ci_lib.results.base import Layer
 from ci_lib.results.base import Printable as Printable
 from ci_lib.results.base import Record as Record
 from ci_lib.results.benchmarks import BenchmarkResult, Finding
+from ci_lib.results.skips import SkipCause, with_skip_cause
 from ci_lib.system import files
 
 FORMAT = 1
@@ -102,6 +103,7 @@ class Revision(Record):
 class StageResult(Record):
     status: Status
     reason: Printable = ""
+    skip_cause: SkipCause | None = None
     blame: Blame | None = None
     allow_failure: bool = False
     node: str | None = None
@@ -121,6 +123,13 @@ class StageResult(Record):
     pushed: dict[str, str] = {}  # an image's content tag to its reference by digest
     gpu_model: Printable = ""  # as history knows it
     benchmarks: dict[str, BenchmarkResult] = {}
+
+    _with_skip_cause = model_validator(mode="before")(staticmethod(with_skip_cause))
+
+    @property
+    def is_selected(self) -> bool:
+        """Whether the stage was part of what the run was asked for."""
+        return self.skip_cause is not SkipCause.NOT_SELECTED
 
     @property
     def files(self) -> list[StoredFile]:

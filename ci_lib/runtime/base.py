@@ -1,50 +1,107 @@
-"""What a runtime offers a stage, and the folders that they share."""
+"""What a runtime is. A new one implements `Runtime`, `PreparedRuntime` and `Session`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
+from ci_lib.config.model import Container
 from ci_lib.logs.stage_log import ANSI, StageLog
 from ci_lib.results.run import ImageUsed
-from ci_lib.system.cancellation import Deadline
+from ci_lib.runtime.checks import Check
+from ci_lib.runtime.image_spec import ImageSpec
+from ci_lib.system.cancellation import Deadline, StopSignal
+from ci_lib.workspace.folder import StageFolder
 
 Output = Callable[[bytes], None]
-Variables = Mapping[str, str | None]  # None unsets
+# A value of None unsets the variable.
+Variables = Mapping[str, str | None]
 
 BASH = ("bash", "--noprofile", "--norc", "-e", "-o", "pipefail")
 _CAPTURED_BYTES = 4 << 20
 
 
-def with_bash_at(path: str, command: Sequence[str]) -> list[str]:
-    """So that the command starts whatever the stage sets PATH to."""
-    return [path if command[0] == BASH[0] else command[0], *command[1:]]
+@dataclass(frozen=True)
+class DeviceAccess:
+    """What a container needs to reach its GPUs."""
+
+    devices: tuple[str, ...]
+    # These are this machine's group numbers, which differ from the image's.
+    groups: tuple[str, ...]
+    # The vendor's container toolkit passes the cards in, and not their device files.
+    by_driver: bool
 
 
 @dataclass(frozen=True)
-class StageFolder:
-    """A stage's private folder. The stage writes only in `workspace`."""
+class SessionSpec:
+    """All that a runtime needs to know of a stage. The executor fills it."""
 
-    root: Path
+    run_id: str
+    stage_id: str
+    # The name of the process that answers for the session. See `runtime.ownership`.
+    owner: str
+    stage_folder: StageFolder
+    run_folder: Path
+    image: ImageSpec | None
+    # From an image's content tag to the reference by digest under which this run has pushed it.
+    pushed_images: Mapping[str, str]
+    # The sources of its mounts are absolute.
+    container: Container
+    device_access: DeviceAccess | None
+    # These variables of ci-lib's own environment must not reach the stage.
+    withheld_variables: tuple[str, ...]
+
+
+class Runtime(Protocol):
+    """A way to run stages. Creating one must be cheap, and must import no client library."""
 
     @property
-    def workspace(self) -> Path:
-        return self.root / "workspace"
+    def uses_images(self) -> bool:
+        """Whether stages run in containers. If not, the methods about images are given none to find."""
+
+    def prepare(
+        self, spec: SessionSpec, log: StageLog, deadline: Deadline
+    ) -> AbstractContextManager["PreparedRuntime"]:
+        """Check that this machine can run the stage, and get its image."""
+
+    def expected_image_id(self, image: ImageSpec | None, deadline: Deadline) -> str | None:
+        """Return what a cache key knows the image by, without building or pulling it. None means unknown."""
+
+    def used_image_id(self, image: ImageSpec | None, used: ImageUsed | None, deadline: Deadline) -> str:
+        """Return what a cache key knows the image by, once a stage has run in it."""
+
+    def find_pushed_images(self, images: Sequence[ImageSpec], deadline: Deadline) -> dict[str, str] | None:
+        """Return what `push_images` would, if every image is in its registry already."""
+
+    def push_images(
+        self, images: Sequence[ImageSpec], run_folder: Path, log: StageLog, deadline: Deadline
+    ) -> dict[str, str]:
+        """Build and push the images. Return each one's content tag with its reference by digest."""
+
+    def restore_ownership(self, stage_folder: StageFolder, owner: str, stop: StopSignal) -> None:
+        """Make this user the owner of whatever a stage of this runtime wrote as another."""
+
+    def remove_orphans(self, stop: StopSignal | None = None) -> None:
+        """End what killed runs left running. A runtime that this machine does not have does nothing."""
+
+    def doctor_checks(self, *, is_chosen: bool, has_driver_gpus: bool) -> Iterator[Check]:
+        """Check what the runtime needs. `has_driver_gpus` means GPUs that a container toolkit must pass in."""
+
+
+class PreparedRuntime(Protocol):
+    """A runtime that has passed its checks for one stage, and has the stage's image."""
 
     @property
-    def inputs(self) -> Path:
-        """Scripts, packages and secret files."""
-        return self.root / "given"
+    def disks(self) -> Sequence[Path]:
+        """A folder on each disk whose filling up would make the stage fail."""
 
-    @property
-    def packages(self) -> Path:
-        return self.inputs / "packages"
+    def open_session(self) -> AbstractContextManager["Session"]:
+        """Open the place where the stage's commands run. Leaving it ends all of them."""
 
-    def write_input(self, name: str, content: bytes, mode: int = 0o644) -> Path:
-        path = self.inputs / name
-        path.write_bytes(content)
-        path.chmod(mode)
-        return path
+    def remove_orphans(self) -> None:
+        """End what killed runs left running in this runtime. Trouble with that is a fault."""
 
 
 class Session(ABC):
@@ -87,3 +144,9 @@ class Session(ABC):
 
         status = self.run([*BASH, "-c", script], keep, deadline, variables)
         return status, ANSI.sub("", text.decode(errors="replace"))
+
+
+def with_bash_at(path: str, command: Sequence[str]) -> list[str]:
+    """Return the command with bash's full path, so that it starts whatever the stage sets PATH to."""
+    program, *arguments = command
+    return [path if program == BASH[0] else program, *arguments]

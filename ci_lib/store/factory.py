@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ci_lib.config import services
-from ci_lib.errors import UsageError
+from ci_lib.errors import BadAddress, UsageError
 from ci_lib.store.backend import Backend
 from ci_lib.store.folder import Folder
 from ci_lib.store.store import Store
@@ -49,7 +49,7 @@ def _open_s3(bucket: str, path: str, config: services.Store) -> Backend:
 def _address(key: str, address: str | services.FromVariable) -> str:
     try:
         return services.address_of(address).strip()
-    except LookupError as error:
+    except BadAddress as error:
         raise UsageError(f"store.{key}: {error}") from None
 
 

@@ -77,8 +77,8 @@ def machine_folder() -> Path:
             _create_readable(folder / "identity", uuid.uuid4().hex)
     except OSError as error:
         raise NodeFault(
-            f"cannot use the lock folder {folder}: {error.strerror}. "
-            "Give it mode 1777, or set CI_LIB_LOCK_DIR for all users of this machine."
+            f"cannot use the lock folder {folder}: {error.strerror}",
+            hint="Give it mode 1777, or set CI_LIB_LOCK_DIR for all users of this machine.",
         ) from error
     return folder
 

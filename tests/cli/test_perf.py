@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from ci_lib.cli import main
+from ci_lib.database.model import Database
 from ci_lib.local.perf.catalogue import BenchmarkCatalogue, LogOptions
-from ci_lib.perf.history import Database
 from tests.support import ck_fakes as ck
 from tests.support.profiler import Profiler
 

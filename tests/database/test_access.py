@@ -11,9 +11,11 @@ import pytest
 
 from ci_lib.config.services import Perf
 from ci_lib.database import connection
+from ci_lib.database.model import Database, Tunnel
+from ci_lib.database.settings import configured_database, default_database
 from ci_lib.database.tunnel import forwarded
 from ci_lib.errors import ServiceFault, UsageError
-from ci_lib.perf.history import Database, Tunnel, configured_database, default_database, open_history
+from ci_lib.perf.history import open_history
 from tests.support.databases import free_port, program
 from tests.support.sshd import HOST_KEY_TYPES, make_key
 

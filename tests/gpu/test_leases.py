@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ci_lib.logs.stage_log import Listener
+from ci_lib.logs.listener import Listener
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 from tests.support.project import Project, statuses, wait_until
 

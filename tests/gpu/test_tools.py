@@ -3,7 +3,7 @@
 import pytest
 
 from ci_lib.config.model import Gpu as Wanted
-from ci_lib.errors import MissingGpu, NodeFault
+from ci_lib.errors import MissingGpu, NodeFault, PermissionDenied
 from ci_lib.gpu.check import suitable
 from ci_lib.gpu.vendors import VENDORS
 from tests.support.gpus import rocminfo_text
@@ -47,7 +47,7 @@ def test_nvidia_compute_capabilities_become_architectures():
     [
         (AMD, "ROCk module is NOT loaded, possibly no GPU devices", MissingGpu, "driver is not loaded"),
         (AMD, KFD.format("No such file or directory"), MissingGpu, "no such file"),
-        (AMD, KFD.format("Permission denied"), NodeFault, "permission denied"),
+        (AMD, KFD.format("Permission denied"), PermissionDenied, "permission denied"),
         (AMD, KFD.format("Invalid argument"), NodeFault, "invalid argument"),
         (AMD, KFD.format("Cannot allocate memory"), NodeFault, "cannot allocate memory"),
         (AMD, rocminfo_text("gfx90a") + "HSA_STATUS_ERROR_OUT_OF_RESOURCES: no", NodeFault, "OUT_OF_RESOURCES"),

@@ -2,8 +2,9 @@ from contextlib import closing
 
 import pytest
 
+from ci_lib.logs.listener import Listener
 from ci_lib.logs.masking import Masker
-from ci_lib.logs.stage_log import Listener, StageLog
+from ci_lib.logs.stage_log import StageLog
 from tests.support.project import statuses
 
 LONG = b"x" * 70_000

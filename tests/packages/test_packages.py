@@ -10,8 +10,8 @@ from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.lifecycle.start import plan_local_run
 from ci_lib.packages import deb, transfer
 from ci_lib.results.run import StageResult
-from ci_lib.runtime.base import StageFolder
 from ci_lib.system.cancellation import Deadline
+from ci_lib.workspace.folder import StageFolder
 from tests.support.parts import require_program
 from tests.support.project import statuses
 

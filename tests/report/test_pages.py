@@ -9,10 +9,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from ci_lib.plan.planner import NOT_SELECTED
 from ci_lib.report.escaping import file_link
 from ci_lib.report.pages import description, write_report
 from ci_lib.results.benchmarks import Baseline
+from ci_lib.results.skips import NOT_SELECTED_REASON
 from tests.report import runs
 from tests.report.runs import run_of, stage
 
@@ -134,7 +134,7 @@ def test_a_run_that_could_not_be_planned_shows_why(tmp_path):
 
 
 def test_a_partial_run_says_so_and_leaves_out_what_was_not_selected(tmp_path):
-    stages = {"unwanted": stage("skipped", None, reason=NOT_SELECTED), "lint": stage(needs=["unwanted"])}
+    stages = {"unwanted": stage("skipped", None, reason=NOT_SELECTED_REASON), "lint": stage(needs=["unwanted"])}
     run = run_of(stages, selected=["lint"])
     for text in written(tmp_path, run).text, read(tmp_path, "summary.md").text, description(run):
         assert "Passed (partial run)" in text

@@ -3,8 +3,8 @@
 import pytest
 
 import ci_lib
+from ci_lib.database.model import Database
 from ci_lib.lifecycle.baseline import record_run
-from ci_lib.perf.history.model import Database
 from tests.simulator import Agent, PullRequest
 from tests.support.farm import archived_log, gpu_agent, nodes_of
 from tests.support.profiler import Profiler

@@ -5,6 +5,7 @@ import subprocess
 import sqlalchemy as sa
 import yaml
 
+from ci_lib.database.settings import default_database
 from ci_lib.perf import history
 from ci_lib.perf.cases import case_text, written_cases
 from tests.support.project import ROOT
@@ -82,6 +83,6 @@ def fill_table(database, name, rows):
 
 def stored(database=None, pipeline="composable-kernel", stage="perf.gfx90a", split=""):
     """Each series of a stage, and its values."""
-    with history.open_history(database or history.default_database()) as opened:
+    with history.open_history(database or default_database()) as opened:
         found = opened.baseline(pipeline, [stage], split).series.get(stage, ())
     return {(each.gpu, *each.key): each.values for each in found}

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from ci_lib.perf.history import Database
+from ci_lib.database.model import Database
 from tests.support.parts import missing
 
 USER, PASSWORD = "tester", "pä55 w@rd/€"

@@ -9,7 +9,7 @@ from pathlib import Path
 import paramiko
 import pytest
 
-from ci_lib.perf.history import Tunnel
+from ci_lib.database.model import Tunnel
 from tests.support.databases import program, serving
 from tests.support.parts import missing
 

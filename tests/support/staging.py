@@ -3,12 +3,17 @@
 import uuid
 from contextlib import closing, contextmanager
 
-from ci_lib.executor.scratch import RunSettings, open_run_context
+from ci_lib.executor import setup
+from ci_lib.executor.context import RunSettings, StageRecord, StageRun
+from ci_lib.executor.scratch import open_run_context, open_stage_folder
 from ci_lib.lifecycle.start import make_plan
+from ci_lib.logs.listener import Listener
 from ci_lib.logs.masking import Masker
-from ci_lib.logs.stage_log import Listener, StageLog
+from ci_lib.logs.secrets import Secrets
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import BuildContext
-from ci_lib.runtime.table import open_runtime
+from ci_lib.results.run import StageResult, Status, now
+from ci_lib.runtime import choose_runtime
 from ci_lib.system.cancellation import Deadline, StopSignal
 from ci_lib.workspace.snapshot import copy_snapshot
 
@@ -32,7 +37,7 @@ class Agent:
     def run_context(self):
         folder = self.project.root.parent / uuid.uuid4().hex
         self._log = folder / "log"
-        options = RunSettings(self.project.root, folder, "node", self.runtime)
+        options = RunSettings(self.project.root, folder, "node", choose_runtime(self.runtime))
         with (
             closing(StageLog("stage", self._log, Masker([]), Listener())) as log,
             open_run_context(options, self.project.root, StopSignal(), Listener()) as run_context,
@@ -41,11 +46,13 @@ class Agent:
 
     @contextmanager
     def session(self, plan, stage="a", pushed=None):
-        with (
-            self.run_context() as (run_context, log),
-            run_context.stage_folder(stage) as stage_folder,
-            open_runtime(plan.jobs[stage], plan, run_context, stage_folder, log, Deadline(), pushed or {}) as runtime,
-        ):
-            copy_snapshot(run_context.snapshot, stage_folder.workspace, Deadline(), share_objects=False)
-            with runtime.session() as session:
-                yield session, log
+        """Open the stage's session. `pushed` stands for what the stages before it have pushed."""
+        job = plan.jobs[stage]
+        finished_stages = {need: StageResult(status=Status.PASSED, pushed=pushed or {}) for need in job.waits_for}
+        with self.run_context() as (run_context, log), open_stage_folder(run_context, stage) as stage_folder:
+            record = StageRecord("node", allow_failure=False, started=now())
+            stage_run = StageRun(job, plan, run_context, finished_stages, Secrets(), log, Deadline(), record)
+            with setup.prepare_runtime(stage_run, stage_folder) as runtime:
+                copy_snapshot(run_context.snapshot, stage_folder.workspace, Deadline(), share_objects=False)
+                with runtime.open_session() as session:
+                    yield session, log

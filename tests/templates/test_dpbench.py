@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from ci_lib import RunResult
+from ci_lib.database.settings import default_database
 from ci_lib.perf import history
 from tests.simulator import Agent
 from tests.support.farm import make_job, nodes_of
@@ -75,7 +76,7 @@ def test_runs_with_overlays_from_elsewhere_share_a_checkout_at_once(dpbench, tmp
             (stage,) = run.stages.keys() - {"build"}
             (time,) = {each.samples[0] for each in run.stages[stage].benchmarks["suite"].measurements}
             assert stored_times(folder, stage) == [time] * 3
-            with history.open_history(history.default_database()) as opened:
+            with history.open_history(default_database()) as opened:
                 series = opened.baseline("dpbench", [stage], run.split).series[stage]
             assert [each.values for each in series] == [(time,)] * 3
             found.append((stage, run.parameters["PRESET"], time))

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 import ci_lib
+from ci_lib.database.settings import default_database
 from ci_lib.lifecycle.baseline import record_run
-from ci_lib.perf.history import default_database
 from tests.simulator import Agent, PullRequest
 from tests.support.farm import make_job, nodes_of
 from tests.support.gpus import path_with

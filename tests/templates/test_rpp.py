@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from ci_lib import RunResult
+from ci_lib.database.settings import default_database
 from ci_lib.lifecycle.baseline import record_run
-from ci_lib.perf import history
 from tests.simulator import Agent
 from tests.support.farm import archived_log, make_job, nodes_of
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
@@ -73,7 +73,7 @@ def in_containers(folder, image):
 
 def repeat_in_history(run):
     for number in range(9):
-        record_run(history.default_database(), run.model_copy(update={"id": f"night-{number}"}))
+        record_run(default_database(), run.model_copy(update={"id": f"night-{number}"}))
 
 
 def test_a_tag_ships_the_debs_that_were_trained_on_whatever_apt_offers(rpp, rocm_image, tmp_path, monkeypatch):

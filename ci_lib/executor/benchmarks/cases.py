@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from ci_lib.executor.body import StageContext
-from ci_lib.logs.stage_log import ANSI, Listener, StageLog
+from ci_lib.executor.context import StageContext
+from ci_lib.logs.listener import Listener
+from ci_lib.logs.stage_log import ANSI, StageLog
 from ci_lib.perf.cases import CASE_MARK, EXIT_MARK, HEADER_MARK, Case, case_text, marked, written_cases
 from ci_lib.perf.formats import read_case
 from ci_lib.perf.formats.model import Row, with_exit_status

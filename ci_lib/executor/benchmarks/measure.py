@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ci_lib.errors import HistoryUnavailable, StageFailed
 from ci_lib.executor.benchmarks.cases import Cases, open_cases
-from ci_lib.executor.body import StageContext
+from ci_lib.executor.context import StageContext
 from ci_lib.perf.judging import SampleCollector, StageBaseline
 from ci_lib.perf.strict import strict_failure_reason
 from ci_lib.perf.verdicts import failure_reason
@@ -34,7 +34,8 @@ def measure(context: StageContext) -> None:
     # Each of them could raise a false alarm, so the gate must know how many there are.
     judged = len(gate.expected(context.job.stage.benchmarks))
     results: dict[str, BenchmarkResult] = {}
-    context.found.update(gpu_model=gpu, benchmarks=results)
+    context.record.gpu_model = gpu
+    context.record.benchmarks = results
     for name in context.job.stage.benchmarks:
         collector, finished = SampleCollector(name, gate), False
         with open_cases(context, name, gpu) as cases:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ci_lib.errors import StageFailed
 from ci_lib.executor.benchmarks.cases import Cases, open_cases
 from ci_lib.executor.benchmarks.measure import hardware_name
-from ci_lib.executor.body import StageContext
+from ci_lib.executor.context import StageContext
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.results.benchmarks import MetricKey, describe
 

@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ci_lib.errors import CiLibError, ServiceFault
-from ci_lib.executor.scratch import machine_errors
-from ci_lib.executor.stage import result_of
+from ci_lib.executor.diagnosis import machine_errors, result_for_error
 from ci_lib.jenkins.agent.supervision import Supervisor
 from ci_lib.jenkins.protocol import write_answer
 from ci_lib.lifecycle.start import node_name
-from ci_lib.logs.stage_log import Listener
+from ci_lib.logs.listener import Listener
 from ci_lib.results.run import StageResult, Status
 
 
@@ -29,7 +28,7 @@ class AgentCall:
     # Prints a line on the console.
     say: Callable[[str], None]
 
-    def answer(self, name: str, work: Callable[[], Answer], attempt: int = 1) -> StageResult:
+    def run_and_write_outcome(self, name: str, work: Callable[[], Answer], attempt: int = 1) -> StageResult:
         """Do the work of the stage `name`. Whatever happens, the Jenkinsfile learns who is to blame."""
         supervisor = Supervisor(name, attempt, self.say)
         try:
@@ -46,4 +45,4 @@ class AgentCall:
 
 
 def _answer_for(error: CiLibError) -> Answer:
-    return Answer(result_of(error).model_copy(update={"node": node_name()}))
+    return Answer(result_for_error(error).model_copy(update={"node": node_name()}))

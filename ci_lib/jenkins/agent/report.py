@@ -37,7 +37,7 @@ def report(call: AgentCall) -> StageResult:
         }
         return Answer(StageResult(status=Status.PASSED), details)
 
-    return call.answer("report", work)
+    return call.run_and_write_outcome("report", work)
 
 
 def _write_report(request: ReportRequest, warn: Callable[[str], None]) -> RunResult:

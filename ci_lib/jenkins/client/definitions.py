@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from ci_lib.config.model import Parameter, Pipeline
 from ci_lib.config.services import address_of
-from ci_lib.errors import UsageError
+from ci_lib.errors import BadAddress, UsageError
 from ci_lib.jenkins.client.config_xml import child, parse, put
 from ci_lib.system.git import Repository
 
@@ -126,7 +126,7 @@ def _repository(pipeline: Pipeline) -> str:
     try:
         url = address_of(pipeline.jenkins.repository)
         password = urlsplit(url).password
-    except (LookupError, ValueError) as error:
+    except (BadAddress, ValueError) as error:
         raise UsageError(f"jenkins.repository: {error}") from None
     if password:
         raise UsageError("jenkins.repository holds a password, which every log would show. Use jenkins.credentials.")

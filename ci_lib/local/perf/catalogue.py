@@ -16,11 +16,11 @@ from ci_lib.config.model import Pipeline
 from ci_lib.config.problems import suggestion
 from ci_lib.config.resolve import as_variables, axis_values, resolve
 from ci_lib.config.validate_fields import problems_in
+from ci_lib.database.model import Database
+from ci_lib.database.settings import configured_database, default_database
 from ci_lib.errors import UsageError
 from ci_lib.lifecycle.baseline import history_partition
-from ci_lib.perf import history
 from ci_lib.perf.cases import Case, written_cases
-from ci_lib.perf.history.model import Database
 from ci_lib.plan.planner import read_parameters
 from ci_lib.results.base import Layer
 from ci_lib.system import globs
@@ -53,8 +53,8 @@ class LogOptions:
         if self.database:
             return Database(self.database)
         if pipeline and pipeline.perf.database:
-            return history.configured_database(pipeline.perf)
-        return history.default_database()
+            return configured_database(pipeline.perf)
+        return default_database()
 
 
 @dataclass(frozen=True)

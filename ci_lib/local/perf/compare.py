@@ -10,8 +10,10 @@ from ci_lib.config.loading import load_layers
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import CiLibError, Fault, StageFailed, UsageError
 from ci_lib.executor.benchmarks.paired import NewBuildFailed, Samples, measure_paired
-from ci_lib.executor.body import StageContext, run_scripts
-from ci_lib.executor.scratch import RunContext, RunSettings, choose_runtime, machine_errors, open_run_context
+from ci_lib.executor.body import run_scripts
+from ci_lib.executor.context import RunContext, RunSettings, StageContext
+from ci_lib.executor.diagnosis import machine_errors
+from ci_lib.executor.scratch import open_run_context
 from ci_lib.executor.stage import run_stage
 from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.cache import local_store_access, release
@@ -19,12 +21,14 @@ from ci_lib.lifecycle.start import make_plan, node_name, plan_local_run
 from ci_lib.local.revisions import borrowed_clone, fill_submodules
 from ci_lib.local.run_folder import run_folder
 from ci_lib.local.scheduler import schedule
-from ci_lib.logs.stage_log import Listener
+from ci_lib.logs.listener import Listener
 from ci_lib.perf.comparison import Difference, difference
 from ci_lib.plan.model import BuildContext, Job, Plan
 from ci_lib.plan.subset import subset, with_job, with_stage
 from ci_lib.results.benchmarks import MetricKey
 from ci_lib.results.run import Revision, StageResult, Status
+from ci_lib.runtime import choose_runtime
+from ci_lib.runtime.base import Runtime
 from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.git import Repository
 
@@ -86,7 +90,7 @@ def compare(pipeline: Pipeline, request: Request, listen: Callable[[str], Listen
     return _compared(id_, commit, samples, folder)
 
 
-def _choose_stage(pipeline: Pipeline, request: Request, runtime: str) -> str:
+def _choose_stage(pipeline: Pipeline, request: Request, runtime: Runtime) -> str:
     named = [request.stage] if request.stage else []
     plan = plan_local_run(pipeline, request.parameters or {}, named, None, request.benchmarks)
     jobs = [job for job in plan.jobs.values() if any(each.timed for each in job.stage.benchmarks.values())]
@@ -143,7 +147,7 @@ def _require_pass(subject: str, result: StageResult, run_context: RunContext) ->
     run_context.stop.check()
     if not result.status.succeeded:
         kind: type[CiLibError] = Fault if result.status is Status.FAULT else StageFailed
-        log = f" See {run_context.options.folder / result.log}" if result.log else ""
+        log = f" See {run_context.settings.folder / result.log}" if result.log else ""
         raise kind(f"{subject}: {result.status}: {result.reason}.{log}")
 
 

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from ci_lib.database.model import Database
 from ci_lib.errors import Fault, UsageError
 from ci_lib.lifecycle.baseline import measured_stages, record_run
 from ci_lib.local.perf.catalogue import BenchmarkCatalogue, Definition, LogOptions, default_pipeline
 from ci_lib.perf import formats, history
-from ci_lib.perf.ck import header, naming
-from ci_lib.perf.formats import Row
+from ci_lib.perf.ck import naming
+from ci_lib.perf.formats import Row, ck_header
 from ci_lib.perf.formats.model import with_exit_status
-from ci_lib.perf.history.model import Database, Recording, StageMeasurements
+from ci_lib.perf.history.model import Recording, StageMeasurements
 from ci_lib.perf.judging import SampleCollector, StageBaseline
 from ci_lib.perf.logs import LogFile, Result, open_log
 from ci_lib.perf.verdicts import failure_reason
@@ -106,7 +107,7 @@ def _read(log: LogFile, definition: Definition | None, given: LogOptions) -> lis
         return [Result("", Row(failure="no results in any format that can be guessed; name the format with --format"))]
     if format_ in ("csv", "regex") and not written:
         raise UsageError(f"the format {format_} needs the metrics of a benchmark in ci.yaml. Name it with --benchmark.")
-    metrics, timed = (written.metrics, written.timed) if written else ({}, log.benchmark != header.UNTIMED)
+    metrics, timed = (written.metrics, written.timed) if written else ({}, log.benchmark != ck_header.UNTIMED)
     if log.sections:
         read = partial(formats.read_results, format_, log.path, metrics, timed=timed)
         return [

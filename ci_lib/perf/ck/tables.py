@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 import sqlalchemy as sa
 
+from ci_lib.database.model import Database, Tunnel, sqlite_path
 from ci_lib.errors import UsageError
-from ci_lib.perf.history import Database, Tunnel, open_engine
-from ci_lib.perf.history.model import sqlite_path
+from ci_lib.perf.history import open_engine
 from ci_lib.results.benchmarks import gpu_model
 
 _TABLE = re.compile(r"(?i)ck_(.+)_(tflops|gbps)")

@@ -4,20 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ci_lib.database.settings import configured_database, default_database
-from ci_lib.perf.history.model import Database, History, Recording, StageMeasurements, Tunnel
+from ci_lib.database.model import Database
+from ci_lib.perf.history.model import History, Recording, StageMeasurements
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
 
 __all__ = [
-    "Database",
     "History",
     "Recording",
     "StageMeasurements",
-    "Tunnel",
-    "configured_database",
-    "default_database",
     "open_engine",
     "open_history",
 ]

@@ -1,30 +1,11 @@
 """What is given to a history, and what can be asked of it."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
-from urllib.parse import unquote
 
 from ci_lib.results.benchmarks import Baseline, BenchmarkResult, Finding
-
-
-@dataclass(frozen=True)
-class Tunnel:
-    host: str
-    port: int = 22
-    user: str | None = None
-    password: str | None = field(default=None, repr=False)
-    key_file: str | None = None
-    host_key: str | None = None  # None: the user's known_hosts
-
-
-@dataclass(frozen=True)
-class Database:
-    url: str = field(repr=False)  # it may hold a password
-    user: str | None = None
-    password: str | None = field(default=None, repr=False)
-    tunnel: Tunnel | None = None
 
 
 @dataclass(frozen=True)
@@ -64,8 +45,3 @@ class History(Protocol):
 
     def accept(self, pipeline: str, chosen: Callable[[Finding], bool], note: str = "") -> list[Finding]:
         """Close the chosen findings for good, and return them."""
-
-
-def sqlite_path(url: str) -> str:
-    """SQLAlchemy decodes the path only from 2.1 on, and an upgrade must not move the file."""
-    return unquote(url.partition(":///")[2].partition("?")[0])

@@ -19,7 +19,7 @@ import urllib3
 from docker.constants import MINIMUM_DOCKER_API_VERSION
 from docker.types import Mount
 
-from ci_lib.errors import MissingGpu, NodeFault, TimedOut
+from ci_lib.errors import MissingGpu, NodeFault, PermissionDenied, TimedOut
 from ci_lib.runtime import ownership
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline, StopSignal
 
@@ -44,16 +44,21 @@ def engine_errors() -> Iterator[None]:
     except docker.errors.APIError as error:
         said = str(error.explanation or error)
         if any(phrase in said for phrase in _NO_GPU):
-            raise MissingGpu(f"Docker cannot pass the GPU in: {said}. See: ci-lib doctor") from error
+            raise MissingGpu(f"Docker cannot pass the GPU in: {said}", hint="See: ci-lib doctor") from error
         raise NodeFault(f"the Docker engine refused: {said}") from error
     except _LOST as error:
         raise NodeFault(f"the Docker engine at {address()} stopped answering: {_cause(error)}") from error
 
 
-def _cause(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> BaseException:
     while inner := error.__cause__ or error.__context__:
         error = inner
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return error
+
+
+def _cause(error: BaseException) -> str:
+    cause = _root_cause(error)
+    return getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
 
 
 @contextmanager
@@ -69,9 +74,10 @@ def connect(deadline: Deadline | None = None, *, stop: StopSignal | None = None)
     try:
         engine = _call(lambda: Engine(stop or limit.stop), check)
     except _LOST as error:
-        raise NodeFault(
-            f"no Docker engine answers at {address()}: {_cause(error)}. "
-            "Start one, or run without containers: --runtime host. See: ci-lib doctor"
+        kind = PermissionDenied if isinstance(_root_cause(error), PermissionError) else NodeFault
+        raise kind(
+            f"no Docker engine answers at {address()}: {_cause(error)}",
+            hint="Start one, or run without containers: --runtime host. See: ci-lib doctor",
         ) from error
     try:
         with engine_errors():

@@ -1,162 +1,160 @@
 """A job's image: what the cache knows it by, and how it gets to a machine or a registry.
 
-The Docker SDK is slow to load, so each function imports what it needs of `containers`.
+The Docker SDK is slow to import, so each function imports the modules that use it only when it needs them.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter, ValidationError
 
 from ci_lib.config import fields
-from ci_lib.config.model import Image
 from ci_lib.config.services import FromVariable, address_of, registry_login
-from ci_lib.errors import Fault, ServiceFault, StageFailed
-from ci_lib.executor.scratch import RunContext
+from ci_lib.errors import BadAddress, Fault, ServiceFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
-from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.docker.recipe import ImageBuild
+from ci_lib.runtime.image_spec import ImageSpec
 from ci_lib.system.cancellation import Deadline
-from ci_lib.workspace import disk
 
 if TYPE_CHECKING:
     from ci_lib.runtime.docker.engine import Engine
     from ci_lib.runtime.docker.images import ImageProvider
     from ci_lib.runtime.docker.registry import Login
 
-_ASKING_SECONDS = 30
-_UNRESOLVED = (Fault, StageFailed, LookupError, OSError)
+_LOOKUP_SECONDS = 30
+# After one of these the image is only unknown. The stage that needs it meets the error again, and reports it.
+_LOOKUP_ERRORS = (Fault, StageFailed, BadAddress, OSError)
 
 
-def expected_image_id(job: Job, plan: Plan, source: Path, deadline: Deadline) -> str | None:
-    """What the cache key knows the job's image by, found without building or pulling. None is a miss."""
-    if not job.image or _is_rebuilt(job.image, plan):
+def expected_id(image: ImageSpec, deadline: Deadline) -> str | None:
+    """Return what a cache key knows the image by, without building or pulling it. None means unknown."""
+    if image.rebuild_for:
         return None
-    with suppress(*_UNRESOLVED):
-        if job.image.dockerfile:
-            return _recipe(job.image, job, plan, source, deadline).tag
-        reference = str(job.image.ref)
-        return reference.partition("@")[2] or _resolve(reference, job, plan, Deadline(deadline.stop, _ASKING_SECONDS))
+    with suppress(*_LOOKUP_ERRORS):
+        if image.definition.dockerfile:
+            return _build_of(image, deadline).tag
+        reference = str(image.definition.ref)
+        pinned_digest = reference.partition("@")[2]
+        return pinned_digest or _look_up_digest(image, reference, Deadline(deadline.stop, _LOOKUP_SECONDS))
     return None
 
 
-def used_image_id(job: Job, plan: Plan, source: Path, used: ImageUsed, deadline: Deadline) -> str:
-    """The same, for the image that a stage ran in."""
-    if job.image and job.image.dockerfile:
-        return _recipe(job.image, job, plan, source, deadline).tag
-    return used.reference.partition("@")[2] or _digest_of(used)
+def used_id(image: ImageSpec, used: ImageUsed, deadline: Deadline) -> str:
+    """Return what a cache key knows the image by, once a stage has run in it."""
+    if image.definition.dockerfile:
+        return _build_of(image, deadline).tag
+    pinned_digest = used.reference.partition("@")[2]
+    return pinned_digest or _digest_of(used)
 
 
-def already_pushed(job: Job, plan: Plan, source: Path, deadline: Deadline) -> dict[str, str] | None:
-    """Each content tag's reference by digest, if the job that pushes has nothing to do."""
-    if not job.images_to_push or any(_is_rebuilt(image, plan) for image in job.images_to_push):
+def find_pushed(images: Sequence[ImageSpec], deadline: Deadline) -> dict[str, str] | None:
+    """Return each content tag with its reference by digest, if every image is in its registry already."""
+    if any(image.rebuild_for for image in images):
         return None
     from ci_lib.runtime.docker import registry
     from ci_lib.runtime.docker.engine import connect
 
-    found = {}
-    with suppress(*_UNRESOLVED), connect(Deadline(deadline.stop, _ASKING_SECONDS)) as engine:
-        for image in job.images_to_push:
-            recipe, repository = _recipe(image, job, plan, source, deadline), _repository(image)
-            login, asking = _login(repository, job, plan), Deadline(deadline.stop, _ASKING_SECONDS)
-            if not (digest := registry.look_up(engine, f"{repository}:{recipe.version}", login, asking)):
+    references = {}
+    with suppress(*_LOOKUP_ERRORS), connect(Deadline(deadline.stop, _LOOKUP_SECONDS)) as engine:
+        for image in images:
+            build = _build_of(image, deadline)
+            repository = _repository(image)
+            lookup_deadline = Deadline(deadline.stop, _LOOKUP_SECONDS)
+            digest = registry.look_up(
+                engine, f"{repository}:{build.version}", _login(image, repository), lookup_deadline
+            )
+            if not digest:
                 return None
-            found[recipe.tag] = f"{repository}@{digest}"
-        return found
+            references[build.tag] = f"{repository}@{digest}"
+        return references
     return None
 
 
-def push_images(job: Job, plan: Plan, run_context: RunContext, log: StageLog, deadline: Deadline) -> dict[str, str]:
-    """Each content tag's reference by digest. A form that met a registry that is down is left out."""
-    if run_context.options.runtime != "docker" or plan.facts.fork:
-        why = "a fork's build" if plan.facts.fork else "the host runtime"
-        log.note(f"{why} neither builds nor pushes the image {job.image_name} here")
-        return {}
-    from ci_lib.runtime.docker.engine import connect
-
-    pushed = {}
-    with connect(deadline) as engine:
-        disk.require_space([run_context.options.folder, engine.data_folder()])
-        for image in job.images_to_push:
-            try:
-                repository = _repository(image)
-            except LookupError as error:
-                raise ServiceFault(f"cannot push the image {job.image_name}: {error}") from error
-            recipe = _recipe(image, job, plan, run_context.snapshot, deadline)
-            if reference := _supplier(engine, image, repository, job, plan, log, deadline).publish(recipe, repository):
-                pushed[recipe.tag] = reference
-    return pushed
+def push(engine: "Engine", images: Sequence[ImageSpec], log: StageLog, deadline: Deadline) -> dict[str, str]:
+    """Return each content tag with its reference by digest. An image whose registry is down is left out."""
+    references = {}
+    for image in images:
+        try:
+            repository = _repository(image)
+        except BadAddress as error:
+            raise ServiceFault(f"cannot push the image {image.name}: {error}") from error
+        build = _build_of(image, deadline)
+        reference = _provider(engine, image, repository, log, deadline).publish(build, repository)
+        if reference:
+            references[build.tag] = reference
+    return references
 
 
-def prepare(
-    engine: "Engine", job: Job, plan: Plan, source: Path, pushed: Mapping[str, str], log: StageLog, deadline: Deadline
+def provide(
+    engine: "Engine", image: ImageSpec, pushed_images: Mapping[str, str], log: StageLog, deadline: Deadline
 ) -> ImageUsed:
-    """Get the job's image into the engine."""
-    image = job.image
-    assert image
-    if not image.dockerfile:
-        return _supplier(engine, image, str(image.ref), job, plan, log, deadline).by_reference(str(image.ref))
+    """Get the image into the engine, by pulling or by building it."""
+    if not image.definition.dockerfile:
+        reference = str(image.definition.ref)
+        return _provider(engine, image, reference, log, deadline).by_reference(reference)
+
     repository = None
-    try:
-        repository = _repository(image) if image.registry else None
-    except LookupError as error:
-        log.note(f"going on without the image's registry: {error}")
-    recipe = _recipe(image, job, plan, source, deadline)
-    return _supplier(engine, image, repository, job, plan, log, deadline).by_recipe(recipe, repository, pushed)
+    if image.definition.registry:
+        try:
+            repository = _repository(image)
+        except BadAddress as error:
+            log.note(f"going on without the image's registry: {error}")
+    build = _build_of(image, deadline)
+    return _provider(engine, image, repository, log, deadline).by_recipe(build, repository, pushed_images)
 
 
-def _recipe(image: Image, job: Job, plan: Plan, source: Path, deadline: Deadline) -> ImageBuild:
-    return ImageBuild(image, f"{plan.pipeline}-{job.image_name}", source, deadline)
+def _build_of(image: ImageSpec, deadline: Deadline) -> ImageBuild:
+    return ImageBuild(image.definition, f"{image.pipeline}-{image.name}", image.source, deadline)
 
 
-def _is_rebuilt(image: Image, plan: Plan) -> bool:
-    return bool(image.rebuild) and not plan.facts.fork
-
-
-def _repository(image: Image) -> str:
-    """Raises LookupError, with a message, if its variable names none."""
-    assert image.registry
-    repository = address_of(image.registry)
-    if isinstance(image.registry, FromVariable):
+def _repository(image: ImageSpec) -> str:
+    """Return the repository that the image is pushed to. Raises BadAddress if its variable names none."""
+    registry = image.definition.registry
+    assert registry
+    repository = address_of(registry)
+    if isinstance(registry, FromVariable):
         try:
             TypeAdapter(fields.Repository).validate_python(repository)
         except ValidationError:
-            problem = f"the variable {image.registry.env} must be a repository without a tag, like host/project/ci"
-            raise LookupError(problem) from None
+            problem = f"the variable {registry.env} must be a repository without a tag, like host/project/ci"
+            raise BadAddress(problem) from None
     return repository
 
 
-def _login(name: str | None, job: Job, plan: Plan) -> "Login | None":
-    """For the registry of the image `name`. None stands for Docker's own logins."""
+def _login(image: ImageSpec, repository: str | None) -> "Login | None":
+    """Return the login for the repository's registry. None stands for Docker's own logins."""
     from ci_lib.runtime.docker.registry import Login
 
-    if plan.facts.fork:
+    if not image.may_log_in:
         return Login()
-    password, user = (os.environ.get(variable, "") for variable in registry_login(str(job.image_name)))
-    return Login(name, user, password) if name and user else None
+    password_variable, user_variable = registry_login(image.name)
+    user = os.environ.get(user_variable, "")
+    if not repository or not user:
+        return None
+    return Login(repository, user, os.environ.get(password_variable, ""))
 
 
-def _supplier(
-    engine: "Engine", image: Image, name: str | None, job: Job, plan: Plan, log: StageLog, deadline: Deadline
+def _provider(
+    engine: "Engine", image: ImageSpec, repository: str | None, log: StageLog, deadline: Deadline
 ) -> "ImageProvider":
     from ci_lib.runtime.docker.images import ImageProvider
 
-    run = f"{plan.id} {plan.started.timestamp()}" if _is_rebuilt(image, plan) else None
-    return ImageProvider(engine, _login(name, job, plan), run, log, deadline)
+    return ImageProvider(engine, _login(image, repository), image.rebuild_for, log, deadline)
 
 
-def _resolve(reference: str, job: Job, plan: Plan, deadline: Deadline) -> str | None:
+def _look_up_digest(image: ImageSpec, reference: str, deadline: Deadline) -> str | None:
+    """Ask the engine for the image, and its registry if the engine does not have it."""
     from ci_lib.runtime.docker import registry
     from ci_lib.runtime.docker.engine import connect
 
     with connect(deadline) as engine:
-        if found := registry.find(engine, reference):
-            return _digest_of(found)
-        return registry.look_up(engine, reference, _login(reference, job, plan), deadline)
+        local_image = registry.find(engine, reference)
+        if local_image:
+            return _digest_of(local_image)
+        return registry.look_up(engine, reference, _login(image, reference), deadline)
 
 
 def _digest_of(image: ImageUsed) -> str:

@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -14,15 +14,15 @@ from docker.types import DeviceRequest, Mount, Ulimit
 from ci_lib.config.fields import bytes_in
 from ci_lib.config.model import Container
 from ci_lib.errors import Fault, NodeFault, ServiceFault, StageFailed
-from ci_lib.gpu.devices import DeviceAccess
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
-from ci_lib.runtime.base import Output, Session, StageFolder, Variables, with_bash_at
+from ci_lib.runtime.base import DeviceAccess, Output, Session, SessionSpec, Variables, with_bash_at
 from ci_lib.runtime.docker.engine import OWNER_LABEL, Engine, address, engine_errors
 from ci_lib.runtime.docker.exec import MAIN, Commands
 from ci_lib.runtime.docker.images import OUTAGE
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
+from ci_lib.workspace.folder import StageFolder
 
 _GPU_SHM_SIZE = "8g"  # a limit, not a reservation; Docker's 64 MB hang multi-GPU tests
 _ROOT = "0:0"
@@ -45,8 +45,29 @@ class ContainerSpec:
     gpus: DeviceAccess | None
 
 
-def owner_labels(owner: str, run: str, stage: str) -> dict[str, str]:
-    return {OWNER_LABEL: owner, "ci-lib.run": run, "ci-lib.stage": stage}
+@dataclass(frozen=True)
+class PreparedContainer:
+    """An engine that has the stage's image."""
+
+    engine: Engine
+    spec: SessionSpec
+    image: ImageUsed
+    disks: Sequence[Path]
+    deadline: Deadline
+
+    def open_session(self) -> AbstractContextManager[Session]:
+        spec = self.spec
+        container = ContainerSpec(
+            name=f"ci-lib-{spec.run_id}-{spec.stage_id}-{spec.owner[-6:]}",
+            labels={OWNER_LABEL: spec.owner, "ci-lib.run": spec.run_id, "ci-lib.stage": spec.stage_id},
+            image=self.image,
+            options=spec.container,
+            gpus=spec.device_access,
+        )
+        return container_session(self.engine, container, spec.stage_folder, self.deadline)
+
+    def remove_orphans(self) -> None:
+        self.engine.remove_orphans()
 
 
 @contextmanager

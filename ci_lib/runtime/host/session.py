@@ -15,9 +15,10 @@ from ci_lib.errors import NodeFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.packages import deb
 from ci_lib.runtime import ownership
-from ci_lib.runtime.base import Output, Session, StageFolder, Variables, with_bash_at
+from ci_lib.runtime.base import Output, Session, Variables, with_bash_at
 from ci_lib.system import files, git
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline
+from ci_lib.workspace.folder import StageFolder
 
 # Leaves a guard in the command's process group. The guard's pipe closes when ci-lib dies, even by
 # SIGKILL, and it then kills the group. It also keeps the group's id from being used again.

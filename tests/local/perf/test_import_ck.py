@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 
+from ci_lib.database.model import Database, Tunnel
 from ci_lib.errors import ServiceFault, UsageError
 from ci_lib.local.perf.catalogue import LogOptions
 from ci_lib.local.perf.import_ck import import_ck
 from ci_lib.perf import history
 from ci_lib.perf.ck.tables import source_database
-from ci_lib.perf.history import Database, Tunnel
 from tests.support import ck_fakes as ck
 from tests.support.databases import PASSWORD, USER
 

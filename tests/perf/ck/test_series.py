@@ -1,6 +1,6 @@
 """A call of ckProfiler has one series, whether a run, a log of CK's, or a table of CK's brings its result."""
 
-from ci_lib.perf.history import Database
+from ci_lib.database.model import Database
 from tests.support import ck_fakes as ck
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 

@@ -14,8 +14,10 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from ci_lib.database import connection, schema
+from ci_lib.database.model import Database
+from ci_lib.database.settings import default_database
 from ci_lib.errors import ServiceFault
-from ci_lib.perf.history import Database, default_database, open_engine, open_history, tables
+from ci_lib.perf.history import open_engine, open_history, tables
 from tests.perf.history.test_findings import START, measured, run, series
 from tests.support.databases import PASSWORD, free_port
 
@@ -199,7 +201,8 @@ def test_reading_needs_no_right_to_write(database, request):
 def test_slow_imports_wait_until_they_are_needed():
     script = """
 import sys
-from ci_lib.perf.history import default_database, open_history
+from ci_lib.database.settings import default_database
+from ci_lib.perf.history import open_history
 assert "sqlalchemy" not in sys.modules
 with open_history(default_database()) as history:
     history.findings("ck")

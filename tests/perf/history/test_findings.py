@@ -6,8 +6,9 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from ci_lib.database.settings import default_database
 from ci_lib.perf import judge
-from ci_lib.perf.history import Recording, StageMeasurements, default_database, open_history
+from ci_lib.perf.history import Recording, StageMeasurements, open_history
 from ci_lib.results.benchmarks import BenchmarkResult, Measurement
 
 START = datetime(2024, 1, 1, tzinfo=timezone.utc)

@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from ci_lib.config.model import Image
-from ci_lib.runtime.docker.job_images import expected_image_id
+from ci_lib.runtime import choose_runtime
 from ci_lib.runtime.docker.recipe import ImageBuild
+from ci_lib.runtime.image_spec import image_of
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.snapshot import take_snapshot
 from tests.support.project import Project
@@ -22,7 +23,9 @@ def no_engine(tmp_path, monkeypatch):
 
 def identity(project, source=None, **image):
     plan = plan_of(project.configure({"a": {"image": "own", "run": "true"}}, images={"own": image}))
-    return expected_image_id(plan.jobs["a"], plan, source or project.root, Deadline())
+    return choose_runtime("docker").expected_image_id(
+        image_of(plan.jobs["a"], plan, source or project.root), Deadline()
+    )
 
 
 def in_both(project, tmp_path, **image):
@@ -82,7 +85,7 @@ def test_a_ref_with_a_digest_is_known_by_it(project):
 
 
 def test_the_docker_sdk_is_not_loaded_before_it_is_needed():
-    script = "import sys, ci_lib.runtime.docker.job_images, ci_lib.runtime.table; sys.exit('docker' in sys.modules)"
+    script = "import sys, ci_lib.runtime.docker.runtime, ci_lib.executor.stage; sys.exit('docker' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

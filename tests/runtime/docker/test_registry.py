@@ -14,7 +14,8 @@ import pytest
 from docker.errors import APIError
 
 from ci_lib.errors import NodeFault, ServiceFault, StageFailed
-from ci_lib.runtime.docker.job_images import already_pushed, expected_image_id, push_images, used_image_id
+from ci_lib.runtime import choose_runtime
+from ci_lib.runtime.image_spec import image_of, images_pushed_by
 from ci_lib.system.cancellation import Deadline
 from tests.support import engine
 from tests.support.databases import free_port
@@ -23,6 +24,7 @@ from tests.support.staging import Agent, plan_of
 
 _TOOLS = "/bin/sh /bin/bash /bin/cat /bin/stat /bin/touch /bin/mkdir /bin/chown /bin/grep /bin/cut /bin/sleep"
 _PACK = f"tar -ch {_TOOLS} /etc/passwd /etc/group /root $(ldd {_TOOLS} | grep -o '/lib[^ ]*' | sort -u) 2>/dev/null"
+DOCKER = choose_runtime("docker")
 RANDOM = "RUN cat /proc/sys/kernel/random/uuid > /made"
 
 
@@ -63,13 +65,17 @@ class Farm(Agent):
 
     def push(self, plan):
         with self.run_context() as (run_context, log):
-            return push_images(plan.jobs["image-own"], plan, run_context, log, Deadline())
+            images = images_pushed_by(plan.jobs["image-own"], plan, run_context.snapshot)
+            return run_context.settings.runtime.push_images(images, run_context.settings.folder, log, Deadline())
 
     def pushed(self, plan):
-        return already_pushed(plan.jobs["image-own"], plan, self.project.root, Deadline())
+        return DOCKER.find_pushed_images(images_pushed_by(plan.jobs["image-own"], plan, self.project.root), Deadline())
 
     def foreseen(self, plan):
-        return expected_image_id(plan.jobs["a"], plan, self.project.root, Deadline())
+        return DOCKER.expected_image_id(image_of(plan.jobs["a"], plan, self.project.root), Deadline())
+
+    def used_id(self, plan):
+        return DOCKER.used_image_id(image_of(plan.jobs["a"], plan, self.project.root), self.used, Deadline())
 
     def use(self, plan, pushed=None):
         """What tells one build of the image from another."""
@@ -124,7 +130,7 @@ def test_an_image_is_pushed_once_and_other_agents_pull_it(farm):
     assert farm.pushed(plan) is None
     pushed, made = farm.push(plan), farm.use(plan)
     assert list(pushed) == [farm.foreseen(plan)]
-    assert used_image_id(plan.jobs["a"], plan, farm.project.root, farm.used, Deadline()) == farm.foreseen(plan)
+    assert farm.used_id(plan) == farm.foreseen(plan)
     farm.forget()
     assert farm.pushed(plan) == farm.push(plan) == pushed and "building" not in farm.said
     assert farm.use(plan, pushed) == made and [farm.used.digest] == list(pushed.values())
@@ -211,9 +217,7 @@ def test_a_private_ref_is_known_by_one_digest_before_and_after_it_is_pulled(farm
     foreseen = farm.foreseen(plan)
     assert foreseen.startswith("sha256:") and not farm.docker.images.list(farm.repository)
     farm.use(plan)
-    assert (
-        used_image_id(plan.jobs["a"], plan, farm.project.root, farm.used, Deadline()) == foreseen == farm.foreseen(plan)
-    )
+    assert farm.used_id(plan) == foreseen == farm.foreseen(plan)
     fresh = plan_of(farm.project, FRESH=True)
     assert [farm.use(fresh) and "pulling" in farm.said for _ in range(2)] == [True, False]
 

@@ -1,0 +1,158 @@
+"""The steps that set a stage up, from choosing its runtime to installing its packages."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+
+from ci_lib.cache import compiler
+from ci_lib.config.model import Container, Mount
+from ci_lib.errors import ServiceFault, StageFailed
+from ci_lib.executor.context import StageRun
+from ci_lib.gpu import check
+from ci_lib.gpu.devices import device_access
+from ci_lib.gpu.vendors import VENDORS
+from ci_lib.packages import transfer
+from ci_lib.results.run import GpuInfo
+from ci_lib.runtime import all_runtimes, runtime_for
+from ci_lib.runtime.base import PreparedRuntime, Session, SessionSpec
+from ci_lib.runtime.image_spec import image_of
+from ci_lib.system import files
+from ci_lib.workspace.folder import StageFolder
+from ci_lib.workspace.snapshot import copy_snapshot
+
+_ROOT_USERS = ("root", "0", "0:0")
+
+
+def prepare_runtime(stage: StageRun, stage_folder: StageFolder) -> AbstractContextManager[PreparedRuntime]:
+    """Check that this machine can run the stage, and get its image."""
+    job = stage.job
+    runtime = runtime_for(job, stage.settings.runtime)
+    if not runtime.uses_images and not stage.plan.trust.may_run_on_host:
+        raise ServiceFault(
+            f"cannot run {job.id}: this pull request comes from a fork, "
+            f"and {stage.settings.node} runs stages without a container",
+            hint="Use an agent with Docker, or allow it by setting jenkins.fork_host_stages: true in ci.yaml.",
+        )
+    spec = SessionSpec(
+        run_id=stage.plan.id,
+        stage_id=job.id,
+        owner=stage.run_context.owner,
+        stage_folder=stage_folder,
+        run_folder=stage.settings.folder,
+        image=image_of(job, stage.plan, stage.run_context.snapshot),
+        pushed_images=_images_pushed_by_needs(stage),
+        device_access=device_access(job.stage.gpu, runtime.uses_images) if job.stage.gpu else None,
+        container=_container_options(stage, stage_folder) if runtime.uses_images else Container(),
+        withheld_variables=stage.plan.secret_variables,
+    )
+    return runtime.prepare(spec, stage.log, stage.deadline)
+
+
+def _images_pushed_by_needs(stage: StageRun) -> dict[str, str]:
+    pushed: dict[str, str] = {}
+    for need in stage.job.waits_for:
+        if need in stage.finished_stages:
+            pushed |= stage.finished_stages[need].pushed
+    return pushed
+
+
+def _container_options(stage: StageRun, stage_folder: StageFolder) -> Container:
+    """Return the stage's options, with absolute mounts and with those of its compiler cache."""
+    options = stage.job.stage.container or Container()
+    mounts = [_with_absolute_source(mount, stage) for mount in options.mounts or ()]
+    mounts += compiler.mounts(stage.job, stage.plan, stage_folder)
+    return options.model_copy(update={"mounts": mounts})
+
+
+def _with_absolute_source(mount: Mount, stage: StageRun) -> Mount:
+    checkout = stage.settings.checkout
+    if mount.source.startswith("~/"):
+        source = Path.home() / mount.source.removeprefix("~/")
+    else:
+        source = Path(mount.source)
+    leaves_checkout = not source.is_absolute() and not files.is_inside(checkout / source, checkout)
+    if leaves_checkout and not stage.plan.trust.may_mount_outside_checkout:
+        raise StageFailed(f"the mount {mount.source} leads out of a fork's checkout")
+    return mount.model_copy(update={"source": str(checkout / source)})
+
+
+def copy_workspace(stage: StageRun, stage_folder: StageFolder) -> None:
+    # Another user is given the workspace's files, which must then not be links to the snapshot's.
+    runs_as_this_user = not _container_user(stage)
+    copy_snapshot(stage.run_context.snapshot, stage_folder.workspace, stage.deadline, share_objects=runs_as_this_user)
+
+
+def set_variables(stage: StageRun, session: Session) -> None:
+    """Give the session the stage's variables, its secrets, and the facts of the run."""
+    facts = stage.plan.facts
+    stage.record.image = session.image
+    session.variables |= dict.fromkeys(stage.job.uncached_parameters)
+    session.variables |= stage.job.variables
+    session.variables |= stage.secrets.values
+    session.variables |= _write_secret_files(stage, session)
+    session.variables |= {
+        "CI_STAGE": stage.job.id,
+        "CI_BRANCH": facts.branch,
+        "CI_COMMIT": facts.revision.commit or "",
+        "CI_BASE": facts.revision.since or "",
+        "CI_NODE": stage.settings.node,
+        "CI_PACKAGES": session.path(session.stage_folder.packages),
+    }
+
+
+def _write_secret_files(stage: StageRun, session: Session) -> dict[str, str]:
+    """Return each file's variable with the file's path, as the stage's commands see it."""
+    # A container's other user must be able to read them. On the host, the stage's folder is private anyway.
+    runs_as_other_user = session.image is not None and _container_user(stage) not in (None, *_ROOT_USERS)
+    mode = 0o644 if runs_as_other_user else 0o600
+    paths = {}
+    for name, content in stage.secrets.files.items():
+        paths[name] = session.path(session.stage_folder.write_input(f"secret-{name}", content, mode))
+    return paths
+
+
+def _container_user(stage: StageRun) -> str | None:
+    container = stage.job.stage.container
+    return container.user if container else None
+
+
+def lease_and_check_gpus(
+    stage: StageRun, runtime: PreparedRuntime, session: Session, leases: ExitStack, lent_gpus: Sequence[GpuInfo]
+) -> list[GpuInfo]:
+    """Show the session its GPUs alone. They stay leased until `leases` is closed, unless they are lent."""
+    wanted = stage.job.stage.gpu
+    if wanted is None:
+        return []
+    if lent_gpus:
+        gpus = list(lent_gpus)
+        if wanted.vendor in VENDORS:
+            session.variables |= VENDORS[wanted.vendor].visibility_variables(gpus)
+    else:
+        gpus = leases.enter_context(check.leased_gpus(wanted, session, stage.job.variables, stage.log, stage.deadline))
+    _remove_orphans(stage, runtime)
+    check.smoke_test(wanted, session, stage.deadline)
+    stage.record.gpus = gpus
+    indices = ", ".join(str(gpu.index) for gpu in gpus)
+    stage.log.note(f"using GPU {indices}: {check.describe(gpus)}")
+    return gpus
+
+
+def _remove_orphans(stage: StageRun, prepared: PreparedRuntime) -> None:
+    """A killed holder's lease is free at once, but its work may live on, in whichever runtime it had."""
+    prepared.remove_orphans()
+    own_runtime = runtime_for(stage.job, stage.settings.runtime)
+    for runtime in all_runtimes():
+        if runtime is not own_runtime:
+            runtime.remove_orphans()
+
+
+def install_inputs(stage: StageRun, session: Session) -> None:
+    """Unpack the outputs of the stage's needs into its workspace, and install their packages."""
+    finished = stage.finished_stages
+    run_folder = stage.settings.folder
+    producers = [finished[need] for need in stage.job.outputs_from if need in finished]
+    transfer.restore_outputs(producers, session.stage_folder.workspace, run_folder, stage.deadline)
+    debs = transfer.receive_packages(stage.job, finished, session.stage_folder, run_folder, stage.deadline)
+    if debs:
+        stage.log.begin(f"installing {', '.join(deb.name for deb in debs)}")
+        session.install(debs, stage.log, stage.deadline)

@@ -1,0 +1,39 @@
+"""What a run may do, given whose code it builds. Every rule for forks is here.
+
+The Jenkinsfile has two checks of its own, since it acts before ci-lib does: it binds no service logins
+for a fork's stages, and it does not start `jenkins.on_fault` for them.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Trust:
+    """It is computed anew by each process and never stored, or a plan that lacked a key would be trusted."""
+
+    may_use_secrets: bool
+    may_run_on_host: bool
+    may_write_store: bool
+    # To a store or a registry.
+    may_log_in: bool
+    may_push_images: bool
+    # Without the engine's cache of layers, as an image's `rebuild` asks.
+    may_rebuild_images: bool
+    may_use_compiler_cache: bool
+    # Through a relative mount. An absolute one was written by whoever wrote the configuration.
+    may_mount_outside_checkout: bool
+
+
+def trust_for(*, is_fork: bool, forks_may_use_host: bool) -> Trust:
+    """Return the trust in a run. `forks_may_use_host` is the setting `jenkins.fork_host_stages`."""
+    is_trusted = not is_fork
+    return Trust(
+        may_use_secrets=is_trusted,
+        may_run_on_host=is_trusted or forks_may_use_host,
+        may_write_store=is_trusted,
+        may_log_in=is_trusted,
+        may_push_images=is_trusted,
+        may_rebuild_images=is_trusted,
+        may_use_compiler_cache=is_trusted,
+        may_mount_outside_checkout=is_trusted,
+    )

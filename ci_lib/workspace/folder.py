@@ -1,0 +1,30 @@
+"""A stage's private folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class StageFolder:
+    """The stage writes only in `workspace`, and reads what ci-lib has put in `inputs`."""
+
+    root: Path
+
+    @property
+    def workspace(self) -> Path:
+        return self.root / "workspace"
+
+    @property
+    def inputs(self) -> Path:
+        """The folder of the stage's scripts, packages and secret files."""
+        return self.root / "given"
+
+    @property
+    def packages(self) -> Path:
+        return self.inputs / "packages"
+
+    def write_input(self, name: str, content: bytes, mode: int = 0o644) -> Path:
+        path = self.inputs / name
+        path.write_bytes(content)
+        path.chmod(mode)
+        return path
