@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 CHUNK = 1 << 20
 
@@ -43,6 +43,13 @@ def sha256_of(path: Path, between_chunks: Callable[[], None] = lambda: None) -> 
         between_chunks()
         digest.update(chunk)
     return digest.hexdigest()
+
+
+def copy_stream(source: IO[bytes], target: IO[bytes], between_chunks: Callable[[], None]) -> None:
+    """Copy all that is left of `source`. `between_chunks` can end a long copy by raising."""
+    while chunk := source.read(CHUNK):
+        between_chunks()
+        target.write(chunk)
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:

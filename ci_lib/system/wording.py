@@ -1,0 +1,19 @@
+"""Pieces of sentences that messages all over ci_lib need."""
+
+from collections.abc import Sequence
+
+
+def abbreviate_list(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    """Join the first `most` items, and say how many more there are: "a, b and 3 more"."""
+    shown = separator.join(items[:most])
+    left_out = len(items) - most
+    if left_out > 0:
+        return f"{shown} and {left_out:,} more"
+    return shown
+
+
+def plural(count: int, noun: str) -> str:
+    """Return a count with its noun: "1 test", "1,200 tests"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
