@@ -1,1 +1,5 @@
-"""YAML to a validated Pipeline, with positions; and the templates of `init`."""
+"""Reads `ci.yaml` into a checked Pipeline, and reports each problem with its file, line and column.
+
+`loading` holds the steps in order: `document` parses the YAML, `validate_fields` checks each value against `model`,
+and `validate_references` checks that the parts fit together.
+"""

@@ -1,87 +1,113 @@
-"""A stage's `benchmarks`."""
+"""The model of a stage's `benchmarks`."""
 
 import math
 import re
 from typing import Annotated, Literal
 
-from pydantic import Field, Tag, model_validator
+from pydantic import Field, model_validator
 
-from ci_lib.config import fields as f
-from ci_lib.config.fields import Many
-from ci_lib.config.sections import EITHER, Section
+from ci_lib.config import fields
+from ci_lib.config.fields import Many, OneOrMore
+from ci_lib.config.sections import Section, TextOrMapping
 
 Format = Literal["ckprofiler", "hiptensor", "rpp", "dpbench", "whisper", "google-benchmark", "csv", "regex"]
+# These formats have no metrics of their own: `metrics` defines them.
+_USER_DEFINED_FORMATS = ("regex", "csv")
 
 
 class Files(Section):
     """An axis with one value for each matching file of the workspace."""
 
-    files: Annotated[Many[f.Glob], Field(min_length=1)]
+    files: OneOrMore[fields.Glob]
 
 
 class Metric(Section):
-    """Defines a metric of `regex` or `csv`, or adjusts one of another format."""
+    """Defines a metric of the format `regex` or `csv`, or adjusts a metric of another format."""
 
-    pattern: f.Regex | None = Field(default=None, description="regex: captures the number. csv: finds its column.")
-    unit: f.Line | None = None
+    pattern: fields.Regex | None = Field(
+        default=None, description="For regex, its group captures the number. For csv, it finds the number's column."
+    )
+    unit: fields.Line | None = None
     better: Literal["higher", "lower"] | None = None
-    take: Literal["last", "best", "median"] | None = Field(default=None, description="If one case gives several.")
-    min: f.Number | None = Field(default=None, description="A lower value fails the stage, whatever history says.")
-    max: f.Number | None = Field(default=None, description="A higher value fails the stage, whatever history says.")
-    tolerance: f.Share | None = Field(default=None, description="The smallest slowdown that counts, such as 5%.")
+    take: Literal["last", "best", "median"] | None = Field(
+        default=None, description="Which value counts if one case gives several."
+    )
+    min: fields.Number | None = Field(default=None, description="A lower value fails the stage, whatever history says.")
+    max: fields.Number | None = Field(
+        default=None, description="A higher value fails the stage, whatever history says."
+    )
+    tolerance: fields.Share | None = Field(default=None, description="The smallest slowdown that counts, such as 5%.")
 
     @model_validator(mode="after")
-    def _check(self) -> "Metric":
-        if self.min and self.max and "${" not in self.min + self.max and float(self.min) > float(self.max):
+    def _check_bounds(self) -> "Metric":
+        if not self.min or not self.max:
+            return self
+        has_placeholder = "${" in self.min or "${" in self.max
+        if not has_placeholder and float(self.min) > float(self.max):
             raise ValueError("'min' is above 'max', so no value could pass")
         return self
 
 
-Axis = Annotated[
-    Annotated[Annotated[Many[f.ShortText], Field(min_length=1)], Tag("<text>")] | Annotated[Files, Tag("<mapping>")],
-    EITHER,
-]
+Axis = TextOrMapping[OneOrMore[fields.ShortText], Files]
+CaseAxes = Annotated[dict[fields.SecretName, Axis], Field(min_length=1)]
 
 
 class Benchmark(Section):
     """A script that is run once for each case, and how to read what it measured."""
 
-    run: f.Script
+    run: fields.Script
     format: Format
-    cases: Many[Annotated[dict[f.SecretName, Axis], Field(min_length=1)]] = Field(
-        default=[], description="Axis to values, or a list of such mappings. Each axis is a variable of the script."
+    cases: Many[CaseAxes] = Field(
+        default=[],
+        description="Maps each axis to its values, or is a list of such mappings. The script gets axes as variables.",
     )
-    when: f.Condition | None = None
-    result_files: Many[f.Glob] = Field(default=[], description="Read in place of the output.")
-    metrics: dict[f.Line, Metric] = {}
-    timed: bool = Field(default=True, description="false: look for the format's failures, and measure nothing.")
+    when: fields.Condition | None = None
+    result_files: Many[fields.Glob] = Field(default=[], description="Files to read in place of the script's output.")
+    metrics: dict[fields.Line, Metric] = {}
+    timed: bool = Field(default=True, description="If false, look for the format's failures, and measure nothing.")
     remeasure: Annotated[int, Field(ge=0, le=100)] | None = Field(
         default=None, description="The most further samples of a suspect case. 0 suits work too long to repeat."
     )
-    strict: f.Condition | None = Field(
+    strict: fields.Condition | None = Field(
         default=None, description="While this holds, a result fails unless history shows that it kept its speed."
     )
 
     @model_validator(mode="after")
-    def _check(self) -> "Benchmark":
-        if self.format not in ("regex", "csv"):
-            if name := next((name for name, metric in self.metrics.items() if metric.pattern), None):
-                raise ValueError(f"metric {name!r}: 'pattern' goes with the formats regex and csv")
-            return self
+    def _check_metrics(self) -> "Benchmark":
+        if self.format in _USER_DEFINED_FORMATS:
+            self._require_metric_definitions()
+        else:
+            self._refuse_patterns()
+        return self
+
+    def _require_metric_definitions(self) -> None:
         if not self.metrics:
             raise ValueError(f"the format {self.format} needs 'metrics'")
         for name, metric in self.metrics.items():
             if not metric.better:
                 raise ValueError(f"metric {name!r} needs 'better': higher or lower")
-            if self.format == "regex" and not _captures(metric.pattern):
+            if self.format == "regex" and not _may_capture(metric.pattern):
                 raise ValueError(f"metric {name!r} needs a 'pattern' with a group around the number")
-        return self
+
+    def _refuse_patterns(self) -> None:
+        for name, metric in self.metrics.items():
+            if metric.pattern:
+                raise ValueError(f"metric {name!r}: 'pattern' goes with the formats regex and csv")
 
     def count_cases(self) -> int:
-        """As written, with repeats. An axis of files counts as one."""
-        sizes = ([1 if isinstance(axis, Files) else len(axis) for axis in axes.values()] for axes in self.cases)
-        return sum(map(math.prod, sizes)) or 1
+        """Return the number of cases as they are written, repeats included. An axis of files counts as one value."""
+        if not self.cases:
+            return 1
+        total = 0
+        for axes in self.cases:
+            total += math.prod(len(axis) for axis in axes.values() if not isinstance(axis, Files))
+        return total
 
 
-def _captures(pattern: str | None) -> bool:
-    return pattern is not None and ("${" in pattern or re.compile(pattern).groups > 0)
+def _may_capture(pattern: str | None) -> bool:
+    if pattern is None:
+        return False
+    if "${" in pattern:
+        # It cannot be compiled yet, and is checked again once its placeholders are filled.
+        return True
+    return re.compile(pattern).groups > 0

@@ -1,37 +1,48 @@
-"""A stage's `cache` and `compiler_cache`."""
+"""The model of a stage's `cache` and `compiler_cache`."""
 
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ci_lib.config import fields as f
-from ci_lib.config.fields import Many, ShorthandSchema
+from ci_lib.config import fields
+from ci_lib.config.fields import Many
 from ci_lib.config.patterns import check_change_globs
 from ci_lib.config.sections import Section
 from ci_lib.config.services import Address
+from ci_lib.config.validators import ShorthandSchema
 
 
 class Cache(Section):
-    """What decides whether an earlier pass of the stage may stand in for it."""
+    """What decides whether a previous pass of the stage may stand in for running it."""
 
-    paths: Many[f.Text] = Field(default=[], description="The source files that count. Left out: all.")
-    ignore: Many[f.Text] = Field(default=[], description="Source files that do not count.")
-    parameters: Many[f.Text] | None = Field(
-        default=None, description="Only these count, and the script sees no others."
+    paths: Many[fields.Text] = Field(default=[], description="The source files that count. Default: all.")
+    ignore: Many[fields.Text] = Field(default=[], description="Source files that do not count.")
+    parameters: Many[fields.Text] | None = Field(
+        default=None, description="The parameters that count. The script sees no others. Default: all."
     )
 
     @model_validator(mode="after")
-    def _check(self) -> "Cache":
-        for patterns in filter(None, (self.paths, self.ignore)):
-            check_change_globs([pattern for pattern in patterns if "${" not in pattern] or ["*"])
+    def _check_globs(self) -> "Cache":
+        for patterns in self.paths, self.ignore:
+            # The others are checked once their placeholders are filled.
+            complete_patterns = [pattern for pattern in patterns if "${" not in pattern]
+            if complete_patterns:
+                check_change_globs(complete_patterns)
         return self
 
 
-def _on_or_off(value: object) -> object:
-    return ({} if f.as_boolean(value) else None) if isinstance(value, str | bool) else value
+def _expand_boolean(value: object) -> object:
+    """Let `cache: true` stand for a cache with every default, and `cache: false` for none."""
+    if not isinstance(value, str | bool):
+        return value
+    if fields.as_boolean(value):
+        return {}
+    return None
 
 
-CacheOrSwitch = Annotated[Cache | None, BeforeValidator(_on_or_off), ShorthandSchema(lambda _: {"type": "boolean"})]
+CacheOrBoolean = Annotated[
+    Cache | None, BeforeValidator(_expand_boolean), ShorthandSchema(lambda _: {"type": "boolean"})
+]
 
 
 class CompilerCache(Section):
@@ -41,7 +52,7 @@ class CompilerCache(Section):
     remote: Address | None = Field(default=None, description="A Redis server, as redis://host:port.")
 
     @model_validator(mode="after")
-    def _check(self) -> "CompilerCache":
+    def _check_remote(self) -> "CompilerCache":
         if isinstance(self.remote, str) and "${" not in self.remote:
-            f.check_url(self.remote, "rediss?", "redis://host:6379")
+            fields.check_url(self.remote, scheme_pattern="rediss?", example="redis://host:6379")
         return self

@@ -7,8 +7,9 @@ from ci_lib.config.model import Pipeline
 
 
 def digest(pipeline: Pipeline) -> str:
-    """Covers the data, not its comments, layout or order of keys.
+    """Return a hash of the pipeline's data. Comments, layout and the order of keys do not count.
 
-    Keys at their defaults are left out, so a release that adds a key keeps every digest valid.
+    Nor do keys at their defaults, so a release that adds a key keeps every digest valid.
     """
-    return hashlib.sha256(json.dumps(pipeline.canonical_data(), sort_keys=True).encode()).hexdigest()
+    canonical_json = json.dumps(pipeline.canonical_data(), sort_keys=True)
+    return hashlib.sha256(canonical_json.encode()).hexdigest()

@@ -1,242 +1,308 @@
-"""YAML to a tree of text that remembers where each piece was written.
+"""Parses YAML into a tree of text that remembers where each piece was written.
 
-Every scalar stays as it was spelt, so `6.10`, `on` and `010` survive; the model gives it a type.
-The tree is built from parser events, which lets the limits stop a hostile file early.
+Every scalar stays as it was spelt, so that `6.10`, `on` and `010` survive. The model gives it a type later.
 """
 
-import codecs
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import yaml
+from yaml.reader import Reader, ReaderError
 
-from ci_lib.config import limits
+from ci_lib.config import limits, yaml_hints
 from ci_lib.errors import ConfigError, Position, Problem
 
 Data = str | list["Data"] | dict[str, "Data"] | None
+# The keys and list indexes that lead from the top of the file to a value.
 KeyPath = tuple[str | int, ...]
 
+# PyYAML has the faster loader only if it was built with libyaml.
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_NULLS = ("", "~", "null", "Null", "NULL")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+_NULL_SPELLINGS = ("", "~", "null", "Null", "NULL")
+_STANDARD_TAG_PREFIX = "tag:yaml.org,2002:"
+_MERGE_KEY = "<<"
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _TOO_DEEP = f"nested deeper than the limit of {limits.DEPTH} levels"
-_HINTS = (
-    (r"^ *\t", "Indent with spaces: YAML does not allow tabs there."),
-    (r"^```", "Remove the Markdown fence."),
-    (r"""^\s*(- |[\w-]+: )+("[^"]*"|'[^']*')\s*[^\s#,:\]}]""", "Write a value that starts with a quote after '|'."),
-    (r"[:,\[-]\s*[*!&%@`]", "Put quotes around a value that starts with *, !, &, %, @ or `."),
-    (r"""^[^"'#]*: [^{\[].*:(\s|$)""", "Put quotes around a value that holds ': ', or write it after '|'."),
-)
 
 
 @dataclass(slots=True)
 class Node:
+    """A value and the place where it starts. A mapping also knows the place of each of its keys."""
+
     value: "str | list[Node] | dict[str, Node] | None"
     position: Position
-    keys: dict[str, Position] = field(default_factory=dict)
+    key_positions: dict[str, Position] = field(default_factory=dict)
 
     def plain(self) -> Data:
+        """Return a copy of the value without positions."""
         if isinstance(self.value, dict):
             return {key: child.plain() for key, child in self.value.items()}
         if isinstance(self.value, list):
             return [child.plain() for child in self.value]
         return self.value
 
-    def locate(self, path: Sequence[str | int], *, key: bool = False) -> Position:
-        """Where the value at `path` stands, or its key; else the nearest thing that holds it."""
-        node, named = self, self.position
+    def locate(self, path: Sequence[str | int], *, at_key: bool = False) -> Position:
+        """Return the position of the value at `path`, or with `at_key` that of its key.
+
+        If the file has nothing at `path`, the nearest thing that would hold it stands in for it.
+        """
+        node = self
+        key_position = self.position
         for step in path:
-            if isinstance(node.value, dict) and step in node.value:
-                node, named = node.value[str(step)], node.keys[str(step)]
+            if isinstance(node.value, dict) and isinstance(step, str) and step in node.value:
+                key_position = node.key_positions[step]
+                node = node.value[step]
             elif isinstance(node.value, list) and isinstance(step, int) and step < len(node.value):
                 node = node.value[step]
-                named = node.position
-        return named if key or isinstance(node.value, dict) else node.position
+                key_position = node.position
+        # A mapping starts at its own first key, where a message would seem to be about that key.
+        if at_key or isinstance(node.value, dict):
+            return key_position
+        return node.position
 
 
-def decode(raw: bytes, name: str) -> str:
-    """The text of a file as any editor saves it."""
-    if len(raw) > limits.FILE_BYTES:
-        raise _refusal("the file is over the limit of 1 MB", Position(name, 1, 1))
-    encoding = next((encoding for bom, encoding in _BOMS if raw.startswith(bom)), "utf-8")
-    if encoding == "utf-8" and b"\0" in raw[:2]:
-        encoding = "utf-16-le" if raw[0] else "utf-16-be"
+@dataclass(frozen=True)
+class Document:
+    """One parsed file, with the problems that did not keep it from being parsed."""
+
+    root: Node
+    problems: Sequence[Problem]
+
+
+class _Decoder(Reader):
+    """PyYAML's own decoding of a file: UTF-8, or UTF-16 if a byte order mark says so."""
+
+    def check_printable(self, data: str) -> None:
+        """Leave control characters to `parse`, which can give their line and column."""
+
+
+def decode(content: bytes, file_name: str) -> str:
+    """Return the text of a YAML file, without a byte order mark and with Unix line ends."""
+    if len(content) > limits.FILE_BYTES:
+        raise _error_at(Position(file_name, 1, 1), "the file is over the limit of 1 MB")
     try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        before = raw[: error.start].decode(encoding, "replace")
-        raise _refusal(f"this is not {encoding.upper()}. Save the file as UTF-8.", _end(before, name)) from None
+        buffer: str = _Decoder(content).buffer
+    except ReaderError as error:
+        readable_text = _normalise(content[: error.position].decode(error.encoding))
+        message = f"this is not {error.encoding.upper()}. Save the file as UTF-8."
+        raise _error_at(_position_after(readable_text, file_name), message) from None
+    # PyYAML marks the end of its buffer with a NUL.
+    return _normalise(buffer.removesuffix("\0"))
+
+
+def _normalise(text: str) -> str:
     return re.sub(r"\r\n?", "\n", text.lstrip("\ufeff"))
 
 
-def parse(text: str, name: str) -> tuple[Node, list[Problem]]:
-    """The tree, and the mistakes that did not prevent it."""
-    if found := _UNPRINTABLE.search(text):
-        where = _end(text[: found.start()], name)
-        raise _refusal(f"remove the control character U+{ord(found[0]):04X}", where)
+def parse(text: str, file_name: str) -> Document:
+    """Parse one file. Raises ConfigError for a problem that leaves no tree to check further."""
+    _refuse_control_characters(text, file_name)
     try:
-        builder = _Builder(yaml.parse(text, _LOADER), name)
-        return builder.document(), builder.problems
+        return _TreeBuilder(yaml.parse(text, _LOADER), file_name).build()
     except yaml.MarkedYAMLError as error:
-        if "nesting depth" in (error.problem or "") and error.problem_mark:  # libyaml scans ahead of _Builder
-            raise _refusal(_TOO_DEEP, Position(name, error.problem_mark.line + 1, 1)) from None
-        raise _syntax_error(error, text, name) from None
+        raise _syntax_error(error, text, file_name) from None
 
 
-def _refusal(message: str, position: Position) -> ConfigError:
+def _refuse_control_characters(text: str, file_name: str) -> None:
+    match = _CONTROL_CHARACTER.search(text)
+    if match is None:
+        return
+    message = f"remove the control character U+{ord(match[0]):04X}"
+    if match[0] == "\0":
+        message += ". If the file is UTF-32, or UTF-16 without a byte order mark, save it as UTF-8."
+    raise _error_at(_position_after(text[: match.start()], file_name), message)
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, file_name: str) -> ConfigError:
+    # libyaml scans ahead of the builder, so it may reach its own limit on nesting before we reach ours.
+    if "nesting depth" in (error.problem or "") and error.problem_mark:
+        return _error_at(Position(file_name, error.problem_mark.line + 1, 1), _TOO_DEEP)
+
+    position = Position(file_name, 1, 1)
+    mark = error.problem_mark or error.context_mark
+    if mark:
+        position = Position(file_name, mark.line + 1, mark.column + 1)
+
+    message = f"not valid YAML: {error.problem}"
+    if error.context_mark:
+        message += f" ({error.context}, line {error.context_mark.line + 1})"
+    hint = yaml_hints.hint_for(error, text, position)
+    return _error_at(position, f"{message}. {hint}".strip())
+
+
+def _error_at(position: Position, message: str) -> ConfigError:
     return ConfigError([Problem(message, position)])
 
 
-def _end(text: str, name: str) -> Position:
-    return Position(name, text.count("\n") + 1, len(text) - text.rfind("\n"))
-
-
-def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> ConfigError:
-    mark = error.problem_mark or error.context_mark
-    line, column = (mark.line, mark.column) if mark else (0, 0)
-    hint = _hint(error, text.split("\n"), line, column)
-    context = f" ({error.context}, line {error.context_mark.line + 1})" if error.context_mark else ""
-    message = f"not valid YAML: {error.problem}{context}. {hint}".strip()
-    return _refusal(message, Position(name, line + 1, column + 1))
-
-
-def _hint(error: yaml.MarkedYAMLError, lines: list[str], line: int, column: int) -> str:
-    shown = "".join(lines[line : line + 1])
-    # YAML reads on past a no-break space, and stumbles only on the next line.
-    for number in range(max(line - 1, 0), min(line + 1, len(lines))):
-        if re.search(r"^ *\xa0|[:-]\xa0", lines[number]):
-            return f"Line {number + 1} holds a no-break space; type an ordinary one."
-    if "flow" in (error.context or "") and "${" in shown[max(column - 1, 0) : column + 1]:
-        return 'Inside {...} or [...], put quotes around a value with ${NAME}: "${NAME}".'
-    if re.search("escape|hexdec", error.problem or ""):
-        return "Inside double quotes a backslash starts an escape; use single quotes."
-    return next((hint for pattern, hint in _HINTS if re.search(pattern, shown[:500])), "")
+def _position_after(text: str, file_name: str) -> Position:
+    """Return the position of the character that follows `text`, which is the start of a file."""
+    lines = text.split("\n")
+    return Position(file_name, len(lines), len(lines[-1]) + 1)
 
 
 @dataclass
 class _Anchor:
+    """A node with a name, and how much each alias of it counts towards the limits."""
+
     node: Node
     values: int
     text_bytes: int
     height: int
 
 
-class _Builder:
-    def __init__(self, events: Iterator[yaml.Event], name: str) -> None:
-        self.problems: list[Problem] = []
-        self._events = events
-        self._name = name
-        self._anchors: dict[str, _Anchor] = {}
-        self._values = self._text_bytes = self._deepest = 0
+class _TreeBuilder:
+    """Builds the tree from the parser's events.
 
-    def document(self) -> Node:
+    `yaml.compose` builds a tree with positions too, but it would save little. It leaves merge keys and duplicate
+    keys to its caller, and it has no limits, whereas counting events stops a hostile file before it is read whole.
+    """
+
+    def __init__(self, events: Iterator[yaml.Event], file_name: str) -> None:
+        self._events = events
+        self._file_name = file_name
+        self._problems: list[Problem] = []
+        self._anchors: dict[str, _Anchor] = {}
+        # These measure the tree so far as if its aliases were expanded.
+        self._values = 0
+        self._text_bytes = 0
+        self._deepest = 0
+
+    def build(self) -> Document:
         root = None
         for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                node = self._node(next(self._events), 0)
-                if root is not None and node.value is not None:
-                    raise _refusal("a second YAML document; remove the '---' above it", node.position)
-                root = root or node
-        return root or Node(None, Position(self._name, 1, 1))
+            if not isinstance(event, yaml.DocumentStartEvent):
+                continue
+            node = self._read_node(next(self._events), depth=0)
+            if root is None:
+                root = node
+            elif node.value is not None:
+                raise _error_at(node.position, "a second YAML document; remove the '---' above it")
+        if root is None:
+            root = Node(None, Position(self._file_name, 1, 1))
+        return Document(root, self._problems)
 
-    def _node(self, event: yaml.Event, depth: int) -> Node:
+    def _read_node(self, event: yaml.Event, depth: int) -> Node:
+        """Read the node that `event` starts, and remember it if it has an anchor."""
         assert isinstance(event, yaml.NodeEvent)
         assert event.start_mark
-        position = Position(self._name, event.start_mark.line + 1, event.start_mark.column + 1)
+        position = Position(self._file_name, event.start_mark.line + 1, event.start_mark.column + 1)
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(str(event.anchor), depth, position)
-        values, text_bytes, deepest = self._values, self._text_bytes, self._deepest
+            return self._resolve_alias(str(event.anchor), depth, position)
+
+        values_before = self._values
+        text_bytes_before = self._text_bytes
+        deepest_before = self._deepest
         self._deepest = depth
-        self._spend(1, len(getattr(event, "value", "")), depth, position)
-        node = self._content(event, depth, position)
+        scalar_text = getattr(event, "value", "")
+        self._count(values=1, text_bytes=len(scalar_text), depth=depth, position=position)
+        node = self._read_content(event, depth, position)
         if event.anchor:
-            spent = self._values - values, self._text_bytes - text_bytes, self._deepest - depth
-            self._anchors[event.anchor] = _Anchor(node, *spent)
-        self._deepest = max(deepest, self._deepest)
+            self._anchors[event.anchor] = _Anchor(
+                node,
+                values=self._values - values_before,
+                text_bytes=self._text_bytes - text_bytes_before,
+                height=self._deepest - depth,
+            )
+        self._deepest = max(deepest_before, self._deepest)
         return node
 
-    def _content(self, event: yaml.NodeEvent, depth: int, position: Position) -> Node:
+    def _read_content(self, event: yaml.NodeEvent, depth: int, position: Position) -> Node:
         tag = getattr(event, "tag", None)
-        if tag and not tag.startswith("tag:yaml.org,2002:"):
+        if tag and not tag.startswith(_STANDARD_TAG_PREFIX):
             message = f"YAML takes {tag!r} for a tag. Put quotes around a value that starts with '!'."
-            raise _refusal(message, position)
+            raise _error_at(position, message)
         if isinstance(event, yaml.ScalarEvent):
-            is_null = not event.style and event.value in _NULLS and not (tag or "").endswith(":str")
-            return Node(None if is_null else event.value, position)
+            return Node(_scalar_value(event), position)
         if isinstance(event, yaml.SequenceStartEvent):
-            return Node(list(self._children(depth)), position)
-        return self._mapping(depth, position)
+            return Node(list(self._read_children(depth)), position)
+        return self._read_mapping(depth, position)
 
-    def _children(self, depth: int) -> Iterator[Node]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield self._node(event, depth + 1)
+    def _read_children(self, depth: int) -> Iterator[Node]:
+        for event in self._events:
+            if isinstance(event, yaml.CollectionEndEvent):
+                return
+            yield self._read_node(event, depth + 1)
 
-    def _mapping(self, depth: int, position: Position) -> Node:
+    def _read_mapping(self, depth: int, position: Position) -> Node:
         entries: dict[str, Node] = {}
-        keys: dict[str, Position] = {}
-        own: dict[str, Position] = {}
-        children = self._children(depth)
-        for key, child in zip(children, children, strict=True):
+        key_positions: dict[str, Position] = {}
+        # The keys that are written in this mapping. One of them may replace a merged key, but not another of them.
+        own_keys: set[str] = set()
+        children = self._read_children(depth)
+        for key in children:
+            child = next(children)
             if not isinstance(key.value, str):
-                message = "a key must be text. Put quotes around a value that starts with '{'."
-                self.problems.append(Problem(message, key.position))
-            elif key.value == "<<":
-                for name, node, where in self._inherited(child):
-                    entries.setdefault(name, node)
-                    keys.setdefault(name, where)
-            elif key.value in own:
-                message = f"duplicate key {key.value!r}; it is also on line {own[key.value].line}"
-                self.problems.append(Problem(message, key.position))
+                self._report(key, "a key must be text. Put quotes around a value that starts with '{'.")
+            elif key.value == _MERGE_KEY:
+                for name, merged_child, key_position in self._merged_entries(child):
+                    entries.setdefault(name, merged_child)
+                    key_positions.setdefault(name, key_position)
+            elif key.value in own_keys:
+                self._report(key, f"duplicate key {key.value!r}; it is also on line {key_positions[key.value].line}")
             else:
                 entries[key.value] = child
-                keys[key.value] = own[key.value] = key.position
-        return Node(entries, position, keys)
+                key_positions[key.value] = key.position
+                own_keys.add(key.value)
+        return Node(entries, position, key_positions)
 
-    def _inherited(self, node: Node) -> Iterator[tuple[str, Node, Position]]:
-        for source in node.value if isinstance(node.value, list) else [node]:
-            if isinstance(source.value, dict):
-                yield from ((name, child, source.keys[name]) for name, child in source.value.items())
-            else:
-                self.problems.append(Problem("'<<' takes a mapping, or a list of them", source.position))
+    def _merged_entries(self, merged: Node) -> Iterator[tuple[str, Node, Position]]:
+        """Yield the key, the value and the key's position of each entry that `<<: merged` brings in."""
+        sources = merged.value if isinstance(merged.value, list) else [merged]
+        for source in sources:
+            if not isinstance(source.value, dict):
+                self._report(source, "'<<' takes a mapping, or a list of them")
+                continue
+            for name, child in source.value.items():
+                yield name, child, source.key_positions[name]
 
-    def _alias(self, name: str, depth: int, position: Position) -> Node:
-        if name not in self._anchors:
+    def _resolve_alias(self, name: str, depth: int, position: Position) -> Node:
+        anchor = self._anchors.get(name)
+        if anchor is None:
             message = f"no anchor &{name} is complete above. Put quotes around a value that starts with '*'."
-            raise _refusal(message, position)
-        anchor = self._anchors[name]
-        self._spend(anchor.values, anchor.text_bytes, depth + anchor.height, position)
+            raise _error_at(position, message)
+        self._count(values=anchor.values, text_bytes=anchor.text_bytes, depth=depth + anchor.height, position=position)
         return anchor.node
 
-    def _spend(self, values: int, text_bytes: int, depth: int, position: Position) -> None:
+    def _count(self, *, values: int, text_bytes: int, depth: int, position: Position) -> None:
+        """Add to the size of the tree, and raise ConfigError if that takes it over a limit."""
         self._values += values
         self._text_bytes += text_bytes
         self._deepest = max(self._deepest, depth)
         if depth > limits.DEPTH:
-            raise _refusal(_TOO_DEEP, position)
+            raise _error_at(position, _TOO_DEEP)
         if self._values > limits.VALUES or self._text_bytes > limits.TEXT_BYTES:
-            raise _refusal(f"with its aliases expanded, the file is over the limit of {limits.CONTENT}", position)
+            raise _error_at(position, f"with its aliases expanded, the file is over the limit of {limits.CONTENT}")
+
+    def _report(self, node: Node, message: str) -> None:
+        self._problems.append(Problem(message, node.position))
 
 
-def overlay(base: Node, over: Node) -> Node:
-    """Mappings merge, other values replace, and null deletes.
+def _scalar_value(event: yaml.ScalarEvent) -> str | None:
+    """Return a scalar's text, or None if it is a null that neither quotes nor `!!str` make into text."""
+    if event.style or event.value not in _NULL_SPELLINGS:
+        return event.value
+    if event.tag and event.tag.endswith(":str"):
+        return event.value
+    return None
+
+
+def overlay(base: Node, top: Node) -> Node:
+    """Return `base` with `top` laid over it: mappings merge, other values replace, and a null deletes.
 
     A null with nothing to delete is kept, since it may still cancel one of the `defaults`.
     """
-    if not (isinstance(base.value, dict) and isinstance(over.value, dict)):
-        return over
-    entries, keys = dict(base.value), dict(base.keys)
-    for name, child in over.value.items():
+    if not isinstance(base.value, dict) or not isinstance(top.value, dict):
+        return top
+    entries = dict(base.value)
+    key_positions = dict(base.key_positions)
+    for name, child in top.value.items():
         if name not in entries:
-            entries[name], keys[name] = child, over.keys[name]
+            entries[name] = child
+            key_positions[name] = top.key_positions[name]
         elif child.value is None and entries[name].value is not None:
-            del entries[name], keys[name]
+            del entries[name]
+            del key_positions[name]
         else:
             entries[name] = overlay(entries[name], child)
-    return Node(entries, base.position, keys)
+    return Node(entries, base.position, key_positions)

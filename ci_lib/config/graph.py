@@ -1,264 +1,375 @@
-"""Stages to cells, and the links between cells. It depends on no parameter, so a Jenkinsfile can hold it."""
+"""Expands stages into cells, and works out which cells depend on which.
+
+The graph depends on no parameter, so a Jenkinsfile can hold it.
+"""
 
 import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from graphlib import CycleError, TopologicalSorter
 
-from ci_lib.config import limits, placeholders
+from ci_lib.config import limits, ordering, placeholders
 from ci_lib.config.document import KeyPath
 from ci_lib.config.model import Pipeline, Stage
-from ci_lib.config.problems import UnlocatedProblem, unknown
+from ci_lib.config.problems import UnlocatedProblem, unknown_name_problem
+
+# The keys by which a stage depends on others. The first two name stages, and the last two name packages.
+_STAGE_KEYS = ("needs", "after")
+_PACKAGE_KEYS = ("install", "fetch")
+DEPENDENCY_KEYS = (*_STAGE_KEYS, *_PACKAGE_KEYS)
 
 
 @dataclass(frozen=True)
 class PackageInput:
-    """A package that a cell receives. `package` names it in the run, `folder` under $CI_PACKAGES."""
+    """A package that a cell receives."""
 
+    # The package's name in the run, which ends like the id of the cell that makes it: "tests.gfx90a".
     package: str
+    # The id of that cell.
     producer: str
+    # The package's folder under $CI_PACKAGES.
     folder: str
     install: bool
 
 
 @dataclass
 class Cell:
-    """One run of a stage. A stage without a matrix has one cell."""
+    """One run of a stage, for one combination of its matrix's values. A stage without a matrix has one cell."""
 
+    # The stage's name and the cell's values, joined by dots: "test.gfx90a".
     id: str
+    # The stage's name.
     name: str
+    # The stage, with the defaults filled in.
     stage: Stage
+    # The value of each axis.
     values: Mapping[str, str]
-    needs: list[tuple[str, ...]] = field(default_factory=list)  # of each group, one must not be skipped
+    # Groups of cells that must pass. The cell is skipped if a whole group is.
+    needs: list[tuple[str, ...]] = field(default_factory=list)
+    # Cells that must pass unless they are skipped.
     after: list[str] = field(default_factory=list)
     package_inputs: list[PackageInput] = field(default_factory=list)
+    # The cells whose `outputs` this one receives.
     outputs_from: list[str] = field(default_factory=list)
-    needs_allowed_to_fail: list[str] = field(default_factory=list)  # needs that may fail
-    image_to_push: str | None = None  # the image that it builds and pushes; such a cell is not in the file
+    # The cells that it waits for, but whose failure does not block it.
+    needs_allowed_to_fail: list[str] = field(default_factory=list)
+    # The image that the cell builds and pushes. ci-lib adds such a cell itself: it is not in the file.
+    image_to_push: str | None = None
 
     @property
     def suffix(self) -> str:
-        return self.id[len(self.name) :]
+        """The part of the id that follows the stage's name: ".gfx90a", or "" without a matrix."""
+        return self.id.removeprefix(self.name)
 
     @property
     def waits_for(self) -> list[str]:
+        """The ids of all cells that must have ended before this one starts, each once."""
         return list(dict.fromkeys(itertools.chain(*self.needs, self.after)))
 
 
-def expand(pipeline: Pipeline) -> tuple[dict[str, Cell], list[UnlocatedProblem]]:
-    """The cells, each after all that it waits for, and whatever is wrong with their links."""
-    graph = _Graph(pipeline)
-    return graph.build(), graph.mistakes
+@dataclass(frozen=True)
+class Graph:
+    """A pipeline's cells by id, each after all that it waits for, and whatever is wrong with their dependencies."""
+
+    cells: dict[str, Cell]
+    problems: list[UnlocatedProblem]
+
+
+def expand(pipeline: Pipeline) -> Graph:
+    size_problem = _size_problem(pipeline)
+    if size_problem:
+        return Graph({}, [size_problem])
+    return _GraphBuilder(pipeline).build()
 
 
 def cells_of(pipeline: Pipeline) -> dict[str, Cell]:
-    """The cells of a pipeline that has been checked."""
-    return expand(pipeline)[0]
-
-
-def _slug(value: str) -> str:
-    # A stash's name may not end in a dot.
-    return re.sub(r"[^A-Za-z0-9_.-]|\.$", "-", value) or "-"
+    """Return the cells of a pipeline that has been checked, each after all that it waits for."""
+    return expand(pipeline).cells
 
 
 def image_names(stage: Stage) -> list[str]:
-    """Every side of the stage's choice of image."""
+    """Return the stage's image, or every image that its `{when, then, else}` can choose."""
     return [text for _, kind, text in placeholders.walk(stage.image) if kind == "template"]
 
 
-def _may_use(cell: Cell, image: str) -> bool:
-    names = [placeholders.fill(name, cell.values) for name in image_names(cell.stage)]
-    return any(name == image or ("${" in name and not set(name) & set(":/@")) for name in names)
+def _size_problem(pipeline: Pipeline) -> UnlocatedProblem | None:
+    """Return a problem if expanding the matrices would go over a limit. This is worked out without expanding them."""
+    total_cells = 0
+    total_values = 0
+    total_text_bytes = 0
+    for name in pipeline.stages:
+        stage = pipeline.stage(name)
+        cell_count = _count_cells(stage)
+        values_per_cell = len(list(placeholders.walk(stage)))
+        text_bytes_per_cell = len(stage.model_dump_json(exclude_unset=True, exclude={"matrix"}))
+        total_cells += cell_count
+        total_values += cell_count * values_per_cell
+        total_text_bytes += cell_count * text_bytes_per_cell
+
+        if total_cells > limits.STAGES:
+            limit = f"{limits.STAGES:,} stages"
+        elif total_values > limits.VALUES or total_text_bytes > limits.TEXT_BYTES:
+            limit = limits.CONTENT
+        else:
+            continue
+        message = f"with its matrices expanded, the pipeline is over the limit of {limit}"
+        return UnlocatedProblem(("stages", name, "matrix"), message)
+    return None
 
 
-def _size(stage: Stage) -> int:
-    return sum(math.prod(map(len, axes.values())) for axes in stage.matrix) or 1
+def _count_cells(stage: Stage) -> int:
+    if not stage.matrix:
+        return 1
+    total = 0
+    for axes in stage.matrix:
+        total += math.prod(len(values) for values in axes.values())
+    return total
 
 
 def _combinations(stage: Stage) -> Iterator[dict[str, str]]:
-    for axes in stage.matrix or [{}]:
+    """Yield the values of each of the stage's cells."""
+    if not stage.matrix:
+        yield {}
+    for axes in stage.matrix:
         for values in itertools.product(*axes.values()):
             yield dict(zip(axes, values, strict=True))
 
 
-class _Graph:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.mistakes: list[UnlocatedProblem] = []
-        self._pipeline = pipeline
-        self._cells: dict[str, Cell] = {}
-        self._by_stage: dict[str, list[Cell]] = {}
-        self._producers: dict[str, str] = {}
-        self._links: dict[tuple[str, str], KeyPath] = {}
-        self._wrong: set[KeyPath] = set()
+def _slug(value: str) -> str:
+    """Return an axis's value as it appears in a cell's id."""
+    # The id becomes the name of a Jenkins stash, which may not end in a dot.
+    return re.sub(r"[^A-Za-z0-9_.-]|\.$", "-", value) or "-"
 
-    def build(self) -> dict[str, Cell]:
-        if not self._fits():
-            return {}
+
+def _may_use_image(cell: Cell, image: str) -> bool:
+    for template in image_names(cell.stage):
+        name = placeholders.fill(template, cell.values)
+        if name == image:
+            return True
+        # A parameter could name any of the pipeline's images, unless the text around it shows a reference.
+        is_reference = any(sign in name for sign in ":/@")
+        if "${" in name and not is_reference:
+            return True
+    return False
+
+
+def _agree(cell: Cell, other: Cell) -> bool:
+    """Return whether two cells have the same value on each axis that they share."""
+    return all(other.values.get(axis, value) == value for axis, value in cell.values.items())
+
+
+class _GraphBuilder:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._problems: list[UnlocatedProblem] = []
+        self._cells: dict[str, Cell] = {}
+        self._cells_by_stage: dict[str, list[Cell]] = {}
+        self._stage_by_package: dict[str, str] = {}
+        # For a cell and one that it waits for, the place in the file that says so. A cycle is reported there.
+        self._dependency_paths: dict[tuple[str, str], KeyPath] = {}
+        # What is wrong for one cell of a stage is reported once, and not again for each of the others.
+        self._reported_paths: set[KeyPath] = set()
+
+    def build(self) -> Graph:
         for name in self._pipeline.stages:
             self._add_cells(name)
-            self._add_packages(name)
+            self._register_packages(name)
         self._add_image_cells()
         for cell in self._cells.values():
-            self._link(cell)
-        return self._ordered()
+            self._add_dependencies(cell)
+            self._decide_outputs_and_allowed_failures(cell)
+        return Graph(self._ordered_cells(), self._problems)
 
-    def _fits(self) -> bool:
-        cells = values = text_bytes = 0
-        for name in self._pipeline.stages:
-            stage = self._pipeline.stage(name)
-            size = _size(stage)
-            cells += size
-            values += size * sum(1 for _ in placeholders.walk(stage))
-            text_bytes += size * len(stage.model_dump_json(exclude_unset=True, exclude={"matrix"}))
-            if cells > limits.STAGES or values > limits.VALUES or text_bytes > limits.TEXT_BYTES:
-                limit = f"{limits.STAGES:,} stages" if cells > limits.STAGES else limits.CONTENT
-                message = f"with its matrices expanded, the pipeline is over the limit of {limit}"
-                self.mistakes.append(UnlocatedProblem(("stages", name, "matrix"), message))
-                return False
-        return True
+    @property
+    def _has_too_many_problems(self) -> bool:
+        return len(self._problems) > limits.PROBLEMS
 
     def _add_cells(self, name: str) -> None:
-        stage, path = self._pipeline.stage(name), ("stages", name, "matrix")
-        self._by_stage[name] = []
+        stage = self._pipeline.stage(name)
+        path = ("stages", name, "matrix")
+        self._cells_by_stage[name] = []
         for values in _combinations(stage):
-            id_ = ".".join([name, *map(_slug, values.values())])
-            if id_ in self._cells:
-                both = f"{dict(self._cells[id_].values)} and {values}"
-                self.mistakes.append(UnlocatedProblem(path, f"the cells {both} would both be named {id_!r}"))
+            slugs = [_slug(value) for value in values.values()]
+            cell_id = ".".join([name, *slugs])
+            if cell_id in self._cells:
+                other_values = dict(self._cells[cell_id].values)
+                message = f"the cells {other_values} and {values} would both be named {cell_id!r}"
+                self._problems.append(UnlocatedProblem(path, message))
                 continue
-            if len(id_) > limits.CELL_LENGTH:
-                message = f"the cell's name {id_[:60]!r}... is over the limit of {limits.CELL_LENGTH} characters"
-                self.mistakes.append(UnlocatedProblem(path, message))
-            self._cells[id_] = Cell(id_, name, stage, values)
-            self._by_stage[name].append(self._cells[id_])
+            if len(cell_id) > limits.CELL_LENGTH:
+                message = f"the cell's name {cell_id[:60]!r}... is over the limit of {limits.CELL_LENGTH} characters"
+                self._problems.append(UnlocatedProblem(path, message))
+            cell = Cell(cell_id, name, stage, values)
+            self._cells[cell_id] = cell
+            self._cells_by_stage[name].append(cell)
+
+    def _register_packages(self, stage_name: str) -> None:
+        for package in self._pipeline.stages[stage_name].packages:
+            if package in self._stage_by_package:
+                path = ("stages", stage_name, "packages", package)
+                message = f"stage {self._stage_by_package[package]!r} makes a package {package!r} too; rename one"
+                self._problems.append(UnlocatedProblem(path, message, at_key=True))
+            else:
+                self._stage_by_package[package] = stage_name
 
     def _add_image_cells(self) -> None:
-        """An image with a registry is made by one cell, before all that may use it."""
-        cells, default = list(self._cells.values()), self._pipeline.defaults.agent or ""
+        """Add a cell for each image that has a registry, to build and push it before any cell may use it."""
+        stage_cells = list(self._cells.values())
         for name, image in self._pipeline.images.items():
-            users = [cell for cell in cells if image.registry and _may_use(cell, name)]
-            if users and (id_ := f"image-{name}") in self._by_stage:
-                message = f"{id_!r} is the name of the stage that pushes the image {name!r}; choose another"
-                self.mistakes.append(UnlocatedProblem(("stages", id_), message, at_key=True))
-            elif users:
-                agent = image.agent or ("" if "${" in default else default)
-                self._cells[id_] = Cell(id_, id_, Stage(agent=agent or None), {}, image_to_push=name)
-                for cell in users:
-                    cell.after.append(id_)
+            if not image.registry:
+                continue
+            users = [cell for cell in stage_cells if _may_use_image(cell, name)]
+            if users:
+                self._add_image_cell(name, users)
 
-    def _add_packages(self, name: str) -> None:
-        for package in self._pipeline.stages[name].packages:
-            if self._producers.setdefault(package, name) != name:
-                message = f"stage {self._producers[package]!r} makes a package {package!r} too; rename one"
-                self.mistakes.append(UnlocatedProblem(("stages", name, "packages", package), message, at_key=True))
-
-    def _link(self, cell: Cell) -> None:
-        for key in "needs", "after", "install", "fetch":
-            for index, written in enumerate(getattr(cell.stage, key)):
-                path = ("stages", cell.name, key, index)
-                # What is wrong for one cell is reported once, not for each of them.
-                if path not in self._wrong and len(self.mistakes) <= limits.MISTAKES:
-                    before = len(self.mistakes)
-                    self._link_one(cell, key, written, path)
-                    if len(self.mistakes) > before:
-                        self._wrong.add(path)
-        cell.outputs_from = [i for i in dict.fromkeys(itertools.chain(*cell.needs)) if self._cells[i].stage.outputs]
-        delivering = {package_input.producer for package_input in cell.package_inputs}.union(cell.outputs_from)
-        cell.needs_allowed_to_fail = [
-            i for i in cell.waits_for if self._cells[i].stage.allow_failure and i not in delivering
-        ]
-        # A stage that is only waited for hands its outputs on too, unless it may fail.
-        settled = {*cell.needs_allowed_to_fail, *cell.outputs_from}
-        waited = [i for i in dict.fromkeys(cell.after) if i not in settled]
-        cell.outputs_from += [i for i in waited if self._cells[i].stage.outputs]
-
-    def _link_one(self, cell: Cell, key: str, written: str, path: KeyPath) -> None:
-        if set(placeholders.names_in(written)) - cell.values.keys():
-            return  # reported with the other placeholders
-        name, dot, rest = placeholders.fill(written, cell.values, _slug).partition(".")
-        known: Mapping[str, object] = self._by_stage if key in ("needs", "after") else self._producers
-        if name not in known:
-            self.mistakes.append(unknown(path, "stage" if known is self._by_stage else "package", name, known))
+    def _add_image_cell(self, image_name: str, users: list[Cell]) -> None:
+        cell_id = f"image-{image_name}"
+        if cell_id in self._cells_by_stage:
+            message = f"{cell_id!r} is the name of the stage that pushes the image {image_name!r}; choose another"
+            self._problems.append(UnlocatedProblem(("stages", cell_id), message, at_key=True))
             return
-        stage = name if known is self._by_stage else self._producers[name]
-        found = self._partners(cell, stage, dot + rest, name, path)
-        for other in found:
-            self._links.setdefault((cell.id, other.id), path)
+        stage = Stage(agent=self._agent_for_image(image_name))
+        self._cells[cell_id] = Cell(id=cell_id, name=cell_id, stage=stage, values={}, image_to_push=image_name)
+        for user in users:
+            user.after.append(cell_id)
+
+    def _agent_for_image(self, image_name: str) -> str | None:
+        own_agent = self._pipeline.images[image_name].agent
+        if own_agent:
+            return own_agent
+        default_agent = self._pipeline.defaults.agent
+        # An image's cell has no values to fill a placeholder with.
+        if default_agent and "${" not in default_agent:
+            return default_agent
+        return None
+
+    def _add_dependencies(self, cell: Cell) -> None:
+        for key in DEPENDENCY_KEYS:
+            for index, entry in enumerate(getattr(cell.stage, key)):
+                path = ("stages", cell.name, key, index)
+                if path in self._reported_paths or self._has_too_many_problems:
+                    continue
+                problem_count = len(self._problems)
+                self._add_dependency(cell, key, entry, path)
+                if len(self._problems) > problem_count:
+                    self._reported_paths.add(path)
+
+    def _add_dependency(self, cell: Cell, key: str, entry: str, path: KeyPath) -> None:
+        """Make `cell` depend on what one entry of its `key` names, such as "build" or "tests.${ARCH}"."""
+        if any(name not in cell.values for name in placeholders.names_in(entry)):
+            # This is reported with the other problems of placeholders.
+            return
+        target = placeholders.fill(entry, cell.values, quote=_slug)
+        name = target.partition(".")[0]
+        stage_name = self._find_stage(key, name, path)
+        if stage_name is None:
+            return
+
+        if target == name:
+            dependencies = self._find_agreeing_cells(cell, stage_name, name, path)
+        else:
+            dependencies = self._find_named_cell(stage_name, name, target.removeprefix(name), path)
+        dependency_ids = [dependency.id for dependency in dependencies]
+        for dependency_id in dependency_ids:
+            self._dependency_paths.setdefault((cell.id, dependency_id), path)
+
         if key == "after":
-            cell.after += [other.id for other in found]
-        elif found:
-            cell.needs.append(tuple(other.id for other in found))
-        if key in ("install", "fetch"):
-            self._take(cell, name, found, key == "install", path)
+            cell.after.extend(dependency_ids)
+        elif dependency_ids:
+            cell.needs.append(tuple(dependency_ids))
+        if key in _PACKAGE_KEYS:
+            self._add_package_inputs(cell, name, dependencies, path, install=key == "install")
 
-    def _partners(self, cell: Cell, stage: str, suffix: str, written: str, path: KeyPath) -> list[Cell]:
-        candidates = self._by_stage[stage]
-        if suffix and stage + suffix in self._cells:
-            return [self._cells[stage + suffix]]
-        if suffix:
-            mistake = unknown(path, "cell", written + suffix, [written + other.suffix for other in candidates])
-            self.mistakes.append(UnlocatedProblem(path, mistake.message, unless_dropped=("stages", stage, "matrix")))
-            return []
-        found = [c for c in candidates if all(c.values.get(k, v) == v for k, v in cell.values.items())]
-        if not found:
-            message = f"no cell of {stage!r} agrees with {cell.id!r}; name one, like {written + candidates[0].suffix!r}"
-            self.mistakes.append(UnlocatedProblem(path, message))
-        return found
+    def _find_stage(self, key: str, name: str, path: KeyPath) -> str | None:
+        """Return the stage that `name` means under `key`: the stage of that name, or the one that makes the package."""
+        if key in _STAGE_KEYS:
+            if name in self._cells_by_stage:
+                return name
+            self._problems.append(unknown_name_problem(path, "stage", name, self._cells_by_stage))
+            return None
+        if name in self._stage_by_package:
+            return self._stage_by_package[name]
+        self._problems.append(unknown_name_problem(path, "package", name, self._stage_by_package))
+        return None
 
-    def _take(self, cell: Cell, name: str, producers: list[Cell], install: bool, path: KeyPath) -> None:
-        same = {
-            package_input.package: package_input
-            for package_input in cell.package_inputs
-            if package_input.package.partition(".")[0] == name
-        }
-        others = [package_input for package_input in cell.package_inputs if package_input.package not in same]
-        new = {name + producer.suffix: producer.id for producer in producers if name + producer.suffix not in same}
-        several = len(same) + len(new) > 1
-        cell.package_inputs = [
-            *others,
-            *(
-                replace(package_input, folder=package_input.package) if several else package_input
-                for package_input in same.values()
-            ),
-            *(PackageInput(package, id_, package if several else name, install) for package, id_ in new.items()),
-        ]
-        installed = [
-            package_input.package for package_input in cell.package_inputs[len(others) :] if package_input.install
-        ]
+    def _find_agreeing_cells(self, cell: Cell, stage_name: str, written_name: str, path: KeyPath) -> list[Cell]:
+        candidates = self._cells_by_stage[stage_name]
+        agreeing_cells = [candidate for candidate in candidates if _agree(cell, candidate)]
+        if not agreeing_cells:
+            example = written_name + candidates[0].suffix
+            message = f"no cell of {stage_name!r} agrees with {cell.id!r}; name one, like {example!r}"
+            self._problems.append(UnlocatedProblem(path, message))
+        return agreeing_cells
+
+    def _find_named_cell(self, stage_name: str, written_name: str, suffix: str, path: KeyPath) -> list[Cell]:
+        """Return a list of the stage's one cell with this suffix, or an empty list if it has none."""
+        cell_id = stage_name + suffix
+        if cell_id in self._cells:
+            return [self._cells[cell_id]]
+        known_names = [written_name + candidate.suffix for candidate in self._cells_by_stage[stage_name]]
+        message = unknown_name_problem(path, "cell", written_name + suffix, known_names).message
+        self._problems.append(UnlocatedProblem(path, message, unless_dropped=("stages", stage_name, "matrix")))
+        return []
+
+    def _add_package_inputs(
+        self, cell: Cell, name: str, producers: list[Cell], path: KeyPath, *, install: bool
+    ) -> None:
+        """Let `cell` receive the package `name` from each of `producers`, beside the copies that it has already."""
+        other_packages = []
+        copies: dict[str, PackageInput] = {}
+        for package_input in cell.package_inputs:
+            if package_input.package.partition(".")[0] == name:
+                copies[package_input.package] = package_input
+            else:
+                other_packages.append(package_input)
+
+        new_producers = {name + producer.suffix: producer.id for producer in producers}
+        # Copies from several cells cannot share a folder, so each then gets one with its full name.
+        has_several_copies = len(copies.keys() | new_producers.keys()) > 1
+        if has_several_copies:
+            copies = {package: replace(copy, folder=package) for package, copy in copies.items()}
+        for package, producer_id in new_producers.items():
+            folder = package if has_several_copies else name
+            copies.setdefault(package, PackageInput(package, producer_id, folder, install))
+        cell.package_inputs = [*other_packages, *copies.values()]
+
+        installed = [copy.package for copy in copies.values() if copy.install]
         if len(installed) > 1:
             message = f"{name!r} would be installed from several cells; name one, like {installed[0]!r}"
-            self.mistakes.append(UnlocatedProblem(path, message, unless_dropped=("stages", cell.name, "matrix")))
+            self._problems.append(UnlocatedProblem(path, message, unless_dropped=("stages", cell.name, "matrix")))
 
-    def _ordered(self) -> dict[str, Cell]:
-        waits = {id_: cell.waits_for for id_, cell in self._cells.items()}
-        while cycle := _find_cycle(waits):
-            if len(self.mistakes) > limits.MISTAKES:
+    def _decide_outputs_and_allowed_failures(self, cell: Cell) -> None:
+        """Work out whose outputs the cell receives, and whose failure it can bear.
+
+        A cell cannot do without the files of one that it needs, so `allow_failure` does not hold between those two.
+        """
+        needed_ids = dict.fromkeys(itertools.chain(*cell.needs))
+        cell.outputs_from = [need for need in needed_ids if self._cells[need].stage.outputs]
+
+        producers = {package_input.producer for package_input in cell.package_inputs}
+        producers.update(cell.outputs_from)
+        for need in cell.waits_for:
+            if self._cells[need].stage.allow_failure and need not in producers:
+                cell.needs_allowed_to_fail.append(need)
+
+        # A cell that is only waited for hands its outputs on too, unless it may fail.
+        decided_ids = {*cell.needs_allowed_to_fail, *cell.outputs_from}
+        for predecessor in dict.fromkeys(cell.after):
+            if predecessor not in decided_ids and self._cells[predecessor].stage.outputs:
+                cell.outputs_from.append(predecessor)
+
+    def _ordered_cells(self) -> dict[str, Cell]:
+        """Return the cells, each after all that it waits for. Each cycle is reported, and broken to find the next."""
+        waits_for = {cell.id: cell.waits_for for cell in self._cells.values()}
+        while cycle := ordering.find_cycle(waits_for):
+            if self._has_too_many_problems:
                 return self._cells
+            path = self._dependency_paths[cycle[0], cycle[1]]
             message = f"stages wait for each other in a cycle: {' -> '.join(cycle)}"
-            self.mistakes.append(UnlocatedProblem(self._links[cycle[0], cycle[1]], message))
-            # One report for the stages, not one for each of their cells.
-            for cell in self._by_stage[self._cells[cycle[0]].name]:
-                waits[cell.id] = []
-        return {id_: self._cells[id_] for id_ in _in_written_order(waits)}
-
-
-def _find_cycle(waits: Mapping[str, list[str]]) -> list[str]:
-    try:
-        TopologicalSorter(waits).prepare()
-    except CycleError as error:
-        return list(reversed(error.args[1]))
-    return []
-
-
-def _in_written_order(waits: Mapping[str, list[str]]) -> list[str]:
-    """As the author wrote them, except that a cell comes after those it waits for."""
-    placed: dict[str, None] = {}
-    pending = list(reversed(list(waits)))
-    while pending:
-        if early := [other for other in waits[pending[-1]] if other not in placed]:
-            pending += reversed(early)
-        else:
-            placed[pending.pop()] = None
-    return list(placed)
+            self._problems.append(UnlocatedProblem(path, message))
+            # The whole stage is cut loose, or the same cycle would be reported for each of its cells.
+            stage_name = self._cells[cycle[0]].name
+            for cell in self._cells_by_stage[stage_name]:
+                waits_for[cell.id] = []
+        return {cell_id: self._cells[cell_id] for cell_id in ordering.in_written_order(waits_for)}

@@ -1,63 +1,85 @@
-"""Jenkins label expressions. Jenkins accepts a malformed one, and then waits for such an agent for ever."""
+"""Checks Jenkins' label expressions. Jenkins accepts a malformed one, and then waits for such an agent for ever."""
 
 import re
+from collections import deque
 
 from ci_lib.config import limits
+from ci_lib.config.problems import quoted
 
-_TOKEN = re.compile(r"""[ \t]*(<->|->|&&|\|\||[!()]|"(?:[^"\\]|\\[btnfr"'\\])+"|(?:(?!->)[^&|!<>()"' \t])+)""")
-_OPERATORS = ("<->", "->", "&&", "||", "!", "(", ")")
+_BINARY_OPERATORS = ("&&", "||", "->", "<->")
+_OPERATORS = (*_BINARY_OPERATORS, "!", "(", ")")
+
+_OPERATOR = r"<->|->|&&|\|\||[!()]"
+_QUOTED_LABEL = r'''"(?:[^"\\]|\\[btnfr"'\\])+"'''
+_BARE_LABEL = r"""(?:(?!->)[^&|!<>()"' \t])+"""
+_TOKEN = re.compile(rf"[ \t]*({_OPERATOR}|{_QUOTED_LABEL}|{_BARE_LABEL})")
 
 
 def check_label(expression: str) -> None:
-    """Raise ValueError unless Jenkins would read `expression` as written."""
+    """Raise ValueError unless Jenkins would read `expression` as written. An empty one means any agent."""
     try:
-        if len(expression) > limits.SHORT_TEXT:
-            raise ValueError(f"it is over the limit of {limits.SHORT_TEXT:,} characters")
-        if not expression.isprintable() and not expression.replace("\t", " ").isprintable():
-            raise ValueError("it holds a line break or another control character")
-        if tokens := _tokens(expression.strip()):
-            tokens.reverse()
-            _expression(tokens, 0)
-            if tokens:
-                raise ValueError(f"unexpected {tokens[-1]!r}; join labels with && or ||")
+        _check_syntax(expression)
     except ValueError as error:
-        raise ValueError(f"bad label expression {expression[:100]!r}: {error}") from None
+        raise ValueError(f"bad label expression {quoted(expression)}: {error}") from None
 
 
-def _tokens(text: str) -> list[str]:
-    tokens, position = [], 0
+def _check_syntax(expression: str) -> None:
+    if len(expression) > limits.SHORT_TEXT:
+        raise ValueError(f"it is over the limit of {limits.SHORT_TEXT:,} characters")
+    if not expression.replace("\t", " ").isprintable():
+        raise ValueError("it holds a line break or another control character")
+    tokens = _split_into_tokens(expression.strip())
+    if not tokens:
+        return
+    _consume_expression(tokens, depth=0)
+    if tokens:
+        raise ValueError(f"unexpected {tokens[0]!r}; join labels with && or ||")
+
+
+def _split_into_tokens(text: str) -> deque[str]:
+    tokens: deque[str] = deque()
+    position = 0
     while position < len(text):
-        if not (found := _TOKEN.match(text, position)):
-            raise ValueError(f"unexpected {text[position:].lstrip()[0]!r}; the operators are !, && and ||")
-        tokens.append(found[1])
-        position = found.end()
+        match = _TOKEN.match(text, position)
+        if match is None:
+            character = text[position:].lstrip()[0]
+            raise ValueError(f"unexpected {character!r}; the operators are !, && and ||")
+        tokens.append(match[1])
+        position = match.end()
     return tokens
 
 
-def _expression(tokens: list[str], depth: int) -> None:
-    """Precedence does not matter to validity, except that the arrows do not chain."""
+def _consume_expression(tokens: deque[str], depth: int) -> None:
+    """Remove operands and the operators between them from the front of `tokens`.
+
+    Precedence does not matter to validity, except that the arrows do not chain.
+    """
     if depth > limits.DEPTH:
         raise ValueError("its parentheses nest too deeply")
-    arrows: set[str] = set()
-    _operand(tokens, depth)
-    while tokens and tokens[-1] in ("&&", "||", "->", "<->"):
-        operator = tokens.pop()
-        if operator in arrows:
+    used_arrows: set[str] = set()
+    _consume_operand(tokens, depth)
+    while tokens and tokens[0] in _BINARY_OPERATORS:
+        operator = tokens.popleft()
+        if operator in used_arrows:
             raise ValueError(f"a chain of {operator} needs parentheses")
-        if operator.endswith("->"):
-            arrows = {operator} if operator == "<->" else arrows | {operator}
-        _operand(tokens, depth)
+        if operator == "->":
+            used_arrows.add(operator)
+        elif operator == "<->":
+            # This arrow binds more loosely, so each of its sides may have a `->` of its own.
+            used_arrows = {operator}
+        _consume_operand(tokens, depth)
 
 
-def _operand(tokens: list[str], depth: int) -> None:
-    if tokens[-1:] == ["!"]:
-        tokens.pop()
+def _consume_operand(tokens: deque[str], depth: int) -> None:
+    """Remove a label or an expression in parentheses, and any `!` before it, from the front of `tokens`."""
+    if tokens and tokens[0] == "!":
+        tokens.popleft()
     if not tokens:
         raise ValueError("it ends where a label is expected")
-    token = tokens.pop()
+    token = tokens.popleft()
     if token == "(":
-        _expression(tokens, depth + 1)
-        if not tokens or tokens.pop() != ")":
+        _consume_expression(tokens, depth + 1)
+        if not tokens or tokens.popleft() != ")":
             raise ValueError("a ')' is missing")
     elif token in _OPERATORS:
         raise ValueError(f"{token!r} stands where a label is expected")

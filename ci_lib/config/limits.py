@@ -1,21 +1,35 @@
-"""The limits on a configuration. docs/configuration.md states each of them."""
+"""The limits on a configuration. The manual's reference for `ci.yaml` states each of them."""
 
 FILE_BYTES = 1_000_000
+# How deep YAML collections may nest, and the parentheses of a label expression.
 DEPTH = 30
-VALUES = 200_000  # after aliases are expanded, and again after matrices are
-TEXT_BYTES = 10_000_000  # likewise
+
+# These two apply after aliases are expanded, and again after matrices are.
+VALUES = 200_000
+TEXT_BYTES = 10_000_000
+# The same two, as a message states them.
 CONTENT = f"{VALUES:,} values or {TEXT_BYTES // 10**6} MB of text"
-STAGES = 1_000  # after matrices are expanded
-CASES = 100_000  # of all benchmarks, after matrices are expanded
+
+# The stages, and the cases of all benchmarks together, are counted after matrices are expanded.
+STAGES = 1_000
+CASES = 100_000
+
 PARAMETERS = 100
 CHOICES = 200
 SCHEDULES = 50
 SECRETS = 50
+
 NAME_LENGTH = 64
 CELL_LENGTH = 120
-SHORT_TEXT = 2_000  # a description, a parameter's default, a label, a condition
-VARIABLE_BYTES = 100_000  # Linux refuses to start a program with a variable over 128 KiB
+# The length of a description, a parameter's default, a label or a condition.
+SHORT_TEXT = 2_000
+# Linux refuses to start a program with a variable over 128 KiB.
+VARIABLE_BYTES = 100_000
 CONDITION_TERMS = 200
-WILDCARDS = 6  # in one glob
+# The wildcards in one glob.
+WILDCARDS = 6
+# The size of one piece of text that a Jenkinsfile has to hold.
 EMBEDDED_BYTES = 16_000
-MISTAKES = 100  # reported at once
+
+# How many problems are reported at once.
+PROBLEMS = 100

@@ -1,23 +1,24 @@
 """The pipeline as its author wrote it. Each class is one mapping of `ci.yaml`.
 
-The descriptions reach editors through `ci-lib schema`.
+The classes' docstrings and the fields' descriptions reach editors through `ci-lib schema`.
 """
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PrivateAttr, Tag, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from ci_lib.config import dump, limits
-from ci_lib.config import fields as f
+from ci_lib.config import dump, fields, limits
 from ci_lib.config.benchmarks import Benchmark
-from ci_lib.config.caching import CacheOrSwitch, CompilerCache
-from ci_lib.config.fields import Many, ShorthandSchema
-from ci_lib.config.sections import EITHER, Choice, ImageChoice, Section
+from ci_lib.config.caching import CacheOrBoolean, CompilerCache
+from ci_lib.config.fields import Many, OneOrMore
+from ci_lib.config.sections import Choice, ImageChoice, Section, TextOrMapping
 from ci_lib.config.services import FromVariable, GitHub, Jenkins, Notify, Perf, Secret, Store
+from ci_lib.config.validators import ShorthandSchema, at_most, check_after_substitution, matching, short_for
 from ci_lib.results.base import Layer
 
+# The values of `gpu.vendor`. Each has its code in ci_lib.gpu.
 VENDORS = ("amd", "nvidia", "other")
 
 
@@ -25,27 +26,34 @@ class Parameter(Section):
     """A value that whoever starts a build may set."""
 
     type: Literal["boolean", "choice", "string"]
-    default: f.ShortText | None = Field(default=None, description="Left out: false, the first choice, or empty.")
-    choices: Many[f.ShortText] = []
-    description: f.ShortText = ""
+    default: fields.ShortText | None = Field(default=None, description="Default: false, the first choice, or empty.")
+    choices: Many[fields.ShortText] = []
+    description: fields.ShortText = ""
 
     @model_validator(mode="after")
-    def _check(self) -> "Parameter":
-        if bool(self.choices) != (self.type == "choice"):
-            raise ValueError("'choices' and 'type: choice' go together")
-        if len(self.choices) > limits.CHOICES or sum(map(len, self.choices)) > limits.EMBEDDED_BYTES:
-            raise ValueError(f"over the limit of {limits.CHOICES} choices or {limits.EMBEDDED_BYTES:,} characters")
-        if any(choice != choice.strip() or "\n" in choice or "\r" in choice for choice in self.choices):
-            raise ValueError("Jenkins cannot keep a line break in a choice, or a space at its ends")
+    def _check_keys(self) -> "Parameter":
+        self._check_choices()
         if self.default is not None:
             self.read(self.default)
         return self
 
+    def _check_choices(self) -> None:
+        has_choices = bool(self.choices)
+        needs_choices = self.type == "choice"
+        if has_choices != needs_choices:
+            raise ValueError("'choices' and 'type: choice' go together")
+        total_length = sum(len(choice) for choice in self.choices)
+        if len(self.choices) > limits.CHOICES or total_length > limits.EMBEDDED_BYTES:
+            raise ValueError(f"over the limit of {limits.CHOICES} choices or {limits.EMBEDDED_BYTES:,} characters")
+        for choice in self.choices:
+            if choice != choice.strip() or "\n" in choice or "\r" in choice:
+                raise ValueError("Jenkins cannot keep a line break in a choice, or a space at its ends")
+
     def read(self, value: str | bool) -> str | bool:
-        """`value` in this parameter's type, or ValueError."""
+        """Return `value` in this parameter's type. Raises ValueError if the parameter cannot have that value."""
         if self.type == "boolean":
-            return f.as_boolean(value)
-        text = str(f.as_text(value))
+            return fields.as_boolean(value)
+        text = str(fields.as_text(value))
         if self.type == "choice" and text not in self.choices:
             raise ValueError(f"{text!r} is not one of the choices: {', '.join(self.choices)}")
         if len(text.encode()) > limits.VARIABLE_BYTES:
@@ -54,39 +62,54 @@ class Parameter(Section):
 
     @property
     def default_value(self) -> str | bool:
+        """The value in a build that does not set the parameter."""
         if self.default is not None:
             return self.read(self.default)
-        return False if self.type == "boolean" else next(iter(self.choices), "")
+        if self.type == "boolean":
+            return False
+        if self.choices:
+            return self.choices[0]
+        return ""
 
 
 class Schedule(Section):
     """A build of the main branch that Jenkins starts by itself."""
 
-    cron: f.Cron
-    parameters: dict[str, f.ShortText] = {}
-
-
-Repository = Annotated[Annotated[f.Repository, Tag("<text>")] | Annotated[FromVariable, Tag("<mapping>")], EITHER]
+    cron: fields.Cron
+    parameters: dict[str, fields.ShortText] = {}
 
 
 class Image(Section):
     """A container image, by reference or from a Dockerfile."""
 
     ref: ImageChoice | None = None
-    dockerfile: f.InsidePath | None = None
-    context: f.InsidePath | None = Field(default=None, description="Left out: an empty context.")
-    args: dict[f.Variable, Choice | None] = {}
-    network: f.Word | None = Field(default=None, description="The network of the Dockerfile's RUN lines.")
-    registry: Repository | None = Field(default=None, description="A repository: build once, push, pull elsewhere.")
-    credentials: f.Line | None = Field(default=None, description="A Jenkins credential: the registry's login.")
-    rebuild: f.Condition | None = Field(default=None, description="When to build or pull it although it is there.")
-    agent: f.FixedLabel | None = Field(default=None, description="Builds and pushes it. Left out: defaults.agent.")
+    dockerfile: fields.CheckoutPath | None = None
+    context: fields.CheckoutPath | None = Field(
+        default=None, description="The folder that the Dockerfile copies from. Default: an empty context."
+    )
+    args: dict[fields.Variable, Choice | None] = {}
+    network: fields.Word | None = Field(default=None, description="The network of the Dockerfile's RUN lines.")
+    registry: TextOrMapping[fields.Repository, FromVariable] | None = Field(
+        default=None, description="A repository. One agent builds the image and pushes it there, and the others pull."
+    )
+    credentials: fields.Line | None = Field(
+        default=None, description="A Jenkins credential that holds the registry's login."
+    )
+    rebuild: fields.Condition | None = Field(
+        default=None, description="When to build or pull the image although it is there already."
+    )
+    agent: fields.FixedLabel | None = Field(
+        default=None, description="The label of the agents that build and push the image. Default: defaults.agent."
+    )
 
     @model_validator(mode="after")
-    def _check(self) -> "Image":
-        if (self.ref is None) == (self.dockerfile is None):
+    def _check_keys(self) -> "Image":
+        has_ref = self.ref is not None
+        has_dockerfile = self.dockerfile is not None
+        if has_ref == has_dockerfile:
             raise ValueError("an image needs either 'ref' or 'dockerfile'")
-        if self.ref and (self.context or self.args or self.network or self.registry):
+        has_build_keys = self.context or self.args or self.network or self.registry
+        if has_ref and has_build_keys:
             raise ValueError("'context', 'args', 'network' and 'registry' go with 'dockerfile', not with 'ref'")
         if self.agent and not self.registry:
             raise ValueError("'agent' goes with 'registry'; without one, each stage's agent builds the image")
@@ -96,36 +119,35 @@ class Image(Section):
 class Tree(Section):
     """A deb made from an install tree."""
 
-    tree: f.InsidePath = Field(description="The folder that becomes / when the package is installed.")
-    version: Annotated[
-        f.Text,
-        f.check_after_substitution(f.matching(r"[0-9][A-Za-z0-9.+~:-]*(?<![:-])", "a Debian version, like 1.0.0")),
-    ] = "0.0.0"
-    depends: Many[
-        Annotated[f.Text, f.check_after_substitution(f.matching(r"[a-z0-9][ -~]*", "a Debian dependency"))]
-    ] = []
-    name: Annotated[f.Text, f.check_after_substitution(f.matching(r"[a-z0-9][a-z0-9.+-]+", "a Debian name"))] | None = (
-        None
-    )
+    tree: fields.CheckoutPath = Field(description="The folder that becomes / when the package is installed.")
+    version: fields.DebianVersion = "0.0.0"
+    depends: Many[fields.DebianDependency] = []
+    name: fields.DebianName | None = None
 
 
-Package = Annotated[
-    Annotated[Annotated[Many[f.Glob], Field(min_length=1)], Tag("<text>")] | Annotated[Tree, Tag("<mapping>")], EITHER
-]
+# A package is either the debs that a stage wrote, or an install tree that ci-lib makes into a deb.
+Package = TextOrMapping[OneOrMore[fields.Glob], Tree]
+
+_check_vendor = matching("|".join(VENDORS), f"one of {', '.join(VENDORS)}")
+_check_architecture = matching(r"(?a)[\w.:+-]*", "one architecture")
 
 
 class Gpu(Section):
     """The GPUs that a stage needs."""
 
-    vendor: Annotated[f.Text, f.check_after_substitution(f.matching("|".join(VENDORS), f"one of {', '.join(VENDORS)}"))]
-    arch: Annotated[f.Text, f.check_after_substitution(f.matching(r"(?a)[\w.:+-]*", "one architecture"))] = ""
-    count: f.Count = "1"
-    devices: Many[f.AbsolutePath] | None = Field(default=None, description="Replaces the device files passed in.")
-    check: f.Script | None = Field(default=None, description="An extra smoke command.")
+    vendor: Annotated[fields.Text, check_after_substitution(_check_vendor)]
+    arch: Annotated[fields.Text, check_after_substitution(_check_architecture)] = ""
+    count: fields.Count = "1"
+    devices: Many[fields.AbsolutePath] | None = Field(
+        default=None, description="The device files that the container gets. Default: those of the vendor."
+    )
+    check: fields.Script | None = Field(default=None, description="A further command that shows that the GPU works.")
 
     @model_validator(mode="after")
-    def _check(self) -> "Gpu":
-        if self.vendor == "other" and (not self.check or self.arch or self.count != "1"):
+    def _check_other_vendor(self) -> "Gpu":
+        if self.vendor != "other":
+            return self
+        if not self.check or self.arch or self.count != "1":
             raise ValueError("vendor 'other' needs 'check', which stands in for 'arch' and 'count'")
         return self
 
@@ -133,8 +155,8 @@ class Gpu(Section):
 class Mount(Section):
     """A folder or file of the machine, seen in the container."""
 
-    source: Annotated[f.Text, f.check_after_substitution(f.matching(r"(?s).+", "a path"))]
-    target: f.AbsolutePath
+    source: fields.AnyPath
+    target: fields.AbsolutePath
     read_only: bool = False
 
 
@@ -142,61 +164,102 @@ class Container(Section):
     """Options of the stage's container."""
 
     mounts: Many[Mount] | None = None
-    network: f.Word | None = None
-    shm_size: f.Size | None = None
-    user: f.Word | None = Field(default=None, description="Left out: the user who runs ci-lib.")
-    capabilities: Many[f.Word] | None = None
-    security_options: Many[f.Line] | None = None
-    core_dumps: bool | None = Field(default=None, description="Left out: as the engine has it.")
+    network: fields.Word | None = None
+    shm_size: fields.Size | None = None
+    user: fields.Word | None = Field(default=None, description="Default: the user who runs ci-lib.")
+    capabilities: Many[fields.Word] | None = None
+    security_options: Many[fields.Line] | None = None
+    core_dumps: bool | None = Field(default=None, description="Default: as the container engine has it.")
 
 
 class Defaults(Section):
-    """What lies under every stage."""
+    """The settings that every stage has, unless it sets its own."""
 
-    image: ImageChoice | None = Field(default=None, description="A name from images, or a reference. None: the host.")
-    agent: f.Label | None = Field(default=None, description="A Jenkins label expression. None: any agent.")
-    timeout: f.Duration | None = Field(default=None, description="Waiting for an agent or a GPU does not count.")
-    env: dict[f.Variable, Choice | None] | None = None
+    image: ImageChoice | None = Field(
+        default=None, description="A name from images, or a reference. Default: no container, on the host."
+    )
+    agent: fields.Label | None = Field(default=None, description="A Jenkins label expression. Default: any agent.")
+    timeout: fields.Duration | None = Field(
+        default=None, description="The stage's time limit. Waiting for an agent or a GPU does not count."
+    )
+    env: dict[fields.Variable, Choice | None] | None = None
     container: Container | None = None
-    compiler_cache: Annotated[CompilerCache, f.short_for("tool"), ShorthandSchema()] | None = None
+    compiler_cache: Annotated[CompilerCache, short_for("tool"), ShorthandSchema()] | None = None
 
 
-Axes = Annotated[dict[f.ParameterName, Annotated[Many[f.ShortText], Field(min_length=1)]], Field(min_length=1)]
+Axes = Annotated[dict[fields.ParameterName, OneOrMore[fields.ShortText]], Field(min_length=1)]
+SecretOrId = Annotated[Secret, short_for("id"), ShorthandSchema()]
 
 
 class Stage(Defaults):
     """One piece of work, in one container on one agent."""
 
-    run: Many[f.Script] = Field(default=[], description="Bash scripts, run in order with -e -o pipefail.")
-    needs: Many[f.Text] = Field(default=[], description="Stages that must pass first.")
-    after: Many[f.Text] = Field(default=[], description="Like needs, but a skipped stage is no obstacle.")
-    packages: dict[f.Name, Package] = Field(default={}, description="Name to globs of debs, or to an install tree.")
-    install: Many[f.Text] = Field(default=[], description="Packages to install. Implies needs.")
-    fetch: Many[f.Text] = Field(default=[], description="Packages to place in $CI_PACKAGES. Implies needs.")
-    outputs: Many[f.Glob] = Field(default=[], description="Files restored in the stages that need this one.")
-    matrix: Many[Axes] = Field(default=[], description="Axis to values, or a list of such mappings.")
-    gpu: Annotated[Gpu, f.short_for("vendor"), ShorthandSchema()] | None = None
-    when: f.Condition | None = None
+    run: Many[fields.Script] = Field(default=[], description="Bash scripts, run in order with -e -o pipefail.")
+    needs: Many[fields.Text] = Field(default=[], description="Stages that must pass first.")
+    after: Many[fields.Text] = Field(default=[], description="Stages that must pass first, unless they are skipped.")
+    packages: dict[fields.Name, Package] = Field(
+        default={}, description="Maps the name of each package to globs of debs, or to an install tree."
+    )
+    install: Many[fields.Text] = Field(
+        default=[], description="Packages to install. The stage needs the stages that make them."
+    )
+    fetch: Many[fields.Text] = Field(
+        default=[], description="Packages to place in $CI_PACKAGES. The stage needs the stages that make them."
+    )
+    outputs: Many[fields.Glob] = Field(default=[], description="Files to restore in the stages that need this one.")
+    matrix: Many[Axes] = Field(default=[], description="Maps each axis to its values, or is a list of such mappings.")
+    gpu: Annotated[Gpu, short_for("vendor"), ShorthandSchema()] | None = None
+    when: fields.Condition | None = None
     allow_failure: bool = False
-    secrets: Annotated[
-        dict[f.SecretName, Annotated[Secret, f.short_for("id"), ShorthandSchema()]], Field(max_length=limits.SECRETS)
-    ] = {}
-    artifacts: Many[f.Glob] = Field(default=[], description="Gathered whether the stage passes or not.")
-    junit: Many[f.Glob] = Field(default=[], description="A failed test, or none that ran, fails the stage.")
-    fail_on: Many[f.Regex] = Field(default=[], description="A log line that matches fails the stage.")
-    cache: CacheOrSwitch = Field(default=None, description="Reuse an earlier pass with the same inputs.")
-    benchmarks: dict[f.Name, Benchmark] = Field(default={}, description="Measured after run, and judged by history.")
+    secrets: Annotated[dict[fields.SecretName, SecretOrId], Field(max_length=limits.SECRETS)] = {}
+    artifacts: Many[fields.Glob] = Field(default=[], description="Files to keep, whether the stage passes or not.")
+    junit: Many[fields.Glob] = Field(
+        default=[], description="JUnit reports. The stage fails if a test failed, or if none ran."
+    )
+    fail_on: Many[fields.Regex] = Field(default=[], description="A log line that matches fails the stage.")
+    cache: CacheOrBoolean = Field(default=None, description="Reuse a previous pass that had the same inputs.")
+    benchmarks: dict[fields.Name, Benchmark] = Field(
+        default={}, description="Benchmarks to measure after the scripts, and to judge by their history."
+    )
+
+
+def _with_defaults(stage: Stage, defaults: Defaults) -> Stage:
+    """Return the stage with the defaults filled in. A key that the stage sets to null cancels its default."""
+    updates = {}
+    for key, default in defaults:
+        if default is not None and key not in stage.model_fields_set:
+            updates[key] = default
+
+    # The three mappings merge key by key, where other values replace their default whole.
+    if stage.env is not None and defaults.env:
+        updates["env"] = defaults.env | stage.env
+    if stage.container and defaults.container:
+        updates["container"] = _merged(defaults.container, stage.container)
+    if stage.compiler_cache and defaults.compiler_cache:
+        updates["compiler_cache"] = _merged(defaults.compiler_cache, stage.compiler_cache)
+
+    if not updates:
+        return stage
+    return stage.model_copy(update=updates)
+
+
+def _merged(default: Section, own: Section) -> Section:
+    own_values = {key: getattr(own, key) for key in own.model_fields_set}
+    return default.model_copy(update=own_values)
 
 
 @dataclass(frozen=True)
 class Origin:
+    """The checkout that a pipeline belongs to, and the files that it was read from."""
+
     checkout: Path
     layers: tuple[Layer, ...]
 
 
 def _as_version(value: object) -> int:
-    if str(value) != "1":
-        raise ValueError(f"this ci-lib reads version 1, not {str(value)[:20]!r}")
+    version = str(value)
+    if version != "1":
+        raise ValueError(f"this ci-lib reads version 1, not {version[:20]!r}")
     return 1
 
 
@@ -204,18 +267,18 @@ class Pipeline(Section):
     """A whole `ci.yaml`."""
 
     version: Annotated[Literal[1], BeforeValidator(_as_version)] = 1
-    name: Annotated[f.Line, f.at_most(200)]
-    main_branch: f.Line = "main"
-    parameters: Annotated[dict[f.ParameterName, Parameter], Field(max_length=limits.PARAMETERS)] = {}
+    name: Annotated[fields.Line, at_most(200)]
+    main_branch: fields.Line = "main"
+    parameters: Annotated[dict[fields.ParameterName, Parameter], Field(max_length=limits.PARAMETERS)] = {}
     schedules: Annotated[Many[Schedule], Field(max_length=limits.SCHEDULES)] = []
     jenkins: Jenkins = Field(default_factory=Jenkins)
     store: Store | None = None
     github: GitHub = Field(default_factory=GitHub)
     notify: Notify | None = None
     perf: Perf = Field(default_factory=Perf)
-    images: dict[f.Name, Annotated[Image, f.short_for("ref"), ShorthandSchema()]] = {}
+    images: dict[fields.Name, Annotated[Image, short_for("ref"), ShorthandSchema()]] = {}
     defaults: Defaults = Field(default_factory=Defaults)
-    stages: dict[f.StageName, Stage]
+    stages: dict[fields.StageName, Stage]
 
     _origin: Origin | None = PrivateAttr(None)
 
@@ -225,34 +288,37 @@ class Pipeline(Section):
         return self._origin or Origin(Path.cwd(), (Layer(path="ci.yaml"),))
 
     def stage(self, name: str) -> Stage:
-        """The stage with the defaults laid under it."""
-        stage = self.stages[name]
-        given = stage.model_fields_set
-        update = {key: value for key, value in self.defaults if value is not None and key not in given}
-        if stage.env is not None and self.defaults.env:
-            update["env"] = {**self.defaults.env, **stage.env}
-        for key in "container", "compiler_cache":
-            if (own := getattr(stage, key)) and (under := getattr(self.defaults, key)):
-                update[key] = under.model_copy(update={field: getattr(own, field) for field in own.model_fields_set})
-        return stage.model_copy(update=update) if update else stage
+        """Return a stage with the `defaults` filled in."""
+        return _with_defaults(self.stages[name], self.defaults)
 
     def job_parameters(self) -> dict[str, Parameter]:
-        """What Jenkins' form offers."""
-        selector = Parameter(type="string", description="Run only these stages and their needs. Empty: the whole build")
-        return self.parameters | ({self.jenkins.stages_parameter: selector} if self.jenkins.stages_parameter else {})
+        """Return the parameters that Jenkins' form offers: the pipeline's own, and the one that selects stages."""
+        parameters = dict(self.parameters)
+        if self.jenkins.stages_parameter:
+            description = "Run only these stages and their needs. Empty: the whole build"
+            parameters[self.jenkins.stages_parameter] = Parameter(type="string", description=description)
+        return parameters
 
     def to_yaml(self) -> str:
-        """The text of a `ci.yaml` that loads as an equal pipeline."""
-        return dump.dump({"version": 1, **self.model_dump(mode="json", by_alias=True, exclude_unset=True)})
+        """Return the text of a `ci.yaml` that loads as an equal pipeline."""
+        data = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        return dump.dump({"version": 1, **data})
 
     def canonical_data(self) -> list[object]:
-        """The data, with the defaults laid under the stages and without keys that are at their own default."""
+        """Return the data in a form that is the same however it was written. The digest is a hash of this.
+
+        The `defaults` are filled into the stages, and keys that are at their own default are left out.
+        """
         stages = {name: self.stage(name) for name in self.stages}
-        data = self.model_copy(update={"stages": stages}).model_dump(
-            mode="json", by_alias=True, exclude_defaults=True, exclude={"defaults"}
-        )
-        # The order of axes is data: it names the cells.
-        return [data, {name: [list(axes) for axes in stage.matrix] for name, stage in stages.items() if stage.matrix}]
+        with_defaults = self.model_copy(update={"stages": stages})
+        data = with_defaults.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"defaults"})
+
+        # Unlike the order of other keys, that of axes is data, because it names the cells.
+        axis_orders = {}
+        for name, stage in stages.items():
+            if stage.matrix:
+                axis_orders[name] = [list(axes) for axes in stage.matrix]
+        return [data, axis_orders]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Pipeline) and self.canonical_data() == other.canonical_data()

@@ -1,73 +1,110 @@
-"""`${NAME}` in the configuration's text. `$${` is a literal `${`."""
+"""Finds and fills the placeholders, `${NAME}`, in the configuration's text. `$${` is a literal `${`."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from typing import Literal
 
 from pydantic import BaseModel
 
 from ci_lib.config import limits
 from ci_lib.config.document import KeyPath
+from ci_lib.config.sections import Conditional
 
-_PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^}]{0,200})(\}?)")
-# Scripts and conditions are never templated, so no value can become code.
-_CONDITIONS = ("when", "rebuild", "strict")
-_VERBATIM = frozenset({"run", "check", "matrix", *_CONDITIONS})
+# Text is either a "template", which may hold placeholders, or a condition, for which "when" stands.
+TextKind = Literal["template", "when"]
+# Says whether a condition is true.
+Evaluate = Callable[[str], bool]
+
+_ESCAPE = "$${"
+_ESCAPE_OR_PLACEHOLDER = re.compile(r"\$\$\{|\$\{(?P<name>[^}]{0,200})(?P<closing_brace>\}?)")
+
+_CONDITION_FIELDS = ("when", "rebuild", "strict")
+# Scripts and conditions are never filled, so no value can become code. A matrix is where values come from.
+_VERBATIM_FIELDS = frozenset({"run", "check", "matrix", *_CONDITION_FIELDS})
+# A value that is filled into one of these regular expressions matches literally.
+_REGEX_FIELDS = ("fail_on", "pattern")
 
 
 def names_in(text: str) -> list[str]:
-    """The names used. A placeholder that is never closed shows as a name that cannot exist."""
-    found = (match for match in _PLACEHOLDER.finditer(text) if match[1] is not None)
-    return [match[1] if match[2] else match[0] for match in found]
+    """Return the names of the placeholders. One that is never closed is returned whole, as a name that cannot exist."""
+    names = []
+    for match in _ESCAPE_OR_PLACEHOLDER.finditer(text):
+        if match["closing_brace"]:
+            names.append(match["name"])
+        elif match[0] != _ESCAPE:
+            names.append(match[0])
+    return names
 
 
 def fill(text: str, values: Mapping[str, str], quote: Callable[[str], str] = str) -> str:
-    """Replace each placeholder once. One without a value stays as it is."""
+    """Replace each placeholder with its value, passed through `quote`. One without a value stays as it is.
+
+    A value that itself looks like a placeholder is not filled again.
+    """
     if "${" not in text:
         return text
-    if sum(len(values.get(name, "")) for name in names_in(text)) > limits.VARIABLE_BYTES:
+    added_length = sum(len(values.get(name, "")) for name in names_in(text))
+    if added_length > limits.VARIABLE_BYTES:
         raise ValueError(f"with its placeholders filled, a value is over {limits.VARIABLE_BYTES:,} bytes")
 
     def replacement(match: re.Match[str]) -> str:
-        if match[1] is None:
+        if match[0] == _ESCAPE:
             return "${"
-        return quote(values[match[1]]) if match[2] and match[1] in values else match[0]
+        if match["closing_brace"] and match["name"] in values:
+            return quote(values[match["name"]])
+        return match[0]
 
-    return _PLACEHOLDER.sub(replacement, text)
-
-
-def key_of(model: BaseModel, field: str) -> str:
-    return type(model).model_fields[field].alias or field
+    return _ESCAPE_OR_PLACEHOLDER.sub(replacement, text)
 
 
-def walk(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str, str]]:
-    """Each piece of text under `value` as (path, kind, text). The kind is 'template' or 'when'."""
+def walk(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, TextKind, str]]:
+    """Yield the path, the kind and the text of each template and each condition under `value`."""
     if isinstance(value, str):
         yield path, "template", value
     elif isinstance(value, BaseModel):
         for field, child in value:
-            if field in _CONDITIONS and child is not None:
+            if field in _CONDITION_FIELDS and child is not None:
                 yield (*path, field), "when", child
-            elif child and field not in _VERBATIM:
-                yield from walk(child, (*path, key_of(value, field)))
-    elif isinstance(value, dict | list):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            elif child and field not in _VERBATIM_FIELDS:
+                yield from walk(child, (*path, _yaml_key(value, field)))
+    elif isinstance(value, dict):
+        for key, child in value.items():
             yield from walk(child, (*path, key))
+    elif isinstance(value, list):
+        for index, child in enumerate(value):
+            yield from walk(child, (*path, index))
 
 
-def filled(value: object, values: Mapping[str, str], choose: Callable[[str], bool], field: str = "") -> object:
-    """`value` as plain data, with its placeholders filled and each `{when, then, else}` decided."""
+def fill_all(value: object, values: Mapping[str, str], evaluate: Evaluate, field: str = "") -> object:
+    """Return `value` as plain data, with its placeholders filled and each `{when, then, else}` decided.
+
+    `field` names the field of the model that holds `value`.
+    """
     if isinstance(value, str):
-        return fill(value, values, re.escape if field in ("fail_on", "pattern") else str)
+        if field in _REGEX_FIELDS:
+            return fill(value, values, quote=re.escape)
+        return fill(value, values)
     if isinstance(value, dict):
-        return {key: filled(child, values, choose) for key, child in value.items()}
+        return {key: fill_all(child, values, evaluate) for key, child in value.items()}
     if isinstance(value, list):
-        return [filled(child, values, choose, field) for child in value]
-    if not isinstance(value, BaseModel):
-        return value
-    fields = vars(value)
-    if "then" in fields:
-        return filled(fields["then" if choose(fields["when"]) else "else_"], values, choose)
-    return {
-        key_of(value, name): fields[name] if name in _VERBATIM else filled(fields[name], values, choose, name)
-        for name in value.model_fields_set
-    }
+        return [fill_all(child, values, evaluate, field) for child in value]
+    if isinstance(value, Conditional):
+        chosen = value.then if evaluate(value.when) else value.else_
+        return fill_all(chosen, values, evaluate)
+    if isinstance(value, BaseModel):
+        return _fill_section(value, values, evaluate)
+    return value
+
+
+def _fill_section(section: BaseModel, values: Mapping[str, str], evaluate: Evaluate) -> dict[str, object]:
+    data = {}
+    for field in section.model_fields_set:
+        child = getattr(section, field)
+        if field not in _VERBATIM_FIELDS:
+            child = fill_all(child, values, evaluate, field)
+        data[_yaml_key(section, field)] = child
+    return data
+
+
+def _yaml_key(section: BaseModel, field: str) -> str:
+    return type(section).model_fields[field].alias or field

@@ -1,34 +1,54 @@
-"""A cell's stage and image with their placeholders filled and their choices made."""
+"""Makes a stage or an image concrete for one cell: its placeholders are filled, and its choices are made."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TypeVar
 
 from ci_lib.config import placeholders
-from ci_lib.config.fields import FILLED, as_text
+from ci_lib.config.fields import as_text
 from ci_lib.config.graph import Cell
 from ci_lib.config.model import Stage
 from ci_lib.config.sections import Section
+from ci_lib.config.validators import PLACEHOLDERS_FILLED
 
-S = TypeVar("S", bound=Section)
+SectionT = TypeVar("SectionT", bound=Section)
 
 
 def as_variables(values: Mapping[str, str | bool]) -> dict[str, str]:
+    """Return the values as placeholders and scripts get them, with booleans as "true" and "false"."""
     return {name: str(as_text(value)) for name, value in values.items()}
 
 
-def resolve(section: S, values: Mapping[str, str], choose: Callable[[str], bool]) -> S:
-    """Raises ValueError if a value does not suit the place that it fills."""
-    return type(section).model_validate(placeholders.filled(section, values, choose), context=FILLED)
+def resolve(section: SectionT, values: Mapping[str, str], evaluate: placeholders.Evaluate) -> SectionT:
+    """Return a section with its placeholders filled and each `{when, then, else}` decided by `evaluate`.
+
+    Raises ValueError if a value does not suit the place that it fills.
+    """
+    data = placeholders.fill_all(section, values, evaluate)
+    return type(section).model_validate(data, context=PLACEHOLDERS_FILLED)
 
 
-def boolean_axes(stage: Stage) -> set[str]:
-    """The axes that hold only true and false. Conditions see booleans, since the text 'false' is true."""
-    axes = [(axis, values) for mapping in stage.matrix for axis, values in mapping.items()]
-    return {axis for axis, _ in axes} - {axis for axis, values in axes if set(values) - {"true", "false"}}
+def axis_types(stage: Stage) -> dict[str, type]:
+    """Return the type that each axis of a stage has in conditions.
+
+    An axis that holds only true and false is a boolean, since the text 'false' would count as true.
+    """
+    types: dict[str, type] = {}
+    for axes in stage.matrix:
+        for axis, values in axes.items():
+            if set(values) <= {"true", "false"}:
+                types.setdefault(axis, bool)
+            else:
+                types[axis] = str
+    return types
 
 
 def axis_values(cell: Cell) -> dict[str, str | bool]:
-    """Every axis of the stage; one that this cell's mapping lacks is empty."""
-    values = {axis: "" for axes in cell.stage.matrix for axis in axes} | dict(cell.values)
-    booleans = boolean_axes(cell.stage)
-    return {axis: value == "true" if axis in booleans else value for axis, value in values.items()}
+    """Return the cell's value for each axis of its stage. An axis that only other cells have is empty or false."""
+    values: dict[str, str | bool] = {}
+    for axis, axis_type in axis_types(cell.stage).items():
+        text = cell.values.get(axis, "")
+        if axis_type is bool:
+            values[axis] = text == "true"
+        else:
+            values[axis] = text
+    return values

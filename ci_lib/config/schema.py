@@ -4,9 +4,12 @@ import json
 
 from ci_lib.config.model import Pipeline
 
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
 
 def json_schema() -> str:
-    schema = Pipeline.model_json_schema(by_alias=True)
+    schema = {"$schema": _DIALECT, **Pipeline.model_json_schema(by_alias=True)}
+    # A file differs from a pipeline built in code: it must state its version, and it may have `x-` keys.
     schema["required"] = ["version", *schema["required"]]
     schema["patternProperties"] = {"^x-": {"description": "Free for anchors."}}
-    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=2) + "\n"
+    return json.dumps(schema, indent=2) + "\n"

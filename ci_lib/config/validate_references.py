@@ -1,208 +1,230 @@
-"""The checks that span several parts of a pipeline: names, links, and values in their places."""
+"""The second pass of validation, which checks that the parts of a pipeline fit together."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
-from pydantic import ValidationError
-
-from ci_lib.config import conditions, graph, limits, placeholders
+from ci_lib.config import graph, limits
 from ci_lib.config.document import KeyPath
 from ci_lib.config.graph import Cell
-from ci_lib.config.model import Pipeline, Stage
-from ci_lib.config.problems import UnlocatedProblem, place, suggestion, unknown
-from ci_lib.config.resolve import as_variables, axis_values, boolean_axes, resolve
+from ci_lib.config.model import Parameter, Pipeline, Stage
+from ci_lib.config.problems import UnlocatedProblem, in_section, suggestion, unknown_name_problem
+from ci_lib.config.resolve import axis_types
 from ci_lib.config.sections import Section
-from ci_lib.config.validate_fields import problems_in
+from ci_lib.config.validate_placeholders import name_problems, value_problems
 
-_FIXED_KEYS = ("needs", "after", "install", "fetch", "secrets")  # the Jenkinsfile holds these
+# Jenkins writes a schedule as one line, "cron % NAME=value;NAME=value", and has no way to escape these.
+_SCHEDULE_SEPARATORS = ";%\n\r"
 
 
 def validate_references(pipeline: Pipeline) -> list[UnlocatedProblem]:
-    cells, mistakes = graph.expand(pipeline)
+    """Return the problems that span several parts of a pipeline, each once."""
+    expanded = graph.expand(pipeline)
+    cells = expanded.cells.values()
+    problems = list(expanded.problems)
     if not pipeline.stages:
-        mistakes.append(UnlocatedProblem(("stages",), "there are no stages", unless_dropped=("stages",)))
-    mistakes += _parameter_mistakes(pipeline)
-    mistakes += _schedule_mistakes(pipeline)
-    mistakes += _perf_mistakes(pipeline, cells)
-    by_stage: dict[str, list[Cell]] = {}
-    for cell in cells.values():
+        problems.append(UnlocatedProblem(("stages",), "there are no stages", unless_dropped=("stages",)))
+    problems += _parameter_problems(pipeline)
+    problems += _schedule_problems(pipeline)
+    problems += _unknown_parameters(pipeline, pipeline.perf.split_by, ("perf", "split_by"))
+    problems += _case_count_problems(cells)
+
+    for name, stage_cells in _group_by_stage(cells).items():
+        if len(problems) > limits.PROBLEMS:
+            break
+        for problem in _up_to_limit(_stage_problems(pipeline, name, stage_cells)):
+            problems.append(_moved_to_defaults(pipeline, problem))
+        # A problem in `defaults` comes up for each stage, and must count only once towards the limit.
+        problems = _without_repeats(problems)
+
+    problems += _unused_image_problems(pipeline, cells)
+    return _without_repeats(problems)
+
+
+def _without_repeats(problems: list[UnlocatedProblem]) -> list[UnlocatedProblem]:
+    return list(dict.fromkeys(problems))
+
+
+def _up_to_limit(problems: Iterable[UnlocatedProblem]) -> list[UnlocatedProblem]:
+    """Stop looking after one problem more than is reported, which shows that there are more."""
+    return list(islice(problems, limits.PROBLEMS + 1))
+
+
+def _group_by_stage(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    """Return the cells of each stage that is written in the file."""
+    cells_by_stage: dict[str, list[Cell]] = {}
+    for cell in cells:
         if not cell.image_to_push:
-            by_stage.setdefault(cell.name, []).append(cell)
-    for name, own in by_stage.items():
-        if len(mistakes) <= limits.MISTAKES:
-            found = islice(_stage_mistakes(pipeline, name, own), limits.MISTAKES + 1)
-            mistakes = list(dict.fromkeys([*mistakes, *(_in_defaults(pipeline, mistake) for mistake in found)]))
-    axes = {axis: str for stage in pipeline.stages.values() for axes in stage.matrix for axis in axes}
-    used = {name for cell in cells.values() for name in graph.image_names(cell.stage)}
-    for name in pipeline.images.keys() - used:
-        mistakes += _name_mistakes(pipeline.images[name], ("images", name), _types(pipeline) | axes)
-    return list(dict.fromkeys(mistakes))
+            cells_by_stage.setdefault(cell.name, []).append(cell)
+    return cells_by_stage
 
 
-def _in_defaults(pipeline: Pipeline, mistake: UnlocatedProblem) -> UnlocatedProblem:
-    """Move a mistake to `defaults` if the stage has the value from there."""
-    if mistake.path[0] != "stages" or len(mistake.path) < 3:
-        return mistake
-    _, name, key, *rest = mistake.path
-    stage = pipeline.stages[str(name)]
-    own = getattr(stage, str(key), None)
-    has_entry = not rest or rest[0] in (own.model_fields_set if isinstance(own, Section) else own or ())
-    if getattr(pipeline.defaults, str(key), None) is None or (own and (has_entry or key == "image")):
-        return mistake
-    message = mistake.message.replace(place(mistake.path), " in defaults")
-    return UnlocatedProblem(("defaults", key, *rest), message, mistake.at_key, mistake.missing)
+def _moved_to_defaults(pipeline: Pipeline, problem: UnlocatedProblem) -> UnlocatedProblem:
+    """Return the problem as one of `defaults` if the stage has the wrong value from there, and otherwise as it is."""
+    if not _comes_from_defaults(pipeline, problem.path):
+        return problem
+    path_in_stage = problem.path[2:]
+    message = problem.message.replace(in_section(problem.path), " in defaults")
+    return replace(problem, path=("defaults", *path_in_stage), message=message, unless_dropped=None)
 
 
-def _parameter_mistakes(pipeline: Pipeline) -> Iterator[UnlocatedProblem]:
-    seen: dict[str, str] = {}
+def _comes_from_defaults(pipeline: Pipeline, path: KeyPath) -> bool:
+    is_inside_stage = path[0] == "stages" and len(path) > 2
+    if not is_inside_stage:
+        return False
+    _, stage_name, key, *inner_path = path
+    default = getattr(pipeline.defaults, str(key), None)
+    if default is None:
+        return False
+    own_value = getattr(pipeline.stages[str(stage_name)], str(key), None)
+    if not own_value:
+        return True
+    if not inner_path or key == "image":
+        return False
+    # The stage's mapping is merged with the default one, so it depends on which of them has this entry.
+    if isinstance(own_value, Section):
+        return inner_path[0] not in own_value.model_fields_set
+    return inner_path[0] not in own_value
+
+
+def _parameter_problems(pipeline: Pipeline) -> Iterator[UnlocatedProblem]:
+    first_spellings: dict[str, str] = {}
     for name in pipeline.parameters:
-        if seen.setdefault(name.lower(), name) != name:
-            message = f"Jenkins cannot tell {name} from {seen[name.lower()]}, as it ignores case"
+        first_spelling = first_spellings.setdefault(name.lower(), name)
+        if first_spelling != name:
+            message = f"Jenkins cannot tell {name} from {first_spelling}, as it ignores case"
             yield UnlocatedProblem(("parameters", name), message, at_key=True)
-    if (selector := pipeline.jenkins.stages_parameter) and selector.lower() in seen:
-        yield UnlocatedProblem(
-            ("jenkins", "stages_parameter"), f"{selector} is under 'parameters' too; ci-lib adds it itself"
-        )
+
+    stages_parameter = pipeline.jenkins.stages_parameter
+    if stages_parameter and stages_parameter.lower() in first_spellings:
+        message = f"{stages_parameter} is under 'parameters' too; ci-lib adds it itself"
+        yield UnlocatedProblem(("jenkins", "stages_parameter"), message)
 
 
-def _schedule_mistakes(pipeline: Pipeline) -> Iterator[UnlocatedProblem]:
+def _schedule_problems(pipeline: Pipeline) -> Iterator[UnlocatedProblem]:
     for index, schedule in enumerate(pipeline.schedules):
         for name, value in schedule.parameters.items():
             path = ("schedules", index, "parameters", name)
             if name not in pipeline.parameters:
-                yield replace(unknown(path, "parameter", name, pipeline.parameters), at_key=True)
-            elif set(value) & set(";%\n\r") or value != value.strip():
-                yield UnlocatedProblem(path, "a Jenkins schedule cannot carry ';', '%', a line break or outer spaces")
-            else:
-                try:
-                    pipeline.parameters[name].read(value)
-                except ValueError as error:
-                    yield UnlocatedProblem(path, str(error))
+                problem = unknown_name_problem(path, "parameter", name, pipeline.parameters)
+                yield replace(problem, at_key=True)
+                continue
+            try:
+                _check_scheduled_value(pipeline.parameters[name], value)
+            except ValueError as error:
+                yield UnlocatedProblem(path, str(error))
 
 
-def _perf_mistakes(pipeline: Pipeline, cells: Mapping[str, Cell]) -> Iterator[UnlocatedProblem]:
-    for index, name in enumerate(pipeline.perf.split_by):
+def _check_scheduled_value(parameter: Parameter, value: str) -> None:
+    has_separator = any(separator in value for separator in _SCHEDULE_SEPARATORS)
+    if has_separator or value != value.strip():
+        raise ValueError("a Jenkins schedule cannot carry ';', '%', a line break or outer spaces")
+    parameter.read(value)
+
+
+def _unknown_parameters(pipeline: Pipeline, names: Iterable[str], path: KeyPath) -> Iterator[UnlocatedProblem]:
+    """Yield a problem for each name in the list at `path` that is not a parameter."""
+    for index, name in enumerate(names):
         if name not in pipeline.parameters:
-            yield unknown(("perf", "split_by", index), "parameter", name, pipeline.parameters)
-    total = 0
-    for cell in cells.values():
+            yield unknown_name_problem((*path, index), "parameter", name, pipeline.parameters)
+
+
+def _case_count_problems(cells: Iterable[Cell]) -> Iterator[UnlocatedProblem]:
+    """Yield a problem for the benchmark that takes the pipeline over the limit on cases, if one does."""
+    total_cases = 0
+    for cell in cells:
         for name, benchmark in cell.stage.benchmarks.items():
-            if (total := total + benchmark.count_cases()) > limits.CASES:
+            total_cases += benchmark.count_cases()
+            if total_cases > limits.CASES:
                 path = ("stages", cell.name, "benchmarks", name, "cases")
                 yield UnlocatedProblem(path, f"the pipeline is over the limit of {limits.CASES:,} benchmark cases")
                 return
 
 
-def _types(pipeline: Pipeline) -> dict[str, type]:
+def _unused_image_problems(pipeline: Pipeline, cells: Iterable[Cell]) -> Iterator[UnlocatedProblem]:
+    """Check the images that no stage names outright. A placeholder may still choose one, so any axis may apply."""
+    types = _parameter_types(pipeline)
+    for stage in pipeline.stages.values():
+        for axes in stage.matrix:
+            types.update(dict.fromkeys(axes, str))
+    used_images = set()
+    for cell in cells:
+        used_images.update(graph.image_names(cell.stage))
+    for name, image in pipeline.images.items():
+        if name not in used_images:
+            yield from name_problems(image, ("images", name), types)
+
+
+def _parameter_types(pipeline: Pipeline) -> dict[str, type]:
     return {name: type(parameter.default_value) for name, parameter in pipeline.parameters.items()}
 
 
-def _stage_mistakes(pipeline: Pipeline, name: str, cells: list[Cell]) -> Iterator[UnlocatedProblem]:
-    stage, path = cells[0].stage, ("stages", name)
+def _stage_problems(pipeline: Pipeline, name: str, cells: list[Cell]) -> Iterator[UnlocatedProblem]:
+    """Yield the problems of one stage, and those of the images that it uses."""
+    stage = cells[0].stage
+    path = ("stages", name)
+    axes = axis_types(stage)
+
     if not stage.run and not stage.benchmarks:
-        yield UnlocatedProblem(
-            path, f"stage {name!r} has nothing to do; give it 'run' or 'benchmarks'", unless_dropped=path
-        )
-    booleans = boolean_axes(stage)
-    axes = {axis: bool if axis in booleans else str for axes in stage.matrix for axis in axes}
-    for axis in axes.keys() & pipeline.parameters.keys():
-        yield UnlocatedProblem((*path, "matrix"), f"{axis} is both a parameter and an axis; rename one")
-    yield from _secret_mistakes(pipeline, stage, path, axes)
-    yield from _variable_mistakes(pipeline, stage, path, axes)
-    sections: list[tuple[KeyPath, Section]] = [(path, stage)]
-    for image in graph.image_names(stage):
+        message = f"stage {name!r} has nothing to do; give it 'run' or 'benchmarks'"
+        yield UnlocatedProblem(path, message, unless_dropped=path)
+    for axis in axes:
+        if axis in pipeline.parameters:
+            yield UnlocatedProblem((*path, "matrix"), f"{axis} is both a parameter and an axis; rename one")
+
+    variables = {*pipeline.parameters, *axes, *(stage.env or ())}
+    yield from _secret_clashes(stage, path, variables)
+    if stage.cache and stage.cache.parameters:
+        yield from _unknown_parameters(pipeline, stage.cache.parameters, (*path, "cache", "parameters"))
+    yield from _case_axis_clashes(stage, path, variables.union(stage.secrets))
+
+    images = graph.image_names(stage)
+    yield from _misspelt_images(pipeline, images, (*path, "image"))
+    yield from _placeholder_problems(pipeline, stage, path, cells, axes)
+    for image in images:
         if image in pipeline.images:
-            sections.append((("images", image), pipeline.images[image]))
-        elif not set(image) & set(":/@$") and suggestion(image, pipeline.images):
-            hint = suggestion(image, pipeline.images) + f" For an image from a registry write '{image}:latest'."
-            yield UnlocatedProblem((*path, "image"), f"unknown image {image!r}.{hint}", missing=image)
-    for where, section in sections:
-        wrong_names = list(islice(_name_mistakes(section, where, _types(pipeline) | axes, axes), limits.MISTAKES + 1))
-        yield from wrong_names or _value_mistakes(pipeline, section, where, cells)
+            yield from _placeholder_problems(pipeline, pipeline.images[image], ("images", image), cells, axes)
 
 
-def _variable_mistakes(
-    pipeline: Pipeline, stage: Stage, path: KeyPath, axes: Mapping[str, type]
-) -> Iterator[UnlocatedProblem]:
-    for index, parameter in enumerate((stage.cache and stage.cache.parameters) or ()):
-        if parameter not in pipeline.parameters:
-            yield unknown((*path, "cache", "parameters", index), "parameter", parameter, pipeline.parameters)
-    taken = {*pipeline.parameters, *axes, *(stage.env or ()), *stage.secrets}
-    for key, benchmark in stage.benchmarks.items():
-        for axis in sorted(taken.intersection(axis for axes in benchmark.cases for axis in axes)):
-            yield UnlocatedProblem(
-                (*path, "benchmarks", key, "cases"), f"{axis} is set by something else too; rename one"
-            )
-
-
-def _secret_mistakes(
-    pipeline: Pipeline, stage: Stage, path: KeyPath, axes: Mapping[str, type]
-) -> Iterator[UnlocatedProblem]:
-    taken = {name.lower() for name in (*pipeline.parameters, *axes, *(stage.env or ()))}
+def _secret_clashes(stage: Stage, path: KeyPath, other_variables: Collection[str]) -> Iterator[UnlocatedProblem]:
+    # Jenkins binds the secrets, and it ignores the case of variables.
+    names_in_use = {variable.lower() for variable in other_variables}
     for name, secret in stage.secrets.items():
         for variable in secret.variables(name):
-            if variable.lower() in taken:
+            if variable.lower() in names_in_use:
                 message = f"the secret's variable {variable} is set by something else too; rename one"
                 yield UnlocatedProblem((*path, "secrets", name), message, at_key=True)
-            taken.add(variable.lower())
+            names_in_use.add(variable.lower())
 
 
-def _name_mistakes(
-    section: Section, under: KeyPath, types: Mapping[str, type], axes: Mapping[str, type] | None = None
-) -> Iterator[UnlocatedProblem]:
-    for path, kind, text in placeholders.walk(section, under):
-        if kind == "when":
-            known = {**conditions.FACTS, **types}
-            hint = " A condition knows parameters, matrix values, " + ", ".join(conditions.FACTS) + "."
-            yield from (unknown(path, "name", n, known, hint) for n in conditions.names_in(text) if n not in known)
-            yield from (UnlocatedProblem(path, message) for message in conditions.impossible_comparisons(text, known))
+def _case_axis_clashes(stage: Stage, path: KeyPath, other_variables: set[str]) -> Iterator[UnlocatedProblem]:
+    for name, benchmark in stage.benchmarks.items():
+        case_axes: set[str] = set()
+        for axes in benchmark.cases:
+            case_axes.update(axes)
+        for axis in sorted(case_axes & other_variables):
+            message = f"{axis} is set by something else too; rename one"
+            yield UnlocatedProblem((*path, "benchmarks", name, "cases"), message)
+
+
+def _misspelt_images(pipeline: Pipeline, images: list[str], path: KeyPath) -> Iterator[UnlocatedProblem]:
+    """Yield a problem for each bare name that is close to one under `images`. Any other is pulled from a registry."""
+    for image in images:
+        is_reference_or_template = any(sign in image for sign in ":/@$")
+        if image in pipeline.images or is_reference_or_template:
             continue
-        for name in placeholders.names_in(text):
-            if name not in types:
-                hint = " ${NAME} takes a parameter or a matrix value; write $${ for a literal ${."
-                yield unknown(path, "name", name, types, hint)
-            elif path[2] == "credentials":
-                yield UnlocatedProblem(path, "'credentials' is fixed in the Jenkinsfile, so it cannot hold ${...}")
-            elif path[2] in _FIXED_KEYS and name not in (axes or ()):
-                yield UnlocatedProblem(path, f"{path[2]!r} is fixed in the Jenkinsfile, so it cannot use a parameter")
-            elif path[2] in _FIXED_KEYS and isinstance(section, Stage) and any(name not in m for m in section.matrix):
-                yield UnlocatedProblem(
-                    path, f"{path[2]!r} uses {name}, which some cells lack; give it to each of the matrices"
-                )
+        hint = suggestion(image, pipeline.images)
+        if hint:
+            message = f"unknown image {image!r}.{hint} For an image from a registry write '{image}:latest'."
+            yield UnlocatedProblem(path, message, unknown_name=image)
 
 
-def _value_mistakes(
-    pipeline: Pipeline, section: Section, under: KeyPath, cells: list[Cell]
-) -> Iterator[UnlocatedProblem]:
-    """Try every cell with the default parameters, then each choice, then each side of each condition."""
-    texts = list(placeholders.walk(section))
-    used = {name for _, kind, text in texts if kind == "template" for name in placeholders.names_in(text)}
-    choices = [text for path, kind, text in texts if kind == "when" and len(path) > 1]
-    if not used and not choices:
-        return
-    defaults = as_variables({name: parameter.default_value for name, parameter in pipeline.parameters.items()})
-    each_cell = (defaults | as_variables(axis_values(cell)) for cell in cells)
-    trials = list({tuple(values.get(name) for name in used): values for values in each_cell}.values())
-    for name in sorted(used & pipeline.parameters.keys()):
-        trials += [trials[0] | {name: choice} for choice in pipeline.parameters[name].choices]
-    # An empty default may be waiting for a value, which only a run can judge.
-    open_ended = {name for name in used & pipeline.parameters.keys() if not defaults[name]}
-    unjudged = {path for path, _, text in texts if open_ended & set(placeholders.names_in(text))}
-    found: dict[KeyPath, UnlocatedProblem] = {}
-    for values, holding in [*((values, None) for values in trials), *((trials[0], c) for c in choices[:20])]:
-        for mistake in _try(section, under, values, holding):
-            path = mistake.path[len(under) :]
-            if not any(other[: len(path)] == path for other in unjudged):
-                found.setdefault(path, mistake)
-    yield from found.values()
-
-
-def _try(section: Section, under: KeyPath, values: Mapping[str, str], holding: str | None) -> list[UnlocatedProblem]:
-    try:
-        resolve(section, values, lambda condition: condition == holding)
-    except ValidationError as error:
-        return problems_in(error, under)
-    except ValueError as error:
-        return [UnlocatedProblem(under, str(error))]
-    return []
+def _placeholder_problems(
+    pipeline: Pipeline, section: Section, path: KeyPath, cells: list[Cell], axes: Mapping[str, type]
+) -> list[UnlocatedProblem]:
+    """Return the problems of a section's names or, if all of them are known, the problems of their values."""
+    types = {**_parameter_types(pipeline), **axes}
+    problems = _up_to_limit(name_problems(section, path, types, axes))
+    if problems:
+        return problems
+    return value_problems(pipeline, section, path, cells)

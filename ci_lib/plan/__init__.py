@@ -1,1 +1,1 @@
-"""A pipeline and the facts of a run to a plan. Nothing here does I/O."""
+"""Makes a plan from a pipeline and the context of one build. Nothing here does I/O."""

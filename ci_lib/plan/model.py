@@ -27,8 +27,10 @@ class BuildContext(Record):
     revision: Revision = Revision.model_construct()
 
     def is_branch(self, name: str) -> bool:
-        """Whether this is a run of that branch itself, and of no pull request or tag."""
-        return self.branch == name and self.pull_request is None and not self.tag and not self.fork
+        """Return whether this is a run of that branch itself, and not of a pull request, a tag or a fork."""
+        if self.pull_request is not None or self.tag or self.fork:
+            return False
+        return self.branch == name
 
 
 def _stored_as(key: str, name: str) -> Any:
@@ -37,28 +39,35 @@ def _stored_as(key: str, name: str) -> Any:
 
 
 class Job(Record):
-    """One cell, with every placeholder filled. A skipped one has an empty `stage`.
+    """One cell of a stage, with every placeholder filled and every condition evaluated.
 
-    The condition `rebuild` of its images has been judged, and is "true" or left out.
+    An image's `rebuild` is "true" if its condition holds, and a benchmark keeps its `strict` only if that holds.
     """
 
     id: str
     action: Literal["run", "skipped", "cached"]
-    reason: str = ""  # why it is skipped, or what the cache said
+    # Why the job is skipped, or what the cache said about it.
+    reason: str = ""
     skip_cause: SkipCause | None = None
+    # A skipped job has an empty stage.
     stage: Stage
     image: Image | None = None
+    # The image as the stage names it: a key of `images`, or a reference.
     image_name: str | None = None
+    # The parameters, the values of the axes and the stage's `env`, as its scripts get them.
     variables: dict[str, str] = {}
+    # Groups of jobs that must pass. This job is skipped if a whole group is.
     needs: tuple[tuple[str, ...], ...] = ()
+    # Every job that must have ended before this one starts.
     waits_for: tuple[str, ...] = ()
     needs_allowed_to_fail: tuple[str, ...] = _stored_as("despite", "needs_allowed_to_fail")
     package_inputs: tuple[PackageInput, ...] = _stored_as("takes", "package_inputs")
     outputs_from: tuple[str, ...] = ()
     # The parameters that are outside its cache key, and that its scripts therefore do not see.
     uncached_parameters: tuple[str, ...] = _stored_as("hidden", "uncached_parameters")
-    # A job with these runs no scripts. They are each form of the image `image_name` that the run uses.
+    # Each variant of the image `image_name` that the run uses. A job with these runs no scripts.
     images_to_push: tuple[Image, ...] = _stored_as("pushes", "images_to_push")
+    # The result that stands in for running the job, if its action is "cached".
     cached: StageResult | None = None
 
     _with_skip_cause = model_validator(mode="before")(staticmethod(with_skip_cause))
@@ -74,73 +83,94 @@ class Job(Record):
         return StageResult(status=Status.SKIPPED, reason=self.reason, skip_cause=self.skip_cause)
 
     def is_called(self, name: str) -> bool:
-        """By its own name, or by that of the stage whose cell it is."""
-        return name in (self.id, self.id.partition(".")[0])
+        """Return whether `name` is the job's own id, or the name of the stage whose cell it is."""
+        return name in (self.id, _stage_name(self.id))
 
     @property
     def producers(self) -> list[str]:
-        """The jobs whose packages or outputs it takes."""
-        return list(
-            dict.fromkeys([*(package_input.producer for package_input in self.package_inputs), *self.outputs_from])
-        )
+        """The jobs whose packages or outputs this one receives, each once."""
+        package_producers = [package_input.producer for package_input in self.package_inputs]
+        return list(dict.fromkeys([*package_producers, *self.outputs_from]))
 
     def inputs(self, finished_stages: Mapping[str, StageResult]) -> list[StoredFile]:
-        """The files that it takes from those jobs."""
-        package_inputs = (
-            package_input for package_input in self.package_inputs if package_input.producer in finished_stages
-        )
-        debs = [
-            deb
-            for package_input in package_inputs
-            for deb in finished_stages[package_input.producer].packages.get(package_input.package, ())
-        ]
-        return [
-            *debs,
-            *filter(None, (finished_stages[need].outputs for need in self.outputs_from if need in finished_stages)),
-        ]
+        """Return the debs and the outputs that this job receives from those of its producers that have finished."""
+        files: list[StoredFile] = []
+        for package_input in self.package_inputs:
+            result = finished_stages.get(package_input.producer)
+            if result is not None:
+                files.extend(result.packages.get(package_input.package, ()))
+        for producer in self.outputs_from:
+            result = finished_stages.get(producer)
+            if result is not None and result.outputs:
+                files.append(result.outputs)
+        return files
 
     def package_id(self, name: str) -> str:
-        """The name under which this cell's package is stored."""
-        _, dot, cell = self.id.partition(".")
-        return name + dot + cell
+        """Return the name under which one of this job's packages is stored: "tests.gfx90a" for "build.gfx90a"."""
+        cell_suffix = self.id.removeprefix(_stage_name(self.id))
+        return name + cell_suffix
 
     def result_without_running(self, finished_stages: Mapping[str, StageResult]) -> StageResult | None:
-        """This job's result, if the plan or the way that its needs ended keeps it from running."""
+        """Return the job's result if it is skipped, blocked or cached, or None if it has to run."""
         if self.action == "skipped":
             return self.skipped_result
         for need in self.waits_for:
-            status = finished_stages[need].status
-            if status.is_bad and not (need in self.needs_allowed_to_fail and status in (Status.FAILED, Status.FAULT)):
+            if self._is_blocked_by(need, finished_stages[need].status):
                 reason = f"{need} did not pass"
                 return StageResult(status=Status.BLOCKED, reason=reason, allow_failure=self.stage.allow_failure)
         for group in self.needs:
             if all(finished_stages[need].status is Status.SKIPPED for need in group):
-                return StageResult(status=Status.SKIPPED, reason=skipped_need(group), skip_cause=SkipCause.SKIPPED_NEED)
+                reason = skipped_need_reason(group)
+                return StageResult(status=Status.SKIPPED, reason=reason, skip_cause=SkipCause.SKIPPED_NEED)
         return self.cached
 
+    def _is_blocked_by(self, need: str, status: Status) -> bool:
+        # `allow_failure` excuses a need that ran and did not pass, but not one that was blocked or aborted.
+        if need in self.needs_allowed_to_fail and status in (Status.FAILED, Status.FAULT):
+            return False
+        return status.is_bad
 
-def skipped_need(group: tuple[str, ...]) -> str:
-    return f"it needs {group[0] if len(group) == 1 else group[0].partition('.')[0]}, which is skipped"
+
+def _stage_name(job_id: str) -> str:
+    return job_id.partition(".")[0]
+
+
+def skipped_need_reason(group: tuple[str, ...]) -> str:
+    """Return why a job is skipped when all of this group of its needs are. A group holds cells of one stage."""
+    need = group[0]
+    if len(group) > 1:
+        need = _stage_name(need)
+    return f"it needs {need}, which is skipped"
 
 
 class Plan(Record):
+    """Every decision about one run. It is stored as `plan.json`, which an agent with another release may read."""
+
+    # The pipeline's name.
     pipeline: str
     id: str
     started: datetime
+    # The build's page on Jenkins.
     url: str | None = None
     facts: BuildContext
     parameters: dict[str, bool | str]
+    # The variables that hold secrets or logins. A stage inherits none of them.
     secret_variables: tuple[str, ...] = ()
-    # Read it through `trust`.
+    # Whether the run's stages may go without a container. Read it through `trust`.
     host_allowed: bool = True
+    # The jobs by id, each after all that it waits for.
     jobs: dict[str, Job]
     perf: Perf = Perf.model_construct()
     store: Store | None = None
     github: GitHub = GitHub.model_construct()
+    # The stages that the run was asked for by name. None are listed for a run of the whole pipeline.
     selected: tuple[str, ...] = ()
+    # The files that the pipeline was read from, and their digest.
     configuration: tuple[Layer, ...] = ()
     digest: str = ""
+    # The values of the parameters in `perf.split_by`, which choose the run's part of the history.
     split: str = ""
+    # Whether the run's measurements go into the history that later runs are judged by.
     sets_baseline: bool = False
     baseline: Baseline = Baseline.model_construct()
 

@@ -1,9 +1,8 @@
-"""Judges every condition and fills every placeholder."""
+"""Makes a job of each cell: it evaluates every condition, fills every placeholder, and decides what is skipped."""
 
 import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from pydantic import ValidationError
 
@@ -11,16 +10,22 @@ from ci_lib.config import conditions
 from ci_lib.config.benchmarks import Benchmark
 from ci_lib.config.graph import Cell, cells_of
 from ci_lib.config.model import Image, Pipeline, Stage
-from ci_lib.config.patterns import check_change_globs
+from ci_lib.config.placeholders import Evaluate
 from ci_lib.config.problems import suggestion
 from ci_lib.config.resolve import as_variables, axis_values, resolve
 from ci_lib.config.validate_fields import problems_in
 from ci_lib.errors import UsageError
-from ci_lib.plan.model import BuildContext, Job, skipped_need
+from ci_lib.plan.changes import ChangedFiles
+from ci_lib.plan.model import BuildContext, Job, skipped_need_reason
+from ci_lib.plan.selection import Selection, select
 from ci_lib.plan.trust import Trust, trust_for
 from ci_lib.results import skips
 from ci_lib.results.skips import SkipCause
-from ci_lib.system import globs
+
+# Lists the paths that a build changes, or returns None if they are unknown. It is called only if a condition asks.
+Changes = Callable[[], Sequence[str] | None]
+
+_LONGEST_SHOWN_CONDITION = 70
 
 
 @dataclass(frozen=True)
@@ -31,16 +36,14 @@ class _Skip:
 
 _NOT_SELECTED = _Skip(SkipCause.NOT_SELECTED, skips.NOT_SELECTED_REASON)
 
-# Asked only if a condition needs it. None means that the changes are unknown.
-Changes = Callable[[], Sequence[str] | None]
 
-
-def read_parameters(pipeline: Pipeline, given: Mapping[str, str | bool]) -> dict[str, str | bool]:
-    """Every parameter's value, in its type."""
+def read_parameters(pipeline: Pipeline, overrides: Mapping[str, str | bool]) -> dict[str, str | bool]:
+    """Return every parameter's value in its type: the one in `overrides`, or else its default."""
     values = {name: parameter.default_value for name, parameter in pipeline.parameters.items()}
-    for name, value in given.items():
-        if name not in values:
-            hint = suggestion(name, values) or f" The pipeline has: {', '.join(values) or 'none'}."
+    for name, value in overrides.items():
+        if name not in pipeline.parameters:
+            listing = ", ".join(pipeline.parameters) or "none"
+            hint = suggestion(name, pipeline.parameters) or f" The pipeline has: {listing}."
             raise UsageError(f"unknown parameter {name!r}.{hint}")
         try:
             values[name] = pipeline.parameters[name].read(value)
@@ -49,121 +52,64 @@ def read_parameters(pipeline: Pipeline, given: Mapping[str, str | bool]) -> dict
     return values
 
 
+def trust_in(pipeline: Pipeline, facts: BuildContext) -> Trust:
+    """Return what a build of this pipeline may do."""
+    return trust_for(is_fork=facts.fork, forks_may_use_host=pipeline.jenkins.fork_host_stages)
+
+
+def _unknown_changes() -> None:
+    return None
+
+
 def plan_jobs(
     pipeline: Pipeline,
     parameters: Mapping[str, str | bool],
     facts: BuildContext,
-    changes: Changes = lambda: None,
+    changes: Changes = _unknown_changes,
     stages: Collection[str] = (),
     benchmarks: Collection[str] = (),
 ) -> dict[str, Job]:
-    """One job for each cell, each after those it waits for. Naming a stage or a benchmark overrides its own `when`."""
+    """Return one job for each cell, each after those that it waits for.
+
+    `stages` and `benchmarks` limit the run to those and what they need. Naming one overrides its own `when`.
+    """
     cells = cells_of(pipeline)
-    named = _named(cells, stages)
-    measuring = _measuring([cell for cell in cells.values() if cell.id in named or not stages], benchmarks)
-    selected = _with_needs(cells, named or measuring) if stages or benchmarks else cells.keys()
-    trust = trust_in(pipeline, facts)
-    planner = _Planner(pipeline, parameters, facts, trust, _builtins(facts, changes))
-    jobs: dict[str, Job] = {}
-    for cell in cells.values():
-        try:
-            if cell.image_to_push:
-                jobs[cell.id] = _skipped(cell, _NOT_SELECTED)  # until its users are known
-                continue
-            skip = planner.skip_reason(cell, jobs, cell.id in named) if cell.id in selected else _NOT_SELECTED
-            only = benchmarks if cell.id in measuring else ()
-            jobs[cell.id] = _skipped(cell, skip) if skip else planner.job(cell, jobs, only)
-        except ValidationError as error:
-            raise UsageError(f"{cell.id}: {problems_in(error)[0].message}") from None
-        except ValueError as error:
-            raise UsageError(f"{cell.id}: {error}") from None
-    for cell in cells.values():
-        # Jenkins pushes; a maintainer does only when asking for it, and then for the whole pipeline.
-        if not cell.image_to_push or not trust.may_push_images:
-            continue
-        if cell.id in named:
-            jobs[cell.id] = _pushing(cell, plan_jobs(pipeline, parameters, facts, changes))
-        elif cell.id in selected and facts.trigger != "local":
-            jobs[cell.id] = _pushing(cell, jobs)
+    selection = select(cells, stages, benchmarks)
+    planner = _Planner(pipeline, parameters, facts, changes, selection)
+    jobs = planner.plan_stages(cells)
+    if not trust_in(pipeline, facts).may_push_images:
+        return jobs
+
+    image_cells = [cell for cell in cells.values() if cell.image_to_push]
+    for cell in image_cells:
+        # Jenkins pushes the images that its build uses. A maintainer pushes only by naming the image's stage,
+        # and then pushes what the whole pipeline would use.
+        if cell.id in selection.named:
+            whole_pipeline = plan_jobs(pipeline, parameters, facts, changes)
+            jobs[cell.id] = _image_job(cell, whole_pipeline)
+        elif cell.id in selection.included and facts.trigger != "local":
+            jobs[cell.id] = _image_job(cell, jobs)
     return jobs
 
 
-def _pushing(cell: Cell, jobs: Mapping[str, Job]) -> Job:
-    forms = {
-        job.image.model_dump_json(): job.image
-        for job in jobs.values()
-        if job.image and job.image_name == cell.image_to_push
-    }
-    if not forms:
-        return _skipped(cell, _Skip(None, "no stage that runs uses the image"))
+def _image_job(cell: Cell, jobs: Mapping[str, Job]) -> Job:
+    """Return the job that pushes each variant of the cell's image that `jobs` use. Its arguments may vary by cell."""
+    variants = {}
+    for job in jobs.values():
+        if job.image and job.image_name == cell.image_to_push:
+            variants[job.image.model_dump_json()] = job.image
+    if not variants:
+        return _skipped_job(cell, _Skip(None, "no stage that runs uses the image"))
     return Job(
-        id=cell.id, action="run", stage=cell.stage, image_name=cell.image_to_push, images_to_push=tuple(forms.values())
+        id=cell.id,
+        action="run",
+        stage=cell.stage,
+        image_name=cell.image_to_push,
+        images_to_push=tuple(variants.values()),
     )
 
 
-def trust_in(pipeline: Pipeline, facts: BuildContext) -> Trust:
-    return trust_for(is_fork=facts.fork, forks_may_use_host=pipeline.jenkins.fork_host_stages)
-
-
-def _named(cells: Mapping[str, Cell], names: Collection[str]) -> set[str]:
-    known = {name for cell in cells.values() for name in (cell.name, cell.id)}
-    for name in names:
-        if name not in known:
-            raise UsageError(f"unknown stage {name!r}.{suggestion(name, known) or ' See: ci-lib plan'}")
-    return {cell.id for cell in cells.values() if cell.id in names or cell.name in names}
-
-
-def _measuring(cells: Sequence[Cell], benchmarks: Collection[str]) -> set[str]:
-    known = {name for cell in cells for name in cell.stage.benchmarks}
-    for name in benchmarks:
-        if name not in known:
-            hint = suggestion(name, known) or f" These stages have: {', '.join(sorted(known)) or 'none'}."
-            raise UsageError(f"unknown benchmark {name!r}.{hint}")
-    return {cell.id for cell in cells if cell.stage.benchmarks.keys() & set(benchmarks)}
-
-
-def _with_needs(cells: Mapping[str, Cell], named: set[str]) -> set[str]:
-    selected = set(named)
-    for cell in reversed(list(cells.values())):
-        if cell.id in selected:
-            selected.update(cell.waits_for)
-    return selected
-
-
-def _builtins(facts: BuildContext, changes: Changes) -> dict[str, object]:
-    @cache
-    def paths() -> Sequence[str]:
-        return () if facts.trigger == "schedule" else changes() or ()
-
-    @cache  # every cell of a matrix asks the same
-    def count(patterns: tuple[str, ...]) -> int:
-        check_change_globs(patterns)
-        return sum(map(globs.matcher(patterns), paths()))
-
-    def matching(arguments: tuple[object, ...]) -> int:
-        flat = [item for given in arguments for item in (given if isinstance(given, list | tuple) else [given])]
-        if not all(isinstance(item, str) for item in flat):
-            raise ValueError("a glob must be text")
-        return count(tuple(flat))
-
-    return {
-        "branch": facts.branch,
-        "tag": facts.tag or "",
-        "pull_request": facts.pull_request,
-        "trigger": facts.trigger,
-        "changed": lambda *patterns: matching(patterns) > 0 or not paths(),
-        "only_changed": lambda *patterns: matching(patterns) == len(paths()) > 0,
-    }
-
-
-def _decided(benchmark: Benchmark, judge: Callable[[str], bool]) -> Benchmark:
-    """In a plan, `strict` is there only if it holds."""
-    if benchmark.strict and not judge(benchmark.strict):
-        return benchmark.model_copy(update={"strict": None})
-    return benchmark
-
-
-def _skipped(cell: Cell, skip: _Skip) -> Job:
+def _skipped_job(cell: Cell, skip: _Skip) -> Job:
     return Job(
         id=cell.id,
         action="skipped",
@@ -174,69 +120,171 @@ def _skipped(cell: Cell, skip: _Skip) -> Job:
     )
 
 
-@dataclass(frozen=True)
-class _Planner:
-    pipeline: Pipeline
-    parameters: Mapping[str, str | bool]
-    facts: BuildContext
-    trust: Trust
-    builtins: Mapping[str, object]
+def _build_values(facts: BuildContext, changes: Changes) -> dict[str, object]:
+    """Return what a condition may use beside parameters and axes."""
+    if facts.trigger == "schedule":
+        # A scheduled build tests everything, whatever the last commit changed.
+        changes = _unknown_changes
+    changed_files = ChangedFiles(changes)
+    return {
+        "branch": facts.branch,
+        "tag": facts.tag or "",
+        "pull_request": facts.pull_request,
+        "trigger": facts.trigger,
+        "changed": changed_files.changed,
+        "only_changed": changed_files.only_changed,
+    }
 
-    def skip_reason(self, cell: Cell, earlier: Mapping[str, Job], is_named: bool) -> _Skip | None:
+
+class _Planner:
+    """Plans the cells of one run in order, since a cell's job depends on the jobs of its needs."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        parameters: Mapping[str, str | bool],
+        facts: BuildContext,
+        changes: Changes,
+        selection: Selection,
+    ) -> None:
+        self._pipeline = pipeline
+        self._parameters = parameters
+        self._selection = selection
+        self._is_local = facts.trigger == "local"
+        self._trust = trust_in(pipeline, facts)
+        self._build_values = _build_values(facts, changes)
+        self._jobs: dict[str, Job] = {}
+
+    def plan_stages(self, cells: Mapping[str, Cell]) -> dict[str, Job]:
+        """Return a job for each cell. Those that push images are skipped, since it is not yet known who uses them."""
+        for cell in cells.values():
+            try:
+                self._jobs[cell.id] = self._plan_cell(cell)
+            except ValidationError as error:
+                raise UsageError(f"{cell.id}: {problems_in(error)[0].message}") from None
+            except ValueError as error:
+                raise UsageError(f"{cell.id}: {error}") from None
+        return self._jobs
+
+    def _plan_cell(self, cell: Cell) -> Job:
+        if cell.image_to_push or cell.id not in self._selection.included:
+            return _skipped_job(cell, _NOT_SELECTED)
+
+        cell_values = {**self._parameters, **axis_values(cell)}
+        condition_values = {**self._build_values, **cell_values}
+
+        def evaluate(condition: str) -> bool:
+            return conditions.holds(condition, condition_values)
+
+        skip = self._skip_for_condition(cell, evaluate) or self._skip_for_needs(cell) or self._skip_for_secrets(cell)
+        if skip:
+            return _skipped_job(cell, skip)
+
+        benchmarks = self._benchmarks_to_run(cell, evaluate)
+        if not benchmarks and not cell.stage.run:
+            return _skipped_job(cell, _Skip(SkipCause.CONDITION, "the conditions of its benchmarks are false"))
+
+        values = as_variables(cell_values)
+        unresolved_stage = cell.stage.model_copy(update={"matrix": [], "benchmarks": benchmarks})
+        stage = resolve(unresolved_stage, values, evaluate)
+        if stage.image is None and not self._trust.may_run_on_host:
+            return _skipped_job(cell, _Skip(SkipCause.FORK, skips.FORK_HOST_REASON))
+        return self._running_job(cell, stage, values, evaluate)
+
+    def _skip_for_condition(self, cell: Cell, evaluate: Evaluate) -> _Skip | None:
+        condition = cell.stage.when
+        if not condition or self._is_condition_overridden(cell) or evaluate(condition):
+            return None
+        shown_condition = textwrap.shorten(condition, _LONGEST_SHOWN_CONDITION, placeholder=" ...")
+        return _Skip(SkipCause.CONDITION, f"its condition is false: {shown_condition}")
+
+    def _is_condition_overridden(self, cell: Cell) -> bool:
+        if cell.id not in self._selection.named:
+            return False
         # A comment must not make a pull request publish, so on Jenkins a stage with secrets keeps its condition.
-        overridden = is_named and (self.facts.trigger == "local" or not cell.stage.secrets)
-        if cell.stage.when and not overridden and not self._judge(cell)(cell.stage.when):
-            condition = textwrap.shorten(cell.stage.when, 70, placeholder=" ...")
-            return _Skip(SkipCause.CONDITION, f"its condition is false: {condition}")
+        return self._is_local or not cell.stage.secrets
+
+    def _skip_for_needs(self, cell: Cell) -> _Skip | None:
         for group in cell.needs:
-            if all(earlier[need].action == "skipped" for need in group):
-                if any(earlier[need].skip_cause is SkipCause.FORK for need in group):
-                    return _Skip(SkipCause.FORK, skips.FORK_NEED_REASON)
-                advice = "; name that too to run both" if is_named else ""
-                return _Skip(SkipCause.SKIPPED_NEED, skipped_need(group) + advice)
-        if cell.stage.secrets and not self.trust.may_use_secrets:
+            if not all(self._is_skipped(need) for need in group):
+                continue
+            if any(self._jobs[need].skip_cause is SkipCause.FORK for need in group):
+                return _Skip(SkipCause.FORK, skips.FORK_NEED_REASON)
+            reason = skipped_need_reason(group)
+            if cell.id in self._selection.named:
+                reason += "; name that too to run both"
+            return _Skip(SkipCause.SKIPPED_NEED, reason)
+        return None
+
+    def _skip_for_secrets(self, cell: Cell) -> _Skip | None:
+        if cell.stage.secrets and not self._trust.may_use_secrets:
             return _Skip(SkipCause.FORK, skips.FORK_SECRET_REASON)
         return None
 
-    def job(self, cell: Cell, earlier: Mapping[str, Job], only: Collection[str]) -> Job:
-        values, judge = as_variables({**self.parameters, **axis_values(cell)}), self._judge(cell)
-        benchmarks = {
-            name: _decided(benchmark, judge)
-            for name, benchmark in cell.stage.benchmarks.items()
-            if (name in only if only else not benchmark.when or judge(benchmark.when))
-        }
-        if not benchmarks and not cell.stage.run:
-            return _skipped(cell, _Skip(SkipCause.CONDITION, "the conditions of its benchmarks are false"))
-        stage = resolve(cell.stage.model_copy(update={"matrix": [], "benchmarks": benchmarks}), values, judge)
+    def _is_skipped(self, job_id: str) -> bool:
+        return self._jobs[job_id].action == "skipped"
+
+    def _benchmarks_to_run(self, cell: Cell, evaluate: Evaluate) -> dict[str, Benchmark]:
+        benchmarks = {}
+        for name, benchmark in cell.stage.benchmarks.items():
+            if cell.id in self._selection.measuring:
+                should_run = name in self._selection.benchmarks
+            else:
+                should_run = not benchmark.when or evaluate(benchmark.when)
+            if should_run:
+                benchmarks[name] = _with_strict_decided(benchmark, evaluate)
+        return benchmarks
+
+    def _running_job(self, cell: Cell, stage: Stage, values: Mapping[str, str], evaluate: Evaluate) -> Job:
+        """Return the job of a cell that is to run. `stage` is the cell's stage, resolved with `values`."""
+        # Resolving has decided any choice of image.
         assert stage.image is None or isinstance(stage.image, str)
-        if stage.image is None and not self.trust.may_run_on_host:
-            return _skipped(cell, _Skip(SkipCause.FORK, skips.FORK_HOST_REASON))
-        image = Image(ref=stage.image) if stage.image else None
-        if stage.image in self.pipeline.images:
-            image = resolve(self.pipeline.images[stage.image], values, judge)
-            image = image.model_copy(update={"rebuild": "true" if image.rebuild and judge(image.rebuild) else None})
-        counted = stage.cache.parameters if stage.cache else None
-        hidden = tuple(name for name in self.parameters if counted is not None and name not in counted)
-        variables = {name: value for name, value in values.items() if name not in hidden}
+        uncached_parameters = self._uncached_parameters(stage)
+        package_inputs = [package for package in cell.package_inputs if not self._is_skipped(package.producer)]
+        outputs_from = [producer for producer in cell.outputs_from if not self._is_skipped(producer)]
         return Job(
             id=cell.id,
             action="run",
             stage=stage,
-            image=image,
+            image=self._resolve_image(stage.image, values, evaluate),
             image_name=stage.image,
-            uncached_parameters=hidden,
-            variables=variables | {name: text for name, text in (stage.env or {}).items() if isinstance(text, str)},
+            uncached_parameters=uncached_parameters,
+            variables=_script_variables(stage, values, uncached_parameters),
             needs=tuple(cell.needs),
             waits_for=tuple(cell.waits_for),
             needs_allowed_to_fail=tuple(cell.needs_allowed_to_fail),
-            package_inputs=tuple(
-                package_input
-                for package_input in cell.package_inputs
-                if earlier[package_input.producer].action != "skipped"
-            ),
-            outputs_from=tuple(need for need in cell.outputs_from if earlier[need].action != "skipped"),
+            package_inputs=tuple(package_inputs),
+            outputs_from=tuple(outputs_from),
         )
 
-    def _judge(self, cell: Cell) -> Callable[[str], bool]:
-        values = {**self.builtins, **self.parameters, **axis_values(cell)}
-        return lambda condition: conditions.holds(condition, values)
+    def _resolve_image(self, name: str | None, values: Mapping[str, str], evaluate: Evaluate) -> Image | None:
+        if not name:
+            return None
+        if name not in self._pipeline.images:
+            return Image(ref=name)
+        image = resolve(self._pipeline.images[name], values, evaluate)
+        should_rebuild = image.rebuild is not None and evaluate(image.rebuild)
+        return image.model_copy(update={"rebuild": "true" if should_rebuild else None})
+
+    def _uncached_parameters(self, stage: Stage) -> tuple[str, ...]:
+        if stage.cache is None or stage.cache.parameters is None:
+            return ()
+        return tuple(name for name in self._parameters if name not in stage.cache.parameters)
+
+
+def _with_strict_decided(benchmark: Benchmark, evaluate: Evaluate) -> Benchmark:
+    """Return the benchmark as a plan holds it, where `strict` is there only if its condition is true."""
+    if benchmark.strict and not evaluate(benchmark.strict):
+        return benchmark.model_copy(update={"strict": None})
+    return benchmark
+
+
+def _script_variables(stage: Stage, values: Mapping[str, str], uncached_parameters: Collection[str]) -> dict[str, str]:
+    """Return the variables that a stage's scripts get: the parameters, the values of the axes, and its `env`."""
+    # A script that could see a parameter outside its cache key might depend on it, and be reused wrongly.
+    variables = {name: value for name, value in values.items() if name not in uncached_parameters}
+    for name, value in (stage.env or {}).items():
+        # A null, or a choice without an `else`, sets nothing.
+        if isinstance(value, str):
+            variables[name] = value
+    return variables

@@ -1,4 +1,4 @@
-"""Plans cut down to part of their work."""
+"""Copies of a plan that are cut down to part of its work, or have one job changed."""
 
 from collections.abc import Collection, Mapping
 
@@ -10,45 +10,71 @@ from ci_lib.results.skips import NOT_SELECTED_REASON, SkipCause
 
 
 def require_runnable(plan: Plan) -> None:
-    """A run in which nothing that was asked for runs must not pass."""
-    chosen = [job for job in plan.jobs.values() if job.is_selected or job.id in plan.selected]
-    asked = [job for job in chosen if any(map(job.is_called, plan.selected))]
-    if asked and all(job.action == "skipped" for job in asked):
-        raise UsageError(f"none of the stages that were asked for can run. {asked[0].id}: {asked[0].reason}")
+    """Raise UsageError if every stage that the run was asked for is skipped, since such a run must not pass."""
+    requested_jobs = [job for job in plan.jobs.values() if _was_requested(job, plan.selected)]
+    if requested_jobs and all(job.action == "skipped" for job in requested_jobs):
+        first_job = requested_jobs[0]
+        raise UsageError(f"none of the stages that were asked for can run. {first_job.id}: {first_job.reason}")
+
+
+def _was_requested(job: Job, names: Collection[str]) -> bool:
+    if job.id in names:
+        return True
+    return job.is_selected and any(job.is_called(name) for name in names)
 
 
 def with_job(plan: Plan, job: Job) -> Plan:
+    """Return a copy of the plan in which `job` replaces the job with the same id."""
     return plan.model_copy(update={"jobs": plan.jobs | {job.id: job}})
 
 
 def with_stage(job: Job, **keys: object) -> Job:
-    return job.model_copy(update={"stage": job.stage.model_copy(update=keys)})
+    """Return a copy of the job with these keys of its stage replaced."""
+    stage = job.stage.model_copy(update=keys)
+    return job.model_copy(update={"stage": stage})
 
 
 def subset(
     plan: Plan, targets: Collection[str], supplied: Mapping[str, StageResult], *, inputs_only: bool = False
 ) -> Plan:
-    """The targets and what they wait for, or with `inputs_only` just what they take files from.
+    """Return a plan that runs only `targets` and the jobs that they wait for.
 
-    A job in `supplied` has that result already, so what came before it is not needed.
+    With `inputs_only`, it keeps only the jobs that they receive files from. A job in `supplied` has that result
+    already, so neither it nor what came before it has to run.
     """
-    wanted = set(targets)
+    kept_ids = set(targets)
+    # Each job comes after all that it waits for, so one pass from the end also finds the needs of needs.
     for job in reversed(plan.jobs.values()):
-        if job.id in wanted and job.id not in supplied:
-            wanted.update(job.producers if inputs_only else job.waits_for)
+        if job.id in kept_ids and job.id not in supplied:
+            kept_ids.update(job.producers if inputs_only else job.waits_for)
 
-    def kept(job: Job) -> Job:
-        if job.id not in wanted:
-            return Job(
-                id=job.id,
-                action="skipped",
-                reason=NOT_SELECTED_REASON,
-                skip_cause=SkipCause.NOT_SELECTED,
-                stage=Stage(),
-            )
-        if result := supplied.get(job.id):
-            return Job(id=job.id, action="cached", reason=result.reason, stage=Stage(), cached=result)
-        needs = tuple(filter(None, (tuple(id_ for id_ in group if id_ in wanted) for group in job.needs)))
-        return job.model_copy(update={"needs": needs, "waits_for": tuple(filter(wanted.__contains__, job.waits_for))})
+    jobs = {}
+    for job in plan.jobs.values():
+        if job.id not in kept_ids:
+            jobs[job.id] = _unselected_job(job.id)
+        elif job.id in supplied:
+            jobs[job.id] = _supplied_job(job.id, supplied[job.id])
+        else:
+            jobs[job.id] = _waiting_only_for(kept_ids, job)
+    return plan.model_copy(update={"jobs": jobs})
 
-    return plan.model_copy(update={"jobs": {job.id: kept(job) for job in plan.jobs.values()}})
+
+def _unselected_job(job_id: str) -> Job:
+    return Job(
+        id=job_id, action="skipped", reason=NOT_SELECTED_REASON, skip_cause=SkipCause.NOT_SELECTED, stage=Stage()
+    )
+
+
+def _supplied_job(job_id: str, result: StageResult) -> Job:
+    return Job(id=job_id, action="cached", reason=result.reason, stage=Stage(), cached=result)
+
+
+def _waiting_only_for(kept_ids: set[str], job: Job) -> Job:
+    """Return the job without its dependencies on jobs that are left out, whose being skipped would skip it too."""
+    needs = []
+    for group in job.needs:
+        kept_group = tuple(need for need in group if need in kept_ids)
+        if kept_group:
+            needs.append(kept_group)
+    waits_for = tuple(need for need in job.waits_for if need in kept_ids)
+    return job.model_copy(update={"needs": tuple(needs), "waits_for": waits_for})

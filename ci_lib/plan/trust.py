@@ -9,18 +9,22 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Trust:
-    """It is computed anew by each process and never stored, or a plan that lacked a key would be trusted."""
+    """The permissions of one run.
+
+    Each process computes them anew. If they were stored, a plan that lacked one of the keys would be trusted.
+    """
 
     may_use_secrets: bool
     may_run_on_host: bool
     may_write_store: bool
-    # To a store or a registry.
+    # Whether the run may log in to a store or a registry.
     may_log_in: bool
     may_push_images: bool
-    # Without the engine's cache of layers, as an image's `rebuild` asks.
+    # Whether it may build an image without the engine's cache of layers, as the image's `rebuild` asks.
     may_rebuild_images: bool
     may_use_compiler_cache: bool
-    # Through a relative mount. An absolute one was written by whoever wrote the configuration.
+    # Whether a relative mount may lead out of the checkout. An absolute one is always allowed, since whoever
+    # wrote the configuration chose it.
     may_mount_outside_checkout: bool
 
 

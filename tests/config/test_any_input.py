@@ -13,6 +13,7 @@ from ci_lib.plan.model import BuildContext
 from ci_lib.plan.planner import plan_jobs, read_parameters
 from tests.config.samples import RICH
 
+# What a slip of the hand might put into the text.
 PIECES = [
     *"{}[]:,-?*&!|>'\"#%@`\\\t\n .~0é\u2028",
     "${",
@@ -24,13 +25,16 @@ PIECES = [
     "!!set ",
     "\\U",
 ]
+# Keys and values that mean something somewhere, and so may mislead the loader elsewhere.
 KEYS = ["when", "then", "else", "run", "matrix", "tree", "ref", "cron", "<text>", "<mapping>", "[key]", "", "ARCH"]
 VALUES = [None, "", "${ARCH}", "${FLAGS}", "$${", "build", "test.gfx90a", "tests", "FULL", "true", "-1", "\0", "(", "*"]
+# The words of which random conditions are made.
 TOKENS = [*"()[],.|~-:<", "tag", "branch", "pull_request", "changed", "==", "in", "not", "and", "if", "else", "is"]
 TOKENS += ["none", "int", "'a'", "''", "1", "1e999", "split", "length", "float", "'\\N{'", "{", "}}", "*", "=", "self"]
 
 
-def survives(config, content):
+def is_accepted(config, content):
+    """Return whether the content loads. Either way, nothing but an error of ci_lib's own may come of it."""
     try:
         pipeline = config.load_raw(content)
     except ci_lib.ConfigError as error:
@@ -47,48 +51,61 @@ def survives(config, content):
 @settings(max_examples=100)
 @given(st.binary() | st.text(st.characters(max_codepoint=0x2100)) | st.lists(st.sampled_from(PIECES)).map("".join))
 def test_random_text_gives_no_traceback(config, content):
-    assert not survives(config, content)
+    assert not is_accepted(config, content)
 
 
-def mistype(chance):
+def mistyped_file(rng):
+    """Return the sample with a few characters inserted, deleted or replaced."""
     text = RICH
-    for _ in range(chance.randint(1, 3)):
-        start = chance.randrange(len(text))
-        text = text[:start] + chance.choice(["", *PIECES]) + text[start + chance.choice([0, 0, 1, 5]) :]
+    for _ in range(rng.randint(1, 3)):
+        start = rng.randrange(len(text))
+        inserted = rng.choice(["", *PIECES])
+        end = start + rng.choice([0, 0, 1, 5])
+        text = text[:start] + inserted + text[end:]
     return text
 
 
-def slots(data):
-    for key in list(data) if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ():
+def slots_in(data):
+    """Yield each place under `data` that holds a value, as its container and its key or index."""
+    if isinstance(data, dict):
+        keys = list(data)
+    elif isinstance(data, list):
+        keys = range(len(data))
+    else:
+        return
+    for key in keys:
         yield data, key
-        yield from slots(data[key])
+        yield from slots_in(data[key])
 
 
-def anything(chance):
-    kind = chance.randrange(5)
-    if kind > 1:
-        return chance.choice(VALUES)
-    items = [anything(chance) for _ in range(chance.randrange(3))]
-    return items if kind else {chance.choice(KEYS): item for item in items}
+def random_value(rng):
+    kind = rng.choice(["mapping", "list", "scalar", "scalar", "scalar"])
+    if kind == "scalar":
+        return rng.choice(VALUES)
+    items = [random_value(rng) for _ in range(rng.randrange(3))]
+    if kind == "list":
+        return items
+    return {rng.choice(KEYS): item for item in items}
 
 
-def restructure(chance):
-    data = document.parse(RICH, "ci.yaml")[0].plain()
-    for _ in range(chance.randint(1, 3)):
-        holder, key = chance.choice(list(slots(data)))
-        if isinstance(holder, dict) and chance.random() < 0.3:
-            holder[chance.choice(KEYS)] = holder.pop(key)
+def restructured_file(rng):
+    """Return the sample, still valid YAML, with a few keys renamed or values replaced."""
+    data = document.parse(RICH, "ci.yaml").root.plain()
+    for _ in range(rng.randint(1, 3)):
+        container, key = rng.choice(list(slots_in(data)))
+        if isinstance(container, dict) and rng.random() < 0.3:
+            container[rng.choice(KEYS)] = container.pop(key)
         else:
-            holder[key] = anything(chance)
+            container[key] = random_value(rng)
     return yaml.dump(data, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper))
 
 
-def condition(chance):
-    text = " ".join(chance.choices(TOKENS, k=chance.randint(1, 5)))
-    return f"version: 1\nname: p\nstages:\n  a:\n    run: x\n    when: >\n      {text}"
+def file_with_random_condition(rng):
+    condition = " ".join(rng.choices(TOKENS, k=rng.randint(1, 5)))
+    return f"version: 1\nname: p\nstages:\n  a:\n    run: x\n    when: >\n      {condition}"
 
 
-@pytest.mark.parametrize("mutate", [mistype, restructure, condition])
-def test_a_damaged_file_gives_no_traceback(config, mutate):
-    outcomes = {survives(config, mutate(random.Random(seed))) for seed in range(120)}
+@pytest.mark.parametrize("damaged_file", [mistyped_file, restructured_file, file_with_random_condition])
+def test_a_damaged_file_gives_no_traceback(config, damaged_file):
+    outcomes = {is_accepted(config, damaged_file(random.Random(seed))) for seed in range(120)}
     assert outcomes == {True, False}

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -69,14 +70,52 @@ def test_a_slip_in_the_yaml_gets_a_hint(config, text, message):
     assert message in "\n".join(config.problems(text))
 
 
-@pytest.mark.parametrize("newline", ["\r\n", "\r"])
-@pytest.mark.parametrize(
-    ("bom", "encoding"),
-    [("", "utf-8"), ("\ufeff", "utf-8"), ("", "utf-16"), ("\ufeff", "utf-16-be"), ("", "utf-16-le")],
+each_line_end = pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+each_encoding = pytest.mark.parametrize(
+    ("bom", "encoding"), [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be")]
 )
+
+
+def saved_as(text, bom, encoding, newline):
+    return (bom + text.replace("\n", newline)).encode(encoding)
+
+
+@each_line_end
+@each_encoding
 def test_however_the_file_is_saved_the_jenkinsfile_is_the_same(config, bom, encoding, newline):
-    saved = config.load_raw((bom + RICH.replace("\n", newline)).encode(encoding))
+    saved = config.load_raw(saved_as(RICH, bom, encoding, newline))
     assert ci_lib.render_jenkinsfile(saved) == ci_lib.render_jenkinsfile(config.load_raw(RICH))
+
+
+@each_line_end
+@each_encoding
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("version: 1", "version: 2", "ci.yaml:1:10: this ci-lib reads version 1"),
+        ('included"}', 'included", tpye: x}', "ci.yaml:5:83: unknown key 'tpye'"),
+        ("café", "café\x1a", "ci.yaml:5:71: remove the control character U+001A"),
+        ("  ROCM: {", "\tROCM: {", "ci.yaml:6:1: not valid YAML"),
+        ("  ROCM: {", "\tROCM: {", "Indent with spaces"),
+    ],
+)
+def test_however_the_file_is_saved_a_problem_has_the_same_place(config, bom, encoding, newline, right, wrong, message):
+    with pytest.raises(ci_lib.ConfigError, match=re.escape(message)):
+        config.load_raw(saved_as(RICH.replace(right, wrong), bom, encoding, newline))
+
+
+@pytest.mark.parametrize("text", [RICH, RICH.replace("é", "e")], ids=["accented", "ascii"])
+@pytest.mark.parametrize(
+    ("bom", "encoding"), [("", "utf-16-le"), ("", "utf-16-be"), ("\ufeff", "utf-32-le"), ("\ufeff", "utf-32-be")]
+)
+def test_an_encoding_that_pyyaml_does_not_read_is_refused_with_advice(config, text, bom, encoding):
+    with pytest.raises(ci_lib.ConfigError, match=r"^ci\.yaml:\d+:\d+: .*[Ss]ave (it|the file) as UTF-8"):
+        config.load_raw(saved_as(text, bom, encoding, "\n"))
+
+
+def test_utf_16_that_is_cut_short_is_refused_at_its_end(config):
+    with pytest.raises(ci_lib.ConfigError, match=r"ci\.yaml:2:7: this is not UTF-16"):
+        config.load_raw("version: 1\r\nname: p".encode("utf-16")[:-1])
 
 
 def test_a_legacy_encoding_is_named_with_the_place_of_its_first_odd_byte(config):
@@ -92,7 +131,8 @@ def test_awkward_text_is_refused_as_a_name_and_intact_as_a_value(config, text):
         parameters: {{P: {{type: string, default: {quoted}, description: {quoted}}}}}
         stages: {{a: {{run: {quoted}, env: {{E: {quoted}}}}}}}
     """)
-    parameter, stage = pipeline.parameters["P"], pipeline.stages["a"]
+    parameter = pipeline.parameters["P"]
+    stage = pipeline.stages["a"]
     assert {parameter.default, parameter.description, stage.run[0], stage.env["E"]} == {text}
 
 
@@ -114,7 +154,7 @@ def test_overlays_merge_mappings_replace_lists_and_delete_with_null(config):
     assert pipeline.stages == {"a": ci_lib.Stage(run="three", env={"A": "1", "C": "3"}, timeout="3h")}
 
 
-def test_a_mistake_in_an_overlay_is_placed_in_the_overlay(config):
+def test_a_problem_in_an_overlay_is_placed_in_the_overlay(config):
     assert config.problem("stages: {a: {run: x}}", "stages:\n  a: {timeout: 0}").startswith("overlay1.yaml:2:16: ")
 
 
@@ -128,7 +168,8 @@ def test_a_stage_takes_merges_replaces_or_cancels_the_defaults(config):
         """,
         "stages: {plain: {agent: null}}",
     )
-    plain, own = pipeline.stage("plain"), pipeline.stage("own")
+    plain = pipeline.stage("plain")
+    own = pipeline.stage("own")
     assert (plain.image, plain.agent, plain.env) == ("debian", None, {"A": "1", "B": "2"})
     assert (own.image, own.agent, own.env) == (None, "small", {"A": "1", "B": None, "C": "3"})
     assert own.container == ci_lib.Container(network="none", shm_size="1g")
