@@ -1,4 +1,5 @@
-# Builds a CMake project once, runs its CTest tests, and tries its install() rules as a deb.
+# This pipeline builds a CMake project once, runs its CTest tests, and tries its install() rules as a deb.
+#
 #   ci-lib run         runs this here, in Docker (or with --runtime host)
 #   ci-lib generate    writes the Jenkinsfile; commit it with this file
 version: 1
@@ -9,14 +10,20 @@ parameters:
     type: string
     default: ubuntu:24.04
     description: A Debian or Ubuntu image to build on. JUnit reports need its CMake to be 3.21 or later
-  BUILD_TYPE: {type: choice, choices: [Release, RelWithDebInfo, Debug], description: The CMake build type}
+  BUILD_TYPE:
+    type: choice
+    choices: [Release, RelWithDebInfo, Debug]
+    description: The CMake build type
 
 images:
   toolchain:
     dockerfile: docker/ci.Dockerfile
-    args: {BASE_IMAGE: "${BASE_IMAGE}"}
+    args:
+      BASE_IMAGE: ${BASE_IMAGE}
 
-defaults: {image: toolchain, timeout: 1h}
+defaults:
+  image: toolchain
+  timeout: 1h
 
 stages:
   # CTest runs here because its files point into the build tree, which no other stage sees.
@@ -29,7 +36,9 @@ stages:
       - ctest --test-dir ci-build --output-on-failure --no-tests=error --output-junit "$PWD/ci-build/junit.xml"
       - DESTDIR="$PWD/ci-staging" cmake --install ci-build
     packages:
-      project: {tree: ci-staging, version: 0.1.0}
+      project:
+        tree: ci-staging
+        version: 0.1.0
     outputs: ci-build/install_manifest.txt
     junit: ci-build/junit.xml
 

@@ -1,4 +1,6 @@
-# hipTensor: compiled once on Composable Kernel's package, without a GPU, then tested and measured from its debs.
+# hipTensor is compiled once against the package of Composable Kernel (CK), on an agent without a GPU, and then
+# tested and measured from its debs.
+#
 #   ci-lib run test.gfx90a    builds and tests for one GPU here
 #   ci-lib generate           writes the Jenkinsfile; commit it with this file
 version: 1
@@ -6,33 +8,55 @@ name: hiptensor
 main_branch: develop
 
 parameters:
-  ROCMVERSION: {type: string, default: "6.3", description: The ROCm release to build with}
-  CK_DEB_URL: {type: string, description: "A composablekernel-dev deb, in place of that release's"}
-  RUN_BENCHMARKS: {type: boolean, default: true, description: Measure every benchmark config}
+  ROCMVERSION:
+    type: string
+    default: "6.3"
+    description: The ROCm release to build with
+  CK_DEB_URL:
+    type: string
+    description: A composablekernel-dev deb, in place of that release's
+  RUN_BENCHMARKS:
+    type: boolean
+    default: true
+    description: Measure every benchmark config
 
 schedules:
-  - {cron: H 2 * * *}
+  - cron: H 2 * * *
 
-jenkins: {agent: control}  # one machine, which keeps the history, until perf.database is set
-perf: {split_by: ROCMVERSION}
+# Without perf.database, the history is kept on this agent, so the label must name one machine.
+jenkins:
+  agent: control
+
+perf:
+  split_by: ROCMVERSION
 
 images:
   rocm:
     dockerfile: docker/hiptensor.Dockerfile
-    args: {BASE_IMAGE: "rocm/dev-ubuntu-22.04:${ROCMVERSION}"}
+    args:
+      BASE_IMAGE: rocm/dev-ubuntu-22.04:${ROCMVERSION}
 
-defaults: {image: rocm, agent: nogpu, timeout: 5h}
+defaults:
+  image: rocm
+  agent: nogpu
+  timeout: 5h
 
 x-on-gpu: &on-gpu
-  matrix: {ARCH: [gfx90a, gfx942]}
+  matrix:
+    ARCH: [gfx90a, gfx942]
   agent: rocmtest && ${ARCH}
-  gpu: {vendor: amd, arch: "${ARCH}"}
+  gpu:
+    vendor: amd
+    arch: ${ARCH}
   install: hiptensor
   # On a GPU that it was not built for, hipTensor skips its work and exits 0.
-  fail_on: ['\*\*\*Skipped', HIPTENSOR_STATUS_ARCH_MISMATCH, unsupported host device]
+  fail_on:
+    - '\*\*\*Skipped'
+    - HIPTENSOR_STATUS_ARCH_MISMATCH
+    - unsupported host device
 
 stages:
-  # As a package, CK is in the build's cache key, and a replay gets the same one.
+  # CK is handed on as a package, so that it is part of the build's cache key, and a replay gets the same one.
   ck:
     when: not only_changed('/docs', '*.md')
     run: |
@@ -41,12 +65,16 @@ stages:
       else
         apt-get download composablekernel-dev
       fi
-    packages: {ck: composablekernel-dev_*.deb}
+    packages:
+      ck: composablekernel-dev_*.deb
 
   build:
     install: ck
-    env: {TARGETS: gfx90a;gfx942}
-    cache: {ignore: [/docs, "*.md", /ci.yaml, /Jenkinsfile, test/*/configs/bench], parameters: []}
+    env:
+      TARGETS: gfx90a;gfx942
+    cache:
+      ignore: [/docs, "*.md", /ci.yaml, /Jenkinsfile, test/*/configs/bench]
+      parameters: []
     compiler_cache: ccache
     run: |
       cmake -S . -B build -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_COMPILER=hipcc -DAMDGPU_TARGETS="$TARGETS" \
@@ -58,7 +86,8 @@ stages:
 
   test:
     <<: *on-gpu
-    run:  # CTest writes where it starts, and the installed folder is root's
+    # CTest writes into the folder where it starts. The installed folder belongs to root, so CTest starts here.
+    run:
       - echo "subdirs(\"$CI_PREFIX/opt/rocm/bin/hiptensor\")" > CTestTestfile.cmake
       - ctest --output-on-failure --output-junit junit.xml
     junit: junit.xml
@@ -69,7 +98,9 @@ stages:
     when: RUN_BENCHMARKS
     benchmarks:
       contraction: &benchmark
-        cases: {CONFIG: {files: test/01_contraction/configs/bench/*.yaml}}
+        cases:
+          CONFIG:
+            files: test/01_contraction/configs/bench/*.yaml
         format: hiptensor
         result_files: result.csv
         run: |
@@ -84,9 +115,15 @@ stages:
           "$program" -y "$CONFIG" -o result.csv --cold_runs 1 --hot_runs 5 -v OFF
           cat result.csv
           grep -qE 'BENCH|PASSED' result.csv || { echo "$program measured nothing"; exit 1; }
+
       permutation:
         <<: *benchmark
-        cases: {CONFIG: {files: test/02_permutation/configs/bench/*.yaml}}
+        cases:
+          CONFIG:
+            files: test/02_permutation/configs/bench/*.yaml
+
       reduction:
         <<: *benchmark
-        cases: {CONFIG: {files: test/03_reduction/configs/bench/*.yaml}}
+        cases:
+          CONFIG:
+            files: test/03_reduction/configs/bench/*.yaml

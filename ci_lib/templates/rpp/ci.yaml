@@ -1,4 +1,6 @@
-# RPP: built once and tested from its debs. It ships only if rocAL's training on top of it keeps accuracy and speed.
+# RPP is built once and tested from its debs. It ships only if rocAL's training on top of it keeps its accuracy
+# and its speed.
+#
 #   ci-lib run                    builds, tests and times RPP here
 #   ci-lib run -p RELEASE=true    also builds MIVisionX and rocAL, trains, and judges the release
 #   ci-lib generate               writes the Jenkinsfile; commit it with this file
@@ -7,31 +9,57 @@ name: rpp
 main_branch: develop
 
 parameters:
-  BASE_IMAGE: {type: string, default: "rocm/pytorch:latest", description: An Ubuntu image with ROCm and PyTorch}
-  ARCH: {type: choice, choices: [gfx90a, gfx942], description: The GPU to build for and run on}
-  TRAIN: {type: boolean, default: false, description: Build MIVisionX and rocAL on this RPP and train}
-  RELEASE: {type: boolean, default: false, description: "Train and judge the release, as a tag's build does"}
-  MIVISIONX_REF: {type: string, default: develop, description: "A branch, tag or commit of MIVisionX"}
-  ROCAL_REF: {type: string, default: develop, description: "A branch, tag or commit of rocAL"}
+  BASE_IMAGE:
+    type: string
+    default: rocm/pytorch:latest
+    description: An Ubuntu image with ROCm and PyTorch
+  ARCH:
+    type: choice
+    choices: [gfx90a, gfx942]
+    description: The GPU to build for and run on
+  TRAIN:
+    type: boolean
+    default: false
+    description: Build MIVisionX and rocAL on this RPP and train
+  RELEASE:
+    type: boolean
+    default: false
+    description: Train and judge the release, as a tag's build does
+  MIVISIONX_REF:
+    type: string
+    default: develop
+    description: A branch, tag or commit of MIVisionX
+  ROCAL_REF:
+    type: string
+    default: develop
+    description: A branch, tag or commit of rocAL
 
 # These nights make the history that a release's speed is judged by.
 schedules:
-  - {cron: H 22 * * *, parameters: {TRAIN: true}}
+  - cron: H 22 * * *
+    parameters:
+      TRAIN: true
 
-# Without perf.database, that history lies on this agent. So name one machine.
+# Without perf.database, that history is kept on this agent, so the label must name one machine.
 jenkins:
   agent: control
 
 images:
   rocm:
     dockerfile: docker/rocm.Dockerfile
-    args: {BASE_IMAGE: "${BASE_IMAGE}"}
+    args:
+      BASE_IMAGE: ${BASE_IMAGE}
 
-defaults: {image: rocm, agent: nogpu, timeout: 3h}
+defaults:
+  image: rocm
+  agent: nogpu
+  timeout: 3h
 
 x-on-gpu: &on-gpu
   agent: rocm && ${ARCH}
-  gpu: {vendor: amd, arch: "${ARCH}"}
+  gpu:
+    vendor: amd
+    arch: ${ARCH}
 
 x-build-on-rpp: &build-on-rpp |
   git init --quiet downstream
@@ -51,18 +79,22 @@ stages:
       cmake --build build --parallel "$(nproc)"
       cd build
       cpack -G DEB
-    # By name, since rpp-asan holds a second librpp.
+    # The debs are listed by name, since rpp-asan holds a second librpp.
     packages:
       rpp: [build/rpp_*.deb, build/rpp-dev_*.deb]
       rpp-test: build/rpp-test_*.deb
-    cache: {ignore: [docs/**, "*.md"], parameters: [ARCH]}
+    cache:
+      ignore: [docs/**, "*.md"]
+      parameters: [ARCH]
 
   test:
     <<: *on-gpu
     install: [rpp, rpp-test]
     run: cmake -S "$CI_PREFIX/opt/rocm/share/rpp/test" -B build
-    fail_on: Skipping .*RPP-ctest  # a set of tests is left out when the image lacks one of its libraries
-    # The tests exit with 0 after failing, so the format reads what they print. Apart, so that both kinds must exist.
+    # RPP leaves a set of tests out if the image lacks one of their libraries, and that must not pass.
+    fail_on: Skipping .*RPP-ctest
+    # The tests exit with 0 after failing, so they run as untimed benchmarks, whose format reads what they print.
+    # The HIP tests and the host tests run apart, so that both kinds must exist.
     benchmarks:
       hip: &verdicts
         format: rpp
@@ -81,13 +113,17 @@ stages:
         run: |
           python3 "$CI_PREFIX/opt/rocm/share/rpp/test/HIP/runImageTests.py" \
             --test_type 1 --case_list "$CASE" --num_runs 100 --batch_size 8
-        cases: {CASE: [0, 1, 2, 4, 13, 34, 37, 82]}  # brightness, gamma, blend, contrast, exposure, lut, crop, ricap
+        cases:
+          # These are RPP's numbers for brightness, gamma, blend, contrast, exposure, lut, crop and ricap.
+          CASE: [0, 1, 2, 4, 13, 34, 37, 82]
 
   # Each stage from here on installs `rpp` itself. Otherwise apt would look for ROCm's own.
   mivisionx:
     when: TRAIN or RELEASE or tag
     install: rpp
-    env: {REPOSITORY: "https://github.com/ROCm/MIVisionX.git", REF: "${MIVISIONX_REF}"}
+    env:
+      REPOSITORY: https://github.com/ROCm/MIVisionX.git
+      REF: ${MIVISIONX_REF}
     run: *build-on-rpp
     fail_on: amd_rpp module excluded
     packages:
@@ -95,9 +131,13 @@ stages:
 
   rocal:
     install: [rpp, mivisionx]
-    env: {REPOSITORY: "https://github.com/ROCm/rocAL.git", REF: "${ROCAL_REF}"}
+    env:
+      REPOSITORY: https://github.com/ROCm/rocAL.git
+      REF: ${ROCAL_REF}
     run: *build-on-rpp
-    fail_on: [rocAL Backend set to CPU, "rocAL (?i:pybind).* requires"]
+    fail_on:
+      - rocAL Backend set to CPU
+      - rocAL (?i:pybind).* requires
     packages:
       rocal: [build/rocal_*.deb, build/rocal-dev_*.deb]
     outputs: downstream/docs/examples/pytorch/imagenet_training
@@ -107,10 +147,15 @@ stages:
     install: [rpp, mivisionx, rocal]
     after: test
     timeout: 24h
-    env: {DATA: /data/imagenet}
+    env:
+      DATA: /data/imagenet
     container:
-      mounts: [{source: /data/imagenet, target: /data/imagenet, read_only: true}]
-    fail_on: rocal "cpu" variant  # what --rocal-gpu comes to when PyTorch finds no GPU
+      mounts:
+        - source: /data/imagenet
+          target: /data/imagenet
+          read_only: true
+    # If PyTorch finds no GPU, the training prints this and goes on, in spite of --rocal-gpu.
+    fail_on: rocal "cpu" variant
     benchmarks:
       resnet50:
         format: regex
@@ -118,15 +163,29 @@ stages:
           export PYTHONPATH=$CI_PREFIX/opt/rocm/lib
           python3 -u downstream/docs/examples/pytorch/imagenet_training/imagenet_training.py \
             -a resnet50 --batch-size "$BATCH" --epochs "$EPOCHS" --seed 1 --rocal-gpu --calculate-ips "$DATA"
-        cases: {BATCH: 256, EPOCHS: 10}
+        cases:
+          BATCH: 256
+          EPOCHS: 10
         remeasure: 2
         # A release also fails while there is too little history to judge, or while develop is slower than it was.
         strict: RELEASE or tag
         metrics:
-          top1: {pattern: '\* +Acc@1 (\S+)', unit: "%", better: higher, min: 40}  # set it from a good run of yours
-          # The running mean, which keeps a nan from a step that was not printed.
-          loss: {pattern: 'Loss \S+ \((\S+)\)', better: lower, max: 7}
-          loader: {pattern: 'Avg epoch Dataloader time: +(\S+)', unit: s, better: lower, tolerance: 5%}
+          top1:
+            pattern: '\* +Acc@1 (\S+)'
+            unit: "%"
+            better: higher
+            # Set this minimum from a good run of your own.
+            min: 40
+          # This reads the running mean, which keeps a nan even from a step that was not printed.
+          loss:
+            pattern: 'Loss \S+ \((\S+)\)'
+            better: lower
+            max: 7
+          loader:
+            pattern: 'Avg epoch Dataloader time: +(\S+)'
+            unit: s
+            better: lower
+            tolerance: 5%
 
   # Publish from here: these are the debs that were tested and trained on.
   release:

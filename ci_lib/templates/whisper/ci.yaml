@@ -1,16 +1,29 @@
-# ONNX Runtime's Whisper benchmark on ROCm, CUDA or a CPU, and a check of file modes.
+# This pipeline runs ONNX Runtime's Whisper benchmark on ROCm, CUDA or a CPU, and checks the modes of files.
+#
 #   ci-lib run -p DEVICE=cpu    runs this here, in Docker (or with --runtime host)
 #   ci-lib generate             writes the Jenkinsfile; commit it with this file
 version: 1
 name: whisper
 
 parameters:
-  DEVICE: {type: choice, choices: [rocm, cuda, cpu], description: The execution provider to measure}
-  MODEL: {type: string, default: openai/whisper-tiny, description: A Whisper model on Hugging Face}
+  DEVICE:
+    type: choice
+    choices: [rocm, cuda, cpu]
+    description: The execution provider to measure
+  MODEL:
+    type: string
+    default: openai/whisper-tiny
+    description: A Whisper model on Hugging Face
 
-jenkins: {agent: control}
-github: {comment: /ci run, cancel_superseded: true}
-perf: {split_by: MODEL}
+jenkins:
+  agent: control
+
+github:
+  comment: /ci run
+  cancel_superseded: true
+
+perf:
+  split_by: MODEL
 
 # 1.22 is the last release of ONNX Runtime with a ROCm provider.
 images:
@@ -23,16 +36,20 @@ images:
   cuda:
     dockerfile: docker/whisper.Dockerfile
     context: docker
-    args: {BASE_IMAGE: "pytorch/pytorch:2.7.1-cuda12.6-cudnn9-runtime", PACKAGES: onnxruntime-gpu==1.22.0}
+    args:
+      BASE_IMAGE: pytorch/pytorch:2.7.1-cuda12.6-cudnn9-runtime
+      PACKAGES: onnxruntime-gpu==1.22.0
   rocm:
     dockerfile: docker/whisper.Dockerfile
     context: docker
-    args: {BASE_IMAGE: "rocm/onnxruntime:rocm7.0_ub22.04_ort1.22_torch2.8.0"}
+    args:
+      BASE_IMAGE: rocm/onnxruntime:rocm7.0_ub22.04_ort1.22_torch2.8.0
 
 defaults:
   agent: nogpu
   timeout: 1h
-  env: {SPEECH: "Good morning, how are you today"}
+  env:
+    SPEECH: Good morning, how are you today
 
 x-benchmark: &benchmark
   needs: export
@@ -61,18 +78,20 @@ x-benchmark: &benchmark
         fi
 
 stages:
-  # Not on main: a squashed merge can lose the line that allows a change, and would fail every later build.
+  # This does not run on main, where a squashed merge can lose the line that allows a change of mode. Every later
+  # build would then fail.
   file-modes:
     when: branch != 'main' and not tag
     image: buildpack-deps:bookworm-scm
     run: bash ci/file-modes.sh
 
-  # In fp32, which needs no GPU and serves every provider.
+  # The model is exported in fp32, which needs no GPU and serves every provider.
   export:
     image: cpu
     # The exporter's closing self-test would fetch a data set, and its verdict is only a warning. Without the data
     # it ends in a harmless traceback; the benchmarks check the transcript instead.
-    env: {HF_DATASETS_OFFLINE: 1}
+    env:
+      HF_DATASETS_OFFLINE: 1
     run: |
       python3 -m onnxruntime.transformers.models.whisper.convert_to_onnx --model_name_or_path "$MODEL" \
         --output model --precision fp32 --optimize_onnx --use_external_data_format
@@ -86,7 +105,9 @@ stages:
       END
       espeak-ng -v en-us -s 130 -w model/speech.wav "$SPEECH"
     outputs: model
-    cache: {paths: /docker, parameters: MODEL}
+    cache:
+      paths: /docker
+      parameters: MODEL
 
   rocm:
     <<: *benchmark
@@ -94,16 +115,21 @@ stages:
     image: rocm
     agent: rocm
     gpu: amd
-    env: {PROVIDER: rocm}
+    env:
+      PROVIDER: rocm
+
   cuda:
     <<: *benchmark
     when: DEVICE == 'cuda'
     image: cuda
     agent: cuda
     gpu: nvidia
-    env: {PROVIDER: cuda}
+    env:
+      PROVIDER: cuda
+
   cpu:
     <<: *benchmark
     when: DEVICE == 'cpu'
     image: cpu
-    env: {PROVIDER: cpu}
+    env:
+      PROVIDER: cpu
