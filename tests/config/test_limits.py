@@ -4,20 +4,27 @@ STAGE = "stages:\n  a:\n    run: x\n"
 
 
 def numbered(count, form="{}", between=", "):
+    """Return `count` copies of `form`, each with its own number in place of every {}."""
     return between.join(form.replace("{}", str(number)) for number in range(count))
 
 
-def doubling(first):
-    return f"x-0: &a0 {first}\n" + "".join(f"x-{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 25))
+def anchor_chain(first_value, length, aliases_per_list):
+    """Return anchors of which each is a list of aliases of the one before, so that they grow when expanded."""
+    lines = [f"x-0: &a0 {first_value}\n"]
+    for number in range(1, length):
+        aliases = ", ".join([f"*a{number - 1}"] * aliases_per_list)
+        lines.append(f"x-{number}: &a{number} [{aliases}]\n")
+    return "".join(lines)
 
 
+# A file that is over each limit, and the words for that limit in the message.
 OVER = {
     "file": (STAGE + "#" * 1_000_000, "1 MB"),
     "flow nesting": ("x-a: " + "[" * 100_000, "30 levels"),
     "block nesting": ("x-a:\n" + "- " * 100_000, "30 levels"),
-    "nesting by alias": ("x-0: &a0 x\n" + "".join(f"x-{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 40)), "30 levels"),
-    "values by alias": (doubling("x"), "200,000 values"),
-    "text by alias": (doubling("x" * 100_000), "10 MB"),
+    "nesting by alias": (anchor_chain("x", length=40, aliases_per_list=1), "30 levels"),
+    "values by alias": (anchor_chain("x", length=25, aliases_per_list=2), "200,000 values"),
+    "text by alias": (anchor_chain("x" * 100_000, length=25, aliases_per_list=2), "10 MB"),
     "stages": ("stages: {" + numbered(1001, "s{}: {run: x}") + "}", "1,000 stages"),
     "cells": (STAGE + "    matrix: {" + numbered(50, "A{}: [1, 2, 3]") + "}", "1,000 stages"),
     "values by matrix": (STAGE + f"    matrix: {{A: [{numbered(1000)}]}}\n    junit: [{numbered(201)}]", "200,000"),
@@ -56,7 +63,7 @@ def test_a_chain_of_exactly_1000_stages_loads(config):
     ],
     ids=["keys", "needs", "placeholders", "cycles"],
 )
-def test_the_report_stops_after_100_mistakes_and_says_so(config, text):
+def test_the_report_stops_after_100_problems_and_says_so(config, text):
     assert config.problems(text)[100:] == ["stopped after 100 mistakes; there are more"]
 
 

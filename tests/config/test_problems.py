@@ -3,7 +3,7 @@ import pytest
 from ci_lib import ConfigError
 
 
-def test_mistakes_of_every_kind_are_reported_together_with_line_and_column(project):
+def test_problems_of_every_kind_are_reported_together_with_line_and_column(project):
     project.write(
         "ci.yaml",
         """
@@ -28,7 +28,7 @@ def test_mistakes_of_every_kind_are_reported_together_with_line_and_column(proje
             timeout: ${LIMIT}
         """,
     )
-    done = project.cli("check")
+    check = project.cli("check")
     expected = [
         "ci.yaml:6:11: bad cron line '61 * * * *': the minute runs from 0 to 59",
         "ci.yaml:7:35: unknown parameter 'FUL' in schedules. Did you mean 'FULL'?",
@@ -40,8 +40,8 @@ def test_mistakes_of_every_kind_are_reported_together_with_line_and_column(proje
         "ci.yaml:18:11: unknown name 'FUL' in stage 'test'. Did you mean 'FULL'?",
         "ci.yaml:19:14: unknown name 'LIMIT'",
     ]
-    assert done.returncode == 2
-    assert [line[: len(start)] for line, start in zip(done.stdout.splitlines(), expected, strict=False)] == expected
+    assert check.returncode == 2
+    assert [line[: len(start)] for line, start in zip(check.stdout.splitlines(), expected, strict=False)] == expected
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_a_wrong_value_outside_the_stages_gives_one_message_on_its_line(config, 
         ("stages: {a: {run: x, matrix: {A: [1, 2]}, needs: 'b.${A}'}}", "unknown stage 'b'"),
     ],
 )
-def test_one_mistake_has_no_echoes(config, text, message):
+def test_one_problem_has_no_echoes(config, text, message):
     assert message in config.problem(text)
 
 

@@ -106,12 +106,14 @@ def test_the_digest_sees_a_change_of_data(config, before, after):
 
 
 def test_the_digest_sees_the_order_of_axes(config):
-    one, other = (config.load(f"stages: {{a: {{run: x, matrix: {{{m}}}}}}}") for m in ("A: 1, B: 2", "B: 2, A: 1"))
+    one = config.load("stages: {a: {run: x, matrix: {A: 1, B: 2}}}")
+    other = config.load("stages: {a: {run: x, matrix: {B: 2, A: 1}}}")
     assert digest(one) != digest(other)
 
 
 @pytest.fixture(scope="module")
 def editor():
+    """A validator that applies the schema as an editor would."""
     schema = json.loads(json_schema())
     jsonschema.Draft202012Validator.check_schema(schema)
     return jsonschema.Draft202012Validator(schema)

@@ -14,20 +14,27 @@ PARAMETERS = {
 BUILD = "build: {matrix: {ARCH: [a, b]}, packages: {tests: x.deb}}\n"
 
 
-def plan(stages, given=None, *, changes=None, named=(), keys=None, **facts):
-    """`stages` is the YAML of that key, less each stage's `run`."""
-    stages = {name: {"run": "x", **stage} for name, stage in yaml.safe_load(stages).items()}
-    pipeline = Pipeline(name="p", parameters=PARAMETERS, stages=stages, **keys or {})
+def plan(stages_yaml, parameters=None, *, changes=None, named=(), keys=None, **facts):
+    """Return the jobs for the YAML of `stages`, in which each stage may leave out `run`.
+
+    `named` are the stages that the run asks for, `keys` are further keys of the pipeline, and `facts` are fields
+    of the build's context.
+    """
+    stages = {name: {"run": "x", **stage} for name, stage in yaml.safe_load(stages_yaml).items()}
+    pipeline = Pipeline(name="p", parameters=PARAMETERS, stages=stages, **(keys or {}))
     check(pipeline)
-    return plan_jobs(pipeline, read_parameters(pipeline, given or {}), BuildContext(**facts), lambda: changes, named)
+    values = read_parameters(pipeline, parameters or {})
+    return plan_jobs(pipeline, values, BuildContext(**facts), lambda: changes, named)
 
 
 def running(jobs):
-    return [id_ for id_, job in jobs.items() if job.action == "run"]
+    return [job.id for job in jobs.values() if job.action == "run"]
 
 
-def holds(condition, given=None, **options):
-    return bool(running(plan(yaml.safe_dump({"a": {"when": condition}}), given, **options)))
+def holds(condition, parameters=None, **options):
+    """Return whether a stage with this condition runs."""
+    stages_yaml = yaml.safe_dump({"a": {"when": condition}})
+    return running(plan(stages_yaml, parameters, **options)) == ["a"]
 
 
 def test_cells_are_named_by_their_values():
@@ -39,10 +46,8 @@ def test_cells_are_named_by_their_values():
 def test_a_cell_needs_the_cells_that_agree_with_it():
     jobs = plan("all: {needs: test}\ntest: {matrix: {N: [1, 2], ARCH: [b]}, install: tests}\n" + BUILD)
     assert jobs["test.1.b"].waits_for == ("build.b",)
-    assert [
-        (package_input.package, package_input.folder, package_input.install)
-        for package_input in jobs["test.1.b"].package_inputs
-    ] == [("tests.b", "tests", True)]
+    (package_input,) = jobs["test.1.b"].package_inputs
+    assert (package_input.package, package_input.folder, package_input.install) == ("tests.b", "tests", True)
     assert list(jobs) == ["build.b", "test.1.b", "test.2.b", "all", "build.a"]
 
 
@@ -69,7 +74,7 @@ def test_one_package_from_several_cells_gets_a_folder_for_each(keys):
         ("needs: build, matrix: {ARCH: [c]}", "no cell of 'build' agrees with 'test.c'"),
     ],
 )
-def test_an_unclear_link_to_a_matrix_is_refused(keys, message):
+def test_an_unclear_dependency_on_a_matrix_is_refused(keys, message):
     with pytest.raises(UsageError, match=message):
         plan(BUILD + f"test: {{{keys}}}")
 
@@ -102,19 +107,22 @@ def test_naming_a_stage_overrides_its_condition_but_not_those_of_its_needs():
     ("stage", "blocked"),
     [("needs: lint", False), ("after: out", False), ("install: p", True), ("needs: out", True), ("after: firm", True)],
 )
-def test_an_allowed_failure_blocks_only_stages_that_take_its_files(stage, blocked):
+def test_an_allowed_failure_blocks_only_stages_that_receive_its_files(stage, blocked):
     needs = "lint: {allow_failure: true, packages: {p: x}}\nout: {allow_failure: true, outputs: x}\nfirm: {}\n"
     failed = dict.fromkeys(["lint", "out", "firm"], StageResult(status=Status.FAILED))
-    result_without_running = plan(needs + f"b: {{{stage}}}")["b"].result_without_running(failed)
-    assert (result_without_running and result_without_running.status) == (Status.BLOCKED if blocked else None)
+    result = plan(needs + f"b: {{{stage}}}")["b"].result_without_running(failed)
+    if blocked:
+        assert result.status is Status.BLOCKED
+    else:
+        assert result is None
 
 
 @pytest.mark.parametrize(
     ("condition", "options", "expected"),
     [
-        ("FULL", {"given": {"FULL": "false"}}, False),
-        ("FULL and ROCM == '6.10'", {"given": {"FULL": "yes", "ROCM": "6.10"}}, True),
-        ("ROCM.split('.')[1] | int > 5", {"given": {"ROCM": "6.10"}}, True),
+        ("FULL", {"parameters": {"FULL": "false"}}, False),
+        ("FULL and ROCM == '6.10'", {"parameters": {"FULL": "yes", "ROCM": "6.10"}}, True),
+        ("ROCM.split('.')[1] | int > 5", {"parameters": {"ROCM": "6.10"}}, True),
         ("branch.startswith('release/')", {"branch": "release/6"}, True),
         ("tag", {}, False),
         ("ROCM | float < 'inf' | float", {}, True),
@@ -124,7 +132,7 @@ def test_an_allowed_failure_blocks_only_stages_that_take_its_files(stage, blocke
         ("changed('*.md')", {"changes": ["deep/a.md", "a.cpp"]}, True),
         ("changed('/*.md')", {"changes": ["deep/a.md"]}, False),
         ("changed('src/**', '!*.md')", {"changes": ["src/a.md"]}, False),
-        ("changed(TEXT ~ '/**')", {"changes": ["src/a"], "given": {"TEXT": "src"}}, True),
+        ("changed(TEXT ~ '/**')", {"changes": ["src/a"], "parameters": {"TEXT": "src"}}, True),
         ("only_changed(['docs/**', '*.md'])", {"changes": ["docs/a/b", "src/é x.md"]}, True),
         ("only_changed('docs/**')", {"changes": ["docs/a", "src/docs/a"]}, False),
     ],
@@ -194,7 +202,7 @@ def test_choices_are_made_in_images_and_env(full, image, level):
 
 
 @pytest.mark.parametrize(
-    ("given", "message"),
+    ("parameters", "message"),
     [
         ({"FUL": "1"}, "Did you mean 'FULL'"),
         ({"FULL": "2"}, "neither true nor false"),
@@ -202,9 +210,9 @@ def test_choices_are_made_in_images_and_env(full, image, level):
         ({"TEXT": "../x"}, "a: '../x/log' is not a path inside"),
     ],
 )
-def test_a_parameter_that_does_not_suit_is_refused(given, message):
+def test_a_parameter_that_does_not_suit_is_refused(parameters, message):
     with pytest.raises(UsageError, match=message):
-        plan("a: {artifacts: '${TEXT}/log'}", given)
+        plan("a: {artifacts: '${TEXT}/log'}", parameters)
 
 
 def test_a_fork_gets_no_secret_and_no_host_stage_unless_that_is_allowed():

@@ -15,7 +15,10 @@ TEMPLATES = ROOT / "ci_lib/templates"
 
 
 class StandIn(Project):
-    """The stand-in `name` on develop, with its template. The variable STAND_IN makes its programs misbehave."""
+    """The stand-in project `name` on the branch develop, with the template of the same name.
+
+    The variable STAND_IN makes its programs misbehave.
+    """
 
     def __init__(self, root, name):
         super().__init__(root)
@@ -24,6 +27,7 @@ class StandIn(Project):
             shutil.copytree(folder / name, root, dirs_exist_ok=True)
 
     def overlay(self, **keys):
+        """Commit these keys as site.yaml, which is laid over the template."""
         self.write("site.yaml", yaml.safe_dump(keys))
         self.commit()
         return self
@@ -33,14 +37,20 @@ class StandIn(Project):
 
 
 def rocm_tools(folder, arch="gfx90a"):
-    """Compilers, a rocminfo with one GPU, and static checkers that object to a file with their name in it."""
+    """Fill `folder` with compilers, static checkers and a rocminfo that shows one GPU, and return it."""
     fake_tool(folder, "rocminfo", rocminfo_text(arch))
-    scripts = dict.fromkeys(("clang++", "hipcc"), 'exec g++ "${@/#-fcolor-diagnostics/-w}"')  # ccache adds it for clang
-    scripts |= {tool: f"! git grep {tool} -- '*.cpp'" for tool in ("clang-format-12", "cppcheck")}
-    for name, script in scripts.items():
-        (folder / name).write_text(f"#!/bin/bash\n{script}\n")
-        (folder / name).chmod(0o755)
+    for compiler in "clang++", "hipcc":
+        # ccache gives a clang this option, which g++ does not know.
+        _write_script(folder / compiler, 'exec g++ "${@/#-fcolor-diagnostics/-w}"')
+    for checker in "clang-format-12", "cppcheck":
+        # A checker objects to any source file that mentions its name.
+        _write_script(folder / checker, f"! git grep {checker} -- '*.cpp'")
     return folder
+
+
+def _write_script(path, command):
+    path.write_text(f"#!/bin/bash\n{command}\n")
+    path.chmod(0o755)
 
 
 def require_host_tools():

@@ -1,4 +1,4 @@
-"""What the tests of templates share."""
+"""A project that has adopted a template, for the tests of the dpbench, rpp and whisper templates."""
 
 import shutil
 from pathlib import Path
@@ -13,7 +13,7 @@ STAND_INS = Path(__file__).parent
 
 
 class Adopter(Project):
-    """A stand-in project after `ci-lib init`. The template stays as it is, and site.yaml lies over it."""
+    """A stand-in project after `ci-lib init`. The template stays as it is, and site.yaml is laid over it."""
 
     def __init__(self, root, template, stand_in):
         super().__init__(root)

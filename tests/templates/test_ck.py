@@ -1,6 +1,7 @@
 """The ck template, against a stand-in for Composable Kernel."""
 
 import getpass
+import itertools
 import os
 import subprocess
 
@@ -20,38 +21,58 @@ from tests.support.project import read_run, statuses
 from tests.templates.rocm import TEMPLATES, StandIn, require_host_tools, rocm_tools
 
 TEMPLATE = TEMPLATES / "ck/ci.yaml"
-MISBEHAVING = {"STAND_IN": {"type": "string"}}
-USUAL = ("gfx90a", "gfx1030", "gfx1101")
+# The parameter that tells the stand-in's programs how to misbehave.
+STAND_IN_PARAMETER = {"STAND_IN": {"type": "string"}}
+USUAL_ARCHITECTURES = ("gfx90a", "gfx1030", "gfx1101")
 SUITES = ("RUN_CK_TILE_FMHA_TESTS", "RUN_CK_TILE_GEMM_TESTS", "RUN_GROUPED_CONV_LARGE_CASES_TESTS")
 
 
 def cells(*architectures, stages=("build", "test", "client")):
-    return {f"{stage}.{arch}" for stage in stages for arch in architectures}
+    return {f"{stage}.{arch}" for stage, arch in itertools.product(stages, architectures)}
 
 
-ORDINARY = {"static", *cells(*USUAL), "perf.gfx90a"}
+ORDINARY = {"static", *cells(*USUAL_ARCHITECTURES), "perf.gfx90a"}
 
 
-def planned(changes=None, **given):
+def planned(changes=None, **parameters):
+    """Return the jobs that run scripts in a build with these changed paths and parameters."""
     pipeline = ci_lib.load(TEMPLATE)
-    jobs = plan_jobs(pipeline, read_parameters(pipeline, given), BuildContext(), lambda: changes)
+    jobs = plan_jobs(pipeline, read_parameters(pipeline, parameters), BuildContext(), lambda: changes)
     return {name: job for name, job in jobs.items() if job.action == "run" and not job.images_to_push}
 
 
 def trimmed_stages():
-    """One architecture and the first case of each benchmark, for time's sake; and no device files."""
-    stages = {}
-    for name, stage in yaml.safe_load(TEMPLATE.read_text())["stages"].items():
-        stages[name] = {"matrix": {"ARCH": "gfx90a"}} if "matrix" in stage else {}
-        stages[name] |= {"gpu": {"devices": "/dev/null"}} if "gpu" in stage else {}
-        for title, benchmark in stage.get("benchmarks", {}).items():
-            axes = benchmark["cases"][0] if isinstance(benchmark["cases"], list) else benchmark["cases"]
-            first = {axis: values[0] if isinstance(values, list) else values for axis, values in axes.items()}
-            stages[name].setdefault("benchmarks", {})[title] = {"cases": [first]}
-    return stages
+    """Return an overlay of `stages` that needs no GPU, and saves time: one architecture, one case a benchmark."""
+    template_stages = yaml.safe_load(TEMPLATE.read_text())["stages"]
+    return {name: trimmed_stage(stage) for name, stage in template_stages.items()}
+
+
+def trimmed_stage(stage):
+    overlay = {}
+    if "matrix" in stage:
+        overlay["matrix"] = {"ARCH": "gfx90a"}
+    if "gpu" in stage:
+        overlay["gpu"] = {"devices": "/dev/null"}
+    if "benchmarks" in stage:
+        benchmarks = stage["benchmarks"]
+        overlay["benchmarks"] = {name: {"cases": [first_case(benchmarks[name])]} for name in benchmarks}
+    return overlay
+
+
+def first_case(benchmark):
+    axes = first_item(benchmark["cases"])
+    return {axis: first_item(values) for axis, values in axes.items()}
+
+
+def first_item(value):
+    """Return the first item of a list. In ci.yaml, anything else stands for a list of one."""
+    if isinstance(value, list):
+        return value[0]
+    return value
 
 
 def ran(run):
+    """Return the status of each stage that was not skipped."""
     return {name: status for name, status in statuses(run).items() if status != "skipped"}
 
 
@@ -83,15 +104,15 @@ def test_a_change_to_documentation_alone_compiles_nothing():
 
 
 @pytest.mark.parametrize(
-    ("given", "base", "compiler"),
+    ("parameters", "base", "compiler"),
     [
         ({}, "rocm/dev-ubuntu-22.04:6.2", "release"),
         ({"ROCMVERSION": "6.10", "COMPILER_VERSION": "amd-staging"}, "rocm/dev-ubuntu-22.04:6.10", "amd-staging"),
         ({"USE_CUSTOM_DOCKER": "mine:1", "COMPILER_VERSION": "amd-staging", "COMPILER_COMMIT": "abc"}, "mine:1", "abc"),
     ],
 )
-def test_the_parameters_choose_the_images_base_and_compiler(given, base, compiler):
-    assert planned(**given)["build.gfx90a"].image.args == {"BASE_IMAGE": base, "LLVM_REF": compiler}
+def test_the_parameters_choose_the_images_base_and_compiler(parameters, base, compiler):
+    assert planned(**parameters)["build.gfx90a"].image.args == {"BASE_IMAGE": base, "LLVM_REF": compiler}
 
 
 @pytest.fixture
@@ -101,13 +122,13 @@ def ck(tmp_path):
 
 @pytest.fixture
 def laptop(ck, tmp_path, monkeypatch):
-    """The template's services as they are, and none of their variables or logins."""
+    """The stand-in on a machine that has none of the variables or logins of the template's services."""
     require_host_tools()
     for name in "CK_STORE", "CK_DOCKERHUB", "CK_CCACHE_REDIS", "dbsship", "dbsshport", "HSA_XNACK":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", path_with(rocm_tools(tmp_path / "tools")))
     monkeypatch.setenv("CI_LIB_RUNTIME", "host")
-    return ck.overlay(parameters=MISBEHAVING, stages=trimmed_stages())
+    return ck.overlay(parameters=STAND_IN_PARAMETER, stages=trimmed_stages())
 
 
 def test_a_laptop_needs_no_service_and_what_passes_in_cks_own_ci_fails(laptop, tmp_path):
@@ -116,10 +137,11 @@ def test_a_laptop_needs_no_service_and_what_passes_in_cks_own_ci_fails(laptop, t
     assert ran(laptop.result()) == dict.fromkeys(["static", *cells("gfx90a"), "perf.gfx90a"], "passed")
     assert "XNACK=unset" in laptop.log("test.gfx90a")
 
-    for trouble, said in ("help", "nothing ran"), ("no-kernel", "tflops is 0"):
+    for trouble, expected in ("help", "nothing ran"), ("no-kernel", "tflops is 0"):
         run = laptop.run("perf", parameters={"STAND_IN": trouble})
         assert (run.exit_code, run.stages["build.gfx90a"].status) == (1, "cached")
-        assert said in run.stages["perf.gfx90a"].reason and "(and 2 more)" in run.stages["perf.gfx90a"].reason
+        reason = run.stages["perf.gfx90a"].reason
+        assert expected in reason and "(and 2 more)" in reason
 
     run = laptop.run(parameters={"STAND_IN": "wrong", "RUN_FULL_QA": True, "RUN_CK_TILE_FMHA_TESTS": True})
     failed = {name: stage for name, stage in run.stages.items() if stage.status == "failed"}
@@ -162,15 +184,18 @@ def test_the_image_is_pushed_if_it_is_missing_and_build_docker_makes_it_afresh(c
             ck.run("image-rocm", parameters={"BUILD_DOCKER": on}).stages["image-rocm"] for on in (False, False, True)
         ]
     finally:
-        for made in docker.images.list(filters={"label": f"pushed-to={repository}"}):
-            docker.images.remove(made.id, force=True)
+        for built_image in docker.images.list(filters={"label": f"pushed-to={repository}"}):
+            docker.images.remove(built_image.id, force=True)
     first, again, afresh = ([*stage.pushed.values()] for stage in stages)
     assert first[0].startswith(f"{repository}@sha256:")
     assert first == again != afresh
 
 
 def ck_job(ck, tmp_path, image, github, database, sshd, redis):
-    """The template's farm. Its image is too large to push, and the tests' sshd takes a key, not a password."""
+    """Return a simulated job with the template's agents and services.
+
+    Two things differ: the image has no registry, since it is too large to push, and the tests' sshd takes a key.
+    """
     rocm_tools(ck.root / "tools")
     ck.write("tools/Dockerfile", f"FROM {image}\nCOPY . /opt/rocm/bin/\nENV PATH=/opt/rocm/bin:$PATH\n")
     downstream = StandIn(tmp_path / "hipTensor", "hiptensor")
@@ -183,7 +208,7 @@ def ck_job(ck, tmp_path, image, github, database, sshd, redis):
         "container": {"mounts": {"source": str(bundle), "target": "/hipTensor.bundle"}},
     }
     ck.overlay(
-        parameters=MISBEHAVING,
+        parameters=STAND_IN_PARAMETER,
         images={"rocm": {"dockerfile": "tools/Dockerfile", "context": "tools", "registry": None, "credentials": None}},
         defaults={"container": {"network": "host"}},
         github={"repository": "owner/project", "api": github.url},
@@ -228,15 +253,11 @@ def test_on_jenkins_a_push_is_green_and_a_nightly_reuses_it_and_fails_for_a_regr
     assert "ccache:" in redis_keys(redis)
     assert "COMPILER_VERSION=release" in run.split
     assert {key[1] for key in stored(database, split=run.split)} == {"gemm", "resnet50_N256", "resnet50_N4"}
-    assert [line[:4] for line in push.properties["triggers"][0]["spec"].splitlines()] == [
-        "0 23",
-        "0 21",
-        "0 19",
-        "0 17",
-    ]
+    schedules = push.properties["triggers"][0]["spec"].splitlines()
+    assert [line[:4] for line in schedules] == ["0 23", "0 21", "0 19", "0 17"]
 
     for number in range(9):
-        record_run(database, run.model_copy(update={"id": f"earlier-{number}"}))
+        record_run(database, run.model_copy(update={"id": f"previous-{number}"}))
     job.jenkins.agents = [agent for agent in job.jenkins.agents if agent.name != "sick"]
     switches = dict.fromkeys(("RUN_FULL_QA", "hipTensor_test", *SUITES), True)
     nightly = job.build(
@@ -258,6 +279,7 @@ def test_on_jenkins_a_push_is_green_and_a_nightly_reuses_it_and_fails_for_a_regr
 
 
 def redis_keys(redis):
-    command = ["redis-cli", "-p", redis.address.rpartition(":")[2], "keys", "*"]
+    port = redis.address.rpartition(":")[2]
+    command = ["redis-cli", "-p", port, "keys", "*"]
     env = {**os.environ, "REDISCLI_AUTH": redis.password}
     return subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout

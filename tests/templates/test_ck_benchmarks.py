@@ -13,17 +13,20 @@ BENCHMARKS = PIPELINE.stages["perf"].benchmarks
 
 
 def calls(name, verify):
-    """The arguments that ckProfiler gets for each written case."""
+    """Return the arguments that ckProfiler gets for each written case of a benchmark."""
     benchmark = BENCHMARKS[name]
-    scripts = [f"{case_text(case)}\n{benchmark.run}" for case in written_cases(benchmark, list)]
-    script = "\n".join([f'set -u; VERIFY={verify}; ckProfiler() {{ echo "$*"; }}', *scripts])
-    return subprocess.run(["bash"], input=script, text=True, capture_output=True, check=True).stdout.splitlines()
+    lines = ["set -u", f"VERIFY={verify}", 'ckProfiler() { echo "$*"; }']
+    for case in written_cases(benchmark, list):
+        # A case's text is also the shell's way to set its variables.
+        lines += [case_text(case), benchmark.run]
+    bash = subprocess.run(["bash"], input="\n".join(lines), text=True, capture_output=True, check=True)
+    return bash.stdout.splitlines()
 
 
 def test_the_template_has_all_of_cks_calls_under_its_logs_names():
-    made = {name: calls(name, 0) for name in BENCHMARKS}
+    calls_by_name = {name: calls(name, 0) for name in BENCHMARKS}
 
-    assert {name: len(each) for name, each in made.items()} == {
+    assert {name: len(arguments) for name, arguments in calls_by_name.items()} == {
         "gemm": 480,
         "resnet50_N256": 49,
         "resnet50_N4": 49,
@@ -37,8 +40,9 @@ def test_the_template_has_all_of_cks_calls_under_its_logs_names():
         "splitK_gemm_verify": 96,
         "onnx_gemm": 32,
     }
-    assert len({call for each in made.values() for call in each}) == 1398
-    assert len({call for name, each in made.items() if BENCHMARKS[name].timed for call in each}) == 1302
+    timed_calls = [calls_by_name[name] for name, benchmark in BENCHMARKS.items() if benchmark.timed]
+    assert len(set().union(*calls_by_name.values())) == 1398
+    assert len(set().union(*timed_calls)) == 1302
 
 
 @pytest.mark.parametrize(
@@ -58,11 +62,12 @@ def test_full_qa_makes_the_calls_in_cks_order(name, position, call):
 
 
 def test_an_ordinary_build_runs_the_short_set_unverified_and_full_qa_the_rest():
-    def verify_by_cell(**given):
-        jobs = plan_jobs(PIPELINE, read_parameters(PIPELINE, given), BuildContext())
+    def verify_by_cell(**parameters):
+        jobs = plan_jobs(PIPELINE, read_parameters(PIPELINE, parameters), BuildContext())
         return {name: job.variables["VERIFY"] for name, job in jobs.items() if job.stage.benchmarks}
 
     assert verify_by_cell() == {"perf.gfx90a": "0"}
     assert verify_by_cell(RUN_FULL_QA=True) == {"perf.gfx908": "1", "perf.gfx90a": "1", "perf.gfx942": "1"}
-    assert [name for name, each in BENCHMARKS.items() if not each.when] == ["gemm", "resnet50_N256", "resnet50_N4"]
-    assert {each.when for each in BENCHMARKS.values()} == {None, "RUN_FULL_QA"}
+    unconditional = [name for name, benchmark in BENCHMARKS.items() if not benchmark.when]
+    assert unconditional == ["gemm", "resnet50_N256", "resnet50_N4"]
+    assert {benchmark.when for benchmark in BENCHMARKS.values()} == {None, "RUN_FULL_QA"}

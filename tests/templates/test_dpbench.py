@@ -16,6 +16,7 @@ from tests.support.project import statuses
 from tests.templates.support import Adopter
 
 CPU = "bench.opencl-cpu-0"
+# The stand-in's time for each device, with the default preset.
 TIMES = {"bench.level_zero-gpu-0": 1001, "bench.opencl-gpu-0": 2001, CPU: 3001}
 
 
@@ -40,7 +41,8 @@ def test_on_jenkins_each_device_has_a_stage_and_a_database_and_a_missing_framewo
     build = job.build()
     assert build.result == "SUCCESS", build.log
     assert (nodes_of(build, "build"), nodes_of(build, CPU)) == (["builder"], ["intel"])
-    assert {stage: stored_times(build.artifacts, stage) for stage in TIMES} == {s: [t] * 6 for s, t in TIMES.items()}
+    for stage, time in TIMES.items():
+        assert stored_times(build.artifacts, stage) == [time] * 6
 
     build = job.build(parameters={"IMPLEMENTATIONS": "dpnp,numba_mlir_k"})
     run = RunResult.load(build.artifacts)
@@ -50,13 +52,14 @@ def test_on_jenkins_each_device_has_a_stage_and_a_database_and_a_missing_framewo
 
 def test_runs_with_overlays_from_elsewhere_share_a_checkout_at_once(dpbench, tmp_path):
     jobs = [("level_zero:gpu:1", "S", 4001), ("opencl:cpu:0", "S", 3001), ("opencl:cpu:0", "L", 3003)]
+    # Jobs that share a device file take turns, and then they would never meet.
+    device_files = ["/dev/null", "/dev/zero", "/dev/full"]
     (tmp_path / "meeting").mkdir()
     meeting = {"MEETING": tmp_path / "meeting", "MEETING_SIZE": len(jobs)}
     with ExitStack() as stack:
         processes = []
         for number, (device, preset, _) in enumerate(jobs):
-            # Jobs that share a device file take turns, and then they would never meet.
-            gpu = {"devices": [["/dev/null", "/dev/zero", "/dev/full"][number]]}
+            gpu = {"devices": [device_files[number]]}
             overlay = {
                 "parameters": {"PRESET": {"default": preset}, "BENCHMARKS": {"default": "l2_norm"}},
                 "stages": {"bench": {"matrix": {"DEVICE": device}, "gpu": gpu, "timeout": "2m"}},
@@ -69,18 +72,20 @@ def test_runs_with_overlays_from_elsewhere_share_a_checkout_at_once(dpbench, tmp
             output = process.communicate()[0].decode()
             assert process.returncode == 0, output
 
-    found = []
+    outcomes = []
     for folder in (dpbench.root / ".ci-lib/runs").iterdir():
         if folder.is_dir():
             run = RunResult.load(folder)
             (stage,) = run.stages.keys() - {"build"}
-            (time,) = {each.samples[0] for each in run.stages[stage].benchmarks["suite"].measurements}
+            measurements = run.stages[stage].benchmarks["suite"].measurements
+            (time,) = {measurement.samples[0] for measurement in measurements}
             assert stored_times(folder, stage) == [time] * 3
             with history.open_history(default_database()) as opened:
-                series = opened.baseline("dpbench", [stage], run.split).series[stage]
-            assert [each.values for each in series] == [(time,)] * 3
-            found.append((stage, run.parameters["PRESET"], time))
-    assert sorted(found) == sorted((f"bench.{device.replace(':', '-')}", *rest) for device, *rest in jobs)
+                all_series = opened.baseline("dpbench", [stage], run.split).series[stage]
+            assert [series.values for series in all_series] == [(time,)] * 3
+            outcomes.append((stage, run.parameters["PRESET"], time))
+    expected = [(f"bench.{device.replace(':', '-')}", preset, time) for device, preset, time in jobs]
+    assert sorted(outcomes) == sorted(expected)
     assert dpbench.git("status", "--porcelain") == ""
 
 

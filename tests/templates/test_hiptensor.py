@@ -14,11 +14,12 @@ from tests.support.parts import require_program
 from tests.support.project import statuses
 from tests.templates.rocm import STAND_INS, StandIn, require_host_tools, rocm_tools
 
-BENCH = "test/{}/configs/bench/{}.yaml"
+BENCH_CONFIG = "test/{}/configs/bench/{}.yaml"
 
 
 @pytest.fixture(scope="module")
 def ck_deb(tmp_path_factory):
+    """The development package of the stand-in for Composable Kernel."""
     require_host_tools()
     build = tmp_path_factory.mktemp("ck-build")
     options = ["-DCPACK_GENERATOR=DEB", "-DCMAKE_INSTALL_PREFIX=/opt/rocm", "-DGPU_TARGETS=gfx90a"]
@@ -39,10 +40,13 @@ def hiptensor(tmp_path, monkeypatch, ck_deb):
 
 
 def measured(run):
-    results = run.stages["perf.gfx90a"].benchmarks
-    return {
-        (name, each.case.rpartition("/")[2]): each.status for name in results for each in results[name].measurements
-    }
+    """Return the status of each measurement, by its benchmark and the name of its config file."""
+    statuses_by_config = {}
+    for name, result in run.stages["perf.gfx90a"].benchmarks.items():
+        for measurement in result.measurements:
+            config_name = measurement.case.rpartition("/")[2]
+            statuses_by_config[name, config_name] = measurement.status
+    return statuses_by_config
 
 
 def test_on_jenkins_a_new_config_is_measured_without_an_edit_and_a_regression_fails(hiptensor):
@@ -55,9 +59,9 @@ def test_on_jenkins_a_new_config_is_measured_without_an_edit_and_a_regression_fa
     assert (nodes_of(first, "build"), nodes_of(first, "perf.gfx90a")) == (["builder"], ["gpu"])
     run = ci_lib.RunResult.load(first.artifacts)
     for number in range(9):
-        record_run(default_database(), run.model_copy(update={"id": f"earlier-{number}"}))
+        record_run(default_database(), run.model_copy(update={"id": f"previous-{number}"}))
     hiptensor.git("switch", "--create", "topic")
-    hiptensor.write(BENCH.format("01_contraction", "complex_scale_test_params_rank6"), "[2, 2]")
+    hiptensor.write(BENCH_CONFIG.format("01_contraction", "complex_scale_test_params_rank6"), "[2, 2]")
     hiptensor.commit()
     job.jenkins.env["STAND_IN"] = "slow"
 
@@ -81,18 +85,18 @@ def test_nothing_that_hiptensor_skips_or_gets_wrong_with_status_0_is_green(hipte
     assert "Skipped" in run.stages["test.gfx90a"].reason
 
     monkeypatch.setenv("STAND_IN", "wrong")
-    hiptensor.write(BENCH.format("03_reduction", "misnamed"), "[2, 2]")
+    hiptensor.write(BENCH_CONFIG.format("03_reduction", "misnamed"), "[2, 2]")
     run = hiptensor.run()
     results = run.stages["perf.gfx90a"].benchmarks
     assert run.exit_code == 1
-    assert {name: len({each.case for each in results[name].failures}) for name in results} == {
+    assert {name: len({failure.case for failure in results[name].failures}) for name in results} == {
         "contraction": 1,
         "permutation": 1,
         "reduction": 2,
     }
     assert "FAILED" in results["contraction"].failures[0].reason
-    for said in "rank2_permutation_test measured nothing", "misnamed.yaml has no rank<N>", "result.csv: No such file":
-        assert said in hiptensor.log("perf.gfx90a")
+    for text in "rank2_permutation_test measured nothing", "misnamed.yaml has no rank<N>", "result.csv: No such file":
+        assert text in hiptensor.log("perf.gfx90a")
 
     monkeypatch.delenv("STAND_IN")
     hiptensor.git("rm", "-r", "test/02_permutation")

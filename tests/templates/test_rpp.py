@@ -31,11 +31,11 @@ def rpp(tmp_path, monkeypatch):
     project = Adopter(tmp_path / "rpp", "rpp", "rpp/rpp")
     for name in "mivisionx", "rocal":
         shutil.copytree(STAND_INS / "rpp" / name, tmp_path / name)
-    for each in project, Project(tmp_path / "mivisionx"), Project(tmp_path / "rocal"):
-        shutil.copy(STAND_INS / "rpp/packaging.cmake", each.root)
-        each.git("switch", "--create", "develop")
-        each.commit()
-    project.overlay(run_context(tmp_path))
+    for repository in project, Project(tmp_path / "mivisionx"), Project(tmp_path / "rocal"):
+        shutil.copy(STAND_INS / "rpp/packaging.cmake", repository.root)
+        repository.git("switch", "--create", "develop")
+        repository.commit()
+    project.overlay(local_overlay(tmp_path))
     project.commit()
     return project
 
@@ -44,34 +44,52 @@ def mount(source, target=None):
     return {"source": str(source), "target": str(target or source), "read_only": True}
 
 
-def run_context(folder, mounts=()):
-    """The repositories and the data set are folders here, and the GPU's device file is /dev/null."""
-    gpu = {"gpu": {"devices": ["/dev/null"]}}
-    stages = {name: {"env": {"REPOSITORY": str(folder / name)}} for name in ("mivisionx", "rocal")}
-    train = {**gpu, "env": {"DATA": str(folder / "tools")}, "container": {"mounts": list(mounts)}}
-    return {"stages": {**stages, "test": gpu, "timings": gpu, "train": train}}
-
-
-def in_containers(folder, image):
-    """apt has one repository, with `half`, which rpp-dev needs, and with a newer rpp than the one under test."""
-    apt, index = folder / "apt", []
-    for name in "half", "rpp", "rpp-dev":
-        control = f"Package: {name}\nVersion: 99\nArchitecture: all\nMaintainer: test\nDescription: released\n"
-        (apt / name / "DEBIAN").mkdir(parents=True)
-        (apt / name / "DEBIAN/control").write_text(control)
-        subprocess.run(["dpkg-deb", "--build", "--nocheck", name], cwd=apt, check=True, capture_output=True)
-        deb = (apt / f"{name}.deb").read_bytes()
-        index.append(f"{control}Filename: ./{name}.deb\nSize: {len(deb)}\nSHA256: {hashlib.sha256(deb).hexdigest()}\n")
-    (apt / "Packages").write_text("\n".join(index))
-    (apt / "local.list").write_text("deb [trusted=yes] file:/etc/apt/sources.list.d ./\n")
-    mounts = [mount(folder / name) for name in ("mivisionx", "rocal", "tools")]
-    mounts += [mount(folder / "tools", "/usr/local/bin"), mount(apt, "/etc/apt/sources.list.d")]
-    return run_context(folder, mounts) | {
-        "defaults": {"image": image, "container": {"network": "none", "mounts": mounts}}
+def local_overlay(folder, mounts=()):
+    """Return an overlay in which the repositories and the data set are under `folder`, and the GPU is /dev/null."""
+    gpu = {"devices": ["/dev/null"]}
+    stages = {
+        "mivisionx": {"env": {"REPOSITORY": str(folder / "mivisionx")}},
+        "rocal": {"env": {"REPOSITORY": str(folder / "rocal")}},
+        "test": {"gpu": gpu},
+        "timings": {"gpu": gpu},
+        "train": {"gpu": gpu, "env": {"DATA": str(folder / "tools")}, "container": {"mounts": list(mounts)}},
     }
+    return {"stages": stages}
+
+
+def container_overlay(folder, image):
+    """Return an overlay like `local_overlay` whose stages run in containers, with one apt repository."""
+    apt = folder / "apt"
+    # rpp-dev depends on `half`. The other two are newer than those under test, so apt would prefer them.
+    write_apt_repository(apt, ["half", "rpp", "rpp-dev"])
+    mounts = [
+        mount(folder / "mivisionx"),
+        mount(folder / "rocal"),
+        mount(folder / "tools"),
+        mount(folder / "tools", "/usr/local/bin"),
+        mount(apt, "/etc/apt/sources.list.d"),
+    ]
+    overlay = local_overlay(folder, mounts)
+    overlay["defaults"] = {"image": image, "container": {"network": "none", "mounts": mounts}}
+    return overlay
+
+
+def write_apt_repository(folder, packages):
+    """Write empty packages of version 99, their index, and a list of sources for /etc/apt/sources.list.d."""
+    index = []
+    for name in packages:
+        control = f"Package: {name}\nVersion: 99\nArchitecture: all\nMaintainer: test\nDescription: released\n"
+        (folder / name / "DEBIAN").mkdir(parents=True)
+        (folder / name / "DEBIAN/control").write_text(control)
+        subprocess.run(["dpkg-deb", "--build", "--nocheck", name], cwd=folder, check=True, capture_output=True)
+        deb = (folder / f"{name}.deb").read_bytes()
+        index.append(f"{control}Filename: ./{name}.deb\nSize: {len(deb)}\nSHA256: {hashlib.sha256(deb).hexdigest()}\n")
+    (folder / "Packages").write_text("\n".join(index))
+    (folder / "local.list").write_text("deb [trusted=yes] file:/etc/apt/sources.list.d ./\n")
 
 
 def repeat_in_history(run):
+    """Record the run often enough for later runs to be judged by it."""
     for number in range(9):
         record_run(default_database(), run.model_copy(update={"id": f"night-{number}"}))
 
@@ -79,7 +97,7 @@ def repeat_in_history(run):
 def test_a_tag_ships_the_debs_that_were_trained_on_whatever_apt_offers(rpp, rocm_image, tmp_path, monkeypatch):
     repeat_in_history(rpp.run("mivisionx", "train"))
     monkeypatch.delenv("CI_LIB_RUNTIME")
-    rpp.overlay(in_containers(tmp_path, rocm_image))
+    rpp.overlay(container_overlay(tmp_path, rocm_image))
     job = make_job(rpp, AGENTS)
     rpp.git("tag", "v1")
 
@@ -88,7 +106,8 @@ def test_a_tag_ships_the_debs_that_were_trained_on_whatever_apt_offers(rpp, rocm
     run = RunResult.load(build.artifacts)
     assert (build.result, statuses(run)) == ("SUCCESS", dict.fromkeys(STAGES, "passed")), build.log
     assert [stage for stage in STAGES if nodes_of(build, stage) == ["mi200"]] == ["test", "timings", "train"]
-    assert [(m.metric, m.status) for m in run.stages["train"].benchmarks["resnet50"].measurements] == [("loader", "ok")]
+    measurements = run.stages["train"].benchmarks["resnet50"].measurements
+    assert [(measurement.metric, measurement.status) for measurement in measurements] == [("loader", "ok")]
     assert len(run.stages["timings"].benchmarks["image"].measurements) == 8
     installed = archived_log(build, "train")
     assert "Setting up half (99)" in installed and "rpp (99)" not in installed and "rpp-dev (99)" not in installed
@@ -108,12 +127,12 @@ def test_on_jenkins_a_change_whose_tests_fail_with_exit_status_0_is_red(rpp):
     assert "FAILED! 2/3 outputs are matching" in run.stages["test"].reason
 
 
-def reason_with(rpp, earlier, stage, monkeypatch, variables):
-    """Why the stage fails with these variables, on the packages of an earlier run."""
+def failure_reason(rpp, previous_run, stage, monkeypatch, variables):
+    """Return why the stage fails with these variables, on the packages of a previous run."""
     with monkeypatch.context() as patch:
         for name, value in variables.items():
             patch.setenv(name, json.dumps(value))
-        result = rpp.run(stage, parameters=RELEASE, packages_from=earlier.folder, use_cache=False).stages[stage]
+        result = rpp.run(stage, parameters=RELEASE, packages_from=previous_run.folder, use_cache=False).stages[stage]
     assert result.status == "failed", variables
     return result.reason
 
@@ -131,7 +150,7 @@ def test_a_release_needs_history_and_then_its_accuracy_and_its_speed(rpp, monkey
         ({"loader": None}, "no value for 'loader'"),
         ({"device": "cpu"}, 'rocal "cpu" variant'),
     ]:
-        assert reason in reason_with(rpp, first, "train", monkeypatch, {"BEHAVE": behaviour})
+        assert reason in failure_reason(rpp, first, "train", monkeypatch, {"BEHAVE": behaviour})
 
 
 def test_what_the_chain_leaves_out_in_silence_is_red(rpp, monkeypatch):
@@ -147,7 +166,7 @@ def test_what_the_chain_leaves_out_in_silence_is_red(rpp, monkeypatch):
         ("test", {"BEHAVE": {"verdict": ""}}, "no results"),
         ("timings", {"BEHAVE": {"times": False}}, "image measured nothing"),
     ]:
-        assert reason in reason_with(rpp, nightly, stage, monkeypatch, variables)
+        assert reason in failure_reason(rpp, nightly, stage, monkeypatch, variables)
 
 
 def test_a_fall_back_to_the_cpu_backend_stops_the_build(rpp, monkeypatch):

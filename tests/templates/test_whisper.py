@@ -73,7 +73,7 @@ def test_one_export_serves_every_device_until_the_model_changes(whisper):
 
 
 @pytest.mark.parametrize(
-    ("flaw", "stage", "said"),
+    ("flaw", "stage", "message"),
     [
         ("no provider", "rocm", "would use CPUExecutionProvider, not ROCMExecutionProvider"),
         ("falls back", "rocm", "it fell back to another provider"),
@@ -81,11 +81,11 @@ def test_one_export_serves_every_device_until_the_model_changes(whisper):
         ("no model", "export", "_beamsearch.onnx"),
     ],
 )
-def test_a_tool_that_exits_with_0_still_fails_its_stage(whisper, flaw, stage, said):
+def test_a_tool_that_exits_with_0_still_fails_its_stage(whisper, flaw, stage, message):
     whisper.overlay({"defaults": {"env": {"FLAW": flaw}}})
 
     assert statuses(run(whisper))[stage] == "failed"
-    assert said in whisper.log(stage)
+    assert message in whisper.log(stage)
 
 
 def test_a_change_of_mode_passes_once_a_commit_names_that_file(whisper):

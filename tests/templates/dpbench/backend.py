@@ -1,3 +1,5 @@
+"""A build backend that needs nothing installed, so that pip can build the stand-in without an index."""
+
 from pathlib import Path
 from zipfile import ZipFile
 

@@ -17,19 +17,19 @@ TABLES = """
 """
 
 
-def arguments():
+def parse_arguments():
     parser = argparse.ArgumentParser()
-    parser.add_argument("-b", default="black_scholes,l2_norm")
-    parser.add_argument("-i", required=True)
-    parser.add_argument("-d", required=True)
+    parser.add_argument("-b", dest="benchmarks", default="black_scholes,l2_norm")
+    parser.add_argument("-i", dest="implementations", required=True)
+    parser.add_argument("-d", dest="database", required=True)
     run = parser.add_subparsers(required=True).add_parser("run")
-    run.add_argument("-p", choices=PRESETS)
-    run.add_argument("-r", type=int)
+    run.add_argument("-p", dest="preset", choices=PRESETS)
+    run.add_argument("-r", dest="repeats", type=int)
     run.add_argument("--sycl-device", choices=DEVICES)
     return parser.parse_args()
 
 
-def meet():
+def wait_for_other_runs():
     """Wait until MEETING_SIZE runs are here, so that they surely overlap."""
     if folder := os.getenv("MEETING"):
         Path(folder, str(os.getpid())).touch()
@@ -37,8 +37,8 @@ def meet():
             time.sleep(0.05)
 
 
-def rows(asked):
-    for implementation in asked.i.split(","):
+def result_rows(arguments):
+    for implementation in arguments.implementations.split(","):
         if implementation not in ("dpnp", "numba_dpex_k", "sycl"):
             logging.error("Could not find framework for %s implementation", implementation)
             continue
@@ -46,15 +46,22 @@ def rows(asked):
         if state == "Unimportable":
             logging.warning("Could not import module: No module named '_sycl'")
             state = "Unimplemented"
-        took = DEVICES[asked.sycl_device] + PRESETS[asked.p] if state == "Success" else 0
-        for benchmark in asked.b.split(","):
-            yield benchmark, implementation, state, "Success" if took else "Fail", asked.p, took, took, took
+        if state == "Success":
+            validated = "Success"
+            duration = DEVICES[arguments.sycl_device] + PRESETS[arguments.preset]
+        else:
+            validated = "Fail"
+            duration = 0
+        for benchmark in arguments.benchmarks.split(","):
+            yield benchmark, implementation, state, validated, arguments.preset, duration, duration, duration
 
 
 def main():
-    asked = arguments()
-    with closing(sqlite3.connect(asked.d, isolation_level=None)) as database:
+    arguments = parse_arguments()
+    with closing(sqlite3.connect(arguments.database, isolation_level=None)) as database:
         database.executescript("PRAGMA synchronous = OFF;" + TABLES)
-        run = database.execute("INSERT INTO runs DEFAULT VALUES").lastrowid
-        meet()
-        database.executemany(f"INSERT INTO results VALUES (NULL, {run}, ?, ?, ?, ?, ?, ?, ?, ?)", rows(asked))
+        run_id = database.execute("INSERT INTO runs DEFAULT VALUES").lastrowid
+        wait_for_other_runs()
+        database.executemany(
+            f"INSERT INTO results VALUES (NULL, {run_id}, ?, ?, ?, ?, ?, ?, ?, ?)", result_rows(arguments)
+        )

@@ -18,15 +18,22 @@ for option in ("device-id", "warmup-runs", "num-runs"):
     parser.add_argument(f"--{option}", type=int)
 parser.add_argument("--device", choices=["cpu", "cuda", "rocm"])
 parser.add_argument("--tune", action="store_true")
-given = parser.parse_args()
+arguments = parser.parse_args()
 
 for name in ("config.json", "preprocessor_config.json"):
-    Path(given.model_name, name).read_text()
-log(f"{InferenceSession(given.ort_model_path, []).model} on {given.device}, tune={given.tune}")
+    Path(arguments.model_name, name).read_text()
+session = InferenceSession(arguments.ort_model_path, [])
+log(f"{session.model} on {arguments.device}, tune={arguments.tune}")
 if FLAW == "falls back":
     log("Falling back to ['CPUExecutionProvider'] and retrying.")
-for phase in (f"Load audio: {given.audio_path}", "Feature extraction: ", "\nEvaluating ONNX Runtime..."):
+for phase in (f"Load audio: {arguments.audio_path}", "Feature extraction: ", "\nEvaluating ONNX Runtime..."):
     log(phase)
     if not (FLAW == "no latency" and "Evaluating" in phase):
         log("Latency: 0.25 s\nThroughput: 4.0 qps")
-print(" you you you" if FLAW == "wrong words" else f" {Path(given.audio_path).read_text().replace(',', '.').title()}?")
+
+if FLAW == "wrong words":
+    print(" you you you")
+else:
+    # A transcript has the spoken words, but its own case and punctuation.
+    speech = Path(arguments.audio_path).read_text()
+    print(f" {speech.replace(',', '.').title()}?")

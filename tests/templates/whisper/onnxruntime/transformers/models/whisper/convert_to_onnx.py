@@ -8,11 +8,13 @@ from onnxruntime import FLAW
 parser = argparse.ArgumentParser()
 parser.add_argument("--model_name_or_path", required=True)
 parser.add_argument("--output", type=Path, required=True)
-parser.add_argument("--precision", choices=["fp32"])  # fp16 needs a GPU
+# The real exporter needs a GPU for fp16.
+parser.add_argument("--precision", choices=["fp32"])
 parser.add_argument("--optimize_onnx", action="store_true")
 parser.add_argument("--use_external_data_format", action="store_true")
-given = parser.parse_args()
+arguments = parser.parse_args()
 
-given.output.mkdir()
+arguments.output.mkdir()
 if FLAW != "no model":
-    (given.output / f"{Path(given.model_name_or_path).name}_beamsearch.onnx").write_text(given.model_name_or_path)
+    model_file = arguments.output / f"{Path(arguments.model_name_or_path).name}_beamsearch.onnx"
+    model_file.write_text(arguments.model_name_or_path)

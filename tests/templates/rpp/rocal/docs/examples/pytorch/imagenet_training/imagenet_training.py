@@ -11,16 +11,21 @@ for option in "data", "-a", "--batch-size", "--epochs", "--seed":
     parser.add_argument(option)
 for option in "--rocal-gpu", "--calculate-ips":
     parser.add_argument(option, action="store_true")
-asked = parser.parse_args()
-rpp = rocal_pybind.RPP | json.loads(os.getenv("BEHAVE", "{}"))
-assert os.listdir(asked.data), "there is no data set"
+arguments = parser.parse_args()
+behaviour = rocal_pybind.RPP | json.loads(os.getenv("BEHAVE", "{}"))
+assert os.listdir(arguments.data), "there is no data set"
 
-print(f'rocal "{rpp.get("device", "gpu") if asked.rocal_gpu else "cpu"}" variant')
-epochs = int(asked.epochs)
+device = behaviour.get("device", "gpu") if arguments.rocal_gpu else "cpu"
+print(f'rocal "{device}" variant')
+
+epochs = int(arguments.epochs)
 for epoch in range(epochs):
-    mean = float(rpp.get("loss", 3)) if epoch == 1 else 3
-    print(f"Epoch: [{epoch}][ 1/50]\tTime  0.2 ( 0.2)\tLoss {2.9:.4e} ({mean:.4e})\tAcc@1  99.00 ( 99.00)")
-    print(f" *   Acc@1 {rpp['top1'] if epoch == epochs - 1 else 5 * epoch:.3f} Acc@5 70.000")
-if asked.calculate_ips and rpp["loader"]:
-    print("Avg epoch Dataloader time: ", rpp["loader"])
+    # A bad loss shows in only one epoch, and the accuracy reaches its final value only in the last.
+    mean_loss = float(behaviour.get("loss", 3)) if epoch == 1 else 3
+    accuracy = behaviour["top1"] if epoch == epochs - 1 else 5 * epoch
+    print(f"Epoch: [{epoch}][ 1/50]\tTime  0.2 ( 0.2)\tLoss {2.9:.4e} ({mean_loss:.4e})\tAcc@1  99.00 ( 99.00)")
+    print(f" *   Acc@1 {accuracy:.3f} Acc@5 70.000")
+
+if arguments.calculate_ips and behaviour["loader"]:
+    print("Avg epoch Dataloader time: ", behaviour["loader"])
     print("Average Images per second: ", 900)
