@@ -1,3 +1,5 @@
+"""The reference of ci.yaml against the model."""
+
 import json
 import re
 
@@ -7,7 +9,7 @@ from ci_lib.config import limits
 from ci_lib.config.schema import json_schema
 from tests.support.project import ROOT
 
-PAGE = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/configuration.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
 
 
