@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 
 class CiLibError(Exception):
-    """The base of all of them. `problem` says what is wrong, and `hint` what to do about it."""
+    """The base of every error of ci_lib. `problem` says what is wrong, and `hint` what to do about it."""
 
     exit_code = 1
 
     def __init__(self, problem: str = "", *, hint: str = "") -> None:
-        super().__init__(f"{problem}. {hint}" if hint else problem)
+        message = f"{problem}. {hint}" if hint else problem
+        super().__init__(message)
         self.problem = problem
         self.hint = hint
 
@@ -27,6 +28,8 @@ class BadAddress(UsageError):
 
 
 class Position(NamedTuple):
+    """A place in a configuration file."""
+
     file: str
     line: int
     column: int
@@ -37,13 +40,15 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """One mistake in a configuration. A pipeline built in code has no positions."""
+    """One thing that is wrong in a configuration. It has no position if the pipeline was built in code."""
 
     message: str
     position: Position | None = None
 
     def __str__(self) -> str:
-        return f"{self.position}: {self.message}" if self.position else self.message
+        if self.position is None:
+            return self.message
+        return f"{self.position}: {self.message}"
 
 
 class ConfigError(UsageError):
@@ -51,11 +56,12 @@ class ConfigError(UsageError):
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(problems)
-        super().__init__("\n".join(map(str, self.problems)))
+        lines = [str(problem) for problem in self.problems]
+        super().__init__("\n".join(lines))
 
 
 class StageFailed(CiLibError):
-    """The change under test is bad. This is final: another machine would say the same."""
+    """The change under test is bad. This is final: it would fail on another machine too."""
 
 
 class TimedOut(StageFailed):
@@ -69,7 +75,7 @@ class Fault(CiLibError):
 
 
 class NodeFault(Fault):
-    """This machine is broken; another one may do."""
+    """This machine is broken, so the stage may pass on another one."""
 
 
 class PermissionDenied(NodeFault):

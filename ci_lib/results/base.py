@@ -5,8 +5,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
+
+def _escape_undecodable_bytes(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
 # File names and tools' output need not be UTF-8, but JSON must be.
-Printable = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
+Printable = Annotated[str, AfterValidator(_escape_undecodable_bytes)]
 
 
 class Record(BaseModel):

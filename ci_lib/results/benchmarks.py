@@ -1,5 +1,6 @@
 """What benchmarks measured, and what history knows of them. These records are part of `run.json`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
@@ -7,20 +8,25 @@ from typing import Literal
 from ci_lib.results.base import Printable, Record
 
 Better = Literal["higher", "lower"]
-# `new`: too little history. `noisy`: too noisy to judge. `unjudged`: the history could not be read.
+# A result is `new` if it has too little history, `noisy` if it varies too much to be judged, and `unjudged` if the
+# history could not be read. `remeasure` asks for another sample.
 Judgement = Literal["ok", "improved", "regressed", "remeasure", "new", "noisy", "unjudged"]
 
 
 def describe(benchmark: str, case: str, name: str) -> str:
-    return " ".join(filter(None, (benchmark, case and f"[{case}]", name)))
+    """Return how messages name a result: "gemm [M=256] forward". Empty parts are left out."""
+    bracketed_case = f"[{case}]" if case else ""
+    return " ".join(part for part in (benchmark, bracketed_case, name) if part)
 
 
 class MetricKey(Record):
     """What a result is known by, within one stage on one GPU model."""
 
     benchmark: str
-    case: Printable = ""  # its axes, as `perf.cases.case_text` writes them
-    name: Printable = ""  # what the format calls this result
+    # The case's axes, as `perf.cases.case_text` writes them.
+    case: Printable = ""
+    # What the log's format calls this result.
+    name: Printable = ""
     metric: Printable
     unit: Printable = ""
 
@@ -34,14 +40,20 @@ class MetricKey(Record):
 
 
 class Measurement(MetricKey):
+    """The samples of one result in this run, and how the gate judged them."""
+
     better: Better
-    samples: tuple[float, ...]  # the first is the ordinary one; the rest were taken of a suspect
+    # The first sample is the ordinary one. The rest were taken because it looked like a regression.
+    samples: tuple[float, ...]
     status: Judgement
     baseline: float | None = None
-    slowdown: float | None = None  # 0.1 is 10% more time for the same work; negative is faster
-    detectable: float | None = None  # the smallest slowdown that this case could show
+    # 0.1 means 10% more time for the same work. A negative value means faster.
+    slowdown: float | None = None
+    # The smallest slowdown that the gate could detect in this case.
+    detectable: float | None = None
     tolerance: float | None = None
-    note: Printable = ""  # such as the kernel that won
+    # What else the benchmark reported, such as the name of the fastest kernel.
+    note: Printable = ""
 
 
 class CaseNote(Record):
@@ -53,12 +65,16 @@ class CaseNote(Record):
 
 
 class BenchmarkResult(Record):
+    """What came of all the cases of one benchmark in one stage."""
+
     cases: int = 0
-    complete: bool = False  # every case ran, and none failed
+    # Whether every case ran, and none failed.
+    complete: bool = False
     measurements: tuple[Measurement, ...] = ()
     failures: tuple[CaseNote, ...] = ()
     skipped: tuple[CaseNote, ...] = ()
-    lost: tuple[MetricKey, ...] = ()  # the baseline has them, and this run does not
+    # The results that the baseline has, and this run does not.
+    lost: tuple[MetricKey, ...] = ()
 
 
 class Series(MetricKey):
@@ -66,7 +82,8 @@ class Series(MetricKey):
 
     gpu: Printable
     values: tuple[float, ...]
-    current: bool = True  # the last complete run of its benchmark had it
+    # Whether the last complete run of its benchmark had this result.
+    current: bool = True
 
 
 class Finding(MetricKey):
@@ -87,16 +104,31 @@ class Finding(MetricKey):
 class Baseline(Record):
     """All that a run needs of history. It travels with the plan, so stages need no database."""
 
-    series: dict[str, tuple[Series, ...]] = {}  # by stage, for every GPU model
+    # The series of each stage, for every GPU model.
+    series: dict[str, tuple[Series, ...]] = {}
     findings: tuple[Finding, ...] = ()
-    problem: Printable | None = None  # why it could not be read
+    # Why the history could not be read, if it could not.
+    problem: Printable | None = None
 
 
 def gpu_model(cards: Sequence[tuple[str, str, int | None]]) -> str:
-    """How history names cards, each given as architecture, product name and compute units.
+    """Return the name under which history knows a stage's cards: "2 x gfx942 (304 CUs)".
 
-    An AMD card goes by its architecture and size: its product name depends on the image's libdrm, and
-    CK's own logs lack it.
+    Each card is a tuple of its architecture, its product name and its number of compute units.
     """
-    names = [f"{arch} ({units} CUs)" if units else model or arch for arch, model, units in cards]
-    return " + ".join(name if names.count(name) == 1 else f"{names.count(name)} x {name}" for name in sorted({*names}))
+    card_counts = Counter(_card_name(arch, product, compute_units) for arch, product, compute_units in cards)
+    parts = []
+    for name, count in sorted(card_counts.items()):
+        if count == 1:
+            parts.append(name)
+        else:
+            parts.append(f"{count} x {name}")
+    return " + ".join(parts)
+
+
+def _card_name(arch: str, product: str, compute_units: int | None) -> str:
+    if compute_units:
+        # An AMD card goes by its architecture and size: its product name depends on the image's libdrm, and
+        # CK's own logs lack it.
+        return f"{arch} ({compute_units} CUs)"
+    return product or arch

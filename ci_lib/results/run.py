@@ -1,14 +1,16 @@
 """What happened to a stage and to a run. `RunResult` is the format of `run.json`."""
 
+import codecs
 from collections.abc import Mapping
 from datetime import datetime, timezone
 from enum import Enum
 from pathlib import Path
+from signal import SIGINT
 from typing import Literal
 
 from pydantic import Field, model_validator
 
-from ci_lib.errors import UsageError
+from ci_lib.errors import Fault, StageFailed, UsageError
 from ci_lib.results.base import Layer
 from ci_lib.results.base import Printable as Printable
 from ci_lib.results.base import Record as Record
@@ -18,16 +20,29 @@ from ci_lib.system import files
 
 FORMAT = 1
 
+# Shells report a process that a signal ended as this number plus the signal's.
+_SIGNAL_EXIT_BASE = 128
+# pydantic lists every wrong field, which can run to pages.
+_LONGEST_VALIDATION_MESSAGE = 500
+
+# What a fault is put down to. It is "node-or-change" when a stage failed and left its GPU broken.
 Blame = Literal["node", "node-or-change", "service", "history"]
 
 
 class Status(str, Enum):
+    """How a stage or a run ended."""
+
     PASSED = "passed"
+    # An entry of the store stood in for the stage.
     CACHED = "cached"
+    # The change under test is bad.
     FAILED = "failed"
+    # Something other than the change is broken, such as the node.
     FAULT = "fault"
     SKIPPED = "skipped"
+    # A stage that it needs did not pass.
     BLOCKED = "blocked"
+    # The run was told to stop.
     ABORTED = "aborted"
 
     def __str__(self) -> str:
@@ -39,6 +54,7 @@ class Status(str, Enum):
 
     @property
     def is_bad(self) -> bool:
+        """Whether the stage should have passed, and did not."""
         return not self.succeeded and self is not Status.SKIPPED
 
 
@@ -52,6 +68,8 @@ class StoredFile(Record):
 
 
 class GpuInfo(Record):
+    """One card that a stage used."""
+
     index: int
     arch: str
     model: str = ""
@@ -60,22 +78,31 @@ class GpuInfo(Record):
 
 
 class ImageUsed(Record):
+    """The image that a stage ran in."""
+
     reference: str
     id: str
     digest: str | None = None
 
 
 class TestCounts(Record):
-    __test__ = False  # pytest would collect it from any test module that imports it
+    """What a stage's JUnit reports add up to."""
+
+    # Without this, pytest would collect the class from any test module that imports it.
+    __test__ = False
 
     total: int = 0
     failed: int = 0
     skipped: int = 0
+    # The names of failed tests. There may be fewer of them than `failed`.
     failures: tuple[Printable, ...] = ()
+    # The reports' paths in the run's folder.
     reports: tuple[Printable, ...] = ()
 
 
 class CompilerHits(Record):
+    """How many of a stage's compilations ccache or sccache saved."""
+
     tool: str
     hits: int
     misses: int
@@ -97,10 +124,13 @@ class Revision(Record):
     base: str | None = None
     tree: str | None = None
     edited: bool = False
-    since: str | None = None  # the commit that changes are counted from
+    # The commit that changes are counted from.
+    since: str | None = None
 
 
 class StageResult(Record):
+    """How one stage ended, where it ran, and what it left behind."""
+
     status: Status
     reason: Printable = ""
     skip_cause: SkipCause | None = None
@@ -109,9 +139,11 @@ class StageResult(Record):
     node: str | None = None
     started: datetime | None = None
     seconds: float = 0
-    needs: tuple[str, ...] = ()  # every stage that it waited for
+    # Every stage that this one waited for.
+    needs: tuple[str, ...] = ()
     log: str | None = None
-    tail: Printable = ""  # the last lines of output, if it did not pass
+    # The last lines of its output, if it did not pass.
+    tail: Printable = ""
     image: ImageUsed | None = None
     gpus: tuple[GpuInfo, ...] = ()
     packages: dict[str, tuple[StoredFile, ...]] = {}
@@ -120,8 +152,10 @@ class StageResult(Record):
     tests: TestCounts | None = None
     faults: tuple[Attempt, ...] = ()
     compiler_cache: CompilerHits | None = None
-    pushed: dict[str, str] = {}  # an image's content tag to its reference by digest
-    gpu_model: Printable = ""  # as history knows it
+    # For the content tag of each image that it pushed, the image's reference by digest.
+    pushed: dict[str, str] = {}
+    # The name under which history knows its GPUs.
+    gpu_model: Printable = ""
     benchmarks: dict[str, BenchmarkResult] = {}
 
     _with_skip_cause = model_validator(mode="before")(staticmethod(with_skip_cause))
@@ -133,17 +167,26 @@ class StageResult(Record):
 
     @property
     def files(self) -> list[StoredFile]:
-        """What it hands on."""
-        return [*(deb for debs in self.packages.values() for deb in debs), *filter(None, [self.outputs])]
+        """The files that the stage hands on to others: its debs, and then the archive of its outputs."""
+        stored_files: list[StoredFile] = []
+        for debs in self.packages.values():
+            stored_files += debs
+        if self.outputs is not None:
+            stored_files.append(self.outputs)
+        return stored_files
 
 
 class SickNode(Record):
+    """A node that was blamed for a fault in a stage."""
+
     node: str
     stage: str
     reason: Printable
 
 
 class RunResult(Record):
+    """How a run ended, what it built, and the result of each of its stages."""
+
     format: int = FORMAT
     status: Status
     reason: Printable = ""
@@ -157,29 +200,38 @@ class RunResult(Record):
     tag: Printable | None = None
     pull_request: int | None = None
     fork: bool = False
-    selected: tuple[str, ...] = ()  # the stages that were asked for, if not all
+    # The stages that were asked for. It is empty if all were.
+    selected: tuple[str, ...] = ()
     commit: str | None = None
     base: str | None = None
     tree: str | None = None
     edited: bool = False
     since: str | None = None
     configuration: tuple[Layer, ...] = ()
-    digest: str = ""  # of the configuration
+    # The digest of the configuration.
+    digest: str = ""
     parameters: dict[str, bool | str] = {}
     stages: dict[str, StageResult] = {}
     sick_nodes: tuple[SickNode, ...] = ()
-    split: Printable = ""  # the values of perf.split_by
+    # The values of `perf.split_by`, which choose the partition of the history.
+    split: Printable = ""
     store: str | None = None
-    sets_baseline: bool = False  # a whole run of the main branch, as committed
+    # Whether this is a whole run of the main branch, as committed.
+    sets_baseline: bool = False
     findings: tuple[Finding, ...] = ()
+    # These two are not saved: where the run's files are, and the signal that stopped it.
     folder: Path | None = Field(default=None, exclude=True)
     signal: int | None = Field(default=None, exclude=True)
 
     @property
     def exit_code(self) -> int:
         if self.status is Status.ABORTED:
-            return 128 + (self.signal or 2)
-        return {Status.FAILED: 1, Status.FAULT: 3}.get(self.status, 0)
+            return _SIGNAL_EXIT_BASE + (self.signal or SIGINT)
+        if self.status is Status.FAILED:
+            return StageFailed.exit_code
+        if self.status is Status.FAULT:
+            return Fault.exit_code
+        return 0
 
     def save(self, folder: Path) -> None:
         files.write_text(folder / "run.json", self.model_dump_json(indent=2) + "\n")
@@ -189,32 +241,41 @@ class RunResult(Record):
         """Read the `run.json` of a run's folder."""
         path = Path(folder, "run.json")
         try:
-            return cls.parse(path.read_bytes(), str(path)).model_copy(update={"folder": path.parent})
+            content = path.read_bytes()
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}") from error
+        result = cls.parse(content, str(path))
+        return result.model_copy(update={"folder": path.parent})
 
     @classmethod
     def parse(cls, content: bytes, name: str) -> "RunResult":
+        """Read the content of a `run.json`. Error messages call the file `name`."""
         try:
-            result = cls.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+            result = cls.model_validate_json(content.removeprefix(codecs.BOM_UTF8))
         except ValueError as error:
-            raise UsageError(f"{name} is not a run's result: {str(error)[:500]}") from error
+            details = str(error)[:_LONGEST_VALIDATION_MESSAGE]
+            raise UsageError(f"{name} is not a run's result: {details}") from error
         if result.format > FORMAT:
             raise UsageError(f"{name} has format {result.format}, which needs a later ci-lib")
+        # The content may come from anywhere, so it must not be able to name a folder on this machine.
         return result.model_copy(update={"folder": None})
 
 
 def overall_status(stages: Mapping[str, StageResult]) -> Status:
-    """An abort outranks a failure, and a failure a fault."""
-    if any(stage.status is Status.ABORTED for stage in stages.values()):
+    """Return the status of a run with these stages. An abort outranks a failure, and a failure outranks a fault."""
+    all_statuses = {stage.status for stage in stages.values()}
+    deciding_statuses = {stage.status for stage in stages.values() if not stage.allow_failure}
+    if Status.ABORTED in all_statuses:
         return Status.ABORTED
-    counted = {stage.status for stage in stages.values() if not stage.allow_failure}
-    for status in Status.FAILED, Status.FAULT:
-        if status in counted:
-            return status
-    if Status.BLOCKED in counted:  # by a stage that was allowed to fail, but had to deliver
-        failed = any(stage.status is Status.FAILED for stage in stages.values())
-        return Status.FAILED if failed else Status.FAULT
+    if Status.FAILED in deciding_statuses:
+        return Status.FAILED
+    if Status.FAULT in deciding_statuses:
+        return Status.FAULT
+    if Status.BLOCKED in deciding_statuses:
+        # What blocked it is a stage that was allowed to fail, but whose packages or outputs were needed.
+        if Status.FAILED in all_statuses:
+            return Status.FAILED
+        return Status.FAULT
     return Status.PASSED
 
 

@@ -8,82 +8,113 @@ from contextlib import contextmanager
 
 from ci_lib.errors import Interrupted, TimedOut
 
+# How long a waiting operation sleeps before it looks for a signal again.
 POLL_SECONDS = 0.1
+# A duration that is shorter than this is shown with tenths of a second.
+_SHORT_SECONDS = 10
 
 
 class StopSignal:
-    """Remembers the first signal. Nothing is raised at a random line, so clean-up always runs whole."""
+    """Remembers the first signal that asks the run to stop.
+
+    The handler raises nothing, so no exception arrives at a random line and clean-up always runs to its end.
+    Long operations call `check` instead.
+    """
 
     def __init__(self) -> None:
         self.signal: int | None = None
-        self._since = 0.0
+        self._received_at = 0.0
 
     def request(self, number: int = signal.SIGINT, _frame: object = None) -> None:
-        if not self.signal:
-            self._since, self.signal = time.monotonic(), number
+        """Ask the run to stop. This method can serve as a signal handler."""
+        if self.signal:
+            return
+        # The time comes first, since another thread reads it as soon as it sees the signal.
+        self._received_at = time.monotonic()
+        self.signal = number
 
     @property
     def age(self) -> float:
-        """Seconds since the signal, or 0."""
-        return time.monotonic() - self._since if self.signal else 0
+        """The seconds since the signal came, or 0 if none has."""
+        if not self.signal:
+            return 0
+        return time.monotonic() - self._received_at
 
     def wait(self, seconds: float) -> None:
         """Wait until a signal has come, but no longer than `seconds`."""
-        deadline = time.monotonic() + seconds
-        while not self.signal and time.monotonic() < deadline:
+        give_up_at = time.monotonic() + seconds
+        while not self.signal and time.monotonic() < give_up_at:
             time.sleep(POLL_SECONDS)
 
     def check(self, grace: float = 0) -> None:
+        """Raise Interrupted if a signal came at least `grace` seconds ago."""
         if self.signal and self.age >= grace:
-            raise Interrupted(f"interrupted by {signal.Signals(self.signal).name}")
+            signal_name = signal.Signals(self.signal).name
+            raise Interrupted(f"interrupted by {signal_name}")
 
 
 @contextmanager
 def stop_on_signals() -> Iterator[StopSignal]:
+    """Send SIGINT, SIGTERM and SIGHUP to a new StopSignal, until the block ends."""
     stop = StopSignal()
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup means it
-        numbers.append(signal.SIGHUP)
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, stop.request) for number in numbers if on_main_thread}
+    previous_handlers = {}
+    # Python lets only the main thread set handlers.
+    if threading.current_thread() is threading.main_thread():
+        for number in _stopping_signals():
+            previous_handlers[number] = signal.signal(number, stop.request)
     try:
         yield stop
     finally:
-        for number, handler in previous.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
+
+
+def _stopping_signals() -> list[signal.Signals]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Under nohup SIGHUP is ignored, because the user wants the run to outlive its terminal.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    return numbers
 
 
 class Deadline:
     """A stop request and a time limit, checked together. The work may go on for `grace` seconds after a signal."""
 
     def __init__(self, stop: StopSignal | None = None, seconds: float | None = None, *, grace: float = 0) -> None:
-        self._grace = grace
         self.stop = stop or StopSignal()
+        self._grace = grace
         self._seconds = seconds
-        self._start = time.monotonic()
+        self._started_at = time.monotonic()
 
     def check(self) -> None:
+        """Raise Interrupted if a signal has come, or TimedOut if the time limit has passed."""
         self.stop.check(self._grace)
-        if self._seconds is not None and time.monotonic() - self._start > self._seconds:
+        if self._seconds is None:
+            return
+        elapsed = time.monotonic() - self._started_at
+        if elapsed > self._seconds:
             raise TimedOut(f"timed out after {format_seconds(self._seconds)}")
 
     def sleep_briefly(self) -> None:
+        """Sleep for one round of a polling loop, and then check the deadline."""
         time.sleep(POLL_SECONDS)
         self.check()
 
     @contextmanager
     def paused(self, seconds: float | None = None) -> Iterator["Deadline"]:
-        """Time that does not count against this limit, with a limit of its own."""
-        start = time.monotonic()
+        """Stop this deadline's clock during the block, and give the block a deadline of its own, of `seconds`."""
+        paused_at = time.monotonic()
         try:
             yield Deadline(self.stop, seconds)
         finally:
-            self._start += time.monotonic() - start
+            self._started_at += time.monotonic() - paused_at
 
 
 def format_seconds(seconds: float) -> str:
-    if seconds < 10:
+    """Return a duration as people read it: "0.4s", "2m", "1h 5m 20s"."""
+    if seconds < _SHORT_SECONDS:
         return f"{round(seconds, 1):g}s"
-    minutes, rest = divmod(round(seconds), 60)
-    parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
-    return " ".join(f"{count}{unit}" for count, unit in parts if count)
+    total_minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(total_minutes, 60)
+    counts = {"h": hours, "m": minutes, "s": whole_seconds}
+    return " ".join(f"{count}{unit}" for unit, count in counts.items() if count)

@@ -10,14 +10,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, BinaryIO
 
-CHUNK = 1 << 20
+# How many bytes of a file are in memory at a time.
+CHUNK = 1024 * 1024
+
+
+def partial_beside(path: Path) -> Path:
+    """Return an unused, hidden name in the folder of `path`, for a file that is still being written."""
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` once it is whole, and vanishes otherwise."""
+    """Open a new file that replaces `path` when the block ends. If the block raises, `path` stays as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = partial_beside(path)
     try:
         with partial.open("xb") as file:
             yield file
@@ -27,17 +33,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replace a file atomically, making its folder if need be. Text that UTF-8 cannot hold is escaped."""
     with replacing(path) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 
 def chunks(path: Path) -> Iterator[bytes]:
+    """Yield the content of a file, one chunk at a time."""
     with path.open("rb", buffering=0) as file:
         while chunk := file.read(CHUNK):
             yield chunk
 
 
 def sha256_of(path: Path, between_chunks: Callable[[], None] = lambda: None) -> str:
+    """Return the SHA-256 of a file. `between_chunks` can end a long read by raising."""
     digest = hashlib.sha256()
     for chunk in chunks(path):
         between_chunks()
@@ -53,6 +62,7 @@ def copy_stream(source: IO[bytes], target: IO[bytes], between_chunks: Callable[[
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """Make a hard link, or a copy where that is refused, as it is across file systems."""
     try:
         os.link(source, target)
     except OSError:
@@ -60,8 +70,10 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
 
 
 def is_inside(path: Path, folder: Path) -> bool:
-    """Whether `path` is in `folder` once every symbolic link is followed."""
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+    """Return whether `path` is in `folder` once every symbolic link is followed."""
+    real_path = Path(os.path.realpath(path))
+    real_folder = Path(os.path.realpath(folder))
+    return real_path.is_relative_to(real_folder)
 
 
 def remove_tree(path: Path) -> None:
@@ -72,16 +84,23 @@ def remove_tree(path: Path) -> None:
     try:
         shutil.rmtree(path)
     except PermissionError:
-        path.chmod(stat.S_IRWXU)
-        for parent, names, _ in os.walk(path):
-            for folder in (Path(parent, name) for name in names):
-                if not folder.is_symlink():
-                    folder.chmod(stat.S_IRWXU)
+        _make_folders_writable(path)
         shutil.rmtree(path)
 
 
+def _make_folders_writable(root: Path) -> None:
+    root.chmod(stat.S_IRWXU)
+    for parent, folder_names, _file_names in os.walk(root):
+        for name in folder_names:
+            folder = Path(parent, name)
+            # chmod follows a link, which may lead out of the tree.
+            if not folder.is_symlink():
+                folder.chmod(stat.S_IRWXU)
+
+
 def make_ignored_folder(path: Path) -> Path:
-    """Make a folder that git leaves out of `status` and ci_lib out of workspaces."""
-    if not (path / ".gitignore").exists():
-        write_text(path / ".gitignore", "*\n")
+    """Make a folder that git leaves out of `status`, and that ci_lib leaves out of workspaces."""
+    ignore_file = path / ".gitignore"
+    if not ignore_file.exists():
+        write_text(ignore_file, "*\n")
     return path

@@ -7,9 +7,12 @@ import platformdirs
 
 
 def cache_folder() -> Path:
-    """For what can be made again."""
-    return Path(os.environ.get("CI_LIB_HOME") or platformdirs.user_cache_path("ci-lib")).absolute()
+    """Return the folder for what can be made again, such as this machine's store."""
+    folder = os.environ.get("CI_LIB_HOME") or platformdirs.user_cache_path("ci-lib")
+    return Path(folder).absolute()
 
 
 def data_folder() -> Path:
-    return Path(os.environ.get("CI_LIB_HOME") or platformdirs.user_data_path("ci-lib")).absolute()
+    """Return the folder for what cannot be made again, such as this machine's history of benchmarks."""
+    folder = os.environ.get("CI_LIB_HOME") or platformdirs.user_data_path("ci-lib")
+    return Path(folder).absolute()
