@@ -1,4 +1,4 @@
-"""What the store needs of the place where it lives. Names are relative paths."""
+"""What the store needs of the storage that it lives in. A new kind of storage implements `Backend`."""
 
 from collections.abc import Generator, Iterable
 from typing import NamedTuple, Protocol
@@ -7,10 +7,14 @@ from ci_lib.system.cancellation import Deadline
 
 
 class Item(NamedTuple):
+    """One file or object in a backend."""
+
     name: str
     size: int
-    modified: float  # by the store's clock, which need not agree with this machine's
-    version: str = ""  # changes when it is replaced
+    # This time is by the store's clock, which need not agree with this machine's.
+    modified: float
+    # The version changes when the item is replaced.
+    version: str = ""
 
 
 class Missing(Exception):
@@ -18,24 +22,30 @@ class Missing(Exception):
 
 
 class Backend(Protocol):
+    """Storage for named bytes. A name is a relative path."""
+
+    # How messages name the store.
     location: str
+    # Whether other machines or users can see it.
     shared: bool
 
     def read(self, name: str, deadline: Deadline) -> Generator[bytes, None, None]:
-        """Raises Missing."""
+        """Yield the content of an item in chunks. Raises Missing if there is no such item."""
 
     def write(self, name: str, chunks: Iterable[bytes], size: int, deadline: Deadline) -> None:
-        """All or nothing: if `chunks` raises, even at its end, what was there stays."""
+        """Create or replace an item, whole or not at all: if `chunks` raises, even at its end, nothing changes."""
 
-    def stat(self, name: str, deadline: Deadline) -> Item | None: ...
+    def stat(self, name: str, deadline: Deadline) -> Item | None:
+        """Return the item of that name, or None if there is none."""
 
     def items(self, prefix: str, deadline: Deadline) -> list[Item]:
-        """All whose name starts with `prefix`, at any depth."""
+        """Return every item whose name starts with `prefix`, at any depth."""
 
     def delete(self, name: str, deadline: Deadline) -> None:
-        """It need not exist."""
+        """Remove an item, if it exists."""
 
     def partials(self, prefix: str, deadline: Deadline) -> list[Item]:
-        """Writes that have not ended."""
+        """Return the writes that have not ended, whether their writer is still alive or not."""
 
-    def discard(self, partial: Item, deadline: Deadline) -> None: ...
+    def discard(self, partial: Item, deadline: Deadline) -> None:
+        """Remove what one of the writes that `partials` lists has left."""

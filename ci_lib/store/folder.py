@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import uuid
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,42 +12,48 @@ from ci_lib.errors import ServiceFault
 from ci_lib.store import layout
 from ci_lib.store.backend import Item, Missing
 from ci_lib.system.cancellation import Deadline
-from ci_lib.system.files import CHUNK
+from ci_lib.system.files import CHUNK, partial_beside
 
-_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
-_ABSENT = (FileNotFoundError, NotADirectoryError)
+# This matches the names that `partial_beside` returns.
+_PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
+_ABSENT_ERRORS = (FileNotFoundError, NotADirectoryError)
+_CREATE_RETRIES = 5
+# The bits of the root's mode that a new file and a new folder inherit. A folder also passes on its group.
+_FILE_MODE_MASK = 0o666
+_FOLDER_MODE_MASK = 0o777 | stat.S_ISGID
+# For chown, this id leaves the owner as it is.
+_KEEP_OWNER = -1
 
 
-class Folder:
+class FolderBackend:
+    """Implements `Backend` with one file for each item."""
+
     def __init__(self, root: Path, *, shared: bool) -> None:
         self._root = root
         self.location = str(root)
         self.shared = shared
 
     def read(self, name: str, deadline: Deadline) -> Generator[bytes, None, None]:
-        if not self.stat(name, deadline):
+        if self.stat(name, deadline) is None:
             raise Missing(name)
-        with self._blaming():
+        path = self._root / name
+        with self._translate_errors():
             try:
-                with (self._root / name).open("rb", buffering=0) as file:
+                with path.open("rb", buffering=0) as file:
                     while chunk := file.read(CHUNK):
                         deadline.check()
                         yield chunk
-            except _ABSENT:
+            except _ABSENT_ERRORS:
                 raise Missing(name) from None
 
     def write(self, name: str, chunks: Iterable[bytes], size: int, deadline: Deadline) -> None:
         path = self._root / name
-        partial = _partial_beside(path)
-        with self._blaming():
+        partial = partial_beside(path)
+        with self._translate_errors():
             if not self.shared:
                 self._root.mkdir(parents=True, exist_ok=True)
             try:
-                with self._create(partial) as file:
-                    self._share(file.fileno(), 0o666)
-                    for chunk in chunks:
-                        deadline.check()
-                        file.write(chunk)
+                self._write_new_file(partial, chunks, deadline)
                 partial.replace(path)
             except BaseException:
                 with suppress(OSError):
@@ -56,30 +61,36 @@ class Folder:
                 raise
 
     def stat(self, name: str, deadline: Deadline) -> Item | None:
-        with self._blaming():
-            return self._item(name) or self._look_again(name)
+        with self._translate_errors():
+            item = self._stat_regular_file(name)
+            if item is None:
+                self._refresh_nfs_cache(name)
+                item = self._stat_regular_file(name)
+            return item
 
     def items(self, prefix: str, deadline: Deadline) -> list[Item]:
-        folder, _, start = prefix.rpartition("/")
-        with self._blaming():
-            return list(self._walk(folder, start, deadline))
+        folder, _, name_prefix = prefix.rpartition("/")
+        with self._translate_errors():
+            return list(self._walk(folder, name_prefix, deadline))
 
     def delete(self, name: str, deadline: Deadline) -> None:
         path = self._root / name
-        with self._blaming(), suppress(*_ABSENT):
+        with self._translate_errors(), suppress(*_ABSENT_ERRORS):
             path.unlink()
-        if name.startswith(layout.ENTRIES):  # each pull request would leave empty folders
+        if name.startswith(layout.ENTRIES):
+            # Each pull request has entry folders of its own, which would otherwise stay behind empty.
             with suppress(OSError):
                 path.parent.rmdir()
 
     def partials(self, prefix: str, deadline: Deadline) -> list[Item]:
-        return [item for item in self.items(prefix, deadline) if _PARTIAL.fullmatch(item.name.rpartition("/")[2])]
+        return [item for item in self.items(prefix, deadline) if _is_partial(item.name)]
 
     def discard(self, partial: Item, deadline: Deadline) -> None:
         self.delete(partial.name, deadline)
 
     @contextmanager
-    def _blaming(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
+        """Turn trouble with a shared folder into a ServiceFault. Trouble with this machine's own stays an OSError."""
         # Making the folder would hide a missing mount: each agent would fill its own disk, and share nothing.
         if self.shared and not os.path.isdir(self._root):
             raise ServiceFault(
@@ -90,75 +101,97 @@ class Folder:
         except OSError as error:
             if not self.shared:
                 raise
-            place = f"{error.filename}: " if isinstance(error.filename, str) else ""
-            raise ServiceFault(f"cannot use the store {self.location}: {place}{error.strerror}") from error
+            problem = error.strerror
+            if isinstance(error.filename, str):
+                problem = f"{error.filename}: {problem}"
+            raise ServiceFault(f"cannot use the store {self.location}: {problem}") from error
 
-    def _item(self, name: str) -> Item | None:
+    def _stat_regular_file(self, name: str) -> Item | None:
+        """Return the item of that name, or None if there is no such file. A link counts as none."""
         try:
-            info = os.lstat(f"{self._root}/{name}")
-        except _ABSENT:
+            status = os.lstat(f"{self._root}/{name}")
+        except _ABSENT_ERRORS:
             return None
-        if not stat.S_ISREG(info.st_mode):
+        if not stat.S_ISREG(status.st_mode):
             return None
-        return Item(name, info.st_size, info.st_mtime, f"{info.st_ino}-{info.st_mtime_ns}")
+        version = f"{status.st_ino}-{status.st_mtime_ns}"
+        return Item(name, status.st_size, status.st_mtime, version)
 
-    def _look_again(self, name: str) -> Item | None:
-        """NFS remembers that a name was missing, until its folder is opened."""
-        with suppress(*_ABSENT):
+    def _refresh_nfs_cache(self, name: str) -> None:
+        """Open each folder on the way to `name`. NFS remembers that a name was missing, until its folder is opened."""
+        with suppress(*_ABSENT_ERRORS):
             for folder in reversed(Path(name).parents):
-                os.close(os.open(self._root / folder, os.O_RDONLY | os.O_DIRECTORY))
-        return self._item(name)
+                descriptor = os.open(self._root / folder, os.O_RDONLY | os.O_DIRECTORY)
+                os.close(descriptor)
 
-    def _walk(self, folder: str, start: str, deadline: Deadline) -> Iterator[Item]:
+    def _walk(self, folder: str, name_prefix: str, deadline: Deadline) -> Iterator[Item]:
+        """Yield the files at or below those children of `folder` whose name starts with `name_prefix`."""
         try:
             with os.scandir(self._root / folder) as listing:
-                children = [child for child in listing if child.name.startswith(start)]
-        except _ABSENT:
+                children = [child for child in listing if child.name.startswith(name_prefix)]
+        except _ABSENT_ERRORS:
             return
         for child in children:
             deadline.check()
             name = f"{folder}/{child.name}"
             if not child.is_dir(follow_symlinks=False):
-                yield from filter(None, [self._item(name)])
-            elif not _PARTIAL.fullmatch(child.name):
+                item = self._stat_regular_file(name)
+                if item is not None:
+                    yield item
+            elif not _is_partial(child.name):
                 yield from self._walk(name, "", deadline)
 
-    def _create(self, path: Path) -> BinaryIO:
-        for _ in range(5):  # a prune may remove the folder while it is empty
+    def _write_new_file(self, path: Path, chunks: Iterable[bytes], deadline: Deadline) -> None:
+        with self._create_file(path) as file:
+            self._inherit_permissions(file.fileno(), _FILE_MODE_MASK)
+            for chunk in chunks:
+                deadline.check()
+                file.write(chunk)
+
+    def _create_file(self, path: Path) -> BinaryIO:
+        # A prune may remove the folder while it is still empty.
+        for _ in range(_CREATE_RETRIES):
             with suppress(FileNotFoundError):
                 self._make_folder(path.parent)
                 return path.open("xb")
         return path.open("xb")
 
     def _make_folder(self, folder: Path) -> None:
-        """It appears with its final mode, or another user could find it closed: for good, after a crash."""
+        """Make a folder and its parents, unless they exist."""
         if folder == self._root or folder.is_dir():
             return
         self._make_folder(folder.parent)
-        partial = _partial_beside(folder)
+        # The folder must appear with its final mode. Otherwise another user could find it closed, and a crash at
+        # that moment would leave it closed for good.
+        partial = partial_beside(folder)
         partial.mkdir()
         try:
-            made = os.open(partial, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            descriptor = os.open(partial, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             try:
-                self._share(made, 0o2777)
+                self._inherit_permissions(descriptor, _FOLDER_MODE_MASK)
             finally:
-                os.close(made)
+                os.close(descriptor)
             partial.rename(folder)
         except OSError:
             partial.rmdir()
+            # It is no error if another writer made the folder first.
             if not folder.is_dir():
                 raise
 
-    def _share(self, made: int, bits: int) -> None:
-        """Whoever may use the root may use this, whatever the writer's umask and group are."""
+    def _inherit_permissions(self, descriptor: int, mode_mask: int) -> None:
+        """Open a new file or folder to whoever may use the store's root, whatever the writer's umask and group are."""
         if not self.shared:
             return
-        root = self._root.stat()
-        with suppress(OSError):  # only for members of the group, and some file systems have no owners
-            os.chown(made, root.st_uid if os.geteuid() == 0 else -1, root.st_gid)
+        root_status = self._root.stat()
+        is_superuser = os.geteuid() == 0
+        owner = root_status.st_uid if is_superuser else _KEEP_OWNER
+        # Only a member of the group may hand a file to it, and some file systems have no owners.
         with suppress(OSError):
-            os.chmod(made, (root.st_mode | stat.S_IRWXU) & bits)
+            os.chown(descriptor, owner, root_status.st_gid)
+        mode = (root_status.st_mode | stat.S_IRWXU) & mode_mask
+        with suppress(OSError):
+            os.chmod(descriptor, mode)
 
 
-def _partial_beside(path: Path) -> Path:
-    return path.with_name(f".{uuid.uuid4().hex}.partial")
+def _is_partial(path: str) -> bool:
+    return _PARTIAL_NAME.fullmatch(os.path.basename(path)) is not None

@@ -1,4 +1,4 @@
-"""What the store holds besides files."""
+"""What the store holds besides files, and what it reports about itself."""
 
 from datetime import datetime
 
@@ -14,14 +14,25 @@ class Entry(Record):
     format: int = FORMAT
     pipeline: str
     stage: str
-    scope: str  # who may reuse it
+    # The scope decides which runs may reuse the entry.
+    scope: str
     key: str
-    parts: dict[str, str] = {}  # what the key was made of; none if the stage is not cached and only hands files on
+    # What the key was made of. It is empty if the stage is not cached, and only hands files on.
+    parts: dict[str, str] = {}
     created: datetime
     run: str
     url: str | None = None
     commit: str | None = None
     result: StageResult
+
+    @property
+    def is_reusable(self) -> bool:
+        """Whether a later run may use the entry in place of running the stage."""
+        return bool(self.parts)
+
+    @property
+    def blob_hashes(self) -> frozenset[str]:
+        return frozenset(file.sha256 for file in self.result.files)
 
 
 class Listed(Record):
@@ -37,23 +48,30 @@ class Listed(Record):
     commit: str | None
     created: datetime
     used: datetime
-    size: int  # of its files, which other entries may share
+    # The bytes of its files, which other entries may share.
+    size: int
     pinned: bool
 
 
 class Listing(Record):
+    """What a store holds, as `cache list` shows it."""
+
     location: str
     size: int
-    entries: tuple[Listed, ...]  # the most recently used first
-    unreadable: int  # entries that are damaged or of a later format
+    # The most recently used entry comes first.
+    entries: tuple[Listed, ...]
+    # How many more entries are damaged, or of a later format.
+    unreadable: int
 
 
 class Pruned(Record):
     """What a prune removed, or would remove."""
 
     entries: tuple[Listed, ...]
+    # These three count the damaged entries, the blobs and the abandoned writes that went.
     damaged: int
     blobs: int
     partials: int
+    # These two are in bytes.
     freed: int
     left: int

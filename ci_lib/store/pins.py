@@ -7,75 +7,118 @@ end before it looks for the blob.
 
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from ci_lib.errors import CiLibError
 from ci_lib.store import layout
 from ci_lib.store.backend import Backend, Item
-from ci_lib.store.entries import read_small
+from ci_lib.store.entries import own_items, read_small
 from ci_lib.store.model import Entry
 from ci_lib.system.cancellation import Deadline
 
-PIN_SECONDS = 7 * 86400
-# A prune acts on a notice for the first span. Builds heed it for the second, which allows for a slow last request.
-ACT_SECONDS = 60
-HEED_SECONDS = 300
+# A run that dies never releases its pins, so they expire after a week.
+PIN_SECONDS = 7 * 24 * 60 * 60
+# A prune removes blobs for this long after it has posted their notice.
+NOTICE_ACTIVE_SECONDS = 60
+# Builds wait for a notice until it is this old, which allows for the prune's last request being slow.
+NOTICE_EXPIRY_SECONDS = 300
+_NOTICE_REMOVAL_SECONDS = 5
 
 
-def ours(backend: Backend, prefix: str, deadline: Deadline) -> list[Item]:
-    return [item for item in backend.items(prefix, deadline) if layout.is_ours(item.name)]
+@dataclass(frozen=True)
+class Pins:
+    """The pins of all runs."""
+
+    # The blobs' hashes and the entries' ids that a live pin protects.
+    targets: frozenset[str]
+    expired: tuple[Item, ...]
 
 
-def pin(backend: Backend, run: str, entry: Entry, deadline: Deadline) -> None:
-    """From now on no prune removes the entry's blobs. They may have gone already."""
-    hashes = {file.sha256 for file in entry.result.files}
-    for target in layout.entry_id(layout.place_of(entry)), *hashes:
-        backend.write(layout.pins_of(run) + target, (), 0, deadline)
-    for notice in ours(backend, layout.NOTICES, deadline) if hashes else ():
-        if not hashes.isdisjoint(read_small(backend, notice.name, deadline).decode(errors="replace").split()):
-            _wait_out(backend, notice, deadline)
+@dataclass(frozen=True)
+class PruneNotice:
+    """A notice that this process has posted."""
+
+    # This time is by `time.monotonic`.
+    posted_at: float
+
+    def is_active(self) -> bool:
+        """Return whether it is still safe to remove the blobs that the notice names."""
+        return time.monotonic() - self.posted_at < NOTICE_ACTIVE_SECONDS
 
 
-def _wait_out(backend: Backend, notice: Item, deadline: Deadline) -> None:
-    end = time.monotonic() + HEED_SECONDS - max(0, clock(backend, deadline) - notice.modified)
-    while time.monotonic() < end and backend.stat(notice.name, deadline):
+def pin(backend: Backend, run_id: str, entry: Entry, deadline: Deadline) -> None:
+    """Protect an entry and its blobs from every prune, once this returns. The blobs may have gone already."""
+    entry_id = layout.entry_id(layout.path_of(entry))
+    blob_hashes = entry.blob_hashes
+    for target in (entry_id, *blob_hashes):
+        backend.write(layout.pin_path(run_id, target), (), 0, deadline)
+    if blob_hashes:
+        _wait_for_prunes_of(backend, blob_hashes, deadline)
+
+
+def _wait_for_prunes_of(backend: Backend, blob_hashes: frozenset[str], deadline: Deadline) -> None:
+    """Wait for every prune that has announced one of these blobs, since it may have missed the new pins."""
+    for notice in own_items(backend, layout.NOTICES, deadline):
+        content = read_small(backend, notice.name, deadline)
+        announced_hashes = content.decode(errors="replace").split()
+        if blob_hashes.intersection(announced_hashes):
+            _wait_until_removed_or_expired(backend, notice, deadline)
+
+
+def _wait_until_removed_or_expired(backend: Backend, notice: Item, deadline: Deadline) -> None:
+    waiting_since = time.monotonic()
+    notice_age = max(0, store_time(backend, deadline) - notice.modified)
+    expires_at = waiting_since + NOTICE_EXPIRY_SECONDS - notice_age
+    while time.monotonic() < expires_at and backend.stat(notice.name, deadline) is not None:
         deadline.sleep_briefly()
 
 
-def release(backend: Backend, run: str, deadline: Deadline) -> None:
-    for item in ours(backend, layout.pins_of(run), deadline):
-        backend.delete(item.name, deadline)
+def release(backend: Backend, run_id: str, deadline: Deadline) -> None:
+    """Remove all of a run's pins."""
+    for pin_item in own_items(backend, layout.pin_prefix(run_id), deadline):
+        backend.delete(pin_item.name, deadline)
 
 
-def read_pins(backend: Backend, now: float, deadline: Deadline) -> tuple[set[str], list[Item]]:
-    """The hashes and entry ids that are pinned, and the pins that have expired."""
-    pins = ours(backend, layout.PINS, deadline)
-    held = {item.name.rpartition("-")[2] for item in pins if now - item.modified < PIN_SECONDS}
-    return held, [item for item in pins if now - item.modified >= PIN_SECONDS]
+def read_pins(backend: Backend, now: float, deadline: Deadline) -> Pins:
+    targets = set()
+    expired = []
+    for pin_item in own_items(backend, layout.PINS, deadline):
+        if now - pin_item.modified < PIN_SECONDS:
+            targets.add(layout.pin_target(pin_item.name))
+        else:
+            expired.append(pin_item)
+    return Pins(frozenset(targets), tuple(expired))
 
 
 @contextmanager
-def _posted(backend: Backend, text: bytes, deadline: Deadline) -> Iterator[str]:
+def prune_notice(backend: Backend, blob_hashes: Collection[str], deadline: Deadline) -> Iterator[PruneNotice]:
+    """Announce, for the length of the block, that these blobs are about to be removed."""
+    notice = PruneNotice(posted_at=time.monotonic())
+    content = "\n".join(blob_hashes).encode()
+    with _temporary_notice(backend, content, deadline):
+        yield notice
+
+
+def store_time(backend: Backend, deadline: Deadline) -> float:
+    """Return the time by the store's clock, so that a machine with a wrong clock sees no live pin as expired."""
+    # The only way to read that clock is to write something and look at its time.
+    with _temporary_notice(backend, b"", deadline) as name:
+        empty_notice = backend.stat(name, deadline)
+    if empty_notice is None:
+        return time.time()
+    return empty_notice.modified
+
+
+@contextmanager
+def _temporary_notice(backend: Backend, content: bytes, deadline: Deadline) -> Iterator[str]:
+    """Write a notice, yield its name, and remove it when the block ends."""
     name = layout.NOTICES + uuid.uuid4().hex
     try:
-        backend.write(name, [text], len(text), deadline)
+        backend.write(name, [content], len(content), deadline)
         yield name
     finally:
-        with suppress(CiLibError, OSError):  # it expires
-            backend.delete(name, Deadline(seconds=5))
-
-
-@contextmanager
-def prune_notice(backend: Backend, hashes: Collection[str], deadline: Deadline) -> Iterator[Callable[[], bool]]:
-    """Gives a test of whether it is still safe to act on the notice."""
-    start = time.monotonic()
-    with _posted(backend, "\n".join(hashes).encode(), deadline):
-        yield lambda: time.monotonic() - start < ACT_SECONDS
-
-
-def clock(backend: Backend, deadline: Deadline) -> float:
-    """The store's time, so that a machine with a wrong clock takes no live pin for an expired one."""
-    with _posted(backend, b"", deadline) as name:
-        item = backend.stat(name, deadline)
-    return item.modified if item else time.time()
+        # The caller's deadline may be what ended the block. A notice that cannot be removed expires by itself.
+        with suppress(CiLibError, OSError):
+            backend.delete(name, Deadline(seconds=_NOTICE_REMOVAL_SECONDS))

@@ -1,13 +1,17 @@
-"""A store on S3. Large files travel in pieces, a few at a time, so memory stays flat."""
+"""A store on S3. Large files travel in pieces, a few at a time, so memory stays flat.
+
+boto3's `upload_fileobj` and `download_fileobj` could move the pieces too. They are not used, because Python waits
+for their threads at exit: an interrupted run would hang until a silent server timed out. Every request here runs in
+the background instead, and is left behind when the deadline ends the wait.
+"""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import boto3
 from botocore import exceptions
@@ -17,216 +21,280 @@ from urllib3.exceptions import HTTPError
 from ci_lib.errors import CiLibError, ServiceFault
 from ci_lib.store import layout
 from ci_lib.store.backend import Item, Missing
-from ci_lib.system.cancellation import POLL_SECONDS, Deadline
+from ci_lib.system.background import BackgroundCall
+from ci_lib.system.cancellation import Deadline
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
-    from mypy_boto3_s3.type_defs import CompletedPartTypeDef
+    from mypy_boto3_s3.type_defs import CompletedPartTypeDef, PartTypeDef
 
 T = TypeVar("T")
 
-PART = 6 << 20  # S3 takes no less than 5 MB
-_RANGE = 4 << 20
-_MOST_PARTS = 10_000
-_AT_ONCE = 4
+_MEBIBYTE = 1024 * 1024
+# S3 accepts no part under 5 MiB, other than the last, and no more than 10,000 parts.
+UPLOAD_PART_BYTES = 6 * _MEBIBYTE
+_MOST_UPLOAD_PARTS = 10_000
+_DOWNLOAD_PIECE_BYTES = 4 * _MEBIBYTE
+_CONCURRENT_PIECES = 4
+
 _ATTEMPTS = 3
+_CONNECT_SECONDS = 10
+_READ_SECONDS = 60
+_ABORT_UPLOAD_SECONDS = 3
+_MOST_CONNECTIONS = 32
+
+_REQUEST_ERRORS = (exceptions.ClientError, exceptions.BotoCoreError, HTTPError, OSError)
+_BAD_LOGIN_CODES = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken")
 _LOGIN_HINT = "Check store.credentials, or CI_LIB_STORE_USER and CI_LIB_STORE_PASSWORD."
-_BAD_LOGIN = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken")
 
 
-class S3:
+class _Piece(NamedTuple):
+    """One downloaded range of an object."""
+
+    content: bytes
+    object_size: int
+
+
+class S3Backend:
+    """Implements `Backend` with one object for each item. `login` is an access key and its secret key."""
+
     shared = True
 
     def __init__(self, bucket: str, prefix: str, endpoint: str | None, login: tuple[str, str] | None) -> None:
         self.location = f"s3://{bucket}/{prefix}".rstrip("/")
         self._bucket = bucket
-        self._prefix = f"{prefix}/" if prefix else ""
+        self._key_prefix = f"{prefix}/" if prefix else ""
         self._endpoint = endpoint
         self._login = login
-        self._lock = threading.Lock()
-        self._made: S3Client | None = None
+        self._client_lock = threading.Lock()
+        self._cached_client: S3Client | None = None
 
     def read(self, name: str, deadline: Deadline) -> Generator[bytes, None, None]:
-        first, size = self._call(partial(self._get, name, 0), deadline)
-        yield first
-        rest = (partial(self._get, name, start) for start in range(len(first), size, _RANGE))
-        for piece, _ in self._in_order(rest, deadline):
-            yield piece
+        # The first piece tells how large the object is.
+        first_piece = self._call(partial(self._download_piece, name, 0), deadline)
+        yield first_piece.content
+        offsets = range(len(first_piece.content), first_piece.object_size, _DOWNLOAD_PIECE_BYTES)
+        requests = (partial(self._download_piece, name, offset) for offset in offsets)
+        for piece in self._call_concurrently(requests, deadline):
+            yield piece.content
 
     def write(self, name: str, chunks: Iterable[bytes], size: int, deadline: Deadline) -> None:
-        key = self._prefix + name
-        if size > PART:
-            self._write_parts(key, _regroup(chunks, max(PART, size // _MOST_PARTS + 1)), deadline)
+        key = self._key_of(name)
+        if size > UPLOAD_PART_BYTES:
+            part_size = max(UPLOAD_PART_BYTES, size // _MOST_UPLOAD_PARTS + 1)
+            self._upload_in_parts(key, _regroup(chunks, part_size), deadline)
         else:
             body = b"".join(chunks)
             self._call(lambda: self._client.put_object(Bucket=self._bucket, Key=key, Body=body), deadline)
 
     def stat(self, name: str, deadline: Deadline) -> Item | None:
         # The answer to HEAD has no body, so it does not tell a missing bucket from a missing key.
-        return next((item for item in self.items(name, deadline) if item.name == name), None)
+        for item in self.items(name, deadline):
+            if item.name == name:
+                return item
+        return None
 
     def items(self, prefix: str, deadline: Deadline) -> list[Item]:
-        def fetch() -> list[Item]:
-            pages = self._client.get_paginator("list_objects_v2")
-            return [
-                Item(found["Key"][len(self._prefix) :], found["Size"], found["LastModified"].timestamp(), found["ETag"])
-                for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix)
-                for found in page.get("Contents", ())
-            ]
-
-        return self._call(fetch, deadline)
+        return self._call(partial(self._list_objects, prefix), deadline)
 
     def delete(self, name: str, deadline: Deadline) -> None:
+        key = self._key_of(name)
         with suppress(Missing):
-            self._call(lambda: self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name), deadline)
+            self._call(lambda: self._client.delete_object(Bucket=self._bucket, Key=key), deadline)
 
     def partials(self, prefix: str, deadline: Deadline) -> list[Item]:
-        def fetch() -> list[Item]:
-            pages = self._client.get_paginator("list_multipart_uploads")
-            return [
-                item
-                for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix)
-                for upload in page.get("Uploads", ())
-                if layout.is_ours(name := upload["Key"][len(self._prefix) :])
-                for item in self._upload(name, upload["UploadId"], upload.get("Initiated"))
-            ]
-
-        return self._call(fetch, deadline)
+        """Return the unfinished multipart uploads. The `version` of each is its upload id."""
+        return self._call(partial(self._list_uploads, prefix), deadline)
 
     def discard(self, partial: Item, deadline: Deadline) -> None:
-        self._abort(self._prefix + partial.name, partial.version, deadline)
+        self._abort_upload(self._key_of(partial.name), partial.version, deadline)
 
-    def _upload(self, name: str, upload: str, began: datetime | None) -> list[Item]:
-        """Its size and when it last grew; nothing if it has just ended, or if the server gives no time at all."""
-        pages = self._client.get_paginator("list_parts")
-        try:
-            found = pages.paginate(Bucket=self._bucket, Key=self._prefix + name, UploadId=upload)
-            parts = [part for page in found for part in page.get("Parts", ())]
-        except self._client.exceptions.NoSuchUpload:
-            return []
-        times = [part["LastModified"] for part in parts] + ([began] if began else [])
-        return [Item(name, sum(part["Size"] for part in parts), max(times).timestamp(), upload)] if times else []
+    def _key_of(self, name: str) -> str:
+        return self._key_prefix + name
+
+    def _name_of(self, key: str) -> str:
+        return key.removeprefix(self._key_prefix)
 
     @property
     def _client(self) -> "S3Client":
-        with self._lock:
-            if self._made is None:
-                config = Config(
-                    connect_timeout=10,
-                    read_timeout=60,
-                    retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
-                    max_pool_connections=32,
-                    s3={"addressing_style": "path" if self._endpoint else "auto"},
-                    # Many servers other than Amazon's refuse these, and every blob has its own hash.
-                    request_checksum_calculation="when_required",
-                    response_checksum_validation="when_required",
+        """The boto3 client, which is made on first use. That can block, so only background calls may be first."""
+        with self._client_lock:
+            if self._cached_client is None:
+                self._cached_client = _make_client(self._endpoint, self._login)
+            return self._cached_client
+
+    def _list_objects(self, prefix: str) -> list[Item]:
+        paginator = self._client.get_paginator("list_objects_v2")
+        items = []
+        for page in paginator.paginate(Bucket=self._bucket, Prefix=self._key_of(prefix)):
+            for s3_object in page.get("Contents", ()):
+                item = Item(
+                    name=self._name_of(s3_object["Key"]),
+                    size=s3_object["Size"],
+                    modified=s3_object["LastModified"].timestamp(),
+                    version=s3_object["ETag"],
                 )
-                self._made = boto3.Session(*self._login or ()).client("s3", endpoint_url=self._endpoint, config=config)
-            return self._made
+                items.append(item)
+        return items
 
-    def _get(self, name: str, start: int, attempts: int = _ATTEMPTS) -> tuple[bytes, int]:
-        """A piece, and the size of the whole."""
-        span = f"bytes={start}-{start + _RANGE - 1}"
+    def _list_uploads(self, prefix: str) -> list[Item]:
+        paginator = self._client.get_paginator("list_multipart_uploads")
+        items = []
+        for page in paginator.paginate(Bucket=self._bucket, Prefix=self._key_of(prefix)):
+            for upload in page.get("Uploads", ()):
+                name = self._name_of(upload["Key"])
+                if not layout.is_ours(name):
+                    continue
+                item = self._describe_upload(name, upload["UploadId"], upload.get("Initiated"))
+                if item is not None:
+                    items.append(item)
+        return items
+
+    def _describe_upload(self, name: str, upload_id: str, initiated: datetime | None) -> Item | None:
+        """Return an upload's size and when it last grew, or None if it has just ended or the server gives no time."""
+        paginator = self._client.get_paginator("list_parts")
+        parts: list[PartTypeDef] = []
         try:
-            answer = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name, Range=span)
+            for page in paginator.paginate(Bucket=self._bucket, Key=self._key_of(name), UploadId=upload_id):
+                parts += page.get("Parts", ())
+        except self._client.exceptions.NoSuchUpload:
+            return None
+        times = [part["LastModified"] for part in parts]
+        if initiated is not None:
+            times.append(initiated)
+        if not times:
+            return None
+        size = sum(part["Size"] for part in parts)
+        return Item(name, size, modified=max(times).timestamp(), version=upload_id)
+
+    def _download_piece(self, name: str, offset: int, attempts_left: int = _ATTEMPTS) -> _Piece:
+        last_byte = offset + _DOWNLOAD_PIECE_BYTES - 1
+        byte_range = f"bytes={offset}-{last_byte}"
+        try:
+            response = self._client.get_object(Bucket=self._bucket, Key=self._key_of(name), Range=byte_range)
         except exceptions.ClientError as error:
-            if _code(error) == "InvalidRange":  # it is empty
-                return b"", 0
+            if _error_code(error) == "InvalidRange":
+                # An empty object has no range to give.
+                return _Piece(b"", object_size=0)
             raise
         try:
-            piece = answer["Body"].read()
-        except (exceptions.BotoCoreError, HTTPError):  # boto3 retries only until the headers are in
-            answer["Body"].close()
-            if attempts == 1:
+            content = response["Body"].read()
+        except (exceptions.BotoCoreError, HTTPError):
+            # boto3 retries a request only until its headers are in.
+            response["Body"].close()
+            if attempts_left == 1:
                 raise
-            return self._get(name, start, attempts - 1)
-        return piece, int(answer.get("ContentRange", "").rpartition("/")[2] or len(piece))
+            return self._download_piece(name, offset, attempts_left - 1)
+        # The header reads "bytes 0-99/1234". A server that sends the whole object leaves it out.
+        total = response.get("ContentRange", "").rpartition("/")[2]
+        object_size = int(total) if total else len(content)
+        return _Piece(content, object_size)
 
-    def _write_parts(self, key: str, pieces: Iterable[bytes], deadline: Deadline) -> None:
-        bucket = self._bucket
-        upload = self._call(lambda: self._client.create_multipart_upload(Bucket=bucket, Key=key), deadline)["UploadId"]
+    def _upload_in_parts(self, key: str, parts: Iterable[bytes], deadline: Deadline) -> None:
+        upload = self._call(lambda: self._client.create_multipart_upload(Bucket=self._bucket, Key=key), deadline)
+        upload_id = upload["UploadId"]
 
-        def send(number: int, piece: bytes) -> "CompletedPartTypeDef":
-            sent = self._client.upload_part(Bucket=bucket, Key=key, UploadId=upload, PartNumber=number, Body=piece)
-            return {"PartNumber": number, "ETag": sent["ETag"]}
+        def send_part(number: int, content: bytes) -> "CompletedPartTypeDef":
+            response = self._client.upload_part(
+                Bucket=self._bucket, Key=key, UploadId=upload_id, PartNumber=number, Body=content
+            )
+            return {"PartNumber": number, "ETag": response["ETag"]}
+
+        def complete(receipts: list["CompletedPartTypeDef"]) -> None:
+            self._client.complete_multipart_upload(
+                Bucket=self._bucket, Key=key, UploadId=upload_id, MultipartUpload={"Parts": receipts}
+            )
 
         try:
-            parts = list(self._in_order((partial(send, *part) for part in enumerate(pieces, 1)), deadline))
-            complete = partial(self._client.complete_multipart_upload, Bucket=bucket, Key=key, UploadId=upload)
-            self._call(lambda: complete(MultipartUpload={"Parts": parts}), deadline)
+            requests = (partial(send_part, number, content) for number, content in enumerate(parts, start=1))
+            receipts = list(self._call_concurrently(requests, deadline))
+            self._call(partial(complete, receipts), deadline)
         except BaseException:
-            with suppress(CiLibError):  # then it is left to a prune
-                self._abort(key, upload, Deadline(seconds=3))
+            # An upload that cannot be aborted at once is left for a prune to remove.
+            with suppress(CiLibError):
+                self._abort_upload(key, upload_id, Deadline(seconds=_ABORT_UPLOAD_SECONDS))
             raise
 
-    def _abort(self, key: str, upload: str, deadline: Deadline) -> None:
+    def _abort_upload(self, key: str, upload_id: str, deadline: Deadline) -> None:
         def abort() -> None:
             with suppress(self._client.exceptions.NoSuchUpload):
-                self._client.abort_multipart_upload(Bucket=self._bucket, Key=key, UploadId=upload)
+                self._client.abort_multipart_upload(Bucket=self._bucket, Key=key, UploadId=upload_id)
 
         self._call(abort, deadline)
 
     def _call(self, request: Callable[[], T], deadline: Deadline) -> T:
+        """Make one request in the background, and return its result."""
         deadline.check()
-        return self._await(_start(request), deadline)
+        return self._wait_for(BackgroundCall(request), deadline)
 
-    def _in_order(self, requests: Iterable[Callable[[], T]], deadline: Deadline) -> Iterator[T]:
-        running: deque[Future[T]] = deque()
+    def _call_concurrently(self, requests: Iterable[Callable[[], T]], deadline: Deadline) -> Iterator[T]:
+        """Make a few requests at a time, and yield their results in the sequence of the requests."""
+        running: deque[BackgroundCall[T]] = deque()
         for request in requests:
             deadline.check()
-            running.append(_start(request))
-            if len(running) == _AT_ONCE:
-                yield self._await(running.popleft(), deadline)
+            running.append(BackgroundCall(request))
+            if len(running) == _CONCURRENT_PIECES:
+                yield self._wait_for(running.popleft(), deadline)
         while running:
-            yield self._await(running.popleft(), deadline)
+            yield self._wait_for(running.popleft(), deadline)
 
-    def _await(self, future: Future[T], deadline: Deadline) -> T:
-        while not wait([future], POLL_SECONDS).done:
-            deadline.check()
+    def _wait_for(self, call: BackgroundCall[T], deadline: Deadline) -> T:
+        """Return the result of a request. Its error becomes Missing or a ServiceFault."""
         try:
-            return future.result()
-        except (exceptions.ClientError, exceptions.BotoCoreError, HTTPError, OSError) as error:
-            if _code(error) == "NoSuchKey":
+            return call.result(deadline.check)
+        except _REQUEST_ERRORS as error:
+            if _error_code(error) == "NoSuchKey":
                 raise Missing from None
             server = f" at {self._endpoint}" if self._endpoint else ""
             raise ServiceFault(f"cannot use the store {self.location}{server}: {_explain(error)}") from error
 
 
-def _start(request: Callable[[], T]) -> Future[T]:
-    """Not an executor, whose threads would keep an interrupted process waiting for a silent server."""
-    future: Future[T] = Future()
+def _make_client(endpoint: str | None, login: tuple[str, str] | None) -> "S3Client":
+    config = Config(
+        connect_timeout=_CONNECT_SECONDS,
+        read_timeout=_READ_SECONDS,
+        retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
+        max_pool_connections=_MOST_CONNECTIONS,
+        # A server of one's own seldom has a host name for each bucket.
+        s3={"addressing_style": "path" if endpoint else "auto"},
+        # Many servers other than Amazon's refuse these checksums, and every blob has its own hash.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+    if login is None:
+        session = boto3.Session()
+    else:
+        access_key, secret_key = login
+        session = boto3.Session(aws_access_key_id=access_key, aws_secret_access_key=secret_key)
+    return session.client("s3", endpoint_url=endpoint, config=config)
 
-    def work() -> None:
-        try:
-            future.set_result(request())
-        except BaseException as error:  # noqa: BLE001
-            future.set_exception(error)
 
-    threading.Thread(target=work, daemon=True).start()
-    return future
-
-
-def _regroup(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
-    """Pieces of exactly `size`, but for the last: some servers want equal parts."""
-    held = bytearray()
+def _regroup(chunks: Iterable[bytes], part_size: int) -> Iterator[bytes]:
+    """Yield the same bytes in parts of exactly `part_size`, but for the last. Some servers insist on equal parts."""
+    buffer = bytearray()
     for chunk in chunks:
-        held += chunk
-        while len(held) >= size:
-            yield bytes(memoryview(held)[:size])
-            del held[:size]
-    if held:
-        yield bytes(held)
+        buffer += chunk
+        while len(buffer) >= part_size:
+            # Slicing a view saves one copy of the part.
+            yield bytes(memoryview(buffer)[:part_size])
+            del buffer[:part_size]
+    if buffer:
+        yield bytes(buffer)
 
 
-def _code(error: Exception) -> str:
-    return error.response.get("Error", {}).get("Code", "") if isinstance(error, exceptions.ClientError) else ""
+def _error_code(error: Exception) -> str:
+    """Return the code with which the server refused a request, such as "NoSuchKey", or "" if it sent none."""
+    if not isinstance(error, exceptions.ClientError):
+        return ""
+    return error.response.get("Error", {}).get("Code", "")
 
 
 def _explain(error: Exception) -> str:
-    if _code(error) == "NoSuchBucket":
+    code = _error_code(error)
+    if code == "NoSuchBucket":
         return "there is no such bucket. Make it, or correct store.url."
-    if _code(error) in _BAD_LOGIN:
-        return f"the server refused the login ({_code(error)}). {_LOGIN_HINT}"
+    if code in _BAD_LOGIN_CODES:
+        return f"the server refused the login ({code}). {_LOGIN_HINT}"
     if isinstance(error, exceptions.NoCredentialsError):
         return f"there is no login. {_LOGIN_HINT}"
     if isinstance(error, exceptions.EndpointConnectionError | exceptions.ConnectTimeoutError):

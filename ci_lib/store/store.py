@@ -1,4 +1,4 @@
-"""Entries, and the files that they name."""
+"""The store as the rest of ci_lib uses it: entries, and the files that they name."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,18 +8,20 @@ from pathlib import Path
 from ci_lib.errors import NodeFault, ServiceFault, UsageError
 from ci_lib.results.run import StoredFile
 from ci_lib.store import entries, inventory, layout, pins, pruning
-from ci_lib.store.backend import Backend, Missing
+from ci_lib.store.backend import Backend, Item, Missing
 from ci_lib.store.model import Entry, Listing, Pruned
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 
+_SHOWN_HASH_DIGITS = 12
 
-class _Mismatch(Exception):
-    """The bytes are not those that the hash names."""
+
+class _ContentMismatch(Exception):
+    """The bytes are not those that the file's size and hash describe."""
 
 
 class Store:
-    """Safe for any number of threads, processes and machines at once."""
+    """Keeps the results of stages with their files. Any number of threads, processes and machines may share one."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -29,13 +31,13 @@ class Store:
     def save(self, entry: Entry, folder: Path, deadline: Deadline) -> None:
         """Store the entry's files, which are in `folder`, and then the entry. They stay pinned for its run."""
         for file in entry.result.files:
-            _require_sound(file)
+            _require_valid_file(file)
         pins.pin(self._backend, entry.run, entry, deadline)
         for file in entry.result.files:
-            if not self._holds(file, deadline, verify=True):
+            if not self._has_intact_blob(file, deadline):
                 self._upload(file, folder / file.path, deadline)
-        data = entry.model_dump_json().encode()
-        self._backend.write(layout.place_of(entry), [data], len(data), deadline)
+        content = entry.model_dump_json().encode()
+        self._backend.write(layout.path_of(entry), [content], len(content), deadline)
 
     def find(
         self,
@@ -48,60 +50,68 @@ class Store:
         pin_for: str | None,
         verify: bool = True,
     ) -> Entry | None:
-        """The sound entry of the first scope that has one. Without `verify`, only its files' sizes are checked.
+        """Return the entry with this key from the first scope that has it with all its files, or None.
 
-        Without `pin_for`, a run's id, nothing is written.
+        `pin_for` is the id of a run that will use the entry, which is then pinned for that run and marked as used.
+        If it is None, nothing is written. Without `verify`, the files' sizes are checked, but not their hashes.
         """
         for scope in scopes:
-            place = layout.entry_path(layout.entry_folder(pipeline, stage, scope), key)
-            entry = self._read(place, deadline)
+            folder = layout.entry_folder(pipeline, stage, scope)
+            path = layout.entry_path(folder, key)
+            entry = self._read_entry(path, deadline)
             if entry is None or not entry.result.status.succeeded:
                 continue
+            # The pin comes before the check, or a prune could remove a blob that the check has just seen.
             if pin_for is not None:
                 pins.pin(self._backend, pin_for, entry, deadline)
-            if all(self._holds(file, deadline, verify=verify) for file in entry.result.files):
-                if pin_for is not None:
-                    self._backend.write(layout.used(place), (), 0, deadline)
-                return entry
+            if not self._has_all_blobs(entry, deadline, verify=verify):
+                continue
+            if pin_for is not None:
+                self._backend.write(layout.use_marker_path(path), (), 0, deadline)
+            return entry
         return None
 
     def latest(
         self, pipeline: str, stage: str, scopes: Sequence[str], deadline: Deadline | None = None
     ) -> Entry | None:
-        """The stage's most recent entry with a key, in any of the scopes. Its files are not checked."""
+        """Return the stage's most recent reusable entry in any of the scopes, or None. Its files are not checked."""
         deadline = deadline or Deadline()
-        items = [
-            item for s in scopes for item in pins.ours(self._backend, layout.entry_folder(pipeline, stage, s), deadline)
-        ]
-        found: list[Entry] = []
-        oldest = float("-inf")
-        for item in sorted(items, key=lambda item: -item.modified):
-            if item.modified < oldest:
+        items: list[Item] = []
+        for scope in scopes:
+            items += entries.own_items(self._backend, layout.entry_folder(pipeline, stage, scope), deadline)
+        items.sort(key=lambda item: item.modified, reverse=True)
+
+        # S3 counts in whole seconds, so several entries may share the latest time. Their own times then decide.
+        candidates: list[Entry] = []
+        latest_time = float("-inf")
+        for item in items:
+            if item.modified < latest_time:
                 break
-            if entry := self._read(item.name, deadline):
-                found.append(entry)
-                oldest = item.modified  # S3 counts in seconds, so there may be more of this age
-        return max(found, key=lambda entry: entry.created.timestamp(), default=None)
+            entry = self._read_entry(item.name, deadline)
+            if entry is not None:
+                candidates.append(entry)
+                latest_time = item.modified
+        return max(candidates, key=lambda entry: entry.created.timestamp(), default=None)
 
     def fetch(self, file: StoredFile, target: Path, deadline: Deadline) -> None:
-        """`target` is replaced by the whole, checked file, or not at all."""
-        _require_sound(file)
+        """Download a file to `target`, which is replaced only once the whole file has been checked."""
+        _require_valid_file(file)
+        blob_path = layout.blob_path(file.sha256)
         try:
-            with (
-                files.replacing(target) as copy,
-                closing(self._backend.read(layout.blob(file.sha256), deadline)) as blob,
-            ):
-                for chunk in _checked(blob, file):
+            with files.replacing(target) as copy, closing(self._backend.read(blob_path, deadline)) as chunks:
+                for chunk in _verified_chunks(chunks, file):
                     copy.write(chunk)
-        except (Missing, _Mismatch) as error:
-            raise self._lost(file, "missing from" if isinstance(error, Missing) else "damaged in") from None
+        except Missing:
+            raise self._lost_file_error(file, "is missing from the store") from None
+        except _ContentMismatch:
+            raise self._lost_file_error(file, "is damaged in the store") from None
 
     def release(self, run_id: str, deadline: Deadline | None = None) -> None:
-        """Drop the run's pins."""
+        """Drop the run's pins, so that a prune may remove what it used."""
         pins.release(self._backend, run_id, deadline or Deadline())
 
     def listing(self, deadline: Deadline) -> Listing:
-        return inventory.listing(self._backend, deadline)
+        return inventory.list_store(self._backend, deadline)
 
     def prune(
         self, deadline: Deadline, *, older_than: float | None = None, max_size: int | None = None, dry_run: bool = False
@@ -109,57 +119,68 @@ class Store:
         """Remove what nothing needs, entries unused for `older_than` seconds, and more until `max_size` bytes fit."""
         return pruning.prune(self._backend, deadline, older_than=older_than, max_size=max_size, dry_run=dry_run)
 
-    def _read(self, place: str, deadline: Deadline) -> Entry | None:
-        return entries.parse(entries.read_small(self._backend, place, deadline), place)
+    def _read_entry(self, path: str, deadline: Deadline) -> Entry | None:
+        content = entries.read_small(self._backend, path, deadline)
+        return entries.parse(content, path)
 
-    def _holds(self, file: StoredFile, deadline: Deadline, *, verify: bool) -> bool:
-        name = layout.blob(file.sha256)
-        if not verify:
-            item = self._backend.stat(name, deadline)
-            return item is not None and item.size == file.size
+    def _has_all_blobs(self, entry: Entry, deadline: Deadline, *, verify: bool) -> bool:
+        has_blob = self._has_intact_blob if verify else self._has_blob_of_right_size
+        return all(has_blob(file, deadline) for file in entry.result.files)
+
+    def _has_blob_of_right_size(self, file: StoredFile, deadline: Deadline) -> bool:
+        blob = self._backend.stat(layout.blob_path(file.sha256), deadline)
+        return blob is not None and blob.size == file.size
+
+    def _has_intact_blob(self, file: StoredFile, deadline: Deadline) -> bool:
+        """Read the file's whole blob, and return whether it has the right hash."""
         try:
-            with closing(self._backend.read(name, deadline)) as blob:
-                for _ in _checked(blob, file):
+            with closing(self._backend.read(layout.blob_path(file.sha256), deadline)) as chunks:
+                for _chunk in _verified_chunks(chunks, file):
                     pass
-        except (Missing, _Mismatch):
+        except (Missing, _ContentMismatch):
             return False
         return True
 
     def _upload(self, file: StoredFile, source: Path, deadline: Deadline) -> None:
         if file.in_store and not source.exists():
-            raise self._lost(file, "missing from, or damaged in,")
+            # The store had the only copy.
+            raise self._lost_file_error(file, "is missing from, or damaged in, the store")
+        chunks = _verified_chunks(_read_local_file(source), file)
         try:
-            self._backend.write(layout.blob(file.sha256), _checked(_own_chunks(source), file), file.size, deadline)
-        except _Mismatch:
+            self._backend.write(layout.blob_path(file.sha256), chunks, file.size, deadline)
+        except _ContentMismatch:
             raise NodeFault(f"{source} changed before it was stored") from None
 
-    def _lost(self, file: StoredFile, how: str) -> ServiceFault:
+    def _lost_file_error(self, file: StoredFile, problem: str) -> ServiceFault:
+        short_hash = file.sha256[:_SHOWN_HASH_DIGITS]
         return ServiceFault(
-            f"{file.path} (SHA-256 {file.sha256[:12]}) is {how} the store {self.location}. "
-            "Run the stage that makes it again."
+            f"{file.path} (SHA-256 {short_hash}) {problem} {self.location}",
+            hint="Run the stage that makes it again.",
         )
 
 
-def _require_sound(file: StoredFile) -> None:
-    if not entries.is_sound(file):
+def _require_valid_file(file: StoredFile) -> None:
+    if not entries.is_valid_file(file):
         raise UsageError(f"{file.path!r} is not a file for the store: it needs a relative path and a SHA-256")
 
 
-def _checked(chunks: Iterable[bytes], file: StoredFile) -> Iterator[bytes]:
-    digest, size = hashlib.sha256(), 0
+def _verified_chunks(chunks: Iterable[bytes], file: StoredFile) -> Iterator[bytes]:
+    """Pass the chunks on, and raise _ContentMismatch as soon as it is clear that they are not the file's."""
+    digest = hashlib.sha256()
+    size = 0
     for chunk in chunks:
         size += len(chunk)
         if size > file.size:
-            raise _Mismatch
+            raise _ContentMismatch
         digest.update(chunk)
         yield chunk
-    if (size, digest.hexdigest()) != (file.size, file.sha256):
-        raise _Mismatch
+    if size != file.size or digest.hexdigest() != file.sha256:
+        raise _ContentMismatch
 
 
-def _own_chunks(path: Path) -> Iterator[bytes]:
-    """The store is not to blame for this machine's disk."""
+def _read_local_file(path: Path) -> Iterator[bytes]:
     try:
         yield from files.chunks(path)
     except OSError as error:
+        # The backend would blame the store for an OSError, but this one comes from this machine's disk.
         raise NodeFault(f"cannot read {path}: {error.strerror}") from error

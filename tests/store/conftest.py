@@ -17,4 +17,5 @@ def bucket(s3, tmp_path, monkeypatch):
 
 @pytest.fixture(params=["folder", "bucket"])
 def place(request):
+    """Run the test once with a store in a folder, and once with a store on S3."""
     return request.getfixturevalue(request.param)

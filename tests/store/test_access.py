@@ -19,7 +19,8 @@ from ci_lib.system.cancellation import Deadline
 from tests.store.places import Place, StopAfter, make_entry
 
 
-def at(bucket, **changes):
+def reopened(bucket, **changes):
+    """Open the bucket's store again, with the present variables and with these changes to its configuration."""
     return Place(bucket.config.model_copy(update=changes), bucket.work)
 
 
@@ -71,7 +72,9 @@ def test_all_in_a_share_is_as_open_as_its_root_whatever_the_umask(folder, root, 
 
 def test_all_in_a_share_belongs_to_the_group_of_its_root(folder):
     groups = {54321} if os.geteuid() == 0 else set(os.getgroups()) - {os.getegid()}
-    group = min(groups) if groups else pytest.skip("this user has one group")
+    if not groups:
+        pytest.skip("this user has one group")
+    group = min(groups)
     os.chown(folder.root, -1, group)
     folder.save(b"deb", running=True)
     assert {path.stat().st_gid for path in folder.root.rglob("*")} == {group}
@@ -114,7 +117,7 @@ def test_boto3_is_needed_only_for_s3():
 def test_half_a_login_is_refused(bucket, monkeypatch):
     monkeypatch.delenv("CI_LIB_STORE_USER")
     with pytest.raises(UsageError, match="set both"):
-        at(bucket)
+        reopened(bucket)
 
 
 def test_without_a_login_of_ours_boto3_finds_its_own(bucket, monkeypatch):
@@ -122,20 +125,20 @@ def test_without_a_login_of_ours_boto3_finds_its_own(bucket, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", bucket.s3.secret_key)
     for name in services.STORE_LOGIN:
         monkeypatch.delenv(name)
-    assert at(bucket).save(b"deb") == bucket.find()
+    assert reopened(bucket).save(b"deb") == bucket.find()
 
 
 @pytest.mark.parametrize("variable", services.STORE_LOGIN)
 def test_a_wrong_login_is_a_fault_and_not_a_miss(bucket, monkeypatch, variable):
     monkeypatch.setenv(variable, "hunter2")
     with pytest.raises(ServiceFault, match="refused the login") as caught:
-        at(bucket).find()
+        reopened(bucket).find()
     assert "hunter2" not in str(caught.value)
 
 
 def test_a_missing_bucket_is_a_fault_and_not_a_miss(bucket):
     with pytest.raises(ServiceFault, match="no such bucket"):
-        at(bucket, url="s3://no-such-bucket/x").find()
+        reopened(bucket, url="s3://no-such-bucket/x").find()
 
 
 def test_a_server_that_is_down_is_a_fault(bucket, monkeypatch):
@@ -143,15 +146,21 @@ def test_a_server_that_is_down_is_a_fault(bucket, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(ServiceFault, match=r"at http://127\.0\.0\.1:\d+: cannot connect"):
-            at(bucket, endpoint=f"http://127.0.0.1:{closed.getsockname()[1]}").find()
+            reopened(bucket, endpoint=f"http://127.0.0.1:{closed.getsockname()[1]}").find()
 
 
 def test_a_signal_ends_the_wait_for_a_silent_server(bucket, monkeypatch):
     monkeypatch.setattr(s3_backend, "_ATTEMPTS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        store = at(bucket, endpoint=f"http://127.0.0.1:{silent.getsockname()[1]}").store
-        deadline = StopAfter(1, lambda: (accepted.append(silent.accept()[0]), deadline.stop.request()))
+        store = reopened(bucket, endpoint=f"http://127.0.0.1:{silent.getsockname()[1]}").store
         accepted = []
+
+        def signal_once_connected():
+            connection, _address = silent.accept()
+            accepted.append(connection)
+            deadline.stop.request()
+
+        deadline = StopAfter(1, signal_once_connected)
         with pytest.raises(Interrupted):
             store.find("lib", "build", "k", ["shared"], deadline, pin_for=None)
         accepted[0].close()
@@ -168,7 +177,7 @@ def test_a_download_that_breaks_off_is_tried_again_a_few_times(bucket):
     with HTTPServer(("127.0.0.1", 0), Breaking) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
-            flaky = at(bucket, endpoint=f"http://127.0.0.1:{server.server_port}")
+            flaky = reopened(bucket, endpoint=f"http://127.0.0.1:{server.server_port}")
             assert flaky.fetch(entry) == b"deb"
             with pytest.raises(ServiceFault, match="cannot use the store"):
                 flaky.store.fetch(entry.result.files[0], bucket.work / "again", Deadline())

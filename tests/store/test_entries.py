@@ -7,18 +7,18 @@ import pytest
 from ci_lib.errors import Interrupted, NodeFault, ServiceFault, UsageError
 from ci_lib.results.run import StageResult
 from ci_lib.store import layout
-from ci_lib.store.s3 import PART
+from ci_lib.store.s3 import UPLOAD_PART_BYTES
 from ci_lib.system.cancellation import Deadline
 from tests.store.places import StopAfter, make_entry
 
-LARGE = random.Random(0).randbytes(2 * PART + 5)
+LARGE = random.Random(0).randbytes(2 * UPLOAD_PART_BYTES + 5)
 
 
 def blob_of(entry):
-    return layout.blob(entry.result.files[0].sha256)
+    return layout.blob_path(entry.result.files[0].sha256)
 
 
-@pytest.mark.parametrize("size", [0, 3, PART, len(LARGE)])
+@pytest.mark.parametrize("size", [0, 3, UPLOAD_PART_BYTES, len(LARGE)])
 def test_what_was_saved_is_found_and_fetched(place, size):
     assert place.find() is None
     entry = place.save(LARGE[:size])
@@ -64,9 +64,12 @@ def test_a_failure_is_never_reused(folder):
 
 
 def test_latest_is_the_newest_readable_entry_of_the_scopes(place):
-    _, older, newer, _ = (place.save(key=str(n), scope=s) for n, s in enumerate(["shared", "PR-1", "shared", "PR-2"]))
+    place.save(key="0", scope="shared")
+    older = place.save(key="1", scope="PR-1")
+    newer = place.save(key="2", scope="shared")
+    place.save(key="3", scope="PR-2")
     assert place.store.latest("lib", "build", ["PR-1", "shared"]) == newer
-    place.put(layout.place_of(newer), b"{")
+    place.put(layout.path_of(newer), b"{")
     assert place.store.latest("lib", "build", ["PR-1", "shared"]) == older
     assert place.store.latest("lib", "test", ["shared"]) is None
 
@@ -82,7 +85,10 @@ def test_looking_without_a_run_writes_nothing(place):
 @pytest.mark.parametrize("damage", [None, b"", b"de", b"dab", b"deb and more"])
 def test_a_lost_or_damaged_blob_is_a_miss_and_a_fault_until_it_is_saved_again(place, damage):
     entry = place.save(b"deb")
-    place.remove(blob_of(entry)) if damage is None else place.put(blob_of(entry), damage)
+    if damage is None:
+        place.remove(blob_of(entry))
+    else:
+        place.put(blob_of(entry), damage)
     assert place.find() is None
     assert bool(place.find(verify=False)) == (damage == b"dab")
     (place.work / "fetched").write_bytes(b"before")
@@ -94,13 +100,15 @@ def test_a_lost_or_damaged_blob_is_a_miss_and_a_fault_until_it_is_saved_again(pl
 
 def test_an_entry_that_is_damaged_or_out_of_place_is_a_miss_until_it_is_saved_again(place):
     entry = place.save(b"deb")
-    text, file = entry.model_dump_json(), entry.result.files[0]
+    text = entry.model_dump_json()
+    file = entry.result.files[0]
     changes = [{name: "other"} for name in ("pipeline", "stage", "scope", "key")] + [{"format": 2}, {"parts": {}}]
-    damaged = ["", text[:-9], "\0" * 99, "[]", "[" * 10**5, *(json.dumps(json.loads(text) | c) for c in changes)]
+    damaged = ["", text[:-9], "\0" * 99, "[]", "[" * 10**5]
+    damaged += [json.dumps(json.loads(text) | change) for change in changes]
     damaged += [text.replace(file.path, path) for path in ("/etc/x", "../x", "a/../../x", "", ".", "a\\u0000")]
     damaged += [text.replace(file.sha256, "../" + file.sha256[3:]), text.replace('"size":3', '"size":4')]
     for data in damaged:
-        place.put(layout.place_of(entry), data.encode())
+        place.put(layout.path_of(entry), data.encode())
         assert place.find() is None, data
     assert place.save(b"deb") == place.find()
 

@@ -23,17 +23,17 @@ def test_the_least_recently_used_go_until_the_rest_fit_and_shared_files_count_on
         place.save(bytes(50_000), key.encode() * 10_000, key=key)
     size = place.store.listing(Deadline()).size
     assert 80_000 < size < 85_000 and place.prune(max_size=size).freed == 0
-    foreseen = place.prune(max_size=75_000, dry_run=True)
-    assert place.prune(max_size=75_000) == foreseen
+    forecast = place.prune(max_size=75_000, dry_run=True)
+    assert place.prune(max_size=75_000) == forecast
     assert place.keys() == ["c", "b"] and place.find("b") and place.find("c")
-    assert (foreseen.freed + foreseen.left, foreseen.left) == (size, place.store.listing(Deadline()).size)
+    assert (forecast.freed + forecast.left, forecast.left) == (size, place.store.listing(Deadline()).size)
 
 
 def test_with_no_limit_only_damaged_entries_and_files_that_nothing_names_go(place, monkeypatch):
-    monkeypatch.setattr(pruning, "_BLOBS_A_NOTICE", 2)
+    monkeypatch.setattr(pruning, "_BLOBS_PER_NOTICE", 2)
     place.save(b"replaced", b"this too")
     kept = place.save(b"kept")
-    place.put(layout.place_of(place.save(b"lost", key="damaged")), b"{")
+    place.put(layout.path_of(place.save(b"lost", key="damaged")), b"{")
     assert place.store.listing(Deadline()).unreadable == 1
     pruned = place.prune()
     assert (pruned.entries, pruned.damaged, pruned.blobs) == ((), 1, 3)
@@ -42,7 +42,7 @@ def test_with_no_limit_only_damaged_entries_and_files_that_nothing_names_go(plac
 
 def test_the_entries_of_a_later_release_keep_their_files(place):
     entry = place.save(b"deb")
-    place.put(layout.place_of(entry), json.dumps({"format": 2, "new": [entry.result.files[0].sha256]}).encode())
+    place.put(layout.path_of(entry), json.dumps({"format": 2, "new": [entry.result.files[0].sha256]}).encode())
     assert place.prune(max_size=0).freed == 0 and place.fetch(entry) == b"deb"
 
 
@@ -61,7 +61,8 @@ def test_files_that_are_not_ours_stay(place, monkeypatch):
 def test_a_prune_follows_no_link(folder, tmp_path):
     folder.save(b"deb")
     (tmp_path / "elsewhere").mkdir()
-    (precious := tmp_path / "elsewhere" / ("0" * 64)).write_text("mine")
+    precious = tmp_path / "elsewhere" / ("0" * 64)
+    precious.write_text("mine")
     (folder.root / layout.BLOBS / "00").symlink_to(precious.parent)
     assert folder.prune(max_size=0).blobs == 1 and precious.exists()
 

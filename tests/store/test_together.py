@@ -16,8 +16,11 @@ from tests.support.project import ROOT, wait_until
 
 
 @contextmanager
-def writer(place, letter, *hang):
-    arguments = [place.config.model_dump_json(), place.work / letter, letter, *hang]
+def writer(place, run_id, *, hang=False):
+    """Start `writer.py`, which saves an entry once its standard input is closed."""
+    arguments = [place.config.model_dump_json(), place.work / run_id, run_id]
+    if hang:
+        arguments.append("hang")
     command = [sys.executable, "-m", "tests.store.writer", *arguments]
     with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -27,16 +30,19 @@ def writer(place, letter, *hang):
 
 
 def before(monkeypatch, place, method, prefix, action):
-    """Run `action` just before the store first does that to such a name."""
+    """Run `action` once, just before the backend's `method` is first called for a name that starts with `prefix`."""
     backend = place.store._backend
-    real, waiting = getattr(backend, method), [action]
+    real_method = getattr(backend, method)
+    has_run = False
 
-    def late(name, *arguments):
-        if name.startswith(prefix) and waiting:
-            waiting.pop()()
-        return real(name, *arguments)
+    def intercept(name, *arguments):
+        nonlocal has_run
+        if name.startswith(prefix) and not has_run:
+            has_run = True
+            action()
+        return real_method(name, *arguments)
 
-    monkeypatch.setattr(backend, method, late)
+    monkeypatch.setattr(backend, method, intercept)
 
 
 def test_two_processes_storing_one_key_leave_one_whole_entry(place):
@@ -52,7 +58,7 @@ def test_two_processes_storing_one_key_leave_one_whole_entry(place):
 
 def test_a_process_killed_mid_write_leaves_the_old_entry_and_litter_that_a_later_prune_removes(place, monkeypatch):
     old = place.save(b"old")
-    with writer(place, "a", "hang") as process:
+    with writer(place, "a", hang=True) as process:
         process.stdin.close()
         assert [process.stdout.readline() for _ in range(2)] == ["ready\n", "stalled\n"]
         wait_until(lambda: any(item.size for item in place.store._backend.partials(layout.ROOT, Deadline())))
@@ -111,7 +117,9 @@ def test_a_prune_spares_a_blob_that_a_build_took_up_after_it_was_chosen(place, m
 
 def test_a_build_waits_for_a_prune_that_is_already_removing_its_blob_and_stores_it_again(place, monkeypatch):
     entry = place.save(b"deb")
-    waiting, deadline, saves = threading.Event(), Deadline(), []
+    waiting = threading.Event()
+    deadline = Deadline()
+    saves = []
     deadline.sleep_briefly = waiting.set
 
     def start_build():
@@ -128,7 +136,7 @@ def test_a_build_waits_for_a_prune_that_is_already_removing_its_blob_and_stores_
 def test_the_notice_of_a_killed_prune_expires(folder):
     entry = folder.save(b"deb")
     folder.put(layout.NOTICES + "0" * 32, entry.result.files[0].sha256.encode())
-    folder.age(pins.HEED_SECONDS + 1)
+    folder.age(pins.NOTICE_EXPIRY_SECONDS + 1)
     assert folder.store.find("lib", "build", "k", ["shared"], Deadline(seconds=120), pin_for="run-2") == entry
     folder.prune()
     assert layout.NOTICES + "0" * 32 not in folder.names()
@@ -136,7 +144,7 @@ def test_the_notice_of_a_killed_prune_expires(folder):
 
 def test_a_prune_that_outlasts_its_notice_removes_no_blob(folder, monkeypatch):
     entry = folder.save(b"deb")
-    monkeypatch.setattr(pins, "ACT_SECONDS", 0)
+    monkeypatch.setattr(pins, "NOTICE_ACTIVE_SECONDS", 0)
     with pytest.raises(ServiceFault, match="too slow"):
         folder.prune(max_size=0)
     assert folder.fetch(entry) == b"deb"
@@ -158,5 +166,5 @@ def test_builds_always_get_their_files_beside_prunes_that_never_rest(place):
                 place.store.release(run)
         finally:
             done.set()
-        for each in prunes:
-            each.result()
+        for future in prunes:
+            future.result()

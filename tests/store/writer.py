@@ -1,4 +1,8 @@
-"""A process that stores one key once its input ends. Arguments: the store as JSON, a folder, a byte, and `hang`."""
+"""A process that saves one entry as soon as its standard input is closed.
+
+Its arguments are the store's configuration as JSON, a folder for its files, and the id of its run, which is also the
+content of its last deb. With a fourth argument, `hang`, it stalls for ever in the middle of its first upload.
+"""
 
 import sys
 import threading
@@ -10,21 +14,26 @@ from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline, stop_on_signals
 from tests.store.places import make_entry
 
-SIZE = 10 << 20
+# Every writer has this deb, which is large enough to be uploaded in parts.
+LARGE_DEB = b"x" * (10 * 1024 * 1024)
 
 
-def main(config, folder, letter, hang=None):
-    store = open_store(services.Store.model_validate_json(config))
-    entry = make_entry(Path(folder), b"both" * (SIZE // 4), letter.encode(), run=letter)
-    whole = files.chunks
+def stall_at_the_end_of_every_file():
+    real_chunks = files.chunks
 
-    def stalling(path):
-        yield from whole(path)
+    def stalling_chunks(path):
+        yield from real_chunks(path)
         print("stalled", flush=True)
         threading.Event().wait()
 
+    files.chunks = stalling_chunks
+
+
+def main(config_json, folder, run_id, hang=None):
+    store = open_store(services.Store.model_validate_json(config_json))
+    entry = make_entry(Path(folder), LARGE_DEB, run_id.encode(), run=run_id)
     if hang:
-        files.chunks = stalling
+        stall_at_the_end_of_every_file()
     print("ready", flush=True)
     sys.stdin.read()
     with stop_on_signals() as stop:
