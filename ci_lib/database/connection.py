@@ -1,135 +1,138 @@
-"""Reaching a database: its URL, its driver, time limits, the writers' lock, and errors without passwords."""
+"""Reaching a database: time limits, the writers' lock, and errors without passwords."""
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
-from ci_lib.database.model import Database, sqlite_path
+from ci_lib.database.model import Database
 from ci_lib.database.settings import CONNECT_TIMEOUT, LOCK_TIMEOUT, STATEMENT_TIMEOUT
+from ci_lib.database.url import checked_url, display_name, require_module, server_address
 from ci_lib.errors import ServiceFault, UsageError
 
-# In seconds: to connect, for one statement, and for other writers to finish.
-_PORTS = {"mysql": 3306, "postgresql": 5432}
-_DRIVERS = {"mysql": "pymysql", "postgresql": "psycopg"}
-_ALIASES = {"mariadb": "mysql", "postgres": "postgresql"}
+# PostgreSQL names a lock by a number.
+_POSTGRESQL_LOCK_ID = int.from_bytes(b"ci_lib", "big")
 # Both kinds of lock end with their session, and both are for one database of the server.
-_TRY_LOCK = {
+_TRY_LOCK_STATEMENTS = {
     "mysql": "SELECT GET_LOCK(CONCAT('ci_lib.', LEFT(DATABASE(), 50)), 1)",
-    "postgresql": f"SELECT pg_try_advisory_xact_lock({int.from_bytes(b'ci_lib', 'big')})",
+    "postgresql": f"SELECT pg_try_advisory_xact_lock({_POSTGRESQL_LOCK_ID})",
 }
+_LOCK_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
 class DatabaseConnection:
+    """A database that can be read and written. Each use opens a session of its own."""
+
     engine: sa.Engine
+    # How messages name the database.
     name: str
     passwords: tuple[str, ...] = field(repr=False)
 
     def fault(self, reason: str) -> ServiceFault:
+        """Return the error for a database that cannot be used, on one line and with every password masked."""
+        # The longest goes first, since one password may be a part of another.
         for password in sorted(self.passwords, key=len, reverse=True):
             reason = reason.replace(password, "***")
-        return ServiceFault(f"cannot use the database {self.name}: {' '.join(reason.split())}")
+        one_line = " ".join(reason.split())
+        return ServiceFault(f"cannot use the database {self.name}: {one_line}")
 
     @contextmanager
     def faults(self) -> Iterator[None]:
+        """Turn SQLAlchemy's errors in the block into a ServiceFault."""
         try:
             yield
         except SQLAlchemyError as error:
-            cause = error.orig if isinstance(error, DBAPIError) and error.orig else error
-            raise self.fault(": ".join(map(str, cause.args)) or type(cause).__name__) from None
+            raise self.fault(_describe_error(error)) from None
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        with self.faults(), self.engine.connect() as connection:
-            yield connection
+        """Open a session that takes no lock and commits nothing."""
+        with self.faults(), self.engine.connect() as session:
+            yield session
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        """One transaction, with no other writer beside it."""
-        with self.faults(), self.engine.begin() as connection:
-            self._lock(connection)
-            yield connection
+        """Open one transaction, with no other writer beside it."""
+        with self.faults(), self.engine.begin() as session:
+            self._lock_out_other_writers(session)
+            yield session
 
-    def _lock(self, connection: sa.Connection) -> None:
-        if connection.dialect.name == "sqlite":
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def _lock_out_other_writers(self, session: sa.Connection) -> None:
+        backend = session.dialect.name
+        if backend == "sqlite":
+            session.exec_driver_sql("BEGIN IMMEDIATE")
             return
-        deadline = time.monotonic() + LOCK_TIMEOUT
-        if connection.dialect.name == "postgresql":
+        give_up_at = time.monotonic() + LOCK_TIMEOUT
+        if backend == "postgresql":
             # A stricter default would hide what the writer before us commits while we wait.
-            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        while not connection.exec_driver_sql(_TRY_LOCK[connection.dialect.name]).scalar():
-            if time.monotonic() > deadline:
+            session.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        while True:
+            has_lock = session.exec_driver_sql(_TRY_LOCK_STATEMENTS[backend]).scalar()
+            if has_lock:
+                return
+            if time.monotonic() > give_up_at:
                 raise self.fault(f"another writer has kept it locked for {LOCK_TIMEOUT} s")
-            time.sleep(0.05)
+            time.sleep(_LOCK_POLL_SECONDS)
 
 
 @contextmanager
 def connect(database: Database, *, create: bool) -> Iterator[DatabaseConnection]:
-    url = _url(database)
-    backend = url.get_backend_name()
-    given = (url.password, database.password, *url.normalized_query.get("password", ()))
-    name = url.database if backend == "sqlite" else sa.URL.create(backend, None, None, url.host, url.port, url.database)
-    link = DatabaseConnection(_engine(url), str(name), tuple(filter(None, given)))
-    if backend == "sqlite" and create and "uri" not in url.query:
-        _make_folder(link, Path(str(url.database)).parent)
-    with ExitStack() as stack:
-        if database.tunnel:
-            _require("paramiko", "ssh")
-            from ci_lib.database.tunnel import forwarded
+    """Make the database usable during the block, through its SSH tunnel if it has one.
 
-            port = stack.enter_context(forwarded(database.tunnel, url.host or "localhost", url.port or _PORTS[backend]))
-            engine = _engine(url.set(host="127.0.0.1", port=port))
-            link = replace(link, engine=engine, name=f"{name} (through {database.tunnel.host})")
-        yield link
+    With `create`, the folder of an SQLite file is made if it is missing.
+    """
+    url = checked_url(database)
+    connection = DatabaseConnection(_create_engine(url), display_name(url), _passwords(database, url))
+    # With the option `uri`, what the URL holds is not a plain path.
+    is_sqlite_path = url.get_backend_name() == "sqlite" and "uri" not in url.query
+    if create and is_sqlite_path:
+        _make_folder(connection, Path(str(url.database)).parent)
+    if database.tunnel is None:
+        yield connection
+        return
 
+    require_module("paramiko", extra="ssh")
+    from ci_lib.database.tunnel import LOOPBACK, forwarded
 
-def _url(database: Database) -> sa.URL:
-    try:
-        url = sa.make_url(database.url)
-    except (ArgumentError, ValueError):
-        raise UsageError("the database's address is not a URL like mysql://host/name") from None
-    backend, _, driver = url.drivername.partition("+")
-    backend = _ALIASES.get(backend, backend)
-    if backend == "sqlite":
-        if url.database in (None, "", ":memory:") or url.host or database.tunnel:
-            raise UsageError("an SQLite database is a file on this machine, like sqlite:////path/history.sqlite")
-        return url.set(database=sqlite_path(database.url))
-    if backend not in _DRIVERS:
-        raise UsageError(f"the database's URL starts with '{backend}'; use sqlite, mysql, mariadb or postgresql")
-    if "@" in f"{url.host}{url.database}":
-        raise UsageError("the database's URL has a stray '@'; in a password, write it as %40")
-    if not url.database:
-        raise UsageError(f"the database's URL has no name after the host, as in {backend}://host/name")
-    if driver in ("", _DRIVERS[backend]):
-        _require(_DRIVERS[backend], backend)
-    return url.set(f"{backend}+{driver or _DRIVERS[backend]}", database.user, database.password)
+    host, port = server_address(url)
+    with forwarded(database.tunnel, host, port) as local_port:
+        engine = _create_engine(url.set(host=LOOPBACK, port=local_port))
+        yield replace(connection, engine=engine, name=f"{connection.name} (through {database.tunnel.host})")
 
 
-def _require(module: str, extra: str) -> None:
-    try:
-        import_module(module)
-    except ImportError:
-        raise UsageError(f"this database needs {module}. Install it with: pip install 'ci-lib[{extra}]'") from None
+def _passwords(database: Database, url: sa.URL) -> tuple[str, ...]:
+    """Return every password that a driver's error could repeat."""
+    candidates = [url.password, database.password, *url.normalized_query.get("password", ())]
+    return tuple(password for password in candidates if password)
 
 
-def _make_folder(link: DatabaseConnection, folder: Path) -> None:
+def _describe_error(error: SQLAlchemyError) -> str:
+    """Return the driver's own words, without the statement and the web link that SQLAlchemy adds."""
+    cause: BaseException = error
+    if isinstance(error, DBAPIError) and error.orig is not None:
+        cause = error.orig
+    message = ": ".join(str(argument) for argument in cause.args)
+    return message or type(cause).__name__
+
+
+def _make_folder(connection: DatabaseConnection, folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise link.fault(f"cannot make its folder: {error.strerror}") from None
+        raise connection.fault(f"cannot make its folder: {error.strerror}") from None
 
 
-def _engine(url: sa.URL) -> sa.Engine:
+def _create_engine(url: sa.URL) -> sa.Engine:
+    # An option in the URL outranks ci-lib's default for it.
+    options = {name: value for name, value in _default_driver_options(url).items() if name not in url.query}
     try:
-        # No pool: closing a connection is what frees MySQL's lock.
-        engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=_driver_options(url), hide_parameters=True)
+        # There is no pool, because closing a connection is what frees MySQL's lock.
+        engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=options, hide_parameters=True)
     except (ArgumentError, ImportError):
         raise UsageError(f"cannot load the driver of {url.drivername}; leave it out of the database's URL") from None
     except ValueError:
@@ -138,43 +141,55 @@ def _engine(url: sa.URL) -> sa.Engine:
     return engine
 
 
-def _driver_options(url: sa.URL) -> dict[str, object]:
-    options: dict[str, dict[str, object]] = {
-        "pysqlite": {"timeout": LOCK_TIMEOUT},
-        "pymysql": {
+def _default_driver_options(url: sa.URL) -> dict[str, object]:
+    """Return the time limits and the encoding, under the names that the URL's driver has for them."""
+    # A checked URL names its driver, unless it is SQLite's.
+    driver = url.drivername.partition("+")[2] or "pysqlite"
+    if driver == "pysqlite":
+        return {"timeout": LOCK_TIMEOUT}
+    if driver == "pymysql":
+        password = url.password or ""
+        return {
             "connect_timeout": CONNECT_TIMEOUT,
             "read_timeout": STATEMENT_TIMEOUT,
             "write_timeout": STATEMENT_TIMEOUT,
             "charset": "utf8mb4",
-            "password": (url.password or "").encode(errors="surrogateescape"),  # it would take text for Latin-1
-        },
-        "psycopg": {
+            # PyMySQL would encode a password that it gets as text in Latin-1.
+            "password": password.encode(errors="surrogateescape"),
+        }
+    if driver == "psycopg":
+        return {
             "connect_timeout": CONNECT_TIMEOUT,
             "keepalives_idle": CONNECT_TIMEOUT,
+            # This one is in milliseconds.
             "tcp_user_timeout": STATEMENT_TIMEOUT * 1000,
             "client_encoding": "utf8",
-        },
-    }
-    chosen = options.get(url.drivername.partition("+")[2] or "pysqlite", {})
-    return {name: value for name, value in chosen.items() if name not in url.query}
+        }
+    return {}
 
 
-def _open_session(dialect: sa.Dialect, _: object, arguments: list[object], options: dict[str, object]) -> object:
-    """The server is told to drop a silent session, so that a vanished writer does not keep the lock."""
-    limits = {
-        "mysql": [f"SET SESSION wait_timeout = {LOCK_TIMEOUT}"],
-        "postgresql": [
-            f"SET statement_timeout = '{STATEMENT_TIMEOUT}s'",
-            f"SET idle_in_transaction_session_timeout = '{LOCK_TIMEOUT}s'",
-        ],
-    }
+def _open_session(dialect: sa.Dialect, _record: object, arguments: list[object], options: dict[str, object]) -> object:
+    """Open a session and set its time limits. SQLAlchemy calls this in place of the driver's `connect`."""
     try:
         session = dialect.connect(*arguments, **options)
-    except (TypeError, ValueError, OSError, RuntimeError) as error:  # a wrong option, or a file that one names
+    except (TypeError, ValueError, OSError, RuntimeError) as error:
+        # Drivers raise these for a wrong option, or for a file that an option names. SQLAlchemy would not wrap them.
         raise ArgumentError(str(error)) from None
-    for statement in limits.get(dialect.name, ()):
+    for statement in _time_limit_statements(dialect.name):
         cursor = session.cursor()
         cursor.execute(statement)
         cursor.close()
     session.commit()
     return session
+
+
+def _time_limit_statements(backend: str) -> list[str]:
+    """Return the SQL that tells a server to drop a silent session, so that a vanished writer does not keep the lock."""
+    if backend == "mysql":
+        return [f"SET SESSION wait_timeout = {LOCK_TIMEOUT}"]
+    if backend == "postgresql":
+        return [
+            f"SET statement_timeout = '{STATEMENT_TIMEOUT}s'",
+            f"SET idle_in_transaction_session_timeout = '{LOCK_TIMEOUT}s'",
+        ]
+    return []

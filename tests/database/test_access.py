@@ -24,6 +24,7 @@ URL = "mysql://127.0.0.1:1/perf"
 
 @pytest.fixture(autouse=True)
 def dot_ssh(tmp_path, monkeypatch):
+    """An empty ~/.ssh, in place of the user's own keys and SSH agent."""
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
     (tmp_path / ".ssh").mkdir()
@@ -36,11 +37,13 @@ def server(request):
 
 
 def findings(database):
+    """Open the history and ask it one question, which is enough to show whether it can be used."""
     with open_history(database) as history:
         return history.findings("ck")
 
 
 def carries_data(tunnel):
+    """Open the tunnel to a listener on loopback, and return whether a byte gets through."""
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
         forwarded(tunnel, *listener.getsockname()) as port,
@@ -141,7 +144,8 @@ def test_the_host_key_may_be_of_any_type_as_a_line_or_a_fingerprint(server, kind
 
 @pytest.mark.parametrize("hashed", [False, True])
 def test_without_a_host_key_known_hosts_decides(server, dot_ssh, hashed):
-    tunnel, known = server.tunnel(host_key=None), dot_ssh / "known_hosts"
+    tunnel = server.tunnel(host_key=None)
+    known = dot_ssh / "known_hosts"
     known.write_text(f"other.invalid {server.host_key()}\n")
     with pytest.raises(ServiceFault, match=r"host key, SHA256:\S+, is not in ~/.ssh/known_hosts"):
         carries_data(tunnel)
@@ -169,6 +173,39 @@ def test_the_password_opens_a_key_that_has_a_passphrase(server, tmp_path, kind):
     assert carries_data(tunnel)
     with pytest.raises(ServiceFault, match="passphrase"):
         carries_data(replace(tunnel, password=None))
+    with pytest.raises(ServiceFault, match="passphrase"):
+        carries_data(replace(tunnel, password="wrong"))
+
+
+@pytest.mark.parametrize("kind", HOST_KEY_TYPES)
+def test_a_key_without_a_passphrase_works_although_there_is_a_password(server, tmp_path, kind):
+    server.authorize(make_key(tmp_path / "key", kind))
+    assert carries_data(server.tunnel(key_file=str(tmp_path / "key"), password="hunter2"))
+
+
+@pytest.mark.parametrize("passphrase", ["", "hünter2"])
+def test_a_key_may_be_in_the_older_pem_format(server, tmp_path, passphrase):
+    key_file = tmp_path / "key"
+    server.authorize(make_key(key_file, "ecdsa"))
+    convert = [program("ssh-keygen"), "-p", "-m", "PEM", "-P", "", "-N", passphrase, "-f", key_file]
+    subprocess.run(convert, check=True, capture_output=True)
+    assert carries_data(server.tunnel(key_file=str(key_file), password="hünter2"))
+
+
+def test_a_key_may_be_encrypted_with_another_cipher_than_the_default(server, tmp_path):
+    key_file = tmp_path / "key"
+    server.authorize(make_key(key_file))
+    encrypt = [program("ssh-keygen"), "-p", "-Z", "aes128-ctr", "-a", "1", "-P", "", "-N", "hunter2", "-f", key_file]
+    subprocess.run(encrypt, check=True, capture_output=True)
+    assert carries_data(server.tunnel(key_file=str(key_file), password="hunter2"))
+
+
+def test_a_certificate_beside_the_key_does_not_take_its_place(server, tmp_path):
+    server.authorize(make_key(tmp_path / "key"))
+    make_key(tmp_path / "authority")
+    sign = [program("ssh-keygen"), "-s", tmp_path / "authority", "-I", "unknown to the server", tmp_path / "key.pub"]
+    subprocess.run(sign, check=True, capture_output=True)
+    assert carries_data(server.tunnel(key_file=str(tmp_path / "key")))
 
 
 def test_without_a_login_the_users_own_key_is_used(server, dot_ssh):
@@ -181,6 +218,8 @@ def test_a_tunnel_that_cannot_be_opened_says_why(server, tmp_path):
     for changes, reason in [
         ({"key_file": str(tmp_path / "stranger")}, "Authentication failed"),
         ({"key_file": str(tmp_path / "absent")}, "CI_LIB_SSH_KEY names: No such file"),
+        ({"key_file": "~no-such-user/key"}, "CI_LIB_SSH_KEY names: No such file"),
+        ({"key_file": str(tmp_path / "stranger.pub")}, "is not a private key"),
         ({"key_file": None, "password": "hunter2"}, "allowed types"),
         ({"port": free_port()}, "refused"),
     ]:
@@ -192,7 +231,9 @@ class PasswordServer(paramiko.ServerInterface):
     """Stands in for sshd, which takes a password only for a real account."""
 
     def check_auth_password(self, username, password):
-        return paramiko.AUTH_SUCCESSFUL if (username, password) == ("me", "hunter2") else paramiko.AUTH_FAILED
+        if username == "me" and password == "hunter2":
+            return paramiko.AUTH_SUCCESSFUL
+        return paramiko.AUTH_FAILED
 
 
 @pytest.mark.parametrize(("password", "reason"), [("hunter2", "it cannot reach"), ("wrong", "Authentication failed")])

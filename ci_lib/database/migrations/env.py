@@ -1,4 +1,4 @@
-"""Run by Alembic, on the locked connection that `schema.migrate` hands it."""
+"""Alembic runs this script, on the locked connection that `schema.migrate` hands it."""
 
 from alembic import context
 

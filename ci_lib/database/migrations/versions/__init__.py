@@ -1,1 +1,1 @@
-"""One file a revision. MySQL cannot undo DDL, so each step must be safe to repeat."""
+"""Each revision has one file. MySQL cannot roll a change of tables back, so each step must be safe to repeat."""
