@@ -1,52 +1,99 @@
 """Benchmark results and open findings as plain text."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ci_lib.perf.verdicts import change, quantity, verdict, worst_first
-from ci_lib.results.benchmarks import BenchmarkResult, Finding, describe
+from ci_lib.report.summary import short_commit
+from ci_lib.results.benchmarks import BenchmarkResult, CaseNote, Finding, Measurement, describe
+from ci_lib.system.wording import plural
 
-_SHOWN = 12  # of each kind; run.json has all
-_WORDS = {"new": "with too little history", "noisy": "too noisy to judge", "unjudged": "not judged"}
+LOST_REASON = "the baseline has it, this run has not"
+
+# This many lines of each kind are shown. run.json has them all.
+_MOST_LINES = 12
+_STATUS_WIDTH = len("regressed")
+# Every other status is shown as it is.
+_STATUS_PHRASES = {"new": "with too little history", "noisy": "too noisy to judge", "unjudged": "not judged"}
 
 
-def _first(lines: Sequence[str]) -> list[str]:
-    return [*lines[:_SHOWN], *([f"  ... and {len(lines) - _SHOWN} more"] if lines[_SHOWN:] else [])]
-
-
-def counts(result: BenchmarkResult) -> str:
-    found: Counter[str] = Counter(each.status for each in result.measurements)
-    found.update(failed=len(result.failures), skipped=len(result.skipped), lost=len(result.lost))
-    parts = [f"{count} {_WORDS.get(word, word)}" for word, count in found.items() if count]
-    return f"{result.cases} case{'s' * (result.cases != 1)}" + (f": {', '.join(parts)}" if parts else "")
+def case_counts(result: BenchmarkResult) -> str:
+    """Return how a benchmark's cases came out: "35 cases: 33 ok, 2 regressed"."""
+    counts: Counter[str] = Counter(measurement.status for measurement in result.measurements)
+    counts["failed"] = len(result.failures)
+    counts["skipped"] = len(result.skipped)
+    counts["lost"] = len(result.lost)
+    parts = []
+    for status, count in counts.items():
+        if count:
+            phrase = _STATUS_PHRASES.get(status, status)
+            parts.append(f"{count:,} {phrase}")
+    total = plural(result.cases, "case")
+    if not parts:
+        return total
+    return f"{total}: {', '.join(parts)}"
 
 
 def benchmark_lines(benchmarks: Mapping[str, BenchmarkResult]) -> Iterator[str]:
-    """A small benchmark is shown whole, and of a large one what is out of the ordinary."""
+    """Yield the lines for a stage's benchmarks: all of a small one, and what is out of the ordinary in a large one."""
     for name, result in benchmarks.items():
-        yield f"{name}: {counts(result)}"
-        shown = worst_first({name: result})
-        if len(shown) > _SHOWN:
-            shown = [each for each in shown if each.status in ("regressed", "improved")]
-        for word, remarks in ("failed", result.failures), ("skipped", result.skipped):
-            yield from _first([f"  {word:9} {describe(name, each.case, each.name)}: {each.reason}" for each in remarks])
-        yield from _first([f"  {m.status:9} {m.title}: {quantity(m.samples[0], m.unit)}, {verdict(m)}" for m in shown])
-        yield from _first([f"  {'lost':9} {each.title}: the baseline has it, this run has not" for each in result.lost])
+        yield f"{name}: {case_counts(result)}"
+        yield from _first_lines([_note_line("failed", name, note) for note in result.failures])
+        yield from _first_lines([_note_line("skipped", name, note) for note in result.skipped])
+        yield from _first_lines([_measurement_line(measurement) for measurement in _worth_showing(name, result)])
+        yield from _first_lines([_case_line("lost", metric.title, LOST_REASON) for metric in result.lost])
 
 
-def finding_line(finding: Finding) -> str:
-    since = f"{finding.since:%Y-%m-%d}" + (f" ({finding.commit[:10]})" if finding.commit else "")
-    where = ", ".join(filter(None, (finding.stage, finding.gpu, finding.split)))
-    values = f"{quantity(finding.before, finding.unit)} to {quantity(finding.now, finding.unit)}"
-    return f"{finding.kind}: {finding.title} on {where}: {change(finding.slowdown)} since {since}, {values}"
+def _worth_showing(name: str, result: BenchmarkResult) -> list[Measurement]:
+    measurements = worst_first({name: result})
+    if len(measurements) <= _MOST_LINES:
+        return measurements
+    return [measurement for measurement in measurements if measurement.status in ("regressed", "improved")]
 
 
-def finding_lines(findings: Sequence[Finding]) -> Iterator[str]:
-    """Every one, worst first."""
-    yield from (f"  {finding_line(each)}" for each in sorted(findings, key=lambda each: -each.slowdown))
+def _note_line(status: str, benchmark: str, note: CaseNote) -> str:
+    return _case_line(status, describe(benchmark, note.case, note.name), note.reason)
+
+
+def _measurement_line(measurement: Measurement) -> str:
+    value = quantity(measurement.samples[0], measurement.unit)
+    return _case_line(measurement.status, measurement.title, f"{value}, {verdict(measurement)}")
+
+
+def _case_line(status: str, title: str, details: str) -> str:
+    return f"  {status.ljust(_STATUS_WIDTH)} {title}: {details}"
 
 
 def open_findings(findings: Sequence[Finding]) -> Iterator[str]:
+    """Yield a heading and the worst of the findings, or nothing if there are none."""
     if findings:
         yield "Open on the main branch, until they recover or `ci-lib perf accept` is run:"
-        yield from _first(list(finding_lines(findings)))
+        yield from _first_lines(list(finding_lines(findings)))
+
+
+def finding_lines(findings: Sequence[Finding]) -> Iterator[str]:
+    """Yield an indented line for every finding, worst first."""
+    for finding in worst_findings_first(findings):
+        yield f"  {_describe_finding(finding)}"
+
+
+def worst_findings_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.slowdown, reverse=True)
+
+
+def _describe_finding(finding: Finding) -> str:
+    where = ", ".join(part for part in (finding.stage, finding.gpu, finding.split) if part)
+    since = f"{finding.since:%Y-%m-%d}"
+    if finding.commit:
+        since += f" ({short_commit(finding.commit)})"
+    before = quantity(finding.before, finding.unit)
+    now = quantity(finding.now, finding.unit)
+    return f"{finding.kind}: {finding.title} on {where}: {change(finding.slowdown)} since {since}, {before} to {now}"
+
+
+def _first_lines(lines: Sequence[str]) -> Iterator[str]:
+    """Yield as many lines as are shown of one kind, and then one that counts the rest."""
+    yield from lines[:_MOST_LINES]
+    left_out = len(lines) - _MOST_LINES
+    if left_out > 0:
+        yield f"  ... and {left_out} more"

@@ -1,9 +1,10 @@
-"""Plans and results as plain text."""
+"""Plans and results as plain text, for a terminal or for Jenkins' console."""
 
 import json
 import os
 import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from ci_lib.config.resolve import as_variables
 from ci_lib.plan.model import Job, Plan
@@ -12,119 +13,200 @@ from ci_lib.report.benchmarks import benchmark_lines, open_findings
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.system.cancellation import format_seconds
 
+_COLUMN_GAP = "  "
+_EMPTY_CELL = "-"
+
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Aligned columns. The last is never cut or wrapped, so a command in it can be copied."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+    """Return the rows as lines with aligned columns. No cell is cut or wrapped, so a command in one can be copied."""
+    widths = []
+    for column in zip(*rows, strict=True):
+        widths.append(max(len(cell) for cell in column))
+    lines = []
+    for row in rows:
+        padded_cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append(_COLUMN_GAP.join(padded_cells).rstrip())
+    return lines
 
 
 def plan_table(plan: Plan) -> list[str]:
-    rows = [
-        (job.id, job.action, *_where(job), ", ".join(job.waits_for) or "-", job.reason) for job in plan.jobs.values()
-    ]
-    return table([("STAGE", "ACTION", "AGENT", "IMAGE", "GPU", "AFTER", "WHY"), *rows])
+    """Return a table that says for each stage whether it will run, where, and after which others."""
+    heading = ("STAGE", "ACTION", "AGENT", "IMAGE", "GPU", "AFTER", "WHY")
+    rows = [_plan_row(job) for job in plan.jobs.values()]
+    return table([heading, *rows])
 
 
-def _where(job: Job) -> tuple[str, str, str]:
+def _plan_row(job: Job) -> tuple[str, ...]:
+    needs = ", ".join(job.waits_for) or _EMPTY_CELL
     if job.action == "skipped":
-        return "-", "-", "-"
+        return job.id, job.action, _EMPTY_CELL, _EMPTY_CELL, _EMPTY_CELL, needs, job.reason
+    agent = job.stage.agent or "any"
+    image = job.image_name or "host"
+    return job.id, job.action, agent, image, _gpu_cell(job), needs, job.reason
+
+
+def _gpu_cell(job: Job) -> str:
     gpu = job.stage.gpu
-    return (
-        job.stage.agent or "any",
-        job.image_name or "host",
-        f"{gpu.count} x {gpu.arch or gpu.vendor}" if gpu else "-",
-    )
+    if gpu is None:
+        return _EMPTY_CELL
+    return f"{gpu.count} x {gpu.arch or gpu.vendor}"
 
 
 def plan_graph(plan: Plan) -> list[str]:
-    """In Graphviz's language. Names of cells and packages hold nothing that would need escaping."""
+    """Return the stages and their needs as lines of Graphviz's language."""
+    # The names of cells and packages hold nothing that would need escaping.
     lines = ["digraph pipeline {", "  rankdir=LR; node [shape=box];"]
     for job in plan.jobs.values():
-        lines.append(f'  "{job.id}"{" [style=dashed]" if job.action == "skipped" else ""};')
-        for need in job.waits_for:
-            packages = ", ".join(
-                package_input.package for package_input in job.package_inputs if package_input.producer == need
-            )
-            lines.append(f'  "{need}" -> "{job.id}"' + (f' [label="{packages}"];' if packages else ";"))
-    return [*lines, "}"]
+        lines.append(_graphviz_node(job))
+        lines += [_graphviz_edge(need, job) for need in job.waits_for]
+    lines.append("}")
+    return lines
 
 
-def outcome_line(id_: str, result: StageResult) -> str:
-    where = f" on {result.node}" if result.status is Status.FAULT and result.node else ""
-    took = f" in {format_seconds(result.seconds)}" if result.status.succeeded else ""
-    return f"{id_}: {result.status}{where}{took}" + (f": {result.reason}" if result.reason else "")
+def _graphviz_node(job: Job) -> str:
+    if job.action == "skipped":
+        return f'  "{job.id}" [style=dashed];'
+    return f'  "{job.id}";'
 
 
-def summary_lines(result: RunResult, rerun: Sequence[str]) -> Iterator[str]:
-    """`rerun` is the command, without stages, that repeats this run."""
-    shown = {id_: stage for id_, stage in result.stages.items() if stage.is_selected}
-    rows = [
-        (id_, str(s.status), format_seconds(s.seconds) if s.started else "-", _details(s)) for id_, s in shown.items()
-    ]
-    yield from table([("STAGE", "STATUS", "TIME", "DETAILS"), *rows]) if rows else ()
-    for id_, stage in shown.items():
-        if stage.benchmarks:
-            yield from ("", f"Benchmarks of {id_}, on {stage.gpu_model}:", *benchmark_lines(stage.benchmarks))
-    yield from open_findings(result.findings)
-    for sick in result.sick_nodes:
-        yield f"Sick node {sick.node} (at {sick.stage}): {sick.reason}"
-    yield ""
-    yield f"{result.pipeline or 'The run'}: {result.status} in {format_seconds(result.seconds)}" + (
-        f": {result.reason}" if result.reason else ""
-    )
-    if result.folder:
-        yield f"Logs, artifacts and report/index.html: {_short(str(result.folder))}"
-    if url := summary.report_url(result):
-        yield f"Report: {url}"
-    if bad := [id_ for id_, stage in shown.items() if summary.is_replayable(stage)]:
-        yield f"To rerun what failed: {shlex.join([*rerun, *bad])}"
-        if result.url:
-            # The stage that made the run red comes before one that was allowed to fail.
-            culprit = next(id_ for id_, _ in summary.failures(shown) if id_ in bad)
-            yield f"For a shell where it failed: {shlex.join(['ci-lib', 'replay', result.url, culprit, '--shell'])}"
-
-
-def _details(stage: StageResult) -> str:
-    parts = [" ".join(stage.reason.split())]
-    if stage.allow_failure and stage.status.is_bad:
-        parts.append("allowed to fail")
-    if stage.tests and stage.status.succeeded:
-        passed = stage.tests.total - stage.tests.skipped
-        parts.append(
-            f"{passed} test{'s' * (passed != 1)} passed"
-            + (f", {stage.tests.skipped} skipped" if stage.tests.skipped else "")
-        )
-    if stage.packages:
-        parts.append(f"{'made' if stage.status is Status.PASSED else 'has'} {', '.join(stage.packages)}")
-    if (used := stage.compiler_cache) and (calls := used.hits + used.misses):
-        parts.append(f"{used.tool} hit {used.hits} of {calls} ({used.hits / calls:.0%})")
-    return "; ".join(filter(None, parts))
-
-
-def _short(path: str) -> str:
-    return min(os.path.relpath(path), path, key=len)
-
-
-def parameter_flags(result: RunResult) -> list[str]:
-    return [word for name, value in as_variables(result.parameters).items() for word in ("-p", f"{name}={value}")]
+def _graphviz_edge(need: str, job: Job) -> str:
+    """Return the edge from a need to its job, labelled with the packages that pass along it."""
+    edge = f'  "{need}" -> "{job.id}"'
+    packages = [package_input.package for package_input in job.package_inputs if package_input.producer == need]
+    if not packages:
+        return f"{edge};"
+    label = ", ".join(packages)
+    return f'{edge} [label="{label}"];'
 
 
 def plan_json(plan: Plan) -> str:
-    stages = {
-        job.id: {
-            "action": job.action,
-            "reason": job.reason,
-            "needs": job.waits_for,
-            "agent": job.stage.agent,
-            "image": job.image_name,
-            "gpu": job.stage.gpu
-            and {"vendor": job.stage.gpu.vendor, "arch": job.stage.gpu.arch, "count": int(job.stage.gpu.count)},
-            "takes": [package_input.package for package_input in job.package_inputs],
-            "packages": [job.package_id(name) for name in job.stage.packages],
-            "variables": job.variables,
-        }
-        for job in plan.jobs.values()
+    """Return what `ci-lib plan --json` prints. Scripts read it, so its keys must stay as they are."""
+    document = {
+        "pipeline": plan.pipeline,
+        "branch": plan.facts.branch,
+        "commit": plan.facts.revision.commit,
+        "parameters": plan.parameters,
+        "stages": {job.id: _job_json(job) for job in plan.jobs.values()},
     }
-    facts = {"branch": plan.facts.branch, "commit": plan.facts.revision.commit}
-    return json.dumps({"pipeline": plan.pipeline, **facts, "parameters": plan.parameters, "stages": stages}, indent=2)
+    return json.dumps(document, indent=2)
+
+
+def _job_json(job: Job) -> dict[str, object]:
+    return {
+        "action": job.action,
+        "reason": job.reason,
+        "needs": job.waits_for,
+        "agent": job.stage.agent,
+        "image": job.image_name,
+        "gpu": _gpu_json(job),
+        "takes": [package_input.package for package_input in job.package_inputs],
+        "packages": [job.package_id(name) for name in job.stage.packages],
+        "variables": job.variables,
+    }
+
+
+def _gpu_json(job: Job) -> dict[str, object] | None:
+    gpu = job.stage.gpu
+    if gpu is None:
+        return None
+    return {"vendor": gpu.vendor, "arch": gpu.arch, "count": int(gpu.count)}
+
+
+def outcome_line(id_: str, result: StageResult) -> str:
+    """Return the line that announces the end of a stage: "build: passed in 2m 5s"."""
+    line = f"{id_}: {result.status}"
+    if result.status is Status.FAULT and result.node:
+        line += f" on {result.node}"
+    if result.status.succeeded:
+        line += f" in {format_seconds(result.seconds)}"
+    if result.reason:
+        line += f": {result.reason}"
+    return line
+
+
+def summary_lines(result: RunResult, rerun: Sequence[str]) -> Iterator[str]:
+    """Yield what is printed at the end of a run. `rerun` is the command, without stages, that repeats the run."""
+    stages = summary.shown_stages(result)
+    yield from _stage_table(stages)
+    yield from _benchmark_sections(stages)
+    yield from open_findings(result.findings)
+    for sick_node in result.sick_nodes:
+        yield f"Sick node {sick_node.node} (at {sick_node.stage}): {sick_node.reason}"
+    yield ""
+    yield _verdict_line(result)
+    yield from _report_locations(result)
+    yield from _commands_for_failures(stages, rerun, result.url)
+
+
+def _stage_table(stages: summary.Stages) -> list[str]:
+    if not stages:
+        return []
+    rows = [("STAGE", "STATUS", "TIME", "DETAILS")]
+    for stage_id, stage in stages.items():
+        duration = format_seconds(stage.seconds) if stage.started else _EMPTY_CELL
+        rows.append((stage_id, str(stage.status), duration, _stage_details(stage)))
+    return table(rows)
+
+
+def _stage_details(stage: StageResult) -> str:
+    reason_on_one_line = " ".join(stage.reason.split())
+    parts = [reason_on_one_line]
+    if stage.allow_failure and stage.status.is_bad:
+        parts.append("allowed to fail")
+    parts.append(summary.describe_passed_tests(stage))
+    if stage.packages:
+        # A cached stage has its packages without having made them.
+        verb = "made" if stage.status is Status.PASSED else "has"
+        parts.append(f"{verb} {', '.join(stage.packages)}")
+    parts.append(summary.describe_compiler_cache(stage))
+    return "; ".join(part for part in parts if part)
+
+
+def _benchmark_sections(stages: summary.Stages) -> Iterator[str]:
+    for stage_id, stage in stages.items():
+        if stage.benchmarks:
+            yield ""
+            yield f"Benchmarks of {stage_id}, on {stage.gpu_model}:"
+            yield from benchmark_lines(stage.benchmarks)
+
+
+def _verdict_line(result: RunResult) -> str:
+    name = result.pipeline or "The run"
+    line = f"{name}: {result.status} in {format_seconds(result.seconds)}"
+    if result.reason:
+        line += f": {result.reason}"
+    return line
+
+
+def _report_locations(result: RunResult) -> Iterator[str]:
+    if result.folder:
+        yield f"Logs, artifacts and report/index.html: {_shortest_spelling(result.folder)}"
+    report_url = summary.report_url(result)
+    if report_url:
+        yield f"Report: {report_url}"
+
+
+def _shortest_spelling(path: Path) -> str:
+    """Return the path relative to the current folder, unless that is longer."""
+    return min(os.path.relpath(path), str(path), key=len)
+
+
+def _commands_for_failures(stages: summary.Stages, rerun: Sequence[str], build_url: str | None) -> Iterator[str]:
+    failed_stages = {stage_id: stage for stage_id, stage in stages.items() if summary.is_replayable(stage)}
+    if not failed_stages:
+        return
+    rerun_command = shlex.join([*rerun, *failed_stages])
+    yield f"To rerun what failed: {rerun_command}"
+    if build_url:
+        # The stage that made the run red comes before one that was allowed to fail.
+        culprit = summary.failures(failed_stages)[0]
+        shell_command = shlex.join(["ci-lib", "replay", build_url, culprit.id, "--shell"])
+        yield f"For a shell where it failed: {shell_command}"
+
+
+def parameter_flags(result: RunResult) -> list[str]:
+    """Return the arguments of `ci-lib run` that set the parameters as this run had them."""
+    flags = []
+    for name, value in as_variables(result.parameters).items():
+        flags += ["-p", f"{name}={value}"]
+    return flags

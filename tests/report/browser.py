@@ -5,6 +5,7 @@ import os
 import threading
 from contextlib import contextmanager
 from functools import partial
+from http import HTTPStatus
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 
@@ -15,7 +16,8 @@ from tests.support.parts import require_program
 POLICY = "sandbox allow-same-origin; default-src 'none'; img-src 'self'; style-src 'self';"
 _FLAGS = (
     "--headless=new",
-    "--no-sandbox",  # Chromium's own cannot start as root or in most containers
+    # Chromium's own sandbox cannot start as root, or in most containers.
+    "--no-sandbox",
     "--disable-dev-shm-usage",
     "--disable-gpu",
     "--disable-background-networking",
@@ -30,14 +32,20 @@ _FLAGS = (
 
 
 class _Handler(SimpleHTTPRequestHandler):
+    """Serves a folder as Jenkins serves a build's artifacts."""
+
     def do_GET(self):
-        if self.path != "/favicon.ico":
-            return super().do_GET()
-        self.send_response(204)
-        return self.end_headers()
+        if self.path == "/favicon.ico":
+            # A 404 would put an error in the browser's log, which tests expect to be empty.
+            self.send_response(HTTPStatus.NO_CONTENT)
+            self.end_headers()
+        else:
+            super().do_GET()
 
     def guess_type(self, path):
-        return "text/plain" if path.endswith(".log") else super().guess_type(path)
+        if path.endswith(".log"):
+            return "text/plain"
+        return super().guess_type(path)
 
     def end_headers(self):
         self.send_header("Content-Security-Policy", POLICY)
@@ -50,8 +58,9 @@ class _Handler(SimpleHTTPRequestHandler):
 
 @contextmanager
 def serving(folder):
+    """Serve the folder on loopback, and yield its URL."""
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
@@ -60,6 +69,7 @@ def serving(folder):
 
 @contextmanager
 def chromium():
+    """Yield the driver of a headless browser that can reach nothing but loopback."""
     options = webdriver.ChromeOptions()
     options.binary_location = require_program("chromium")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
@@ -72,6 +82,7 @@ def chromium():
 
 
 def visit(driver, url, width=1200, scheme="light"):
+    """Open a page in a window of that width, with a light or a dark colour scheme."""
     metrics = {"width": width, "height": 600, "deviceScaleFactor": 1, "mobile": False}
     driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
     features = [{"name": "prefers-color-scheme", "value": scheme}]
@@ -80,6 +91,7 @@ def visit(driver, url, width=1200, scheme="light"):
 
 
 def screenshot(driver, most_height=3000):
+    """Return a PNG of the whole page, or of its top if it is taller than `most_height`."""
     size = driver.execute_cdp_cmd("Page.getLayoutMetrics", {})["cssContentSize"]
     clip = {**size, "height": min(size["height"], most_height), "scale": 1}
     shot = driver.execute_cdp_cmd("Page.captureScreenshot", {"clip": clip, "captureBeyondViewport": True})

@@ -19,131 +19,194 @@ Expected: max_error <= 0.001, actual: 0.0625 at C[127, 3]
 [==========] 1284 tests from 41 test suites ran. (431877 ms total)
 [  PASSED  ] 1282 tests."""
 
+_PUBLISH_NEEDS = ["lint", "test.gfx90a", "test.gfx942", "perf"]
+_HISTORY_RUNS = 30
+# The gate measures a case again when it looks slower.
+_SAMPLES_OF_A_SUSPECT = 6
+_CASES_IN_RUN = 50
+
 
 def stage(status="passed", start=0, seconds=60, **fields):
-    started = None if start is None else START + timedelta(seconds=start)
-    return StageResult(status=status, started=started, seconds=seconds if started else 0, **fields)
+    """Return the result of a stage that began `start` seconds into the run, or never began if that is None."""
+    if start is None:
+        return StageResult(status=status, **fields)
+    return StageResult(status=status, started=START + timedelta(seconds=start), seconds=seconds, **fields)
 
 
 def run_of(stages, **fields):
-    facts = {"pipeline": "kernels", "id": "synthetic example", "url": URL, "started": START, "seconds": 2460}
-    return RunResult(**{"status": overall_status(stages), "stages": stages, **facts, **fields})
+    defaults = {
+        "status": overall_status(stages),
+        "pipeline": "kernels",
+        "id": "synthetic example",
+        "url": URL,
+        "started": START,
+        "seconds": 2460,
+    }
+    return RunResult(stages=stages, **(defaults | fields))
 
 
 def benchmark(slowdowns, stage_id="perf", **fields):
-    """One case for each slowdown, and the baseline that judged them."""
+    """Return the fields of a stage that measured one case for each slowdown, and the baseline that judged them."""
     noise = random.Random(1)
-    series, measurements = [], []
-    for number, slowdown in enumerate(slowdowns):
-        known = {"benchmark": "gemm", "case": f"K=4096 M={256 * (number + 1)}", "metric": "speed", "unit": "TFLOPS"}
-        usual = noise.uniform(200, 600)
-        series.append(Series(**known, gpu=GPU, values=[noise.gauss(usual, usual / 200) for _ in range(30)]))
-        samples = [noise.gauss(usual, usual / 300) / (1 + slowdown) for _ in range(6 if slowdown > 0 else 1)]
-        measured = Measurement(**known, better="higher", samples=samples, status="unjudged")
-        measurements.append(StageBaseline.of(series[-1:], GPU).judged(measured, 50, len(samples)))
+    all_series = []
+    measurements = []
+    for number, slowdown in enumerate(slowdowns, start=1):
+        series, measurement = _judged_case(f"K=4096 M={256 * number}", slowdown, noise)
+        all_series.append(series)
+        measurements.append(measurement)
     result = BenchmarkResult(cases=len(slowdowns), measurements=measurements, **fields)
-    return {"gpu_model": GPU, "benchmarks": {"gemm": result}}, Baseline(series={stage_id: series})
+    stage_fields = {"gpu_model": GPU, "benchmarks": {"gemm": result}}
+    return stage_fields, Baseline(series={stage_id: all_series})
+
+
+def _judged_case(case, slowdown, noise):
+    """Return a steady history of one case, and the gate's judgement of a run that is slower by `slowdown`."""
+    metric_key = {"benchmark": "gemm", "case": case, "metric": "speed", "unit": "TFLOPS"}
+    usual_speed = noise.uniform(200, 600)
+    history = [noise.gauss(usual_speed, usual_speed / 200) for _ in range(_HISTORY_RUNS)]
+    series = Series(**metric_key, gpu=GPU, values=history)
+
+    sample_count = _SAMPLES_OF_A_SUSPECT if slowdown > 0 else 1
+    samples = [noise.gauss(usual_speed, usual_speed / 300) / (1 + slowdown) for _ in range(sample_count)]
+    unjudged = Measurement(**metric_key, better="higher", samples=samples, status="unjudged")
+    return series, StageBaseline.of([series], GPU).judged(unjudged, _CASES_IN_RUN, sample_count)
 
 
 def finding(**fields):
-    case = {"benchmark": "conv", "case": "layout=NHWC", "metric": "time", "unit": "ms", "stage": "perf", "gpu": GPU}
-    values = {"kind": "drift", "before": 1.92, "now": 2.01, "slowdown": 0.047, "since": START - timedelta(days=9)}
-    return Finding(**{**case, **values, "commit": "5be1c07a91" * 4, "url": URL, **fields})
-
-
-def _pipeline(changes, **fields):
-    tests = {"needs": ["build"], "tests": TestCounts(total=1284, skipped=6)}
-    hits = CompilerHits(tool="sccache", hits=1730, misses=212)
-    stages = {
-        "lint": stage(start=10, seconds=48, node="cpu-02"),
-        "image.rocm": stage("cached", 10, 3, reason="in its registry"),
-        "build": stage(start=20, seconds=1130, needs=["image.rocm"], node="cpu-01", compiler_cache=hits),
-        "test.gfx90a": stage(start=1160, seconds=610, node="gpu-03", **tests),
-        "test.gfx942": stage(start=1170, seconds=440, node="gpu-11", **tests),
-        "perf": stage(start=1620, seconds=720, needs=["build"], node="gpu-11"),
-        "publish": stage(start=2350, seconds=95, needs=["lint", "test.gfx90a", "test.gfx942", "perf"], node="cpu-01"),
+    defaults = {
+        "benchmark": "conv",
+        "case": "layout=NHWC",
+        "metric": "time",
+        "unit": "ms",
+        "stage": "perf",
+        "gpu": GPU,
+        "kind": "drift",
+        "before": 1.92,
+        "now": 2.01,
+        "slowdown": 0.047,
+        "since": START - timedelta(days=9),
+        "commit": "5be1c07a91" * 4,
+        "url": URL,
     }
-    for id_, each in stages.items():
-        log = {"log": f"logs/{id_}.log"} if each.status == "passed" else {}
-        stages[id_] = StageResult(**{**dict(each), **log, **changes.get(id_, {})})
+    return Finding(**(defaults | fields))
+
+
+def _pull_request_run(changes, **fields):
+    """Return a run of a typical pipeline. Every stage succeeds, unless `changes` has other fields for it."""
+    test_fields = {"needs": ["build"], "tests": TestCounts(total=1284, skipped=6)}
+    hits = CompilerHits(tool="sccache", hits=1730, misses=212)
+    usual_stages = {
+        "lint": stage(start=10, seconds=48, node="cpu-02"),
+        "image.rocm": stage("cached", start=10, seconds=3, reason="in its registry"),
+        "build": stage(start=20, seconds=1130, needs=["image.rocm"], node="cpu-01", compiler_cache=hits),
+        "test.gfx90a": stage(start=1160, seconds=610, node="gpu-03", **test_fields),
+        "test.gfx942": stage(start=1170, seconds=440, node="gpu-11", **test_fields),
+        "perf": stage(start=1620, seconds=720, needs=["build"], node="gpu-11"),
+        "publish": stage(start=2350, seconds=95, needs=_PUBLISH_NEEDS, node="cpu-01"),
+    }
+    stages = {}
+    for stage_id, usual_stage in usual_stages.items():
+        stage_fields = dict(usual_stage)
+        if usual_stage.status == "passed":
+            stage_fields["log"] = f"logs/{stage_id}.log"
+        stage_fields |= changes.get(stage_id, {})
+        stages[stage_id] = StageResult(**stage_fields)
     facts = {"pull_request": 418, "branch": "split-k", "commit": "9f3c2ab7d0" * 4, "trigger": "pull_request"}
     return run_of(stages, **facts, **fields)
 
 
-def _blocked(need):
-    return dict(
-        stage("blocked", None, reason=f"{need} did not pass", needs=["lint", "test.gfx90a", "test.gfx942", "perf"])
-    )
+def _publish_blocked_by(need):
+    """Return the fields of the stage `publish` when this need has failed."""
+    blocked = stage("blocked", start=None, reason=f"{need} did not pass", needs=_PUBLISH_NEEDS)
+    return dict(blocked)
+
+
+# Each of the following returns a run and its baseline, which are the first two arguments of `write_report`.
 
 
 def passing():
-    measured, baseline = benchmark([0] * 35)
-    return _pipeline({"perf": measured}), baseline
+    perf_fields, baseline = benchmark([0] * 35)
+    return _pull_request_run({"perf": perf_fields}), baseline
 
 
 def failing():
-    names = ["GemmSplitK/F16.OddK", "GemmSplitK/BF16.OddK"]
+    """Two tests fail in one stage, and another stage passes after a fault of its first node."""
+    test_names = ["GemmSplitK/F16.OddK", "GemmSplitK/BF16.OddK"]
     fault = Attempt(node="gpu-07", blame="node", reason="rocminfo found no GPU", log="logs/test.gfx90a.attempt1.log")
-    failed = {
-        "status": "failed",
-        "reason": f"2 of 1284 tests failed: {', '.join(names)}",
-        "tests": TestCounts(total=1284, failed=2, failures=names),
-        "tail": TAIL,
-        "artifacts": ["artifacts/test.gfx942/reports/gemm.xml"],
+    changes = {
+        "test.gfx942": {
+            "status": "failed",
+            "reason": f"2 of 1284 tests failed: {', '.join(test_names)}",
+            "tests": TestCounts(total=1284, failed=2, failures=test_names),
+            "tail": TAIL,
+            "artifacts": ["artifacts/test.gfx942/reports/gemm.xml"],
+        },
+        "test.gfx90a": {"faults": [fault]},
+        "publish": _publish_blocked_by("test.gfx942"),
     }
-    changes = {"test.gfx942": failed, "test.gfx90a": {"faults": [fault]}, "publish": _blocked("test.gfx942")}
-    sick = SickNode(node=fault.node, stage="test.gfx90a", reason=fault.reason)
-    return _pipeline(changes, sick_nodes=[sick]), Baseline()
+    sick_node = SickNode(node=fault.node, stage="test.gfx90a", reason=fault.reason)
+    return _pull_request_run(changes, sick_nodes=[sick_node]), Baseline()
 
 
 def regressing():
+    """Two cases regress, one improves, one is lost and one is skipped. The main branch has an open finding."""
     lost = MetricKey(benchmark="gemm", case="K=64 M=64", metric="speed", unit="TFLOPS")
     skipped = CaseNote(case="K=7 M=1", reason="no kernel supports this problem")
-    measured, baseline = benchmark([0.08, 0, 0.19, -0.12, *[0] * 31], lost=[lost], skipped=[skipped])
-    failed = {"status": "failed", "reason": failure_reason(measured["benchmarks"]), **measured}
-    return _pipeline({"perf": failed, "publish": _blocked("perf")}, findings=[finding()]), baseline
+    slowdowns = [0.08, 0, 0.19, -0.12] + [0] * 31
+    perf_fields, baseline = benchmark(slowdowns, lost=[lost], skipped=[skipped])
+    perf_fields |= {"status": "failed", "reason": failure_reason(perf_fields["benchmarks"])}
+    changes = {"perf": perf_fields, "publish": _publish_blocked_by("perf")}
+    return _pull_request_run(changes, findings=[finding()]), baseline
 
 
-def saying(text):
-    """A run that has `text` wherever a run has text."""
-    case = dict.fromkeys(("benchmark", "case", "name", "metric", "unit"), text)
-    figures = {"better": "lower", "samples": [2], "status": "regressed", "baseline": 1, "slowdown": 1, "note": text}
-    remarks = [CaseNote(case=text, name=text, reason=text)]
-    result = BenchmarkResult(
-        measurements=[Measurement(**case, **figures)], failures=remarks, skipped=remarks, lost=[MetricKey(**case)]
+def with_text_everywhere(text):
+    """The run has `text` wherever a run can have text."""
+
+    def text_in(*field_names):
+        return dict.fromkeys(field_names, text)
+
+    metric_key = text_in("benchmark", "case", "name", "metric", "unit")
+    measurement = Measurement(
+        **metric_key, better="lower", samples=[2], status="regressed", baseline=1, slowdown=1, note=text
     )
-    failed = stage(
+    notes = [CaseNote(**text_in("case", "name", "reason"))]
+    result = BenchmarkResult(measurements=[measurement], failures=notes, skipped=notes, lost=[MetricKey(**metric_key)])
+    failed_stage = stage(
         "failed",
-        **dict.fromkeys(("reason", "node", "tail", "gpu_model"), text),
+        **text_in("reason", "node", "tail", "gpu_model"),
         log=f"logs/{text}.log",
         artifacts=[f"artifacts/{text}"],
         packages={text: []},
         tests=TestCounts(total=1, failed=1, failures=[text]),
-        faults=[Attempt(node=text, blame="node", reason=text, log=text)],
+        faults=[Attempt(blame="node", **text_in("node", "reason", "log"))],
         compiler_cache=CompilerHits(tool=text, hits=1, misses=1),
         benchmarks={text: result},
     )
     run = run_of(
-        {text: failed},
-        **dict.fromkeys(("reason", "pipeline", "id", "url", "trigger", "branch", "tag", "commit", "base"), text),
+        {text: failed_stage},
+        **text_in("reason", "pipeline", "id", "url", "trigger", "branch", "tag", "commit", "base"),
         selected=[text],
         parameters={text: text},
-        sick_nodes=[SickNode(node=text, stage=text, reason=text)],
-        findings=[finding(**case, stage=text, gpu=text, split=text, commit=text, url=text)],
+        sick_nodes=[SickNode(**text_in("node", "stage", "reason"))],
+        findings=[finding(**metric_key, **text_in("stage", "gpu", "split", "commit", "url"))],
     )
-    return run, Baseline(series={text: [Series(**case, gpu=text, values=[1, 1])]}, problem=text)
+    series = Series(**metric_key, gpu=text, values=[1, 1])
+    return run, Baseline(series={text: [series]}, problem=text)
 
 
 def many_cases(slowdowns):
-    measured, baseline = benchmark(slowdowns)
-    return run_of({"perf": stage("failed", **measured)}), baseline
+    perf_fields, baseline = benchmark(slowdowns)
+    return run_of({"perf": stage("failed", **perf_fields)}), baseline
 
 
 def many_stages(failed):
-    """A build and 999 cells, of which the last `failed` fail."""
+    """The run has a build and 999 cells, of which the last `failed` fail."""
+    cells = 999
     stages = {"build": stage()}
-    for number in range(999):
-        outcome = {"status": "failed", "reason": "exit status 1", "tail": TAIL * 20} if number >= 999 - failed else {}
-        id_ = f"test.shard{number}"
-        stages[id_] = stage(start=60 + 2 * number, needs=["build"], node="gpu-03", log=f"logs/{id_}.log", **outcome)
+    for number in range(cells):
+        stage_id = f"test.shard{number}"
+        fields = {"needs": ["build"], "node": "gpu-03", "log": f"logs/{stage_id}.log"}
+        if number >= cells - failed:
+            fields |= {"status": "failed", "reason": "exit status 1", "tail": TAIL * 20}
+        stages[stage_id] = stage(start=60 + 2 * number, **fields)
     return run_of(stages), Baseline()

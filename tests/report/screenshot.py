@@ -22,7 +22,8 @@ def main():
     parser.add_argument("--width", type=int, default=1100)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, serving(folder) as url, chromium() as driver:
-        write_report(*RUNS[options.run](), Path(folder))
+        run, baseline = RUNS[options.run]()
+        write_report(run, baseline, Path(folder))
         visit(driver, f"{url}/report/index.html", options.width, options.scheme)
         options.picture.write_bytes(screenshot(driver))
 

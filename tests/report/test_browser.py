@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from selenium.webdriver.common.by import By
 
@@ -18,8 +20,11 @@ def driver():
 
 @pytest.fixture
 def show(driver, tmp_path):
+    """A function that writes a run's report, and opens its first page in the browser."""
+
     def show(run, baseline, **window):
         write_report(run, baseline, tmp_path)
+        # Reading the log empties it of what previous tests left.
         driver.get_log("browser")
         visit(driver, f"{url}/report/index.html", **window)
 
@@ -28,9 +33,9 @@ def show(driver, tmp_path):
 
 
 def texts(driver, selector):
-    return driver.execute_script(
-        "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector
-    )
+    """Return the text of every element that the selector matches."""
+    script = "return [...document.querySelectorAll(arguments[0])].map(element => element.textContent)"
+    return driver.execute_script(script, selector)
 
 
 def style(driver, selector, name):
@@ -38,7 +43,9 @@ def style(driver, selector, name):
 
 
 def follow(driver, text):
-    driver.get(driver.find_element(By.PARTIAL_LINK_TEXT, text).get_property("href"))
+    """Open the target of the first link that has this text."""
+    link = driver.find_element(By.PARTIAL_LINK_TEXT, text)
+    driver.get(link.get_property("href"))
 
 
 def test_the_browser_enforces_the_policy_and_reports_a_violation(driver, tmp_path):
@@ -62,7 +69,10 @@ def test_the_page_is_styled_and_violates_no_policy(driver, show, example, verdic
 
 def test_the_page_follows_a_dark_scheme(driver, show):
     def brightness(name):
-        return int(style(driver, "body", name).partition("(")[2].split(",")[0])
+        # The colours are all but grey, so the red in "rgba(16, 19, 24, 1)" stands for all three.
+        colour = style(driver, "body", name)
+        red = re.search(r"\d+", colour).group()
+        return int(red)
 
     show(*runs.failing(), scheme="dark")
     assert brightness("background-color") < 50 < 200 < brightness("color")
@@ -71,7 +81,7 @@ def test_the_page_follows_a_dark_scheme(driver, show):
 
 
 @pytest.mark.parametrize("width", [360, 900])
-@pytest.mark.parametrize("example", [runs.regressing, lambda: runs.saying("W" * 300)])
+@pytest.mark.parametrize("example", [runs.regressing, lambda: runs.with_text_everywhere("W" * 300)])
 def test_a_narrow_window_needs_no_scrolling_sideways(driver, show, example, width):
     show(*example(), width=width)
     assert driver.execute_script(OVERFLOW) == 0
@@ -79,7 +89,7 @@ def test_a_narrow_window_needs_no_scrolling_sideways(driver, show, example, widt
 
 @pytest.mark.parametrize("text", ["<script>", MARKUP])
 def test_markup_in_a_run_stays_text(driver, show, text):
-    show(*runs.saying(text))
+    show(*runs.with_text_everywhere(text))
     assert texts(driver, ".tests li") == texts(driver, ".tail pre") == texts(driver, "svg title") == [text]
     assert texts(driver, "script, img, #made") == []
     assert driver.get_log("browser") == []

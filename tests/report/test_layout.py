@@ -26,7 +26,9 @@ def test_a_graph_of_1000_stages_is_bounded_and_shows_the_one_that_failed(needs):
 
 
 def bars(stages, **fields):
-    return [row.bar for row in draw_timeline(run_of(stages, **fields), stages).rows]
+    """Return the start and the length of each stage's bar, in a run with these fields."""
+    timeline = draw_timeline(run_of(stages, **fields), stages)
+    return [row.bar for row in timeline.rows]
 
 
 def test_a_bar_shows_when_its_stage_ran():
@@ -35,10 +37,8 @@ def test_a_bar_shows_when_its_stage_ran():
 
 
 def test_bars_stay_in_the_frame_when_clocks_differ():
-    assert bars({"a": stage(start=-50, seconds=50), "b": stage(start=100, seconds=50)}, seconds=60) == [
-        (0, 25),
-        (75, 25),
-    ]
+    stages = {"a": stage(start=-50, seconds=50), "b": stage(start=100, seconds=50)}
+    assert bars(stages, seconds=60) == [(0, 25), (75, 25)]
 
 
 def test_a_stage_that_took_no_time_can_be_seen():

@@ -10,49 +10,67 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from ci_lib.report.escaping import file_link
-from ci_lib.report.pages import description, write_report
+from ci_lib.report.pages import write_report
+from ci_lib.report.summary import description
 from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.skips import NOT_SELECTED_REASON
 from tests.report import runs
 from tests.report.runs import run_of, stage
 
+# Each of these means something to HTML, Markdown, Jinja or a terminal.
 PIECES = [*"<>&\"'`\\\n\r\0\x1b\u202e |#*[]x", "```", "<b>", "\\u", "{{ 1 }}", "[a](b)", "javascript:", "\n# "]
 AWKWARD = st.lists(st.sampled_from(PIECES), max_size=8).map(lambda pieces: "".join(["x", *pieces]))
 
 
 class Page(HTMLParser):
+    """A parsed page of HTML."""
+
     def __init__(self, source):
         super().__init__()
-        self.source, self.shape, self.attributes, self.pieces = source, [], [], []
+        self.source = source
+        # Each tag with the names of its attributes: all that is left of a page without its text.
+        self.shape = []
+        self.attributes = []
+        # The runs of text between tags.
+        self.pieces = []
         self.feed(source)
-        self.text = " ".join("".join(self.pieces).split())
+        words = "".join(self.pieces).split()
+        self.text = " ".join(words)
 
     def handle_starttag(self, tag, attributes):
-        self.shape.append((tag, [name for name, _ in attributes]))
+        attribute_names = [name for name, _value in attributes]
+        self.shape.append((tag, attribute_names))
         self.attributes += attributes
 
     def handle_data(self, data):
         self.pieces.append(data)
 
     def values(self, name):
+        """Return the value of every attribute of that name."""
         return [value for key, value in self.attributes if key == name]
 
     @property
     def commands(self):
+        """The page's replay commands, each split as a shell would split it."""
         return [shlex.split(piece) for piece in self.pieces if piece.startswith("ci-lib replay")]
 
 
 def read(folder, name="index.html"):
+    """Parse a file of the report. Markdown is turned into HTML first."""
     source = (folder / "report" / name).read_text(encoding="utf-8")
-    return Page(MarkdownIt().render(source) if name.endswith(".md") else source)
+    if name.endswith(".md"):
+        source = MarkdownIt().render(source)
+    return Page(source)
 
 
 def written(folder, run, baseline=None):
+    """Write a run's report, and return its first page."""
     write_report(run, baseline or Baseline(), folder)
     return read(folder)
 
 
 def sizes(folder):
+    """Return the size in bytes of each file of the report, by its name."""
     return {path.name: path.stat().st_size for path in (folder / "report").iterdir()}
 
 
@@ -104,7 +122,7 @@ def test_a_file_link_is_encoded_and_stays_in_the_folder(path, link):
 @example("x\n```\n<b>")
 def test_no_text_of_a_run_changes_the_structure_of_its_report(tmp_path, text):
     for name, content in ("plain", "x"), ("awkward", text):
-        write_report(*runs.saying(content), tmp_path / name)
+        write_report(*runs.with_text_everywhere(content), tmp_path / name)
     for name in "index.html", "summary.md":
         page = read(tmp_path / "awkward", name)
         assert page.shape == read(tmp_path / "plain", name).shape
@@ -113,7 +131,7 @@ def test_no_text_of_a_run_changes_the_structure_of_its_report(tmp_path, text):
 
 @given(AWKWARD | st.text())
 def test_the_description_is_one_short_line_that_needs_no_escaping(text):
-    line = description(runs.saying(text * 20)[0])
+    line = description(runs.with_text_everywhere(text * 20)[0])
     assert line == html.escape(line)
     assert line.isprintable()
     assert len(line) <= 200
@@ -176,10 +194,9 @@ def test_odd_samples_leave_the_plot_in_its_frame(tmp_path, samples):
     results["gemm"] = results["gemm"].model_copy(update={"measurements": (odd,)})
     page = written(tmp_path, run, baseline)
     assert "M=256]" in page.text
-    assert all(
-        0 <= float(y) <= 94
-        for y in re.findall(r'(?:,|M\d+ )([^\s"hH]+)', " ".join(page.values("points") + page.values("d")))
-    )
+    drawing = " ".join(page.values("points") + page.values("d"))
+    heights = re.findall(r'(?:,|M\d+ )([^\s"hH]+)', drawing)
+    assert all(0 <= float(y) <= 94 for y in heights)
 
 
 def test_history_that_could_not_be_read_is_named(tmp_path):
@@ -210,7 +227,7 @@ def test_999_failures_each_have_a_replay_command_and_the_first_page_stays_small(
     "make",
     [
         runs.regressing,
-        lambda: runs.saying("x"),
+        lambda: runs.with_text_everywhere("x"),
         lambda: (run_of({f"s{n}": stage(needs=[f"s{n // 8}"], seconds=n) for n in range(80)}), Baseline()),
         lambda: (run_of({}, findings=[runs.finding()] * 20), Baseline()),
     ],

@@ -1,0 +1,70 @@
+"""Sets Jinja up for the report's templates: how values are escaped, and which filters a template may use."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import jinja2
+from jinja2.ext import Extension
+
+from ci_lib.perf import verdicts
+from ci_lib.report import escaping, summary
+from ci_lib.report.benchmarks import case_counts
+from ci_lib.report.plots import draw_plot
+from ci_lib.system.cancellation import format_seconds
+from ci_lib.system.wording import plural
+
+# A template is compiled when it is first included, so a run pays only for the sections that it has.
+TEMPLATES = Path(__file__).with_name("templates")
+
+_INDENTATION = re.compile(r"^ +", re.MULTILINE)
+
+
+def render_page(name: str, variables: Mapping[str, object]) -> str:
+    return _environment().get_template(name).render(variables)
+
+
+class _StripIndentation(Extension):
+    """Removes a template's indentation, which a page with a thousand rows would repeat a thousand times."""
+
+    def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
+        return _INDENTATION.sub("", source)
+
+
+def _make_visible(value: object) -> object:
+    """Spell out the invisible characters of a value. Every value passes through here before it is escaped."""
+    if isinstance(value, str):
+        return escaping.visible(value)
+    return value
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        extensions=[_StripIndentation],
+        autoescape=True,
+        finalize=_make_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        auto_reload=False,
+        # Optimizing costs more than it saves in a template that is used once.
+        optimized=False,
+    )
+    environment.globals.update(marks=summary.MARKS, draw_plot=draw_plot)
+    environment.filters.update(
+        case_counts=case_counts,
+        change=verdicts.change,
+        duration=format_seconds,
+        file_link=escaping.file_link,
+        name_some_stages=summary.name_some_stages,
+        plural=plural,
+        quantity=verdicts.quantity,
+        short_commit=summary.short_commit,
+        shortened=escaping.shortened,
+        verdict=verdicts.verdict,
+        web_link=escaping.web_link,
+    )
+    environment.tests.update(replayable=summary.is_replayable)
+    return environment
