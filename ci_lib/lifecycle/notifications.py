@@ -1,103 +1,152 @@
-"""Tells GitHub how each stage stands, and a webhook that main is broken. Neither can fail a build."""
+"""Tells GitHub how each stage stands, and tells a webhook that the main branch is broken.
 
+Neither can fail a build: a notification that cannot be sent is only a warning.
+"""
+
+import html
 import os
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from ci_lib.config.services import GITHUB_LOGIN, WEBHOOK, address_of
 from ci_lib.errors import BadAddress
+from ci_lib.lifecycle.posting import PostFailed, post_json
 from ci_lib.plan.model import Plan
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.results.skips import SkipCause
 
 Warn = Callable[[str], None]
 
-_STATES = {Status.PASSED: "success", Status.CACHED: "success", Status.SKIPPED: "success", Status.FAILED: "failure"}
-_PAUSES = (1, 4)
-_LONGEST_PAUSE = 60
-_SECONDS = 15
+# GitHub's state for each status that a stage reports itself. Any other status is the state "error".
+_GITHUB_STATES = {
+    Status.PASSED: "success",
+    Status.CACHED: "success",
+    Status.SKIPPED: "success",
+    Status.FAILED: "failure",
+}
 _LONGEST_DESCRIPTION = 140
-_STAGES_NAMED = 10
+_LAST_OF_BASIC_PLANE = "\uffff"
+
+_BROKEN_STATUSES = (Status.FAILED, Status.FAULT)
+_MOST_STAGES_IN_MESSAGE = 10
+_LONGEST_REASON_IN_MESSAGE = 300
+_ZERO_WIDTH_SPACE = "\u200b"
 
 
-def _post(url: str, data: Mapping[str, str], headers: Mapping[str, str]) -> str | None:
-    """What went wrong, if anything did. It never holds the URL, which may be a secret."""
-    import requests
+def stage_started(plan: Plan, stage_id: str, warn: Warn) -> None:
+    """Set the stage's status on GitHub to "pending".
 
-    for pause in (*_PAUSES, None):
-        try:
-            # Without an `auth` of its own, requests would put a login from ~/.netrc in place of the token.
-            reply = requests.post(url, json=data, headers=headers, timeout=_SECONDS, auth=lambda request: request)
-        except (requests.RequestException, ValueError) as error:
-            problem = f"no answer ({type(error).__name__})"
-        else:
-            # After a 301, as for a renamed repository, the request has become a GET that sets nothing.
-            if reply.ok and reply.request.method == "POST":
-                return None
-            problem = "it has moved" if reply.ok else f"HTTP {reply.status_code} {reply.reason}"
-            if pause and (wait := reply.headers.get("Retry-After", "")).isdecimal():  # a rate limit, also as a 403
-                pause = min(int(wait), _LONGEST_PAUSE)
-            elif reply.status_code < 500 and reply.status_code != 429:
-                break
-        time.sleep(pause or 0)
-    return problem
-
-
-def _set_status(plan: Plan, id_: str, state: str, description: str, link: str) -> str | None:
-    github, token = plan.github, os.environ.get(GITHUB_LOGIN[0], "").strip()
-    if not github.status or not token:  # a fork's stage has none; the report speaks for it
-        return None
+    Each stage does this as it starts, and planning does not. Once a stage has started, the report is sure to
+    have the plan, which it needs to replace that status.
+    """
     try:
-        url = f"{address_of(github.api).rstrip('/')}/repos/{github.repository}/statuses/{plan.facts.revision.commit}"
-    except BadAddress as error:
-        return str(error)
-    # GitHub refuses a description with a character beyond the basic plane.
-    text = "".join(each for each in " ".join(description.split()) if each <= "\uffff")[:_LONGEST_DESCRIPTION]
-    data = {"state": state, "context": github.context + id_, "description": text}
-    headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
-    return _post(url, data | ({"target_url": plan.url + link} if plan.url else {}), headers)
+        _set_status(plan, stage_id, "pending", "running", page="console")
+    except (PostFailed, BadAddress) as error:
+        warn(f"GitHub was not told that {stage_id} is running: {error}")
 
 
-def _set_ended(plan: Plan, id_: str, result: StageResult, link: str) -> str | None:
-    description = f"{result.status}{result.reason and ': '}{result.reason}"
-    return _set_status(plan, id_, _STATES.get(result.status, "error"), description, link)
-
-
-def stage_started(plan: Plan, id_: str, warn: Warn) -> None:
-    """Not the plan but the stage sets `pending`: once a stage has started, the report is sure to have the plan."""
-    if problem := _set_status(plan, id_, "pending", "running", "console"):
-        warn(f"GitHub was not told that {id_} is running: {problem}")
-
-
-def stage_ended(plan: Plan, id_: str, result: StageResult, warn: Warn) -> None:
-    """A fault may be tried again, and an abort leaves no time, so both are left to the report."""
-    if result.status in _STATES and (problem := _set_ended(plan, id_, result, f"artifact/{result.log}")):
-        warn(f"GitHub was not told how {id_} ended: {problem}")
+def stage_ended(plan: Plan, stage_id: str, result: StageResult, warn: Warn) -> None:
+    """Tell GitHub that the stage passed or failed."""
+    # A fault may be tried again, and an abort leaves no time, so both are left to the report.
+    if result.status not in _GITHUB_STATES:
+        return
+    try:
+        _set_final_status(plan, stage_id, result, page=f"artifact/{result.log}")
+    except (PostFailed, BadAddress) as error:
+        warn(f"GitHub was not told how {stage_id} ended: {error}")
 
 
 def run_ended(plan: Plan, run: RunResult, warn: Warn) -> None:
-    """Every stage's last word. One that this build had no say over keeps the status that it has."""
-    spoken = [
-        id_ for id_, stage in run.stages.items() if stage.skip_cause not in (SkipCause.NOT_SELECTED, SkipCause.FORK)
-    ]
-    if run.selected:  # being skipped for a need that was not asked for is no pass
-        spoken = [id_ for id_ in spoken if run.stages[id_].status is not Status.SKIPPED]
-    for id_ in sorted(spoken, key=lambda id_: run.stages[id_].status in _STATES):  # first those that may be pending
-        if problem := _set_ended(plan, id_, run.stages[id_], "artifact/report/index.html"):
-            warn(f"GitHub was not told how {id_} and the stages after it ended: {problem}")
+    """Set the final status of each stage on GitHub. A stage that this build did not decide keeps its status."""
+    stage_ids = [stage_id for stage_id, stage in run.stages.items() if _is_decided_by(run, stage)]
+    # The stages that did not report their own end may still be pending, so they go first.
+    stage_ids.sort(key=lambda stage_id: run.stages[stage_id].status in _GITHUB_STATES)
+    for stage_id in stage_ids:
+        try:
+            _set_final_status(plan, stage_id, run.stages[stage_id], page="artifact/report/index.html")
+        except (PostFailed, BadAddress) as error:
+            warn(f"GitHub was not told how {stage_id} and the stages after it ended: {error}")
             return
 
 
-def notify(run: RunResult, warn: Warn) -> None:
-    """The body suits the incoming webhooks of Slack, Mattermost and Google Chat."""
-    if not (url := os.environ.get(WEBHOOK, "").strip()) or run.status not in (Status.FAILED, Status.FAULT):
+def _is_decided_by(run: RunResult, stage: StageResult) -> bool:
+    if stage.skip_cause in (SkipCause.NOT_SELECTED, SkipCause.FORK):
+        return False
+    if run.selected:
+        # The stage may be skipped only because what it needs was not asked for, and that is no pass.
+        return stage.status is not Status.SKIPPED
+    return True
+
+
+def _set_final_status(plan: Plan, stage_id: str, result: StageResult, page: str) -> None:
+    state = _GITHUB_STATES.get(result.status, "error")
+    description = f"{result.status}"
+    if result.reason:
+        description += f": {result.reason}"
+    _set_status(plan, stage_id, state, description, page)
+
+
+def _set_status(plan: Plan, stage_id: str, state: str, description: str, page: str) -> None:
+    """Set one status on the build's commit. The status links to `page`, which is relative to the build's URL."""
+    github = plan.github
+    token = os.environ.get(GITHUB_LOGIN[0], "").strip()
+    # A fork's stage has no token. The report sets its status instead.
+    if not github.status or not token:
         return
-    bad = [(id_, stage) for id_, stage in run.stages.items() if stage.status in (Status.FAILED, Status.FAULT)]
-    commit = f" at {run.commit[:10]}" if run.commit else ""
-    lines = [f"{run.pipeline}: {run.status} on {run.branch}{commit}", run.reason]
-    lines += [f"{id_}: {stage.status}: {' '.join(stage.reason.split())[:300]}" for id_, stage in bad[:_STAGES_NAMED]]
-    # So that a test's name cannot mention a whole channel.
-    text = "\n".join(filter(None, lines)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    text = text.replace("@", "@\u200b")
-    if problem := _post(url, {"text": f"{text}\n{run.url}" if run.url else text}, {}):
-        warn(f"the webhook was not told: {problem}")
+
+    api_url = address_of(github.api).rstrip("/")
+    url = f"{api_url}/repos/{github.repository}/statuses/{plan.facts.revision.commit}"
+    body = {"state": state, "context": github.context + stage_id, "description": _fit_for_github(description)}
+    if plan.url:
+        body["target_url"] = plan.url + page
+    headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
+    post_json(url, body, headers)
+
+
+def _fit_for_github(description: str) -> str:
+    # GitHub refuses a description that has a character beyond Unicode's basic plane, such as an emoji.
+    characters = [character for character in _on_one_line(description) if character <= _LAST_OF_BASIC_PLANE]
+    return "".join(characters[:_LONGEST_DESCRIPTION])
+
+
+def notify(run: RunResult, warn: Warn) -> None:
+    """Post a message to the webhook, if there is one and the run failed or ended in a fault.
+
+    The body suits the incoming webhooks of Slack, Mattermost and Google Chat.
+    """
+    webhook_url = os.environ.get(WEBHOOK, "").strip()
+    if not webhook_url or run.status not in _BROKEN_STATUSES:
+        return
+
+    message = _without_mentions(_describe_broken_run(run))
+    if run.url:
+        message += f"\n{run.url}"
+    try:
+        post_json(webhook_url, {"text": message}, headers={})
+    except PostFailed as error:
+        warn(f"the webhook was not told that this build did not pass: {error}")
+
+
+def _describe_broken_run(run: RunResult) -> str:
+    headline = f"{run.pipeline}: {run.status} on {run.branch}"
+    if run.commit:
+        headline += f" at {run.commit[:10]}"
+    lines = [headline]
+    if run.reason:
+        lines.append(run.reason)
+
+    broken_stage_ids = [stage_id for stage_id, stage in run.stages.items() if stage.status in _BROKEN_STATUSES]
+    for stage_id in broken_stage_ids[:_MOST_STAGES_IN_MESSAGE]:
+        stage = run.stages[stage_id]
+        reason = _on_one_line(stage.reason)[:_LONGEST_REASON_IN_MESSAGE]
+        lines.append(f"{stage_id}: {stage.status}: {reason}")
+    return "\n".join(lines)
+
+
+def _without_mentions(text: str) -> str:
+    """Escape `<!channel>` and `@all`, so that the name of a test cannot alert a whole channel."""
+    escaped = html.escape(text, quote=False)
+    return escaped.replace("@", "@" + _ZERO_WIDTH_SPACE)
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())
