@@ -1,1 +1,1 @@
-"""The start and the end of any run, here or on Jenkins."""
+"""What happens before and after the stages of any run, on this machine or on Jenkins."""

@@ -1,4 +1,4 @@
-"""A run's dealings with the perf history: the baseline before it, and the recording after."""
+"""A run's dealings with the perf history: reading the baseline before the stages, and recording the run after them."""
 
 import shlex
 from collections.abc import Callable, Mapping
@@ -11,113 +11,182 @@ from ci_lib.errors import Fault, UsageError
 from ci_lib.perf import history
 from ci_lib.perf.history.model import Recording, StageMeasurements
 from ci_lib.perf.judging import StageBaseline
-from ci_lib.plan.model import Plan
-from ci_lib.results.benchmarks import Baseline, BenchmarkResult
+from ci_lib.plan.model import Job, Plan
+from ci_lib.results.benchmarks import Baseline, Measurement
 from ci_lib.results.run import RunResult, StageResult, Status, now
 
-# Called only if the run has benchmarks, so that a missing variable stops no other run.
-Where = Callable[[], Database]
+# Returns the database that holds the history. It is called only if the run has benchmarks, so that a missing
+# variable stops no other run.
+DatabaseLocator = Callable[[], Database]
 
 
 def history_partition(pipeline: Pipeline, parameters: Mapping[str, str | bool]) -> str:
-    """The values of `perf.split_by`, as history keys them."""
+    """Return the values of the parameters in `perf.split_by` as the history stores them: "A=1 B='x y'".
+
+    A run is judged only by runs that have the same partition. Stored records call it `split`.
+    """
     values = as_variables(parameters)
-    return " ".join(f"{name}={shlex.quote(values[name])}" for name in sorted({*pipeline.perf.split_by}))
+    names = sorted(set(pipeline.perf.split_by))
+    return " ".join(f"{name}={shlex.quote(values[name])}" for name in names)
 
 
-def shared_or_default(plan: Plan) -> Where:
-    return lambda: configured_database(plan.perf) if plan.perf.database else default_database()
+def shared_or_default(plan: Plan) -> DatabaseLocator:
+    """Return a locator for the database in `perf.database`, or for this machine's own if that key is not set."""
+
+    def locate_database() -> Database:
+        if plan.perf.database:
+            return configured_database(plan.perf)
+        return default_database()
+
+    return locate_database
 
 
-def _timed_stages(plan: Plan) -> list[str]:
-    return [job.id for job in plan.jobs.values() if any(each.timed for each in job.stage.benchmarks.values())]
+def has_timed_benchmarks(job: Job) -> bool:
+    return any(benchmark.timed for benchmark in job.stage.benchmarks.values())
 
 
-def read_baseline(plan: Plan, where: Where) -> Baseline:
-    """A history that is down stops no build: its stages measure, keep their results, and end as faults."""
-    if not (stages := _timed_stages(plan)):
+def _timed_stage_ids(plan: Plan) -> list[str]:
+    return [job.id for job in plan.jobs.values() if has_timed_benchmarks(job)]
+
+
+def read_baseline(plan: Plan, locate_database: DatabaseLocator) -> Baseline:
+    """Read the history that the plan's benchmarks will be judged by.
+
+    A history that is down stops no build. The baseline then holds only the problem, and the stages measure,
+    keep their results, and end as faults.
+    """
+    stage_ids = _timed_stage_ids(plan)
+    if not stage_ids:
         return Baseline()
     try:
-        with history.open_history(where()) as opened:
-            return opened.baseline(plan.pipeline, stages, plan.split)
+        with history.open_history(locate_database()) as perf_history:
+            return perf_history.baseline(plan.pipeline, stage_ids, plan.split)
     except (Fault, UsageError) as error:
         return Baseline(problem=str(error))
 
 
 def local_baseline(plan: Plan, warn: Callable[[str], None]) -> Baseline:
-    """The shared history where it can be had. This machine's own fills in, since its GPU may be another."""
-    own = read_baseline(plan, default_database)
-    if not plan.perf.database or not _timed_stages(plan):
-        return own
+    """Read the baseline of a local run from the shared history, if there is one, and from this machine's own.
+
+    The machine's own history fills the gaps, because the shared one may never have seen its GPU.
+    """
+    own_baseline = read_baseline(plan, default_database)
+    if not plan.perf.database or not _timed_stage_ids(plan):
+        return own_baseline
     try:
-        database = configured_database(plan.perf)
+        shared_database = configured_database(plan.perf)
     except UsageError as error:
         warn(f"benchmarks are judged by this machine's own history, not the shared one: {error}")
-        return own
-    shared = read_baseline(plan, lambda: database)
-    series = {
-        stage: tuple({(s.gpu, s.key): s for side in (own, shared) for s in side.series.get(stage, ())}.values())
-        for stage in {**own.series, **shared.series}
-    }
-    return Baseline(series=series, findings=own.findings + shared.findings, problem=shared.problem or own.problem)
+        return own_baseline
+    shared_baseline = read_baseline(plan, lambda: shared_database)
+    return _merge_baselines(own_baseline, shared_baseline)
 
 
-def record_if_baseline(run: RunResult, where: Where) -> RunResult:
-    """The run once it is in history, if it belongs there. Not getting it there is a fault of the run."""
+def _merge_baselines(own: Baseline, shared: Baseline) -> Baseline:
+    """Return the series of both baselines. Where both have the same one, the shared baseline's is used."""
+    series_by_stage = {}
+    for stage_id in own.series | shared.series:
+        own_series = {(series.gpu, series.key): series for series in own.series.get(stage_id, ())}
+        shared_series = {(series.gpu, series.key): series for series in shared.series.get(stage_id, ())}
+        merged_series = own_series | shared_series
+        series_by_stage[stage_id] = tuple(merged_series.values())
+    return Baseline(
+        series=series_by_stage,
+        findings=own.findings + shared.findings,
+        problem=shared.problem or own.problem,
+    )
+
+
+def record_if_baseline(run: RunResult, locate_database: DatabaseLocator) -> RunResult:
+    """Record the run in the history if it sets the baseline, and return the run as it then stands.
+
+    If the history cannot be written, a run that had passed becomes a fault.
+    """
     if not run.sets_baseline or run.status is Status.ABORTED or not measured_stages(run):
         return run
     try:
-        return record_run(where(), run)
+        return record_run(locate_database(), run)
     except (Fault, UsageError) as error:
-        problem = (
-            f"the benchmarks were not recorded: {error}. They are in run.json; add them with: ci-lib perf record FOLDER"
-        )
-        status = run.status if run.status.is_bad else Status.FAULT
-        return run.model_copy(update={"status": status, "reason": "; ".join(filter(None, (run.reason, problem)))})
+        return _with_recording_fault(run, error)
+
+
+def _with_recording_fault(run: RunResult, error: Exception) -> RunResult:
+    reason = (
+        f"the benchmarks were not recorded: {error}. They are in run.json; add them with: ci-lib perf record FOLDER"
+    )
+    if run.reason:
+        reason = f"{run.reason}; {reason}"
+    status = run.status if run.status.is_bad else Status.FAULT
+    return run.model_copy(update={"status": status, "reason": reason})
 
 
 def record_run(database: Database, run: RunResult) -> RunResult:
-    """Record a run, judging first what it could not. Returns it with those verdicts and the open findings."""
-    with history.open_history(database) as opened:
-        stages = measured_stages(run)
-        if unjudged := [id_ for id_, stage in stages.items() if _has_unjudged(stage)]:
-            baseline = opened.baseline(run.pipeline, unjudged, run.split)
-            stages |= {id_: _judged_late(stages[id_], baseline, id_) for id_ in unjudged}
-        time = run.started or now()
-        recording = Recording(
-            pipeline=run.pipeline,
-            id=f"{run.id}@{time:%Y%m%dT%H%M%S}",  # a job that is made anew counts from 1 again
-            time=time,
-            stages={id_: StageMeasurements(s.gpu_model, s.benchmarks, s.node) for id_, s in stages.items()},
-            split=run.split,
-            commit=run.commit,
-            url=run.url,
-        )
-        opened.record(recording)
-        findings = tuple(each for each in opened.findings(run.pipeline) if each.split == run.split)
-    return run.model_copy(update={"stages": run.stages | stages, "findings": findings})
+    """Record a run in the history, after judging the measurements that the run itself could not judge.
+
+    Return the run with those verdicts, and with the findings that are open afterwards.
+    """
+    stages = measured_stages(run)
+    unjudged_ids = [stage_id for stage_id, stage in stages.items() if _has_unjudged_measurements(stage)]
+    with history.open_history(database) as perf_history:
+        if unjudged_ids:
+            baseline = perf_history.baseline(run.pipeline, unjudged_ids, run.split)
+            for stage_id in unjudged_ids:
+                stages[stage_id] = _judge_stage(stage_id, stages[stage_id], baseline)
+        perf_history.record(_recording_of(run, stages))
+        open_findings = perf_history.findings(run.pipeline)
+    findings_in_partition = tuple(finding for finding in open_findings if finding.split == run.split)
+    return run.model_copy(update={"stages": run.stages | stages, "findings": findings_in_partition})
+
+
+def _recording_of(run: RunResult, stages: Mapping[str, StageResult]) -> Recording:
+    started = run.started or now()
+    measurements_by_stage = {
+        stage_id: StageMeasurements(stage.gpu_model, stage.benchmarks, stage.node) for stage_id, stage in stages.items()
+    }
+    return Recording(
+        pipeline=run.pipeline,
+        # The run's id alone is not unique: a Jenkins job that is made anew counts its builds from 1 again.
+        id=f"{run.id}@{started:%Y%m%dT%H%M%S}",
+        time=started,
+        stages=measurements_by_stage,
+        split=run.split,
+        commit=run.commit,
+        url=run.url,
+    )
 
 
 def measured_stages(run: RunResult) -> dict[str, StageResult]:
-    """Figures from a sick node are no evidence."""
-    return {
-        id_: stage
-        for id_, stage in run.stages.items()
-        if (stage.status in (Status.PASSED, Status.FAILED) or stage.blame == "history")
-        and any(result.measurements for result in stage.benchmarks.values())
-    }
+    """Return the stages whose measurements belong in the history."""
+    return {stage_id: stage for stage_id, stage in run.stages.items() if _has_sound_measurements(stage)}
 
 
-def _has_unjudged(stage: StageResult) -> bool:
-    return any(each.status == "unjudged" for result in stage.benchmarks.values() for each in result.measurements)
+def _has_sound_measurements(stage: StageResult) -> bool:
+    # Figures from a sick node are no evidence, so a fault counts only if the history itself was to blame.
+    is_sound = stage.status in (Status.PASSED, Status.FAILED) or stage.blame == "history"
+    return is_sound and bool(measurements_of(stage))
 
 
-def _judged_late(stage: StageResult, baseline: Baseline, id_: str) -> StageResult:
-    gate = StageBaseline.of(baseline.series.get(id_, ()), stage.gpu_model)
-    cases = sum(len(result.measurements) for result in stage.benchmarks.values())
+def measurements_of(stage: StageResult) -> list[Measurement]:
+    """Return the measurements of all the stage's benchmarks."""
+    measurements: list[Measurement] = []
+    for benchmark in stage.benchmarks.values():
+        measurements.extend(benchmark.measurements)
+    return measurements
 
-    def judged(result: BenchmarkResult) -> BenchmarkResult:
-        measurements = tuple(gate.judged(each, cases, len(each.samples)) for each in result.measurements)
-        return result.model_copy(update={"measurements": measurements})
 
-    return stage.model_copy(update={"benchmarks": {name: judged(each) for name, each in stage.benchmarks.items()}})
+def _has_unjudged_measurements(stage: StageResult) -> bool:
+    return any(measurement.status == "unjudged" for measurement in measurements_of(stage))
+
+
+def _judge_stage(stage_id: str, stage: StageResult, baseline: Baseline) -> StageResult:
+    """Return the stage with a verdict on each measurement, from the samples that it already has."""
+    stage_baseline = StageBaseline.of(baseline.series.get(stage_id, ()), stage.gpu_model)
+    case_count = len(measurements_of(stage))
+    benchmarks = {}
+    for name, benchmark in stage.benchmarks.items():
+        judged_measurements = tuple(
+            stage_baseline.judged(measurement, case_count, len(measurement.samples))
+            for measurement in benchmark.measurements
+        )
+        benchmarks[name] = benchmark.model_copy(update={"measurements": judged_measurements})
+    return stage.model_copy(update={"benchmarks": benchmarks})

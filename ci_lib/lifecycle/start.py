@@ -3,7 +3,8 @@
 import os
 import socket
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 
 from ci_lib.config.digest import digest
 from ci_lib.config.model import Pipeline
@@ -16,12 +17,13 @@ from ci_lib.system.git import Repository
 
 
 def node_name() -> str:
+    """Return this machine's name in Jenkins, or its host name outside Jenkins."""
     return os.environ.get("NODE_NAME") or socket.gethostname()
 
 
 def make_plan(
     pipeline: Pipeline,
-    given: Mapping[str, str | bool],
+    parameter_values: Mapping[str, str | bool],
     facts: BuildContext,
     changes: Changes,
     *,
@@ -30,19 +32,21 @@ def make_plan(
     run_id: str | None = None,
     url: str | None = None,
 ) -> Plan:
-    parameters, started = read_parameters(pipeline, given), now()
-    secrets = (item for stage in pipeline.stages.values() for item in stage.secrets.items())
-    variables = (variable for name, secret in secrets for variable in secret.variables(name))
-    logins = (variable for name in pipeline.images for variable in registry_login(name))
-    is_partial = bool(stages) and facts.trigger != "local"  # here, measuring one stage is the ordinary way
+    """Decide everything about a run that starts at this moment.
+
+    A parameter that `parameter_values` lacks gets its default. `stages` and `benchmarks` narrow the run to those
+    names, unless they are empty.
+    """
+    parameters = read_parameters(pipeline, parameter_values)
+    started = now()
     return Plan(
         pipeline=pipeline.name,
-        id=run_id or f"{started:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}",
+        id=run_id or _new_run_id(started),
         started=started,
         url=url,
         facts=facts,
         parameters=parameters,
-        secret_variables=tuple(sorted({*variables, *LOGIN_VARIABLES, *logins})),
+        secret_variables=_secret_variables(pipeline),
         host_allowed=trust_in(pipeline, facts).may_run_on_host,
         jobs=plan_jobs(pipeline, parameters, facts, changes, stages, benchmarks),
         perf=pipeline.perf,
@@ -52,33 +56,90 @@ def make_plan(
         configuration=pipeline.origin.layers,
         digest=digest(pipeline),
         split=history_partition(pipeline, parameters),
-        sets_baseline=facts.is_branch(pipeline.main_branch) and not facts.revision.edited and not is_partial,
+        sets_baseline=_sets_baseline(pipeline, facts, stages),
     )
+
+
+def _new_run_id(started: datetime) -> str:
+    random_suffix = uuid.uuid4().hex[:6]
+    return f"{started:%Y%m%d-%H%M%S}-{random_suffix}"
+
+
+def _secret_variables(pipeline: Pipeline) -> tuple[str, ...]:
+    """Return the name of each environment variable that may hold a secret or a login."""
+    names = set(LOGIN_VARIABLES)
+    for stage in pipeline.stages.values():
+        for secret_name, secret in stage.secrets.items():
+            names.update(secret.variables(secret_name))
+    for image_name in pipeline.images:
+        names.update(registry_login(image_name))
+    return tuple(sorted(names))
+
+
+def _sets_baseline(pipeline: Pipeline, facts: BuildContext, selected_stages: Collection[str]) -> bool:
+    """Return whether later runs are to be judged by this run's benchmarks."""
+    if not facts.is_branch(pipeline.main_branch) or facts.revision.edited:
+        return False
+    if facts.trigger == "local":
+        # On a developer's machine, measuring one stage alone is the ordinary way.
+        return True
+    return not selected_stages
 
 
 def plan_local_run(
     pipeline: Pipeline,
-    given: Mapping[str, str | bool],
+    parameter_values: Mapping[str, str | bool],
     stages: Collection[str],
     branch: str | None,
     benchmarks: Collection[str] = (),
 ) -> Plan:
-    """The plan for the checkout as it is now, uncommitted edits included."""
+    """Plan a run of the checkout as it stands, uncommitted edits included.
+
+    `branch` is the branch that conditions see. The default is the one that is checked out.
+    """
     repository = Repository(pipeline.origin.checkout)
     if not repository.exists:
         facts = BuildContext(branch=branch or "", revision=Revision(edited=True))
-        return make_plan(pipeline, given, facts, lambda: None, stages=stages, benchmarks=benchmarks)
-    branch = branch or repository.branch() or ""
-    # On main, changes count from the last successful build, which only Jenkins knows.
-    since = None if branch == pipeline.main_branch else repository.fork_point(pipeline.main_branch)
-    revision = Revision(commit=repository.commit(), tree=repository.tree(), edited=repository.is_edited(), since=since)
-    facts = BuildContext(branch=branch, revision=revision)
-    plan = make_plan(pipeline, given, facts, changes_in(repository, facts), stages=stages, benchmarks=benchmarks)
-    # `--branch` tells conditions what to see; it cannot make another branch's commit main's.
-    if plan.sets_baseline and repository.fork_point(pipeline.main_branch) not in (None, revision.commit):
+        return make_plan(pipeline, parameter_values, facts, unknown_changes, stages=stages, benchmarks=benchmarks)
+
+    facts = _describe_checkout(repository, branch, pipeline.main_branch)
+    changes = changes_in(repository, facts)
+    plan = make_plan(pipeline, parameter_values, facts, changes, stages=stages, benchmarks=benchmarks)
+
+    # `--branch` tells conditions what to see. It cannot turn another branch's commit into one of the main branch.
+    if plan.sets_baseline and _has_left_branch(repository, facts.revision.commit, pipeline.main_branch):
         return plan.model_copy(update={"sets_baseline": False})
     return plan
 
 
+def _describe_checkout(repository: Repository, branch: str | None, main_branch: str) -> BuildContext:
+    branch = branch or repository.branch() or ""
+    if branch == main_branch:
+        # On the main branch, changes count from the last successful build, which only Jenkins knows.
+        since = None
+    else:
+        since = repository.fork_point(main_branch)
+    revision = Revision(commit=repository.commit(), tree=repository.tree(), edited=repository.is_edited(), since=since)
+    return BuildContext(branch=branch, revision=revision)
+
+
+def _has_left_branch(repository: Repository, head_commit: str | None, branch: str) -> bool:
+    """Return whether the checkout is known to have commits that `branch` lacks."""
+    fork_point = repository.fork_point(branch)
+    return fork_point is not None and fork_point != head_commit
+
+
 def changes_in(repository: Repository, facts: BuildContext) -> Changes:
-    return lambda: repository.changed_since(facts.revision.since) if facts.revision.since else None
+    """Return a function that lists the run's changed files, so that git is asked only if a condition needs them."""
+
+    def list_changed_files() -> Sequence[str] | None:
+        if not facts.revision.since:
+            return None
+        return repository.changed_since(facts.revision.since)
+
+    return list_changed_files
+
+
+def unknown_changes() -> Sequence[str] | None:
+    """Stand in for `changes_in` where the changed files cannot be known."""
+    return None
