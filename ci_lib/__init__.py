@@ -71,7 +71,8 @@ __all__ = [
     "run",
 ]
 
-# Searched in order on first use, so that a command imports only what it needs.
+# The modules that define the public names. They are imported in this order until a name is found, and only on its
+# first use, so that a command imports no more than it needs.
 _MODULES = (
     "errors",
     "config.model",
@@ -88,8 +89,11 @@ _MODULES = (
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for module in _MODULES:
-            found = getattr(import_module(f"ci_lib.{module}"), name, None)
-            if getattr(found, "__module__", None) == f"ci_lib.{module}":
-                return found
+        for relative_name in _MODULES:
+            module = import_module(f"ci_lib.{relative_name}")
+            value = getattr(module, name, None)
+            # A module that only imports the name does not count: it may hold another class that is called the same.
+            is_defined_there = getattr(value, "__module__", None) == module.__name__
+            if is_defined_there:
+                return value
     raise AttributeError(f"module 'ci_lib' has no attribute {name!r}")

@@ -7,19 +7,18 @@ from pathlib import Path
 from ci_lib.config.loading import check
 from ci_lib.config.model import Pipeline
 from ci_lib.jenkins.jenkinsfile.render import render
-from ci_lib.local.runner import AT_ONCE, LocalRunOptions, plan_run, run_plan
+from ci_lib.local.runner import DEFAULT_PARALLEL_STAGES, LocalRunOptions, plan_run, run_plan
 from ci_lib.logs.listener import Listener
 from ci_lib.results.run import RunResult
 
 
 def render_jenkinsfile(pipeline: Pipeline) -> str:
-    """The text that `ci-lib generate` writes. Save a pipeline built in code as `ci.yaml` beside it."""
+    """Return the Jenkinsfile that `ci-lib generate` would write for the pipeline.
+
+    Agents read the pipeline from the checkout, so save one that was built in code as `ci.yaml` beside the Jenkinsfile.
+    """
     check(pipeline)
     return render(pipeline)
-
-
-def _names(given: str | Collection[str]) -> Collection[str]:
-    return [given] if isinstance(given, str) else given
 
 
 def run(
@@ -27,7 +26,7 @@ def run(
     stages: str | Collection[str] = (),
     *,
     parameters: Mapping[str, str | bool] | None = None,
-    jobs: int = AT_ONCE,
+    jobs: int = DEFAULT_PARALLEL_STAGES,
     out: str | os.PathLike[str] | None = None,
     runtime: str | None = None,
     branch: str | None = None,
@@ -37,19 +36,34 @@ def run(
     packages_from: str | os.PathLike[str] | None = None,
     listener: Listener | None = None,
 ) -> RunResult:
-    """Run the pipeline here, as `ci-lib run` does. A failed or aborted run is a result, not an exception."""
+    """Run the pipeline on this machine, as `ci-lib run` does. The keyword arguments match that command's flags.
+
+    A run that fails or is aborted is returned as a result, and raises nothing. `listener` follows its progress.
+    """
     check(pipeline)
     listener = listener or Listener()
     plan, previous_run = plan_run(
         pipeline,
         parameters or {},
-        _names(stages),
+        _as_collection(stages),
         listener.warning,
         branch=branch,
-        benchmarks=_names(benchmarks),
+        benchmarks=_as_collection(benchmarks),
         packages_from=packages_from,
     )
-    run_options = LocalRunOptions(
-        jobs, Path(out) if out else None, runtime, skip_missing_gpu, use_cache, previous_run=previous_run
+    options = LocalRunOptions(
+        parallel_stages=jobs,
+        out=Path(out) if out else None,
+        runtime=runtime,
+        skip_missing_gpu=skip_missing_gpu,
+        use_cache=use_cache,
+        previous_run=previous_run,
     )
-    return run_plan(plan, pipeline.origin.checkout, listener, run_options)
+    return run_plan(plan, pipeline.origin.checkout, listener, options)
+
+
+def _as_collection(names: str | Collection[str]) -> Collection[str]:
+    """Wrap a single name in a list, because a string would otherwise be read as a collection of letters."""
+    if isinstance(names, str):
+        return [names]
+    return names

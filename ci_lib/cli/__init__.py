@@ -1,6 +1,6 @@
-"""The `ci-lib` command: arguments and terminal output, no logic.
+"""The `ci-lib` command. This package reads arguments and writes to the terminal; the logic is elsewhere.
 
-Commands import what they need when they run, so that each starts quickly.
+Each command imports what it needs only when it runs, so that every command starts quickly.
 """
 
 import atexit
@@ -18,19 +18,7 @@ from ci_lib.cli import agent, authoring, cache, debugging, jenkins, perf, runnin
 from ci_lib.cli.options import Settings, common_options
 from ci_lib.errors import CiLibError, ConfigError, Fault, Interrupted
 
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(__version__, prog_name="ci-lib")
-@common_options
-def cli() -> None:
-    """Build a GPU library once, then test it in containers, on Jenkins or here.
-
-    Exit status: 0 passed; 1 failed or stale; 2 bad usage or configuration; 3 a fault of the machine
-    or a service; 130 or 143 interrupted.
-    """
-
-
-for command in (
+_COMMANDS = (
     *authoring.COMMANDS,
     *running.COMMANDS,
     *debugging.COMMANDS,
@@ -38,18 +26,28 @@ for command in (
     cache.cache,
     jenkins.jenkins,
     agent.agent,
-):
-    cli.add_command(command)
+)
+
+
+@click.group(commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="ci-lib")
+@common_options
+def cli() -> None:
+    """Build a GPU library once, then test it in containers, on Jenkins or on this machine.
+
+    The exit status is 0 for a pass; 1 for a failure or a stale Jenkinsfile; 2 for bad usage or configuration;
+    3 for a fault of the machine or of a service; and 130 or 143 after an interruption.
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    atexit.register(gc.freeze)  # Python's last garbage collections would take a quarter of a short command's time
-    for stream in sys.stdout, sys.stderr:
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    """Run a command and exit with its status. An error becomes a short message, unless --debug is given."""
+    # Python's last garbage collections would take a quarter of a short command's time.
+    atexit.register(gc.freeze)
+    _escape_unencodable_output()
     settings = Settings()
     try:
-        sys.exit(cli.main(arguments, "ci-lib", standalone_mode=False, obj=settings) or 0)
+        exit_code = cli.main(arguments, prog_name="ci-lib", standalone_mode=False, obj=settings)
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
@@ -58,17 +56,36 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except Exception as error:
         if settings.debug:
             raise
-        sys.exit(_explain(error))
+        click.echo(_message_for(error), err=True)
+        sys.exit(_exit_code_for(error))
+    # A command that returns nothing has succeeded.
+    sys.exit(exit_code or 0)
 
 
-def _explain(error: Exception) -> int:
+def _escape_unencodable_output() -> None:
+    """Print a character that the terminal's encoding lacks as an escape sequence, instead of raising."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _message_for(error: Exception) -> str:
+    if isinstance(error, ConfigError):
+        # There is no prefix, so that each line starts with a position that an editor can jump to.
+        return str(error)
     if isinstance(error, CiLibError):
-        message, status = str(error), error.exit_code
-    elif isinstance(error, OSError) and error.strerror:
-        place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-        message, status = place + error.strerror, Fault.exit_code
-    else:
-        message = f"a bug in ci-lib: {type(error).__name__}: {error}. --debug shows where; please report it."
-        status = Fault.exit_code
-    click.echo(message if isinstance(error, ConfigError) else f"ci-lib: {message}", err=True)
-    return status
+        return f"ci-lib: {error}"
+    if isinstance(error, OSError) and error.strerror:
+        if isinstance(error.filename, str | bytes):
+            return f"ci-lib: {os.fsdecode(error.filename)}: {error.strerror}"
+        return f"ci-lib: {error.strerror}"
+    return (
+        f"ci-lib: a bug in ci-lib: {type(error).__name__}: {error}. "
+        "Please report it, with the traceback that --debug shows."
+    )
+
+
+def _exit_code_for(error: Exception) -> int:
+    if isinstance(error, CiLibError):
+        return error.exit_code
+    return Fault.exit_code

@@ -16,9 +16,14 @@ from ci_lib.cli.options import (
 )
 from ci_lib.errors import UsageError
 from ci_lib.system import files
+from ci_lib.system.wording import plural
 
-# Spelt out, since listing the folder would load the configuration's modules for every command.
+# The names are spelt out because listing the folder would load the configuration's modules for every command.
 _TEMPLATES = ("ck", "cmake", "dpbench", "hiptensor", "rpp", "whisper")
+
+# Every generated Jenkinsfile has this comment.
+_GENERATED_MARKER = "// Written by ci-lib."
+_STALE_EXIT_CODE = 1
 
 
 @click.command()
@@ -27,14 +32,17 @@ _TEMPLATES = ("ck", "cmake", "dpbench", "hiptensor", "rpp", "whisper")
 )
 @debug_option
 def init(template: str) -> None:
-    """Write a starting ci.yaml and the files it names. Never overwrites."""
+    """Write a ci.yaml to start from, and the files that it names. No file is ever overwritten."""
     from ci_lib.system.git import find_checkout
     from ci_lib.templates.starters import write_template
 
     for path in write_template(template, Path.cwd()):
         click.echo(f"Wrote {path}")
-    if (top := find_checkout(Path("ci.yaml"))) != Path.cwd():
-        click.echo(f"Paths in ci.yaml count from the top of the checkout, {top}: adjust them, or move it there.")
+    checkout = find_checkout(Path("ci.yaml"))
+    if checkout != Path.cwd():
+        click.echo(
+            f"Paths in ci.yaml start at the top of the checkout, {checkout}. Adjust them, or move ci.yaml there."
+        )
     click.echo("Next: `ci-lib run` runs it here, and `ci-lib generate` writes the Jenkinsfile.")
 
 
@@ -45,9 +53,10 @@ def check(settings: Settings) -> None:
     """Report every mistake in the configuration."""
     from ci_lib.config.graph import cells_of
 
+    # Loading raises an error that lists every problem.
     pipeline = settings.load()
-    count = len(cells_of(pipeline))
-    click.echo(f"{pipeline.name}: {count} stage{'s' * (count != 1)}, no mistakes")
+    stage_count = len(cells_of(pipeline))
+    click.echo(f"{pipeline.name}: {plural(stage_count, 'stage')}, no mistakes")
 
 
 @click.command()
@@ -74,24 +83,29 @@ def plan(
     runtime: str | None,
     graph: bool,
 ) -> None:
-    """Show what would run, where, and why not."""
+    """Show which stages would run and where, and why the others would not."""
     from ci_lib.lifecycle.start import plan_local_run
     from ci_lib.report import text
 
     if as_json and graph:
         raise UsageError("choose one of --json and --graph")
     pipeline = settings.load()
-    made = plan_local_run(pipeline, read_assignments(parameters), stages, branch)
-    if any(job.stage.cache for job in made.jobs.values()):
+    run_plan = plan_local_run(pipeline, read_assignments(parameters), stages, branch)
+    if any(job.stage.cache for job in run_plan.jobs.values()):
         from ci_lib.lifecycle.cache import preview_cached_jobs
 
-        made = preview_cached_jobs(
-            made, pipeline.origin.checkout, runtime, lambda text: click.echo(f"Warning: {text}", err=True)
-        )
+        run_plan = preview_cached_jobs(run_plan, pipeline.origin.checkout, runtime, _warn)
+
     if as_json:
-        click.echo(text.plan_json(made))
+        click.echo(text.plan_json(run_plan))
+    elif graph:
+        click.echo("\n".join(text.plan_graph(run_plan)))
     else:
-        click.echo("\n".join(text.plan_graph(made) if graph else text.plan_table(made)))
+        click.echo("\n".join(text.plan_table(run_plan)))
+
+
+def _warn(text: str) -> None:
+    click.echo(f"Warning: {text}", err=True)
 
 
 @click.command()
@@ -100,7 +114,7 @@ def plan(
     "-o",
     "--output",
     type=click.Path(dir_okay=False, allow_dash=True),
-    help="A file, or - to print it. Default: Jenkinsfile, beside ci.yaml.",
+    help="The file to write, or - for standard output. Default: Jenkinsfile, beside ci.yaml.",
 )
 @click.option(
     "--check", "only_check", is_flag=True, help="Write nothing. If the file is stale, print a diff and exit with 1."
@@ -108,38 +122,65 @@ def plan(
 @click.option("--force", is_flag=True, help="Replace a Jenkinsfile that ci-lib did not write.")
 @click.pass_obj
 def generate(settings: Settings, output: str | None, only_check: bool, force: bool) -> int:
-    """Write the Jenkinsfile."""
-    from ci_lib.config.loading import find_default
+    """Write the Jenkinsfile that runs the pipeline."""
     from ci_lib.jenkins.jenkinsfile.render import render
 
-    if output == "-" and only_check:
-        raise UsageError("--check needs a file to compare with")
-    wanted = render(settings.load())
-    if output == "-":
-        click.echo(wanted, nl=False)
+    to_standard_output = output == "-"
+    if to_standard_output and only_check:
+        raise UsageError("--check needs a file to compare with", hint="Leave out -o, or give it a file.")
+    new_text = render(settings.load())
+    if to_standard_output:
+        click.echo(new_text, nl=False)
         return 0
-    path = (
-        Path(output)
-        if output
-        else Path(settings.files[0] if settings.files else find_default()).with_name("Jenkinsfile")
-    )
-    # Read as git may have checked it out: with CRLF, it is no less current.
-    present = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
-    if present == wanted:
+
+    path = Path(output) if output else _default_jenkinsfile_path(settings)
+    old_text = _read_jenkinsfile(path)
+    if old_text == new_text:
         click.echo(f"{path} is up to date")
         return 0
     if only_check:
-        diff = difflib.unified_diff(present.splitlines(True), wanted.splitlines(True), str(path), f"{path} (generated)")
-        click.echo("".join(diff) + f"{path} is stale. Run: ci-lib generate")
-        return 1
-    if present.strip() and not force and "// Written by ci-lib." not in present:
-        raise UsageError(f"{path} was not written by ci-lib. Pass --force to replace it, or -o for another file.")
-    if path.exists() and not path.is_file():  # such as /dev/stdout
-        path.write_text(wanted)
-    else:
-        files.write_text(path.resolve(), wanted)
+        click.echo(_diff(path, old_text, new_text), nl=False)
+        click.echo(f"{path} is stale. Run: ci-lib generate")
+        return _STALE_EXIT_CODE
+
+    is_handwritten = bool(old_text.strip()) and _GENERATED_MARKER not in old_text
+    if is_handwritten and not force:
+        raise UsageError(
+            f"{path} was not written by ci-lib", hint="Pass --force to replace it, or -o to write another file."
+        )
+    _write_jenkinsfile(path, new_text)
     click.echo(f"Wrote {path}")
     return 0
+
+
+def _default_jenkinsfile_path(settings: Settings) -> Path:
+    """Return the path of a Jenkinsfile beside the first configuration file."""
+    from ci_lib.config.loading import find_default
+
+    config_file = settings.files[0] if settings.files else find_default()
+    return Path(config_file).with_name("Jenkinsfile")
+
+
+def _read_jenkinsfile(path: Path) -> str:
+    """Return the file's text, or an empty string if there is no such file."""
+    if not path.is_file():
+        return ""
+    # This drops a byte order mark and reads CRLF as LF. A file that git checked out that way is no less current.
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _diff(path: Path, old_text: str, new_text: str) -> str:
+    old_lines = old_text.splitlines(keepends=True)
+    new_lines = new_text.splitlines(keepends=True)
+    return "".join(difflib.unified_diff(old_lines, new_lines, fromfile=str(path), tofile=f"{path} (generated)"))
+
+
+def _write_jenkinsfile(path: Path, text: str) -> None:
+    if path.exists() and not path.is_file():
+        # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
+        path.write_text(text)
+    else:
+        files.write_text(path.resolve(), text)
 
 
 COMMANDS = (init, check, schema, plan, generate, completion)

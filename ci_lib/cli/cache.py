@@ -1,4 +1,4 @@
-"""The `cache` commands: what is stored, and freeing it."""
+"""The `cache` commands, which show what is stored and free space."""
 
 import json
 import re
@@ -8,120 +8,169 @@ from typing import TYPE_CHECKING
 import click
 
 from ci_lib.cli.options import Settings, common_options
+from ci_lib.cli.tables import table_lines
 from ci_lib.errors import UsageError
 from ci_lib.system.cancellation import Deadline, stop_on_signals
+from ci_lib.system.wording import plural
 
 if TYPE_CHECKING:
-    from ci_lib.store import Listed, Store
+    from ci_lib.store import Listed, Pruned, Store
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_local = click.option("--local", is_flag=True, help="This machine's own cache, even if the configuration has a store.")
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60, "w": 7 * 24 * 60 * 60}
+_BYTES_PER_UNIT = {"TB": 1024**4, "GB": 1024**3, "MB": 1024**2, "KB": 1024}
+_KEY_DIGITS_SHOWN = 12
+
+_local_option = click.option(
+    "--local", is_flag=True, help="Use this machine's own cache, even if the configuration has a store."
+)
 
 
-def _read_age(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+def _parse_age(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
+    """Return an age such as "30d" in seconds."""
     if text is None:
         return None
-    if not (found := re.fullmatch(r"([0-9]{1,9})([smhdw])", text)):
+    match = re.fullmatch(r"(?P<number>[0-9]{1,9})(?P<unit>[smhdw])", text)
+    if not match:
         raise click.BadParameter(f"{text!r} is not an age; write one like 12h, 30d or 8w")
-    return int(found[1]) * _SECONDS[found[2]]
+    return int(match["number"]) * _SECONDS_PER_UNIT[match["unit"]]
 
 
-def _read_size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+def _parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
+    """Return a size such as "50g" in bytes."""
     from ci_lib.config.fields import bytes_in
 
     if text is None:
         return None
     if text == "0":
         return 0
+    if text.isdigit():
+        # If this were read as bytes, someone who writes 50 and means 50g would lose everything.
+        raise click.BadParameter(f"{text!r} has no unit; write a size like 512m or 50g")
     try:
-        if text.isdigit():  # someone who means 50g would lose everything
-            raise ValueError(f"{text!r} has no unit; write a size like 512m or 50g")
         return bytes_in(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
 
-def _open(local: bool) -> "Store":
+def _choose_store(local: bool) -> "Store":
+    """Open the configuration's store. With `local`, or without a configuration, open this machine's own."""
     from ci_lib.config.loading import find_default, load
     from ci_lib.store import open_store
 
     if local:
         return open_store(None)
+    settings = click.get_current_context().ensure_object(Settings)
     try:
-        paths = click.get_current_context().ensure_object(Settings).files or [str(find_default())]
+        config_files = settings.files or [str(find_default())]
     except UsageError:
         return open_store(None)
-    return open_store(load(*paths).store)
+    # A configuration that cannot be loaded stays an error, or `prune` would empty the wrong store.
+    pipeline = load(*config_files)
+    return open_store(pipeline.store)
 
 
 @click.group()
 @common_options
 def cache() -> None:
-    """Stored packages and cache entries."""
+    """List and remove stored packages and cache entries."""
 
 
 @cache.command("list")
-@click.option("--json", "as_json", is_flag=True, help="One object, with sizes in bytes.")
-@_local
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with sizes in bytes.")
+@_local_option
 @common_options
 def list_entries(as_json: bool, local: bool) -> None:
     """Show what is stored, the most recently used first."""
     from ci_lib.store import tool_folders
 
-    store = _open(local)
+    store = _choose_store(local)
     with stop_on_signals() as stop:
-        listing, tools = store.listing(Deadline(stop)), tool_folders(Deadline(stop))
+        listing = store.listing(Deadline(stop))
+        tool_folder_sizes = tool_folders(Deadline(stop))
     if as_json:
-        click.echo(json.dumps({**listing.model_dump(mode="json"), "tools": tools}, indent=2))
+        document = {**listing.model_dump(mode="json"), "tools": tool_folder_sizes}
+        click.echo(json.dumps(document, indent=2))
         return
-    _show(listing.entries)
-    unreadable = f", and {listing.unreadable} damaged or from a later ci-lib" if listing.unreadable else ""
-    click.echo(f"{listing.location}: {_size(listing.size)} in {_count(len(listing.entries), 'entry')}{unreadable}")
-    for folder, size in tools.items():
-        click.echo(f"{folder}: {_size(size)}, which prune leaves alone")
+
+    _show_entries(listing.entries)
+    total = f"{listing.location}: {_format_size(listing.size)} in {_count_entries(len(listing.entries))}"
+    if listing.unreadable:
+        total += f", and {listing.unreadable} damaged or written by a later ci-lib"
+    click.echo(total)
+    for folder, size in tool_folder_sizes.items():
+        click.echo(f"{folder}: {_format_size(size)}, which prune leaves alone")
 
 
 @cache.command()
-@click.option("--older-than", metavar="AGE", callback=_read_age, help="Remove entries unused for this long, as 30d.")
-@click.option("--max-size", metavar="SIZE", callback=_read_size, help="Remove entries until the rest fit, as 50g.")
-@click.option("--dry-run", is_flag=True, help="Say what would go, and change nothing.")
-@_local
+@click.option(
+    "--older-than",
+    metavar="AGE",
+    callback=_parse_age,
+    help="Remove the entries that have not been used for this long, such as 30d.",
+)
+@click.option(
+    "--max-size",
+    metavar="SIZE",
+    callback=_parse_size,
+    help="Remove entries until the rest fit in this size, such as 50g.",
+)
+@click.option("--dry-run", is_flag=True, help="Show what would be removed, and remove nothing.")
+@_local_option
 @common_options
 def prune(older_than: int | None, max_size: int | None, dry_run: bool, local: bool) -> None:
-    """Free space, the least recently used first. It is safe beside running builds.
+    """Free space, starting with the least recently used entries. This is safe while builds are running.
 
-    With no limit it removes only what no entry needs.
+    Without --older-than or --max-size, only the files that no entry needs are removed.
     """
-    store = _open(local)
+    store = _choose_store(local)
     with stop_on_signals() as stop:
         pruned = store.prune(Deadline(stop), older_than=older_than, max_size=max_size, dry_run=dry_run)
-    _show(pruned.entries)
-    others = {"damaged entry": pruned.damaged, "file": pruned.blobs, "unfinished write": pruned.partials}
-    counts = [_count(len(pruned.entries), "entry"), *(_count(n, noun) for noun, n in others.items() if n)]
-    click.echo(
-        f"{store.location}: {'would remove' if dry_run else 'removed'} {', '.join(counts)} "
-        f"({_size(pruned.freed)}), leaving {_size(pruned.left)}"
-    )
+
+    _show_entries(pruned.entries)
+    verb = "would remove" if dry_run else "removed"
+    freed = _format_size(pruned.freed)
+    click.echo(f"{store.location}: {verb} {_count_removed(pruned)} ({freed}), leaving {_format_size(pruned.left)}")
     if max_size is not None and pruned.left > max_size:
-        click.echo("ci-lib: that is over --max-size: the rest is in use by builds, or from a later ci-lib", err=True)
+        click.echo(
+            "ci-lib: the store is still over --max-size. What is left is in use by builds, "
+            "or was written by a later ci-lib.",
+            err=True,
+        )
 
 
-def _show(entries: Sequence["Listed"]) -> None:
-    table = [["PIPELINE", "STAGE", "SCOPE", "KEY", "SIZE", "LAST USED (UTC)", ""]]
+def _show_entries(entries: Sequence["Listed"]) -> None:
+    if not entries:
+        return
+    rows = [["PIPELINE", "STAGE", "SCOPE", "KEY", "SIZE", "LAST USED (UTC)", ""]]
     for entry in entries:
-        key = entry.key[:12] if entry.reusable else "-"
-        cells = entry.pipeline, entry.stage, entry.scope, key, _size(entry.size), f"{entry.used:%Y-%m-%d %H:%M}"
-        table.append([*(_CONTROL.sub(" ", cell) for cell in cells), "in use" if entry.pinned else ""])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table if entries else ():
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        key = entry.key[:_KEY_DIGITS_SHOWN] if entry.reusable else "-"
+        last_used = f"{entry.used:%Y-%m-%d %H:%M}"
+        remark = "in use" if entry.pinned else ""
+        rows.append([entry.pipeline, entry.stage, entry.scope, key, _format_size(entry.size), last_used, remark])
+    for line in table_lines(rows):
+        click.echo(line)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun if number == 1 else re.sub('y$', 'ie', noun) + 's'}"
+def _count_removed(pruned: "Pruned") -> str:
+    """Return the counts of what a prune removed: "2 entries, 1 damaged entry, 5 files"."""
+    counts = [_count_entries(len(pruned.entries))]
+    if pruned.damaged:
+        counts.append(_count_entries(pruned.damaged, adjective="damaged "))
+    if pruned.blobs:
+        counts.append(plural(pruned.blobs, "file"))
+    if pruned.partials:
+        counts.append(plural(pruned.partials, "unfinished write"))
+    return ", ".join(counts)
 
 
-def _size(size: int) -> str:
-    power = min(max(size.bit_length() - 1, 0) // 10, 4)
-    return f"{size / 1024**power:.1f} {' KMGT'[power]}B" if power else f"{size} B"
+def _count_entries(count: int, adjective: str = "") -> str:
+    noun = "entry" if count == 1 else "entries"
+    return f"{count:,} {adjective}{noun}"
+
+
+def _format_size(size: int) -> str:
+    """Return a number of bytes in the largest unit that it fills: "1.5 KB"."""
+    for unit, unit_size in _BYTES_PER_UNIT.items():
+        if size >= unit_size:
+            return f"{size / unit_size:.1f} {unit}"
+    return f"{size} B"

@@ -1,6 +1,6 @@
 """Shell completion: the command that prints its script, and the names that it offers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -10,6 +10,7 @@ from ci_lib.errors import CiLibError
 if TYPE_CHECKING:
     from ci_lib.config.model import Pipeline
 
+# click calls one of these with what the user has typed of a word, and offers the words that it returns.
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 
@@ -17,37 +18,56 @@ Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print the script that completes commands, stages and parameters in a shell."""
+    """Print the script that makes a shell complete commands, stages and parameters."""
     from click.shell_completion import get_completion_class
 
-    kind = get_completion_class(shell)
-    assert kind
-    click.echo(kind(context.find_root().command, {}, "ci-lib", "_CI_LIB_COMPLETE").source())
+    completion_class = get_completion_class(shell)
+    assert completion_class
+    root_command = context.find_root().command
+    shell_completion = completion_class(root_command, ctx_args={}, prog_name="ci-lib", complete_var="_CI_LIB_COMPLETE")
+    click.echo(shell_completion.source())
 
 
-def _offering(names_in: Callable[["Pipeline"], Iterable[str]]) -> Completer:
-    def complete(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
+def _make_completer(list_words: Callable[["Pipeline"], Iterable[str]]) -> Completer:
+    """Return a completer that offers the words which `list_words` finds in the configuration."""
+
+    def complete(context: click.Context, _parameter: click.Parameter, prefix: str) -> list[str]:
+        settings = context.find_root().obj
         try:
-            names = names_in(context.find_root().obj.load())
-        except CiLibError:  # Tab is no place for an error
+            unique_words = dict.fromkeys(list_words(settings.load()))
+        except CiLibError:
+            # A message would garble the line that the user is typing.
             return []
-        return [name for name in dict.fromkeys(names) if name.startswith(begun)]
+        return [word for word in unique_words if word.startswith(prefix)]
 
     return complete
 
 
-def _stage_names(pipeline: "Pipeline") -> list[str]:
+def _stage_and_cell_names(pipeline: "Pipeline") -> Iterator[str]:
     from ci_lib.config.graph import cells_of
 
-    return [name for cell in cells_of(pipeline).values() for name in (cell.name, cell.id)]
+    for cell in cells_of(pipeline).values():
+        yield cell.name
+        yield cell.id
 
 
-def _assignments(pipeline: "Pipeline") -> Iterable[str]:
+def _parameter_assignments(pipeline: "Pipeline") -> Iterator[str]:
     for name, parameter in pipeline.parameters.items():
-        values = ["true", "false"] if parameter.type == "boolean" else parameter.choices or [""]
-        yield from (f"{name}={value}" for value in values)
+        if parameter.type == "boolean":
+            yield f"{name}=true"
+            yield f"{name}=false"
+        elif parameter.choices:
+            for choice in parameter.choices:
+                yield f"{name}={choice}"
+        else:
+            yield f"{name}="
 
 
-stages = _offering(_stage_names)
-parameters = _offering(_assignments)
-benchmarks = _offering(lambda pipeline: (name for stage in pipeline.stages.values() for name in stage.benchmarks))
+def _benchmark_names(pipeline: "Pipeline") -> Iterator[str]:
+    for stage in pipeline.stages.values():
+        yield from stage.benchmarks
+
+
+complete_stages = _make_completer(_stage_and_cell_names)
+complete_assignments = _make_completer(_parameter_assignments)
+complete_benchmarks = _make_completer(_benchmark_names)

@@ -1,4 +1,4 @@
-"""A run as it goes: plain lines, or on a terminal the same lines above a live list of stages."""
+"""Shows a run as it goes: as plain lines, or on a terminal as the same lines above a live list of the stages."""
 
 import os
 import re
@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import click
@@ -22,25 +23,31 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-_COLOURS = {"passed": "green", "cached": "green", "failed": "red", "fault": "magenta", "aborted": "red"}
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_STATUS_COLOURS = {"passed": "green", "cached": "green", "failed": "red", "fault": "magenta", "aborted": "red"}
+# This matches every control character except the tab and the newline.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LONGEST_ACTIVITY = 70
 
 
 def _print(text: str) -> None:
-    """A reader that has gone away, as `head` does, must not stop the run."""
     try:
         sys.stdout.write(text)
         sys.stdout.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # A reader that has gone away, as `head` does, must not stop the run. All further output is discarded.
+        null_device = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(null_device, sys.stdout.fileno())
 
 
 class PlainDisplay(Listener):
-    def __init__(self, side: str = "") -> None:
-        self._side = side
+    """Prints each line of each stage's log behind the stage's name, without colours."""
+
+    def __init__(self, stage_prefix: str = "") -> None:
+        self._stage_prefix = stage_prefix
         self._lock = threading.Lock()
 
     def write(self, text: str, colour: str | None = None) -> None:
+        """Print text in one piece, whichever thread it comes from. Only the live display uses `colour`."""
         with self._lock:
             _print(text)
 
@@ -48,71 +55,115 @@ class PlainDisplay(Listener):
         self.write(f"Warning: {text}\n", "yellow")
 
     def output(self, stage: str, lines: str) -> None:
-        prefix = f"[{self._side}{stage}] "
-        self.write(prefix + lines[:-1].replace("\n", "\n" + prefix) + "\n")
+        label = f"[{self._stage_prefix}{stage}] "
+        # One replacement labels them all, which is much faster than a loop over the lines of a large log.
+        without_last_newline = lines[:-1]
+        labelled_lines = label + without_last_newline.replace("\n", "\n" + label)
+        self.write(labelled_lines + "\n")
 
     def ended(self, stage: str, result: StageResult) -> None:
-        # A stage that has a log has said so there.
+        # A stage that has a log has already said there how it ended.
         if result.is_selected and not result.log:
-            self.write(outcome_line(stage, result) + "\n", _COLOURS.get(result.status))
+            self.write(outcome_line(stage, result) + "\n", _STATUS_COLOURS.get(result.status))
+
+
+@dataclass(frozen=True)
+class _RunningStage:
+    # This is a reading of `time.monotonic`.
+    started: float
+    activity: str
 
 
 class _LiveDisplay(PlainDisplay):
-    def __init__(self, console: "Console", total: int) -> None:
+    """Prints the same lines in colour, and keeps a list of the running stages below them."""
+
+    def __init__(self, console: "Console", stage_count: int) -> None:
         super().__init__()
-        self._console, self._total = console, total
-        self._running: dict[str, tuple[float, str]] = {}
-        self._ended = 0
+        self._console = console
+        self._stage_count = stage_count
+        self._ended_count = 0
+        self._running_stages: dict[str, _RunningStage] = {}
 
     def write(self, text: str, colour: str | None = None) -> None:
         from rich.segment import Segment, Segments
         from rich.style import Style
 
-        self._console.print(Segments([Segment(text, Style(color=colour) if colour else None)]), crop=False)
+        style = Style(color=colour) if colour else None
+        # rich prints a segment as it is. In a string it would look for markup, and wrap the lines.
+        segments = Segments([Segment(text, style)])
+        self._console.print(segments, crop=False)
 
     def output(self, stage: str, lines: str) -> None:
         # Cursor movements would tear the list apart. The log on disk keeps them.
-        visible = (line.rstrip("\r").rpartition("\r")[2] for line in ANSI.sub("", lines).split("\n"))
-        super().output(stage, _CONTROL.sub("", "\n".join(visible)))
+        super().output(stage, _without_cursor_movements(lines))
 
     def activity(self, stage: str, text: str) -> None:
-        self._running[stage] = self._running.get(stage, (time.monotonic(),))[0], text
+        running_stage = self._running_stages.get(stage)
+        started = running_stage.started if running_stage else time.monotonic()
+        self._running_stages[stage] = _RunningStage(started, text)
 
     def ended(self, stage: str, result: StageResult) -> None:
-        self._running.pop(stage, None)
-        self._ended += result.is_selected
+        self._running_stages.pop(stage, None)
+        if result.is_selected:
+            self._ended_count += 1
         super().ended(stage, result)
 
     def __rich__(self) -> "Table":
+        """Return the list of running stages. rich calls this from its own thread each time that it redraws."""
         from rich.table import Table
         from rich.text import Text
 
         table = Table.grid(padding=(0, 2))
-        for _ in range(3):
-            table.add_column(no_wrap=True)
-        for stage, (start, text) in list(self._running.items()):
-            table.add_row(Text(stage, "bold cyan"), format_seconds(int(time.monotonic() - start)), Text(text[:70]))
-        table.add_row(Text(f"{self._ended} of {self._total} ended", "dim"))
+        for heading in ("stage", "time", "activity"):
+            table.add_column(heading, no_wrap=True)
+        # The loop runs over a copy, because other threads add and remove stages.
+        for stage_id, stage in list(self._running_stages.items()):
+            elapsed = format_seconds(int(time.monotonic() - stage.started))
+            table.add_row(Text(stage_id, "bold cyan"), elapsed, Text(stage.activity[:_LONGEST_ACTIVITY]))
+        table.add_row(Text(f"{self._ended_count} of {self._stage_count} ended", "dim"))
         return table
+
+
+def _without_cursor_movements(lines: str) -> str:
+    """Remove escape sequences and control characters. Of a line that redraws itself, keep only the last form."""
+    plain_lines = ANSI.sub("", lines).split("\n")
+    last_forms = [line.rstrip("\r").rpartition("\r")[2] for line in plain_lines]
+    return _CONTROL_CHARACTER.sub("", "\n".join(last_forms))
 
 
 @contextmanager
 def open_display(plan: Plan, *, live: bool = True) -> Iterator[Listener]:
-    if not live or not sys.stdout.isatty() or os.environ.get("TERM", "dumb") == "dumb":
+    """Yield the live display if `live` allows it and the terminal can show it, and the plain display otherwise."""
+    can_move_cursor = sys.stdout.isatty() and os.environ.get("TERM", "dumb") != "dumb"
+    if not live or not can_move_cursor:
         yield PlainDisplay()
         return
+
     from rich.console import Console
     from rich.live import Live
 
     console = Console()
-    display = _LiveDisplay(console, sum(job.is_selected for job in plan.jobs.values()))
+    selected_jobs = [job for job in plan.jobs.values() if job.is_selected]
+    display = _LiveDisplay(console, len(selected_jobs))
     with Live(display, console=console, transient=True, redirect_stdout=False, redirect_stderr=False):
         yield display
 
 
-def show_summary(result: RunResult, rerun: Sequence[str]) -> None:
-    text = "\n" + "".join(f"{line}\n" for line in summary_lines(result, rerun))
+def show_summary(result: RunResult, rerun_command: Sequence[str]) -> None:
+    """Print the table of a run's stages. If any failed, it ends with `rerun_command` and their names."""
+    summary = "".join(f"{line}\n" for line in summary_lines(result, rerun_command))
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
-        status = re.compile(rf"(?m)^(\S+ +)({'|'.join(_COLOURS)})\b")
-        text = status.sub(lambda found: found[1] + click.style(found[2], fg=_COLOURS[found[2]], bold=True), text)
-    _print(text)
+        summary = _with_coloured_statuses(summary)
+    _print("\n" + summary)
+
+
+def _with_coloured_statuses(summary: str) -> str:
+    """Colour each status that is the second word of its line, as it is in the table of stages."""
+
+    def colour_status(match: re.Match[str]) -> str:
+        status = match["status"]
+        return match["stage_column"] + click.style(status, fg=_STATUS_COLOURS[status], bold=True)
+
+    any_status = "|".join(_STATUS_COLOURS)
+    pattern = rf"^(?P<stage_column>\S+ +)(?P<status>{any_status})\b"
+    return re.sub(pattern, colour_status, summary, flags=re.MULTILINE)

@@ -14,36 +14,51 @@ from ci_lib.runtime import RUNTIMES
 if TYPE_CHECKING:
     from ci_lib.config.model import Pipeline
 
-F = TypeVar("F", bound=Callable[..., object])
+CommandFunction = TypeVar("CommandFunction", bound=Callable[..., object])
 
 
 @dataclass
 class Settings:
-    """What may stand before the command's name as well as after it."""
+    """The values of `-f` and `--debug`, which may stand before the command's name as well as after it."""
 
     files: list[str] = field(default_factory=list)
     debug: bool = False
 
     def load(self) -> "Pipeline":
+        """Load the configuration from the files of `-f`, or else from `ci.yaml`."""
         from ci_lib.config.loading import load
 
         return load(*self.files)
 
-    def flags(self, parameters: Sequence[str] = ()) -> list[str]:
-        """For a command that is to repeat this one."""
-        pairs = [*(("-f", path) for path in self.files), *(("-p", text) for text in parameters)]
-        return [word for pair in pairs for word in pair]
+    def flags_to_repeat(self, assignments: Sequence[str] = ()) -> list[str]:
+        """Return the `-f` and `-p` arguments that another command needs for the same configuration and parameters."""
+        words = []
+        for path in self.files:
+            words += ["-f", path]
+        for assignment in assignments:
+            words += ["-p", assignment]
+        return words
 
 
-def _add_files(context: click.Context, _: click.Parameter, paths: Sequence[str]) -> None:
-    context.ensure_object(Settings).files += paths
+def _add_files(context: click.Context, _option: click.Parameter, paths: Sequence[str]) -> None:
+    settings = context.ensure_object(Settings)
+    settings.files.extend(paths)
 
 
-def _set_debug(context: click.Context, _: click.Parameter, debug: bool) -> None:
-    context.ensure_object(Settings).debug |= debug
+def _set_debug(context: click.Context, _option: click.Parameter, debug: bool) -> None:
+    settings = context.ensure_object(Settings)
+    # This is called for the group and again for the command. The flag counts wherever it stands.
+    if debug:
+        settings.debug = True
 
 
-debug_option = click.option("--debug", is_flag=True, expose_value=False, callback=_set_debug, help="Show tracebacks.")
+debug_option = click.option(
+    "--debug",
+    is_flag=True,
+    expose_value=False,
+    callback=_set_debug,
+    help="Show the traceback of an error.",
+)
 _file_option = click.option(
     "-f",
     "--file",
@@ -51,7 +66,7 @@ _file_option = click.option(
     type=click.Path(),
     expose_value=False,
     callback=_add_files,
-    help="The configuration (default: ci.yaml). Repeat it to lay each file over the one before.",
+    help="The configuration file. Repeat the option to lay each file over the one before. Default: ci.yaml.",
 )
 parameter_option = click.option(
     "-p",
@@ -59,45 +74,56 @@ parameter_option = click.option(
     "parameters",
     multiple=True,
     metavar="NAME=VALUE",
-    shell_complete=completion.parameters,
-    help="Set a parameter.",
+    shell_complete=completion.complete_assignments,
+    help="Set a parameter of the pipeline. Can be repeated.",
 )
 benchmark_option = click.option(
     "--benchmark",
     "benchmarks",
     multiple=True,
     metavar="NAME",
-    shell_complete=completion.benchmarks,
-    help="Run only this benchmark. Repeatable.",
+    shell_complete=completion.complete_benchmarks,
+    help="Run only this benchmark. Can be repeated.",
 )
 out_option = click.option(
-    "--out", type=click.Path(path_type=Path), metavar="DIR", help="The run's folder. Default: one in .ci-lib/runs."
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder for the run's logs and results. Default: a new one in .ci-lib/runs.",
 )
 packages_from_option = click.option(
-    "--packages-from", metavar="RUN", help="Compile nothing: take the debs of a build's URL or of a run's folder."
+    "--packages-from",
+    metavar="RUN",
+    help="Use the packages of a previous run instead of building them. RUN is a Jenkins build's URL or a run's folder.",
 )
 runtime_option = click.option(
-    "--runtime", type=click.Choice(list(RUNTIMES)), help="host ignores images. Default: $CI_LIB_RUNTIME, or docker."
+    "--runtime",
+    type=click.Choice(list(RUNTIMES)),
+    help="What runs the stages. With host, their images are ignored. Default: $CI_LIB_RUNTIME, or else docker.",
 )
+_branch_option = click.option("--branch", help="The branch that conditions see. Default: the one that is checked out.")
+_stages_argument = click.argument("stages", nargs=-1, metavar="[STAGE]...", shell_complete=completion.complete_stages)
 
 
-def common_options(command: F) -> F:
+def common_options(command: CommandFunction) -> CommandFunction:
+    """Add `-f` and `--debug`, whose values go to the `Settings` in click's context."""
     return _file_option(debug_option(command))
 
 
-def planning_options(command: F) -> F:
-    for option in (
-        common_options,
-        click.option("--branch", help="The branch that conditions see, in place of the checkout's."),
-        parameter_option,
-        click.argument("stages", nargs=-1, metavar="[STAGE]...", shell_complete=completion.stages),
-    ):
-        command = option(command)
-    return command
+def planning_options(command: CommandFunction) -> CommandFunction:
+    """Add all that decides the plan of a local run: the stages, `-p`, `--branch` and the common options."""
+    command = common_options(command)
+    command = _branch_option(command)
+    command = parameter_option(command)
+    return _stages_argument(command)
 
 
 def read_assignments(assignments: Sequence[str]) -> dict[str, str]:
-    for text in assignments:
-        if "=" not in text:
-            raise UsageError(f"-p takes NAME=VALUE, not {text!r}")
-    return dict(text.split("=", 1) for text in assignments)
+    """Turn the NAME=VALUE arguments of `-p` into values by name."""
+    values = {}
+    for assignment in assignments:
+        if "=" not in assignment:
+            raise UsageError(f"-p takes NAME=VALUE, not {assignment!r}")
+        name, value = assignment.split("=", 1)
+        values[name] = value
+    return values

@@ -1,4 +1,4 @@
-"""Parsed logs as a table, as JSON and as CSV."""
+"""The output of `ci-lib perf parse`: parsed logs as a table, as JSON and as CSV."""
 
 import csv
 import io
@@ -8,16 +8,18 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ci_lib.local.perf.logs import Parsed
+from ci_lib.cli.tables import table_lines
+from ci_lib.local.perf.parsing import ParsedLog
+from ci_lib.perf.formats import Row
+from ci_lib.perf.logs import LogFile, Result
 from ci_lib.perf.verdicts import quantity
 from ci_lib.results.benchmarks import describe
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_START_OF_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 
 
-class Line(NamedTuple):
-    """One reading, or a result that has none."""
+class OutputRow(NamedTuple):
+    """One reading, or one result that has no readings. The fields are the keys of the JSON and the CSV's columns."""
 
     file: str
     line: int | None
@@ -33,45 +35,80 @@ class Line(NamedTuple):
     gated: bool = False
 
 
-def lines_of(parsed: Sequence[Parsed]) -> list[Line]:
-    return [line for each in parsed for line in _lines(each)]
+def output_rows(parsed_logs: Sequence[ParsedLog]) -> list[OutputRow]:
+    rows: list[OutputRow] = []
+    for parsed_log in parsed_logs:
+        for result in parsed_log.results:
+            rows.extend(_rows_of_result(parsed_log.log, result))
+    return rows
 
 
-def _lines(parsed: Parsed) -> Iterator[Line]:
-    for result in parsed.results:
-        row, log = result.row, parsed.log
-        status = "failed" if row.failure else "skipped" if row.skipped else "ok"
-        note = row.failure or row.skipped or row.note
-        line = Line(str(log.path), row.line or None, log.benchmark, result.case, row.name, status, note)
-        if not row.readings:
-            yield line
-        for each in row.readings:
-            value = each.value if math.isfinite(each.value) else None
-            yield line._replace(metric=each.metric, value=value, unit=each.unit, better=each.better, gated=each.gated)
+def _rows_of_result(log: LogFile, result: Result) -> Iterator[OutputRow]:
+    row = result.row
+    without_reading = OutputRow(
+        file=str(log.path),
+        line=row.line or None,
+        benchmark=log.benchmark,
+        case=result.case,
+        name=row.name,
+        status=_status_of(row),
+        note=row.failure or row.skipped or row.note,
+    )
+    if not row.readings:
+        yield without_reading
+    for reading in row.readings:
+        # JSON has no way to write infinity or NaN.
+        value = reading.value if math.isfinite(reading.value) else None
+        yield without_reading._replace(
+            metric=reading.metric, value=value, unit=reading.unit, better=reading.better, gated=reading.gated
+        )
 
 
-def as_json(lines: Sequence[Line]) -> str:
-    return json.dumps([line._asdict() for line in lines], indent=2) + "\n"
+def _status_of(row: Row) -> str:
+    if row.failure:
+        return "failed"
+    if row.skipped:
+        return "skipped"
+    return "ok"
 
 
-def as_csv(lines: Sequence[Line]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows([Line._fields, *([_cell(value) for value in line] for line in lines)])
-    return text.getvalue()
+def as_json(rows: Sequence[OutputRow]) -> str:
+    objects = [row._asdict() for row in rows]
+    return json.dumps(objects, indent=2) + "\n"
 
 
-def _cell(value: object) -> object:
-    """A spreadsheet runs text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+def as_csv(rows: Sequence[OutputRow]) -> str:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(OutputRow._fields)
+    for row in rows:
+        writer.writerow([_escape_formula(value) for value in row])
+    return buffer.getvalue()
 
 
-def as_table(lines: Sequence[Line]) -> str:
-    table = [("RESULT", "METRIC", "VALUE", "NOTE")]
-    for line in lines:
-        title = describe(line.benchmark, line.case, line.name)
-        if line.line and not line.case and not line.name:
-            title += f", line {line.line}"
-        value = line.status if line.value is None or line.status != "ok" else quantity(line.value, line.unit)
-        table.append((_CONTROL.sub(" ", title), _CONTROL.sub(" ", line.metric), value, _CONTROL.sub(" ", line.note)))
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "".join("  ".join(map(str.ljust, cells, widths)).rstrip() + "\n" for cells in table)
+def _escape_formula(value: object) -> object:
+    """Put an apostrophe before text that starts like a formula, which a spreadsheet would otherwise run."""
+    if isinstance(value, str) and _START_OF_FORMULA.match(value):
+        return f"'{value}"
+    return value
+
+
+def as_table(rows: Sequence[OutputRow]) -> str:
+    cells = [("RESULT", "METRIC", "VALUE", "NOTE")]
+    for row in rows:
+        cells.append((_title_of(row), row.metric, _value_or_status(row), row.note))
+    return "".join(f"{line}\n" for line in table_lines(cells))
+
+
+def _title_of(row: OutputRow) -> str:
+    title = describe(row.benchmark, row.case, row.name)
+    is_unnamed = not row.case and not row.name
+    if is_unnamed and row.line:
+        title += f", line {row.line}"
+    return title
+
+
+def _value_or_status(row: OutputRow) -> str:
+    if row.status != "ok" or row.value is None:
+        return row.status
+    return quantity(row.value, row.unit)

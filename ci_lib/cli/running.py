@@ -1,4 +1,4 @@
-"""The commands that use this machine: run and doctor."""
+"""The commands for running a pipeline on this machine: run and doctor."""
 
 from pathlib import Path
 
@@ -16,17 +16,24 @@ from ci_lib.cli.options import (
 )
 from ci_lib.errors import Fault
 
+_CHECK_COLOURS = {"ok": "green", "absent": "yellow", "problem": "red"}
+_STATE_COLUMN_WIDTH = 8
+
 
 @click.command()
 @planning_options
-@click.option("-j", "--jobs", type=click.IntRange(1), default=4, show_default=True, help="Stages at a time.")
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1), default=4, show_default=True, help="How many stages run at a time."
+)
 @out_option
 @runtime_option
-@click.option("--skip-missing-gpu", is_flag=True, help="Skip a stage whose GPU, or its architecture, is not here.")
+@click.option("--skip-missing-gpu", is_flag=True, help="Skip a stage if this machine lacks the GPU that it asks for.")
 @benchmark_option
-@click.option("--no-cache", is_flag=True, help="Reuse no earlier pass. New ones are still stored.")
+@click.option("--no-cache", is_flag=True, help="Run stages even if they are cached. Their results are still stored.")
 @packages_from_option
-@click.option("--shell-on-failure", is_flag=True, help="Open a shell in a stage that fails. Stages run one at a time.")
+@click.option(
+    "--shell-on-failure", is_flag=True, help="Open a shell in a stage that fails. Stages then run one at a time."
+)
 @click.pass_obj
 def run(
     settings: Settings,
@@ -42,33 +49,49 @@ def run(
     packages_from: str | None,
     shell_on_failure: bool,
 ) -> int:
-    """Run stages, or cells, and their needs here. Naming one overrides its `when`."""
+    """Run the pipeline on this machine.
+
+    Name stages, or cells of a matrix, to run only those and what they need. A stage that is named runs even if its
+    `when` is false.
+    """
     from ci_lib.cli.display import PlainDisplay, open_display, show_summary
     from ci_lib.local.runner import LocalRunOptions, plan_run, run_plan
 
-    pipeline, given = settings.load(), read_assignments(parameters)
+    pipeline = settings.load()
     plan, previous_run = plan_run(
         pipeline,
-        given,
+        read_assignments(parameters),
         stages,
         PlainDisplay().warning,
         branch=branch,
         benchmarks=benchmarks,
         packages_from=packages_from,
     )
-    run_options = LocalRunOptions(
-        jobs, out, runtime, skip_missing_gpu, not no_cache, None, shell_on_failure, previous_run
+    options = LocalRunOptions(
+        parallel_stages=jobs,
+        out=out,
+        runtime=runtime,
+        skip_missing_gpu=skip_missing_gpu,
+        use_cache=not no_cache,
+        shell_on_failure=shell_on_failure,
+        previous_run=previous_run,
     )
+    # A shell needs the terminal for itself, so there is no live list of stages then.
     with open_display(plan, live=not shell_on_failure) as display:
-        result = run_plan(plan, pipeline.origin.checkout, display, run_options)
-    flags = [
-        *(("--benchmark", name) for name in benchmarks),
-        ("--branch", branch),
-        ("--runtime", runtime),
-        ("--packages-from", previous_run.name if previous_run else None),
-    ]
-    words = [*settings.flags(parameters), *(word for flag, value in flags if value for word in (flag, value))]
-    show_summary(result, ["ci-lib", "run", *words, *(["--skip-missing-gpu"] if skip_missing_gpu else [])])
+        result = run_plan(plan, pipeline.origin.checkout, display, options)
+
+    rerun_command = ["ci-lib", "run", *settings.flags_to_repeat(parameters)]
+    for benchmark in benchmarks:
+        rerun_command += ["--benchmark", benchmark]
+    if branch:
+        rerun_command += ["--branch", branch]
+    if runtime:
+        rerun_command += ["--runtime", runtime]
+    if previous_run:
+        rerun_command += ["--packages-from", previous_run.name]
+    if skip_missing_gpu:
+        rerun_command.append("--skip-missing-gpu")
+    show_summary(result, rerun_command)
     return result.exit_code
 
 
@@ -76,17 +99,22 @@ def run(
 @runtime_option
 @debug_option
 def doctor(runtime: str | None) -> int:
-    """Show what this machine has and lacks. Exits with 3 if something is broken."""
+    """Check that this machine can run stages, and say how to mend what is broken.
+
+    The exit status is 3 if something is broken.
+    """
     from ci_lib.local.doctor import examine
 
-    colours, status = {"ok": "green", "absent": "yellow", "problem": "red"}, 0
-    for finding in examine(runtime):
-        click.echo(f"{click.style(f'{finding.state:8}', fg=colours[finding.state])} {finding.topic}: {finding.detail}")
-        if finding.remedy:
-            click.echo(f"{'':8} {finding.remedy}")
-        if finding.state == "problem":
-            status = Fault.exit_code
-    return status
+    exit_code = 0
+    for check in examine(runtime):
+        state = click.style(check.state.ljust(_STATE_COLUMN_WIDTH), fg=_CHECK_COLOURS[check.state])
+        click.echo(f"{state} {check.topic}: {check.detail}")
+        if check.remedy:
+            indent = " " * _STATE_COLUMN_WIDTH
+            click.echo(f"{indent} {check.remedy}")
+        if check.state == "problem":
+            exit_code = Fault.exit_code
+    return exit_code
 
 
 COMMANDS = (run, doctor)

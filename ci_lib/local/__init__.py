@@ -1,1 +1,1 @@
-"""Runs a pipeline on this machine."""
+"""What a person runs on their own machine: a pipeline, a shell in a stage, a replay, and the perf commands."""

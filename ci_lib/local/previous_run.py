@@ -1,8 +1,11 @@
-"""An earlier run, in a folder or on Jenkins, as a source of packages. Nothing that it says is trusted."""
+"""A finished run, in a folder or on Jenkins, as a source of packages for another run.
+
+Nothing that its `run.json` says is trusted: each path and hash is checked before it is used.
+"""
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,129 +24,207 @@ from ci_lib.system.cancellation import Deadline
 if TYPE_CHECKING:
     from ci_lib.jenkins.client import Build
 
-_LARGEST_RESULT = 200 * 10**6
+# How much of an untrusted path an error message repeats.
+LONGEST_QUOTED_PATH = 200
+
+_MEGABYTE = 10**6
+_LARGEST_RUN_JSON = 200 * _MEGABYTE
+_LARGE_FILE = 10 * _MEGABYTE
+_FILE_NAME = r"[^\x00-\x1f]{1,255}"
+_SHA256 = "[0-9a-f]{64}"
 
 
 @dataclass(frozen=True)
 class PreviousRun:
+    """A run's result, and the folder or Jenkins build that has its files."""
+
     run: RunResult
     location: "Path | Build"
 
     @property
     def name(self) -> str:
-        return str(self.location) if isinstance(self.location, Path) else self.location.url
+        """The path or URL by which a user would name the run."""
+        if isinstance(self.location, Path):
+            return str(self.location)
+        return self.location.url
 
-    def parameters(self, pipeline: Pipeline, warn: Callable[[str], None]) -> dict[str, str | bool]:
-        """Those that the pipeline can still take."""
-        usable = {}
+    def usable_parameters(self, pipeline: Pipeline, warn: Callable[[str], None]) -> dict[str, str | bool]:
+        """Return those of the run's parameters that the pipeline accepts, and warn of the others."""
+        parameters = {}
         for name, value in self.run.parameters.items():
             try:
-                usable[name] = pipeline.parameters[name].read(value)
+                parameters[name] = pipeline.parameters[name].read(value)
             except (KeyError, ValueError):
                 warn(f"not matched: the parameter {name!r}, which the pipeline does not take with that value")
-        return usable
+        return parameters
 
-    def result_for(self, job: Job, plan: Plan) -> StageResult | None:
-        """The job's files as that run had them, if it had all that this plan takes of them."""
-        result = self.run.stages.get(job.id)
-        if not result or not result.status.succeeded or not result.files:
+    def cached_result_for(self, job: Job, plan: Plan) -> StageResult | None:
+        """Return a result that hands on the job's files from this run, or None if it lacks any that `plan` needs."""
+        recorded = self.run.stages.get(job.id)
+        if not recorded or not recorded.status.succeeded or not recorded.files:
             return None
-        taken = {
-            package_input.package
-            for other in plan.jobs.values()
-            for package_input in other.package_inputs
-            if package_input.producer == job.id
-        }
-        if any(not result.packages.get(name) for name in taken) or (job.stage.outputs and not result.outputs):
+        package_names = _packages_needed_from(job, plan)
+        if not all(recorded.packages.get(name) for name in package_names):
             return None
-        packages = {name: tuple(_checked(deb, f"packages/{name}") for deb in result.packages[name]) for name in taken}
-        outputs = result.outputs and _checked(result.outputs, f"outputs/{job.id}")
-        return StageResult(status=Status.CACHED, reason=f"from {self.name}", packages=packages, outputs=outputs)
+        if job.stage.outputs and not recorded.outputs:
+            return None
+
+        packages = {name: recorded.packages[name] for name in package_names}
+        for name, debs in packages.items():
+            for deb in debs:
+                _check_file_record(deb, expected_folder=f"packages/{name}")
+        if recorded.outputs:
+            _check_file_record(recorded.outputs, expected_folder=f"outputs/{job.id}")
+        reason = f"from {self.name}"
+        return StageResult(status=Status.CACHED, reason=reason, packages=packages, outputs=recorded.outputs)
 
     def fetch_inputs(self, plan: Plan, folder: Path, listener: Listener, deadline: Deadline) -> None:
-        """Bring into the run's folder what its jobs take, and no more."""
-        supplied = {job.id: job.cached for job in plan.jobs.values() if job.cached}
+        """Copy into a new run's folder the files that the jobs of its plan receive from this run, and no others."""
+        cached_results = {job.id: job.cached for job in plan.jobs.values() if job.cached}
         for job in plan.jobs.values():
-            for file in job.inputs(supplied):
-                if not (folder / file.path).exists():
-                    self._fetch(file, folder, plan, _progress(job.id, file, listener), deadline)
+            for file in job.inputs(cached_results):
+                if (folder / file.path).exists():
+                    continue
+                progress = _FetchProgress(job.id, file, listener)
+                progress.report(0)
+                self._fetch(file, folder / file.path, plan, progress, deadline)
+                _verify_or_remove(file, folder, deadline)
+                progress.report(file.size)
 
     def _fetch(
-        self, file: StoredFile, folder: Path, plan: Plan, progress: Callable[[int], None], deadline: Deadline
+        self, file: StoredFile, target: Path, plan: Plan, progress: "_FetchProgress", deadline: Deadline
     ) -> None:
-        target = folder / file.path
-        progress(0)
-        if isinstance(self.location, Path) and (source := self.location / file.path).is_file():
+        if isinstance(self.location, Path) and (self.location / file.path).is_file():
+            source = self.location / file.path
             if not files.is_inside(source, self.location):
                 raise UsageError(f"{source} is a link that leads out of the run's folder")
             transfer.copy_file(source, target, deadline)
-        elif file.in_store:  # the configuration's, never the one that the run names
+        elif file.in_store:
+            # This is the store of the configuration, never the one that the run names.
             open_store(plan.store).fetch(file, target, deadline)
         elif isinstance(self.location, Path):
-            raise UsageError(f"{self.location} no longer holds {file.path}")
+            raise UsageError(f"{self.location} no longer holds {file.path}", hint="Use another run, or build it again.")
         else:
-            self.location.download_artifact(file.path, target, deadline, progress, file.size)
-        try:
-            transfer.verified(file, folder, deadline)
-        except ServiceFault:
-            target.unlink()
-            raise
-        progress(file.size)
+            self.location.download_artifact(file.path, target, deadline, progress.report, file.size)
 
 
 def open_previous_run(reference: str | os.PathLike[str]) -> PreviousRun:
-    text = os.fspath(reference)
-    if (path := Path(text)).exists() or "://" not in text:
-        folder = (path.parent if path.name == "run.json" else path).resolve()
-        return PreviousRun(RunResult.load(folder), folder)
+    """Read the run that a folder, the `run.json` in it, or the URL of a Jenkins build names."""
+    path_or_url = os.fspath(reference)
+    path = Path(path_or_url)
+    if path.exists() or "://" not in path_or_url:
+        return _open_folder(path)
+    return _open_jenkins_build(path_or_url)
+
+
+def _open_folder(path: Path) -> PreviousRun:
+    if path.name == "run.json":
+        path = path.parent
+    folder = path.resolve()
+    return PreviousRun(RunResult.load(folder), folder)
+
+
+def _open_jenkins_build(url: str) -> PreviousRun:
     from ci_lib.jenkins.client import open_build
 
-    build = open_build(text)
-    return PreviousRun(
-        RunResult.parse(build.read_artifact("run.json", _LARGEST_RESULT), f"{build.url}artifact/run.json"), build
-    )
+    build = open_build(url)
+    run_json = build.read_artifact("run.json", _LARGEST_RUN_JSON)
+    run = RunResult.parse(run_json, f"{build.url}artifact/run.json")
+    return PreviousRun(run, build)
 
 
-def _checked(file: StoredFile, folder: str) -> StoredFile:
-    place, _, name = file.path.rpartition("/")
-    if place != folder or not re.fullmatch(r"(?!\.\.?$)[^\x00-\x1f]{1,255}", name):
-        raise UsageError(f"the run names a file outside {folder}/: {file.path[:200]!r}")
-    if not re.fullmatch("[0-9a-f]{64}", file.sha256) or file.size < 0:
+def _packages_needed_from(producer: Job, plan: Plan) -> set[str]:
+    names = set()
+    for job in plan.jobs.values():
+        for package_input in job.package_inputs:
+            if package_input.producer == producer.id:
+                names.add(package_input.package)
+    return names
+
+
+def _check_file_record(file: StoredFile, expected_folder: str) -> None:
+    """Refuse a file that is not directly in `expected_folder`, or that could not be verified once it is fetched."""
+    folder, _, name = file.path.rpartition("/")
+    is_plain_name = name not in (".", "..") and re.fullmatch(_FILE_NAME, name) is not None
+    if folder != expected_folder or not is_plain_name:
+        raise UsageError(f"the run names a file outside {expected_folder}/: {file.path[:LONGEST_QUOTED_PATH]!r}")
+    if not re.fullmatch(_SHA256, file.sha256) or file.size < 0:
         raise UsageError(f"the run has no valid hash and size for {file.path!r}")
-    return file
 
 
-def _progress(stage: str, file: StoredFile, listener: Listener) -> Callable[[int], None]:
-    shown = -1
+def _verify_or_remove(file: StoredFile, folder: Path, deadline: Deadline) -> None:
+    try:
+        transfer.verified(file, folder, deadline)
+    except ServiceFault:
+        (folder / file.path).unlink()
+        raise
 
-    def report(done: int) -> None:
-        nonlocal shown
-        share = done / file.size if file.size else 1
-        # In tenths, or for a small file just its start and its end.
-        if (step := int(share * (10 if file.size > 10**7 else 1))) > shown:
-            shown = step
-            listener.output(stage, f"--- fetching {file.path}: {share:.0%} of {file.size / 1e6:,.1f} MB\n")
 
-    return report
+class _FetchProgress:
+    """Shows how much of a file has been fetched: each tenth of a large file, or the start and end of a small one."""
+
+    def __init__(self, stage_id: str, file: StoredFile, listener: Listener) -> None:
+        self._stage_id = stage_id
+        self._file = file
+        self._listener = listener
+        self._step_count = 10 if file.size > _LARGE_FILE else 1
+        self._last_step_shown = -1
+
+    def report(self, bytes_fetched: int) -> None:
+        fraction = bytes_fetched / self._file.size if self._file.size else 1
+        step = int(fraction * self._step_count)
+        if step <= self._last_step_shown:
+            return
+        self._last_step_shown = step
+        megabytes = self._file.size / _MEGABYTE
+        line = f"--- fetching {self._file.path}: {fraction:.0%} of {megabytes:,.1f} MB\n"
+        self._listener.output(self._stage_id, line)
 
 
 def with_packages_from(plan: Plan, previous_run: PreviousRun, warn: Callable[[str], None]) -> Plan:
-    """Stages that make what others take, and were not asked for by name, are replaced by that run's."""
-    named = {job.id for job in plan.jobs.values() if any(map(job.is_called, plan.selected))}
-    producers = {producer for job in plan.jobs.values() for producer in job.producers} - named
-    # One that takes packages and hands on only outputs is a test, and tests are what is being tried.
-    makers = [
-        job for job in plan.jobs.values() if job.id in producers and (job.stage.packages or not job.package_inputs)
-    ]
-    supplied: Mapping[str, StageResult] = {
-        job.id: result for job in makers if (result := previous_run.result_for(job, plan))
-    }
-    if not supplied:
-        wanted = ", ".join(job.id for job in makers)
-        raise UsageError(
-            f"{previous_run.name} has no packages of {wanted}" if makers else "these stages take no packages"
-        )
-    plan = subset(plan, named or plan.jobs, supplied).model_copy(update={"sets_baseline": False})
-    if built := [job.id for job in makers if plan.jobs[job.id].action == "run"]:
-        warn(f"{previous_run.name} lacks the files of {', '.join(built)}, which will be made here")
-    return plan
+    """Return a plan in which the stages that build for other stages hand on the previous run's files instead.
+
+    A stage that the user asked for by name still runs.
+    """
+    selected_ids = _selected_job_ids(plan)
+    builders = [job for job in _build_jobs(plan) if job.id not in selected_ids]
+    if not builders:
+        raise UsageError("these stages take no packages from another stage", hint="Leave out --packages-from.")
+
+    cached_results = {}
+    for job in builders:
+        if result := previous_run.cached_result_for(job, plan):
+            cached_results[job.id] = result
+    if not cached_results:
+        builder_ids = ", ".join(job.id for job in builders)
+        raise UsageError(f"{previous_run.name} has no packages of {builder_ids}", hint="Name a run that built them.")
+
+    target_ids = selected_ids or set(plan.jobs)
+    plan = subset(plan, target_ids, cached_results)
+    rebuilt_ids = [job.id for job in builders if plan.jobs[job.id].action == "run"]
+    if rebuilt_ids:
+        warn(f"{previous_run.name} lacks the files of {', '.join(rebuilt_ids)}, which will be built here")
+    return plan.model_copy(update={"sets_baseline": False})
+
+
+def _selected_job_ids(plan: Plan) -> set[str]:
+    """Return the jobs that the user asked for, by their own name or by that of their stage."""
+    job_ids = set()
+    for job in plan.jobs.values():
+        if any(job.is_called(name) for name in plan.selected):
+            job_ids.add(job.id)
+    return job_ids
+
+
+def _build_jobs(plan: Plan) -> list[Job]:
+    """Return the jobs that hand files on to other jobs, except for the tests among them."""
+    producer_ids: set[str] = set()
+    for job in plan.jobs.values():
+        producer_ids.update(job.producers)
+    # Tests are what the user is trying out, so they are never replaced.
+    return [job for job in plan.jobs.values() if job.id in producer_ids and not _is_test(job)]
+
+
+def _is_test(job: Job) -> bool:
+    """Return whether the job receives packages and makes none. At most it hands on outputs."""
+    return bool(job.package_inputs) and not job.stage.packages

@@ -1,4 +1,7 @@
-"""`ci-lib replay`: one stage of an earlier run, on that run's commit, image, parameters and packages."""
+"""`ci-lib replay`: one stage of a previous run, on that run's commit, image, parameters and packages.
+
+Whatever cannot be made the same is reported in a warning that starts with "not matched".
+"""
 
 import os
 import re
@@ -15,174 +18,333 @@ from ci_lib.config.problems import suggestion
 from ci_lib.config.services import address_of
 from ci_lib.errors import BadAddress, UsageError
 from ci_lib.jenkins.agent.checkout import check_out_merged
-from ci_lib.lifecycle.start import make_plan
-from ci_lib.local.previous_run import PreviousRun
-from ci_lib.local.revisions import borrowed_clone, fill_submodules
-from ci_lib.local.shell import one_job
+from ci_lib.lifecycle.baseline import measurements_of
+from ci_lib.lifecycle.start import make_plan, unknown_changes
+from ci_lib.local.previous_run import LONGEST_QUOTED_PATH, PreviousRun
+from ci_lib.local.revisions import check_out_submodules, temporary_clone
+from ci_lib.local.shell import find_single_job
 from ci_lib.perf.verdicts import verdict
 from ci_lib.plan.model import BuildContext, Job, Plan
 from ci_lib.plan.subset import subset, with_job, with_stage
+from ci_lib.results.base import Layer
+from ci_lib.results.benchmarks import Measurement
 from ci_lib.results.run import Revision, RunResult, StageResult, Status
 from ci_lib.system import files
 from ci_lib.system.git import GitError, Repository
 
 Warn = Callable[[str], None]
-_COMMIT = "[0-9a-f]{40}|[0-9a-f]{64}"
+
+_COMMIT_ID = "[0-9a-f]{40}|[0-9a-f]{64}"
+_IMAGE_DIGEST_SUFFIX = r"@sha256:[0-9a-f]{64}$"
+_IMAGE_TAG_AND_DIGEST = r"(:[^:/@]+)?(@.*)?$"
 _FETCH_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Replay:
+    """A stage that is ready to run again."""
+
     plan: Plan
     job: Job
+    # A work tree at the previous run's commit.
     source: Path
+    # How the stage ended in the previous run.
     recorded: StageResult
 
 
 @contextmanager
-def prepare(
-    previous_run: PreviousRun, stage: str | None, checkout: Path, overlays: Sequence[str], warn: Warn
+def prepare_replay(
+    previous_run: PreviousRun, stage_name: str | None, checkout: Path, config_files: Sequence[str], warn: Warn
 ) -> Iterator[Replay]:
-    run, repository = previous_run.run, Repository(checkout)
-    id_ = _choose_stage(run, stage, warn)
-    with borrowed_clone(repository) as clone:
-        _check_out(clone, run, warn)
-        fill_submodules(clone, repository)
-        pipeline = _configuration(clone, checkout, run, overlays, warn)
-        plan = _plan(pipeline, previous_run, id_, warn)
-        yield Replay(plan, plan.jobs[id_], clone.root, run.stages[id_])
+    """Check out the run's commit in a temporary clone, and plan the stage there. The clone lasts as long as the block.
+
+    Without `stage_name`, the stage is the one that failed. `config_files` are the files that the user gave with -f.
+    """
+    run = previous_run.run
+    repository = Repository(checkout)
+    stage_id = _choose_stage(run, stage_name, warn)
+    with temporary_clone(repository) as clone:
+        _check_out_run(clone, run, warn)
+        check_out_submodules(clone, repository)
+        pipeline = _load_configuration(clone, checkout, run, config_files, warn)
+        plan = _plan_replay(pipeline, previous_run, stage_id, warn)
+        yield Replay(plan, plan.jobs[stage_id], source=clone.root, recorded=run.stages[stage_id])
 
 
 def _choose_stage(run: RunResult, name: str | None, warn: Warn) -> str:
+    """Return the stage or cell to replay. Among those that `name` allows, one that did not pass comes first."""
     if not run.stages:
-        raise UsageError(f"that run got no further than its plan: {run.reason}")
-    named = [id_ for id_ in run.stages if name in (None, id_, id_.partition(".")[0])]
-    if not named:
-        hint = suggestion(str(name), run.stages) or f" It has: {', '.join(run.stages)}."
+        raise UsageError(f"that run got no further than its plan, so it has no stage to replay: {run.reason}")
+    candidate_ids = _stages_called(run, name)
+
+    broken_ids = _broken_stages(run, candidate_ids)
+    if broken_ids:
+        chosen_id, *other_ids = broken_ids
+        if other_ids:
+            warn(f"replaying {chosen_id}; these did not pass either: {', '.join(other_ids)}")
+        return chosen_id
+
+    if name is None:
+        raise UsageError(f"no stage failed in that run; name one of {', '.join(candidate_ids)}")
+    if len(candidate_ids) > 1:
+        raise UsageError(f"no stage failed there; name one of {', '.join(candidate_ids)}")
+    return candidate_ids[0]
+
+
+def _stages_called(run: RunResult, name: str | None) -> list[str]:
+    """Return the stage or cell of that name, or all the cells of a matrix. Without a name, return every stage."""
+    if name is None:
+        return list(run.stages)
+    stage_ids = []
+    for stage_id in run.stages:
+        matrix_name = stage_id.partition(".")[0]
+        if name in (stage_id, matrix_name):
+            stage_ids.append(stage_id)
+    if not stage_ids:
+        hint = suggestion(name, run.stages) or f" It has: {', '.join(run.stages)}."
         raise UsageError(f"that run has no stage {name!r}.{hint}")
-    bad = [id_ for status in (Status.FAILED, Status.FAULT) for id_ in named if run.stages[id_].status is status]
-    bad.sort(key=lambda id_: run.stages[id_].allow_failure)
-    if len(bad) > 1:
-        warn(f"replaying {bad[0]}; these did not pass either: {', '.join(bad[1:])}")
-    if not bad and (name is None or len(named) > 1):
-        raise UsageError(f"no stage failed there; name one of {', '.join(named)}")
-    return (bad or named)[0]
+    return stage_ids
 
 
-def _check_out(clone: Repository, run: RunResult, warn: Warn) -> None:
-    commits = list(filter(None, (run.commit, run.base)))
-    if not run.commit or not all(re.fullmatch(_COMMIT, commit) for commit in commits):
-        raise UsageError("that run recorded no commit. To use its packages: ci-lib run --packages-from")
+def _broken_stages(run: RunResult, stage_ids: Sequence[str]) -> list[str]:
+    """Return the stages that failed, and then the faults. Those that were allowed to fail come last of all."""
+    failed_ids = [stage_id for stage_id in stage_ids if run.stages[stage_id].status is Status.FAILED]
+    fault_ids = [stage_id for stage_id in stage_ids if run.stages[stage_id].status is Status.FAULT]
+    return sorted(failed_ids + fault_ids, key=lambda stage_id: run.stages[stage_id].allow_failure)
+
+
+def _check_out_run(clone: Repository, run: RunResult, warn: Warn) -> None:
+    """Check out the run's commit, merged with its base if the run was of a pull request."""
+    commits = [commit for commit in (run.commit, run.base) if commit]
+    if not run.commit or not all(_is_commit_id(commit) for commit in commits):
+        raise UsageError("that run recorded no commit", hint="To use its packages: ci-lib run --packages-from")
     for commit in commits:
-        # A server may hand a commit out only under a name.
-        for wanted in commit, f"refs/pull/{run.pull_request}/head", "+refs/heads/*:refs/remotes/origin/*":
-            if not clone.commit(commit):
-                clone.try_run("fetch", "--quiet", "--no-tags", "origin", wanted, seconds=_FETCH_SECONDS)
-        if not clone.commit(commit):
-            raise UsageError(f"neither this repository nor its origin has the commit {commit}; fetch it first")
+        _fetch_if_missing(clone, commit, run.pull_request)
+
     try:
         check_out_merged(clone, run.commit, run.base)
     except GitError as error:
-        raise UsageError(f"cannot make the tree of that run again: {error}") from error
+        raise UsageError(f"cannot check out the sources of that run: {error}") from error
+
     if run.edited:
         warn("not matched: the uncommitted edits that the run had")
     elif run.tree and clone.tree() != run.tree:
-        warn("not matched: the tree, since merging the recorded head and base gives another here")
+        warn("not matched: the tree, because merging the run's commit with its base gives a different one here")
 
 
-def _configuration(clone: Repository, checkout: Path, run: RunResult, overlays: Sequence[str], warn: Warn) -> Pipeline:
-    """From the commit. An embedded overlay could mount anything, so a Jenkinsfile there must vouch for it."""
-    for path in filter(None, (layer.path for layer in run.configuration)):
-        if "\0" in path or os.path.isabs(path) or not files.is_inside(clone.root / path, clone.root):
-            raise UsageError(f"the run names a configuration outside the checkout: {path[:200]!r}")
-    layers = [layer for layer in run.configuration if layer.path and (clone.root / layer.path).exists()]
-    if len(layers) < len(run.configuration) and all(layer.text or layer in layers for layer in run.configuration):
-        whole = digest(load_layers(clone.root, run.configuration))
-        if clone.try_run("grep", "--quiet", "--fixed-strings", "-e", f"digest: '{whole}'") is not None:
-            layers = list(run.configuration)
+def _is_commit_id(text: str) -> bool:
+    return re.fullmatch(_COMMIT_ID, text) is not None
+
+
+def _fetch_if_missing(clone: Repository, commit: str, pull_request: int | None) -> None:
+    # A server may refuse to hand out a commit by its id, so the names that may lead to it are tried too.
+    refspecs = (commit, f"refs/pull/{pull_request}/head", "+refs/heads/*:refs/remotes/origin/*")
+    for refspec in refspecs:
+        if clone.commit(commit):
+            return
+        clone.try_run("fetch", "--quiet", "--no-tags", "origin", refspec, seconds=_FETCH_SECONDS)
+    if not clone.commit(commit):
+        raise UsageError(f"neither this repository nor its origin has the commit {commit}; fetch it first")
+
+
+def _load_configuration(
+    clone: Repository, checkout: Path, run: RunResult, config_files: Sequence[str], warn: Warn
+) -> Pipeline:
+    """Load the run's configuration from its commit, with the user's own files laid over it."""
+    layers = _trusted_layers(clone, run)
+
     # The user's own files are read where they are, unless the run's commit has them.
-    given = [Path(path) for path in overlays if os.path.relpath(path, checkout) not in (each.path for each in layers)]
-    layers += [layer_of(path) for path in given]
+    committed_paths = {layer.path for layer in layers}
+    for path in config_files:
+        if os.path.relpath(path, checkout) not in committed_paths:
+            layers.append(layer_of(Path(path)))
     if not layers:
-        raise UsageError("that run's configuration was not in its commit; pass it with -f")
+        raise UsageError("that run's configuration was not in its commit", hint="Pass it with -f.")
+
     pipeline = load_layers(clone.root, layers)
     if digest(pipeline) != run.digest:
         warn("not matched: the configuration. If the run had an overlay that its commit lacks, pass it with -f")
     return pipeline
 
 
-def _plan(pipeline: Pipeline, previous_run: PreviousRun, id_: str, warn: Warn) -> Plan:
-    run, cells = previous_run.run, cells_of(pipeline)
-    if id_ not in cells:
-        raise UsageError(f"the configuration of that commit has no stage {id_!r}")
-    since = run.since if re.fullmatch(_COMMIT, run.since or "") else None
-    revision = Revision(commit=run.commit, base=run.base, tree=run.tree, since=since)
-    facts = BuildContext(
+def _trusted_layers(clone: Repository, run: RunResult) -> list[Layer]:
+    """Return the run's configuration files that its commit holds or vouches for.
+
+    An overlay that is embedded in `run.json` could mount anything. It is used only if a Jenkinsfile in the
+    commit has the digest of the whole configuration.
+    """
+    committed_layers = []
+    other_layers = []
+    for layer in run.configuration:
+        if layer.path:
+            _require_inside(clone, layer.path)
+        if layer.path and (clone.root / layer.path).exists():
+            committed_layers.append(layer)
+        else:
+            other_layers.append(layer)
+
+    others_are_embedded = all(layer.text for layer in other_layers)
+    if other_layers and others_are_embedded and _commit_has_digest_of(clone, run.configuration):
+        return list(run.configuration)
+    return committed_layers
+
+
+def _require_inside(clone: Repository, path: str) -> None:
+    is_relative_path = "\0" not in path and not os.path.isabs(path)
+    if not is_relative_path or not files.is_inside(clone.root / path, clone.root):
+        raise UsageError(f"the run names a configuration outside the checkout: {path[:LONGEST_QUOTED_PATH]!r}")
+
+
+def _commit_has_digest_of(clone: Repository, layers: Sequence[Layer]) -> bool:
+    pipeline = load_layers(clone.root, layers)
+    jenkinsfile_entry = f"digest: '{digest(pipeline)}'"
+    return clone.try_run("grep", "--quiet", "--fixed-strings", "-e", jenkinsfile_entry) is not None
+
+
+def _plan_replay(pipeline: Pipeline, previous_run: PreviousRun, stage_id: str, warn: Warn) -> Plan:
+    """Return a plan in which only this stage runs, on the files that the previous run built for it."""
+    plan = _plan_as_recorded(pipeline, previous_run, stage_id, warn)
+    job = _job_as_recorded(find_single_job(plan, stage_id), previous_run.run)
+    plan = with_job(plan, job)
+    plan = subset(plan, [stage_id], _producer_results(job, plan, previous_run), inputs_only=True)
+    return plan.model_copy(update={"sets_baseline": False, "selected": (stage_id,)})
+
+
+def _plan_as_recorded(pipeline: Pipeline, previous_run: PreviousRun, stage_id: str, warn: Warn) -> Plan:
+    """Plan the stage and those that passed in the previous run, with that run's parameters and benchmarks."""
+    run = previous_run.run
+    cells = cells_of(pipeline)
+    if stage_id not in cells:
+        raise UsageError(f"the configuration in that run's commit has no stage {stage_id!r}")
+
+    # Naming a stage overrides its condition, which could not be judged again: the changed files are not known here.
+    passed_ids = [name for name, stage in run.stages.items() if name in cells and stage.status.succeeded]
+    defined_benchmarks = cells[stage_id].stage.benchmarks
+    benchmarks = [name for name in run.stages[stage_id].benchmarks if name in defined_benchmarks]
+    parameters = previous_run.usable_parameters(pipeline, warn)
+    return make_plan(
+        pipeline,
+        parameters,
+        _build_context_of(run),
+        unknown_changes,
+        stages=[stage_id, *passed_ids],
+        benchmarks=benchmarks,
+    )
+
+
+def _build_context_of(run: RunResult) -> BuildContext:
+    since = None
+    if run.since and _is_commit_id(run.since):
+        since = run.since
+    return BuildContext(
         trigger=run.trigger,
         branch=run.branch,
         tag=run.tag,
         pull_request=run.pull_request,
         fork=run.fork,
-        revision=revision,
+        revision=Revision(commit=run.commit, base=run.base, tree=run.tree, since=since),
     )
-    # Named, so that no condition is judged again: what changed in that build is not known here.
-    ran = [name for name, stage in run.stages.items() if name in cells and stage.status.succeeded]
-    measured = [name for name in run.stages[id_].benchmarks if name in cells[id_].stage.benchmarks]
-    parameters = previous_run.parameters(pipeline, warn)
-    plan = make_plan(pipeline, parameters, facts, lambda: None, stages=[id_, *ran], benchmarks=measured)
-    job = one_job(plan, id_)
-    skipped = {name for name, stage in run.stages.items() if stage.status is Status.SKIPPED}
-    update = {
-        "package_inputs": tuple(
-            package_input for package_input in job.package_inputs if package_input.producer not in skipped
-        ),
-        "outputs_from": tuple(need for need in job.outputs_from if need not in skipped),
-        "image": job.image and _recorded_image(job.image, run, id_),
-    }
-    job = with_stage(job.model_copy(update=update), cache=None, allow_failure=False)
-    plan = with_job(plan, job)
-    only = subset(plan, [id_], dict.fromkeys(job.producers, StageResult(status=Status.CACHED)), inputs_only=True)
-    supplied = {}
+
+
+def _job_as_recorded(job: Job, run: RunResult) -> Job:
+    """Return the job on the image that it had in the run, and with no inputs from stages that the run skipped."""
+    skipped_ids = {stage_id for stage_id, stage in run.stages.items() if stage.status is Status.SKIPPED}
+    package_inputs = tuple(needed for needed in job.package_inputs if needed.producer not in skipped_ids)
+    outputs_from = tuple(producer for producer in job.outputs_from if producer not in skipped_ids)
+    image = _pin_image(job.image, run, job.id) if job.image else None
+    job = job.model_copy(update={"package_inputs": package_inputs, "outputs_from": outputs_from, "image": image})
+    return with_stage(job, cache=None, allow_failure=False)
+
+
+def _producer_results(job: Job, plan: Plan, previous_run: PreviousRun) -> dict[str, StageResult]:
+    """Return the previous run's result for each stage whose files the job receives."""
+    # The previous run need only have the packages that this job receives, so look at a plan of the job alone.
+    placeholders = dict.fromkeys(job.producers, StageResult(status=Status.CACHED))
+    plan_of_job_alone = subset(plan, [job.id], placeholders, inputs_only=True)
+
+    results = {}
     for producer in job.producers:
-        if not (result := previous_run.result_for(plan.jobs[producer], only)):
+        result = previous_run.cached_result_for(plan.jobs[producer], plan_of_job_alone)
+        if result is None:
             raise UsageError(
-                f"{id_} takes files from {producer}, which made none in that run. Replay that stage instead."
+                f"{job.id} needs files from {producer}, which made none in that run", hint="Replay that stage instead."
             )
-        supplied[producer] = result
-    plan = subset(plan, [id_], supplied, inputs_only=True)
-    return plan.model_copy(update={"sets_baseline": False, "selected": (id_,)})
+        results[producer] = result
+    return results
 
 
-def _recorded_image(image: Image, run: RunResult, id_: str) -> Image:
-    """Only the digest is the run's. The repository, which may get a login, is the configuration's."""
+def _pin_image(image: Image, run: RunResult, stage_id: str) -> Image:
+    """Return the image pinned to the digest that the stage ran on, or unpinned if that cannot be pulled.
+
+    Only the digest comes from the run. The repository, which may be sent a login, comes from the configuration.
+    """
     image = image.model_copy(update={"rebuild": None})
-    used = run.stages[id_].image
-    found = re.search(r"@sha256:[0-9a-f]{64}$", (used and used.digest) or "")
-    pushed = (reference for stage in run.stages.values() for reference in stage.pushed.values())
-    if found and image.dockerfile and not any(reference.endswith(found[0]) for reference in pushed):
-        return image  # some engines give a digest to an image that never left the machine
-    try:
-        repository = re.sub(r"(:[^:/@]+)?(@.*)?$", "", str(image.ref), count=1) if image.ref else None
-        repository = address_of(image.registry) if image.registry else repository
-    except BadAddress:
+    digest_suffix = _recorded_digest_suffix(run.stages[stage_id])
+    if not digest_suffix:
         return image
-    if not found or not repository:
+    # Some engines give a digest even to an image that never left the machine that built it.
+    if image.dockerfile and not _was_pushed(digest_suffix, run):
         return image
-    return Image.model_construct(ref=repository + found[0], credentials=image.credentials)
+    repository = _image_repository(image)
+    if not repository:
+        return image
+    return Image.model_construct(ref=repository + digest_suffix, credentials=image.credentials)
 
 
-def unmatched(recorded: StageResult, replayed: StageResult) -> Iterator[str]:
-    """What differed, of the things that are known only once the stage has started."""
+def _recorded_digest_suffix(stage: StageResult) -> str | None:
+    """Return the "@sha256:..." of the image that the stage ran on."""
+    if not stage.image or not stage.image.digest:
+        return None
+    match = re.search(_IMAGE_DIGEST_SUFFIX, stage.image.digest)
+    return match[0] if match else None
+
+
+def _was_pushed(digest_suffix: str, run: RunResult) -> bool:
+    for stage in run.stages.values():
+        if any(reference.endswith(digest_suffix) for reference in stage.pushed.values()):
+            return True
+    return False
+
+
+def _image_repository(image: Image) -> str | None:
+    """Return the image's name without a tag or a digest, or None if this machine does not know it."""
+    if image.registry:
+        try:
+            return address_of(image.registry)
+        except BadAddress:
+            return None
+    if image.ref:
+        return re.sub(_IMAGE_TAG_AND_DIGEST, "", str(image.ref), count=1)
+    return None
+
+
+def describe_mismatches(recorded: StageResult, replayed: StageResult) -> Iterator[str]:
+    """Describe how the replay differed from the previous run, in what is known only once a stage has started."""
     if recorded.image and not replayed.image and replayed.status is not Status.FAULT:
-        yield "the image, since the stage ran on the host"
+        yield "the image, because the stage ran on the host"
     elif recorded.image and replayed.image and recorded.image.id != replayed.image.id:
-        yield f"the image: {replayed.image.reference} is not the very one that the run had"
-    then, now = (", ".join(f"{gpu.arch} {gpu.model}".strip() for gpu in each.gpus) for each in (recorded, replayed))
-    if then != now:
-        yield f"the GPU: the run had {then or 'none'}, and this had {now or 'none'}"
-    regressed = [
-        each for result in recorded.benchmarks.values() for each in result.measurements if each.status == "regressed"
-    ]
-    baselines = {each.key: each.baseline for result in replayed.benchmarks.values() for each in result.measurements}
-    if unknown := [each for each in regressed if each.key in baselines and baselines[each.key] is None]:
-        yield f"the perf history, so nothing here could confirm that {unknown[0].title} is {verdict(unknown[0])}"
+        yield f"the image: {replayed.image.reference} is a different build from the one that the run had"
+
+    recorded_gpus = _describe_gpus(recorded)
+    replayed_gpus = _describe_gpus(replayed)
+    if recorded_gpus != replayed_gpus:
+        yield f"the GPU: the run had {recorded_gpus or 'none'}, and the replay had {replayed_gpus or 'none'}"
+
+    regression = _first_regression_without_history(recorded, replayed)
+    if regression:
+        yield f"the perf history, so nothing here could confirm that {regression.title} is {verdict(regression)}"
+
+
+def _describe_gpus(stage: StageResult) -> str:
+    return ", ".join(f"{gpu.arch} {gpu.model}".strip() for gpu in stage.gpus)
+
+
+def _first_regression_without_history(recorded: StageResult, replayed: StageResult) -> Measurement | None:
+    """Return a regression of the previous run that the replay measured, but had no baseline to judge by."""
+    keys_without_baseline = {
+        measurement.key for measurement in measurements_of(replayed) if measurement.baseline is None
+    }
+    for measurement in measurements_of(recorded):
+        if measurement.status == "regressed" and measurement.key in keys_without_baseline:
+            return measurement
+    return None

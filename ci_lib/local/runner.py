@@ -20,43 +20,50 @@ from ci_lib.lifecycle.cache import local_store_access, release
 from ci_lib.lifecycle.finish import build_run_result, never_started, save_report
 from ci_lib.lifecycle.start import node_name, plan_local_run
 from ci_lib.local.previous_run import PreviousRun, open_previous_run, with_packages_from
-from ci_lib.local.run_folder import room_for_result, run_folder
+from ci_lib.local.run_folder import open_run_folder, reserve_space_for_result
 from ci_lib.local.scheduler import schedule
 from ci_lib.logs.listener import Listener
 from ci_lib.logs.secrets import read_secrets
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.subset import require_runnable
-from ci_lib.results.run import RunResult, StageResult, Status
+from ci_lib.results.run import RunResult, StageResult
 from ci_lib.runtime import choose_runtime
 from ci_lib.system.cancellation import Deadline, StopSignal, stop_on_signals
 from ci_lib.workspace import disk
 
-AT_ONCE = 4
+DEFAULT_PARALLEL_STAGES = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LocalRunOptions:
-    """How a plan is run here."""
+    """How a plan is run on this machine. Most of these are flags of `ci-lib run`."""
 
-    at_once: int = AT_ONCE
+    parallel_stages: int = DEFAULT_PARALLEL_STAGES
+    # The run's folder. The default is a new one in `.ci-lib/runs`.
     out: Path | None = None
     runtime: str | None = None
     skip_missing_gpu: bool = False
     use_cache: bool = True
-    shell_in: str | None = None  # the job that gets a shell in place of its work
+    # The job that opens a shell in place of running its scripts.
+    shell_job_id: str | None = None
     shell_on_failure: bool = False
-    previous_run: PreviousRun | None = None  # has the files of the plan's cached jobs
-    source: Path | None = None  # of the workspaces, if that is not the checkout
+    # The run that has the files of the plan's cached jobs.
+    previous_run: PreviousRun | None = None
+    # What the workspaces are copied from, if that is not the checkout.
+    source: Path | None = None
 
-    def work_of(self, job: Job) -> StageBody:
-        if job.id == self.shell_in:
+    def body_of(self, job: Job) -> StageBody:
+        """Return what runs in the job's stage once it is set up."""
+        if job.id == self.shell_job_id:
             return shell.shell_instead
-        return shell.shell_on_failure if self.shell_on_failure else run_scripts_and_benchmarks
+        if self.shell_on_failure:
+            return shell.shell_on_failure
+        return run_scripts_and_benchmarks
 
 
 def plan_run(
     pipeline: Pipeline,
-    given: Mapping[str, str | bool],
+    parameter_values: Mapping[str, str | bool],
     stages: Collection[str],
     warn: Callable[[str], None],
     *,
@@ -64,82 +71,140 @@ def plan_run(
     benchmarks: Collection[str] = (),
     packages_from: str | os.PathLike[str] | None = None,
 ) -> tuple[Plan, PreviousRun | None]:
-    """Packages come with the parameters that they were built with, unless others are given."""
-    previous_run = None if packages_from is None else open_previous_run(packages_from)
-    parameters = {**(previous_run.parameters(pipeline, warn) if previous_run else {}), **given}
-    plan = plan_local_run(pipeline, parameters, stages, branch, benchmarks)
+    """Plan a local run. Return the plan, and the run that `packages_from` names, if it names one.
+
+    That run's packages come with the parameters that they were built with, unless `parameter_values` has others.
+    """
+    previous_run = None
+    if packages_from is not None:
+        previous_run = open_previous_run(packages_from)
+        parameter_values = {**previous_run.usable_parameters(pipeline, warn), **parameter_values}
+
+    plan = plan_local_run(pipeline, parameter_values, stages, branch, benchmarks)
     require_runnable(plan)
-    if benchmarks and not any(job.stage.benchmarks.keys() & set(benchmarks) for job in plan.jobs.values()):
-        raise UsageError(
-            f"every stage that has {', '.join(benchmarks)} is skipped; name one to run it. See: ci-lib plan"
-        )
-    return (with_packages_from(plan, previous_run, warn) if previous_run else plan), previous_run
+    if benchmarks:
+        _require_any_benchmark(plan, benchmarks)
+    if previous_run:
+        plan = with_packages_from(plan, previous_run, warn)
+    return plan, previous_run
 
 
-def run_plan(plan: Plan, checkout: Path, listener: Listener, run_options: LocalRunOptions) -> RunResult:
-    runtime = choose_runtime(run_options.runtime)
-    _check_usage(plan, run_options)
-    plan = plan.model_copy(update={"baseline": local_baseline(plan, listener.warning)})
-    if plan.baseline.problem:
-        listener.warning(f"benchmarks will be measured but not judged, which is a fault: {plan.baseline.problem}")
+def _require_any_benchmark(plan: Plan, benchmarks: Collection[str]) -> None:
+    for job in plan.jobs.values():
+        if any(name in job.stage.benchmarks for name in benchmarks):
+            return
+    raise UsageError(
+        f"every stage that has {', '.join(benchmarks)} is skipped",
+        hint="Name such a stage to run it anyway, or see why it is skipped with: ci-lib plan",
+    )
+
+
+def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOptions) -> RunResult:
+    """Run the plan's stages, and leave their logs, `run.json` and the report in the run's folder."""
+    runtime = choose_runtime(options.runtime)
+    _check_usage(plan, options)
+    plan = _with_baseline(plan, listener)
+
+    only_opens_shell = options.shell_job_id is not None
     with (
         stop_on_signals() as stop,
         machine_errors(),
-        run_folder(checkout, plan.id, run_options.out, is_latest=not run_options.shell_in) as folder,
+        open_run_folder(checkout, plan.id, options.out, becomes_latest=not only_opens_shell) as folder,
     ):
-        store_access = local_store_access(plan, listener.warning, can_reuse=run_options.use_cache)
-        options = RunSettings(
-            checkout, folder, node_name(), runtime, run_options.skip_missing_gpu, store_access, run_options.source
+        store_access = local_store_access(plan, listener.warning, can_reuse=options.use_cache)
+        settings = RunSettings(
+            checkout=checkout,
+            folder=folder,
+            node=node_name(),
+            runtime=runtime,
+            skip_missing_gpu=options.skip_missing_gpu,
+            store_access=store_access,
+            source=options.source,
         )
-        with room_for_result(folder, len(plan.jobs)):
-            stages = _run_jobs(plan, options, run_options, stop, listener)
+        with reserve_space_for_result(folder, len(plan.jobs)):
+            stages = _run_jobs(plan, settings, options, stop, listener)
         release(store_access, plan)
-        result = build_run_result(plan, stages, aborted=bool(stop.signal))
-        result.save(folder)
-        if any(stage.benchmarks for stage in stages.values()) and not plan.baseline.problem:
-            result = record_if_baseline(result, default_database)
-            result.save(folder)
-        result = result.model_copy(update={"folder": folder, "signal": stop.signal})
-        save_report(result, plan.baseline, folder, listener.warning)
-    return result
+        return _finish_run(plan, stages, folder, stop, listener)
 
 
-def _check_usage(plan: Plan, run_options: LocalRunOptions) -> None:
-    """What would stop a stage after hours of building stops the run now."""
-    if run_options.at_once < 1:
-        raise UsageError("at least one stage must run at a time")
-    if run_options.out and run_options.previous_run and run_options.out.resolve() == run_options.previous_run.location:
-        raise UsageError("--out would replace the run that the packages come from; choose another folder")
+def _check_usage(plan: Plan, options: LocalRunOptions) -> None:
+    """Raise at once the usage errors that would otherwise stop a stage after hours of building."""
+    if options.parallel_stages < 1:
+        raise UsageError(f"jobs is {options.parallel_stages}, but at least one stage must run at a time")
+    if options.out and options.previous_run and options.out.resolve() == options.previous_run.location:
+        raise UsageError("--out would replace the run that the packages come from", hint="Choose another folder.")
+
+    # These are called only for the errors that they raise for a bad setting and for a missing secret.
     disk.minimum()
     for job in plan.jobs.values():
         read_secrets(job.id, job.stage.secrets)
 
 
+def _with_baseline(plan: Plan, listener: Listener) -> Plan:
+    baseline = local_baseline(plan, listener.warning)
+    if baseline.problem:
+        listener.warning(f"benchmarks will be measured but not judged, which is a fault: {baseline.problem}")
+    return plan.model_copy(update={"baseline": baseline})
+
+
 def _run_jobs(
-    plan: Plan, options: RunSettings, run_options: LocalRunOptions, stop: StopSignal, listener: Listener
+    plan: Plan, settings: RunSettings, options: LocalRunOptions, stop: StopSignal, listener: Listener
 ) -> dict[str, StageResult]:
-    at_once = 1 if run_options.shell_on_failure else run_options.at_once  # there is one terminal
-
-    def work(job: Job, finished_stages: Mapping[str, StageResult]) -> StageResult:
-        return run_stage(job, plan, run_context, finished_stages, run_options.work_of(job))
-
+    """Return a result for every job, even if the run is interrupted or breaks down while it prepares them."""
+    # There is only one terminal to open a shell in.
+    parallel_stages = 1 if options.shell_on_failure else options.parallel_stages
     try:
         with machine_errors():
-            _warn_of_missing_gpus(plan, options, stop, listener)
-            if run_options.previous_run:
-                run_options.previous_run.fetch_inputs(plan, options.folder, listener, Deadline(stop))
-            with open_run_context(options, options.checkout, stop, listener) as run_context:
-                return schedule(plan.jobs, work, at_once, stop, listener)
+            _warn_of_missing_gpus(plan, settings, stop, listener)
+            if options.previous_run:
+                options.previous_run.fetch_inputs(plan, settings.folder, listener, Deadline(stop))
+            with open_run_context(settings, settings.checkout, stop, listener) as run_context:
+
+                def run_job(job: Job, finished_stages: Mapping[str, StageResult]) -> StageResult:
+                    return run_stage(job, plan, run_context, finished_stages, options.body_of(job))
+
+                return schedule(plan.jobs, run_job, parallel_stages, stop, listener)
     except Interrupted:
         return {job.id: never_started(job) for job in plan.jobs.values()}
     except Fault as fault:
-        result = result_for_error(fault).model_copy(update={"node": options.node})
-        return {job.id: result if job.action == "run" else never_started(job) for job in plan.jobs.values()}
+        return _results_after_fault(plan, fault, settings.node)
 
 
-def _warn_of_missing_gpus(plan: Plan, options: RunSettings, stop: StopSignal, listener: Listener) -> None:
-    for stage, reason in missing_gpus(plan.jobs.values(), options.runtime, Deadline(stop)):
-        fate = f"will be a {Status.FAULT}"
-        if isinstance(reason, MissingGpu):
-            fate = "will be skipped" if options.skip_missing_gpu else f"{fate} (or pass --skip-missing-gpu)"
-        listener.warning(f"{stage} {fate}: {reason}")
+def _results_after_fault(plan: Plan, fault: Fault, node: str) -> dict[str, StageResult]:
+    """Give a fault of the whole run to each job that was to run."""
+    fault_result = result_for_error(fault).model_copy(update={"node": node})
+    results = {}
+    for job in plan.jobs.values():
+        if job.action == "run":
+            results[job.id] = fault_result
+        else:
+            results[job.id] = never_started(job)
+    return results
+
+
+def _warn_of_missing_gpus(plan: Plan, settings: RunSettings, stop: StopSignal, listener: Listener) -> None:
+    for stage_id, fault in missing_gpus(plan.jobs.values(), settings.runtime, Deadline(stop)):
+        if not isinstance(fault, MissingGpu):
+            consequence = "will be a fault"
+        elif settings.skip_missing_gpu:
+            consequence = "will be skipped"
+        else:
+            consequence = "will be a fault (or pass --skip-missing-gpu)"
+        listener.warning(f"{stage_id} {consequence}: {fault}")
+
+
+def _finish_run(
+    plan: Plan, stages: Mapping[str, StageResult], folder: Path, stop: StopSignal, listener: Listener
+) -> RunResult:
+    """Save the run's result, record its benchmarks in this machine's history, and write its report."""
+    result = build_run_result(plan, stages, aborted=bool(stop.signal))
+    result.save(folder)
+
+    has_benchmarks = any(stage.benchmarks for stage in stages.values())
+    if has_benchmarks and not plan.baseline.problem:
+        result = record_if_baseline(result, default_database)
+        result.save(folder)
+
+    result = result.model_copy(update={"folder": folder, "signal": stop.signal})
+    save_report(result, plan.baseline, folder, listener.warning)
+    return result

@@ -1,4 +1,4 @@
-"""The plan of a run that only opens a shell."""
+"""Plans a run that only opens a shell in one stage."""
 
 import os
 from collections.abc import Callable
@@ -11,25 +11,50 @@ from ci_lib.runtime.base import Runtime
 from ci_lib.system.cancellation import Deadline
 
 
-def one_job(plan: Plan, name: str) -> Job:
-    jobs = [job for job in plan.jobs.values() if job.is_called(name)]
-    running = [job for job in jobs if job.action == "run"]
-    if len(running) > 1:
-        raise UsageError(f"{name} has several cells; name one of {', '.join(job.id for job in running)}")
-    if not running:
-        raise UsageError(f"{jobs[0].id} is skipped: {jobs[0].reason}")
-    if running[0].images_to_push:
-        raise UsageError(f"{name} only pushes an image; name a stage that uses it")
-    return running[0]
+def find_single_job(plan: Plan, name: str) -> Job:
+    """Return the job that the name of a stage or a cell stands for. It must be the only one, and have scripts."""
+    named_jobs = [job for job in plan.jobs.values() if job.is_called(name)]
+    runnable_jobs = [job for job in named_jobs if job.action == "run"]
+    if not runnable_jobs:
+        skipped_job = named_jobs[0]
+        raise UsageError(f"{skipped_job.id} is skipped: {skipped_job.reason}")
+    if len(runnable_jobs) > 1:
+        cell_ids = ", ".join(job.id for job in runnable_jobs)
+        raise UsageError(f"{name} has several cells; name one of {cell_ids}")
+
+    job = runnable_jobs[0]
+    if job.images_to_push:
+        raise UsageError(f"{name} only pushes an image", hint="Name a stage that uses the image.")
+    return job
 
 
-def for_shell(plan: Plan, job: Job, runtime: Runtime, warn: Callable[[str], None]) -> Plan:
-    """A shell is of use without the stage's GPU or secrets too."""
+def plan_for_shell(plan: Plan, job: Job, runtime: Runtime, warn: Callable[[str], None]) -> Plan:
+    """Narrow the plan to `job` and the stages whose files it receives.
+
+    A shell is useful even without the stage's GPU or secrets, so whichever is missing is left out with a warning.
+    """
+    job = _without_missing_gpu(job, runtime, warn)
+    job = _without_missing_secrets(job, warn)
+    job = with_stage(job, cache=None)
+    plan = subset(with_job(plan, job), [job.id], {}, inputs_only=True)
+    return plan.model_copy(update={"sets_baseline": False})
+
+
+def _without_missing_gpu(job: Job, runtime: Runtime, warn: Callable[[str], None]) -> Job:
     for _, fault in missing_gpus([job], runtime, Deadline()):
         warn(f"the shell opens without a GPU: {fault}")
         job = with_stage(job, gpu=None)
-    secrets = {name: each for name, each in job.stage.secrets.items() if all(map(os.environ.get, each.variables(name)))}
-    if unset := [name for name in job.stage.secrets if name not in secrets]:
-        warn(f"the shell opens without the secrets {', '.join(unset)}, whose variables are not set")
-    plan = with_job(plan, with_stage(job, secrets=secrets, cache=None))
-    return subset(plan, [job.id], {}, inputs_only=True).model_copy(update={"sets_baseline": False})
+    return job
+
+
+def _without_missing_secrets(job: Job, warn: Callable[[str], None]) -> Job:
+    available_secrets = {}
+    missing_names = []
+    for name, secret in job.stage.secrets.items():
+        if all(os.environ.get(variable) for variable in secret.variables(name)):
+            available_secrets[name] = secret
+        else:
+            missing_names.append(name)
+    if missing_names:
+        warn(f"the shell opens without the secrets {', '.join(missing_names)}, whose variables are not set")
+    return with_stage(job, secrets=available_secrets)

@@ -2,7 +2,7 @@ import csv
 import io
 import json
 import os
-from types import SimpleNamespace
+from typing import NamedTuple
 
 import pytest
 import yaml
@@ -14,53 +14,72 @@ from tests.support import ck_fakes as ck
 from tests.support.profiler import Profiler
 
 
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
 @pytest.fixture
 def perf(project, monkeypatch, capsys):
-    """Run a `perf` command in the project, in this process."""
+    """Return a function that runs a `perf` command in the project, in this process."""
     monkeypatch.chdir(project.root)
 
     def run(*arguments):
+        # This discards whatever was printed before the command.
         capsys.readouterr()
-        with pytest.raises(SystemExit) as ended:
+        with pytest.raises(SystemExit) as exit_info:
             main(["perf", *map(str, arguments)])
         out, err = capsys.readouterr()
         assert "a bug in ci-lib" not in err, err
-        return SimpleNamespace(status=ended.value.code, out=out, err=err)
+        return Finished(exit_info.value.code, out, err)
 
     return run
 
 
 @pytest.fixture
 def log(project):
-    """Write a log as CK's scripts do, of a benchmark of the project."""
+    """Return a function that writes the log of one of the project's benchmarks as CK's scripts do.
+
+    `percent` scales the speed, and `edit` changes the lines below the header. The function returns the file's name.
+    """
     benchmarks = ck.configure(project)
 
     def write(name, percent=100, edit=lambda lines: lines, **header):
         lines = ck.output(benchmarks[name], percent).splitlines(keepends=True)
-        return project.write(f"perf_{name}.log", ck.header(**header) + "".join(edit(lines))).name
+        text = ck.header(**header) + "".join(edit(lines))
+        path = project.write(f"perf_{name}.log", text)
+        return path.name
 
     return write
 
 
 @pytest.fixture
-def seasoned(perf, log):
+def long_history(perf, log):
+    """Record enough builds for the gate to judge by."""
     for build in range(10):
-        assert perf("record", *(log(name, node=f"n{build}") for name in ("gemm", "batched_gemm"))).status == 0
+        # A different node makes row log differ, or it would be recorded only once.
+        node = f"n{build}"
+        done = perf("record", log("gemm", node=node), log("batched_gemm", node=node))
+        assert done.status == 0
 
 
-def configure(project, **keys):
+def set_keys(project, **keys):
+    """Set top-level keys in the project's `ci.yaml`, and keep the others."""
     path = project.root / "ci.yaml"
-    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | keys, sort_keys=False))
+    configuration = yaml.safe_load(path.read_text())
+    path.write_text(yaml.safe_dump(configuration | keys, sort_keys=False))
 
 
 def test_parse_needs_no_configuration_and_shows_every_reading(project, perf):
     project.write("out.txt", "Best Perf: 2 ms, 40.5 TFlops, 300 GB/s, Kernel<1, 2>\nBest Perf: 3 ms, 7 GB/s\n")
 
-    table, data = perf("parse", "out.txt"), json.loads(perf("parse", "--json", "out.txt").out)
+    table = perf("parse", "out.txt")
+    data = json.loads(perf("parse", "--json", "out.txt").out)
 
     assert table.status == 0
     assert "out, line 1  tflops  40.5 TFlops  Kernel<1, 2>" in table.out
-    assert [(each["line"], each["metric"], each["value"], each["gated"]) for each in data] == [
+    assert [(row["line"], row["metric"], row["value"], row["gated"]) for row in data] == [
         (1, "ms", 2, False),
         (1, "tflops", 40.5, True),
         (1, "gbps", 300, False),
@@ -82,7 +101,7 @@ def test_a_kernels_name_stays_text_in_a_spreadsheet(project, perf, note):
 )
 def test_parse_fails_for_no_results_or_a_failed_one(project, perf, text):
     done = perf("parse", "--json", project.write("out.txt", text))
-    assert (done.status, [each["status"] for each in json.loads(done.out)]) == (1, ["failed"])
+    assert (done.status, [row["status"] for row in json.loads(done.out)]) == (1, ["failed"])
 
 
 def test_parse_uses_the_metrics_of_the_logs_benchmark(project, perf):
@@ -117,7 +136,7 @@ def test_cks_untimed_log_is_no_failure_even_without_a_configuration(project, per
         (["record", "."], "run.json"),
         (["accept", "gemm"], "no open finding fits"),
         (["accept", ""], "an empty word"),
-        (["accept", "gemm", "--all"], "--all goes without"),
+        (["accept", "gemm", "--all"], "--all accepts every finding, so it cannot be combined"),
     ],
 )
 def test_bad_usage_is_refused_with_its_cause(project, perf, log, arguments, message):
@@ -127,9 +146,11 @@ def test_bad_usage_is_refused_with_its_cause(project, perf, log, arguments, mess
 
 
 def test_a_log_with_another_count_of_unnamed_results_is_refused_with_both_counts(perf, log):
-    whole, short = log("gemm"), log("resnet50_N4", edit=lambda lines: lines[:-2])
+    whole = log("gemm")
+    short = log("resnet50_N4", edit=lambda lines: lines[:-2])
 
-    refused, shown = perf("record", whole, short), perf("parse", short)
+    refused = perf("record", whole, short)
+    shown = perf("parse", short)
 
     assert (refused.status, shown.status, ck.stored()) == (2, 0, {})
     for done in refused, shown:
@@ -151,7 +172,8 @@ def test_a_failed_call_keeps_its_position_and_is_named(perf, log):
 
 
 def test_a_log_is_recorded_once_whatever_comes_with_it(perf, log):
-    first, again = perf("record", log("gemm")), perf("record", log("onnx_gemm"), "perf_gemm.log")
+    first = perf("record", log("gemm"))
+    again = perf("record", log("onnx_gemm"), "perf_gemm.log")
 
     assert "perf_gemm.log: recorded\n" in first.out
     assert "perf_gemm.log: recorded before\n" in again.out
@@ -165,19 +187,19 @@ def test_a_log_of_another_branch_is_not_recorded_and_record_says_so(perf, log):
 
 
 def test_split_parameters_choose_the_series(project, perf, log):
-    configure(project, perf={"split_by": "ROCMVERSION"})
+    set_keys(project, perf={"split_by": "ROCMVERSION"})
     perf("record", log("gemm"), "-p", "ROCMVERSION=6.3")
     assert (len(ck.stored(split="ROCMVERSION=6.3")), len(ck.stored(split="ROCMVERSION=6.2"))) == (8, 0)
 
 
 def test_without_a_configuration_cks_log_joins_the_templates_series(project, perf, log):
-    configure(project, perf={"split_by": yaml.safe_load(ck.TEMPLATE.read_text())["perf"]["split_by"]})
-    split = BenchmarkCatalogue(project.load(), LogOptions(), strict=True).split
+    set_keys(project, perf={"split_by": yaml.safe_load(ck.TEMPLATE.read_text())["perf"]["split_by"]})
+    partition = BenchmarkCatalogue(project.load(), LogOptions(), strict=True).history_partition
     perf("record", log("gemm"))
     (project.root / "ci.yaml").unlink()
 
     assert perf("record", log("gemm", node="another")).status == 0
-    assert [len(values) for values in ck.stored(split=split).values()] == [2] * 8
+    assert [len(values) for values in ck.stored(split=partition).values()] == [2] * 8
     assert perf("check", log("gemm", arch="gfx1030")).status == 0
 
 
@@ -194,7 +216,7 @@ def test_without_a_configuration_other_results_must_name_themselves(project, per
     assert {key[3] for key in ck.stored(pipeline="logs", stage="perf")} == {"BM_add"}
 
 
-def test_check_fails_for_a_slowdown_on_the_same_gpu_only_and_records_nothing(perf, log, seasoned):
+def test_check_fails_for_a_slowdown_on_the_same_gpu_only_and_records_nothing(perf, log, long_history):
     before = ck.stored()
     assert perf("check", log("gemm")).status == perf("check", log("gemm", 70, arch="gfx908")).status == 0
     assert "2 lost" in perf("check", log("gemm", edit=lambda lines: lines[4:])).out
@@ -205,7 +227,7 @@ def test_check_fails_for_a_slowdown_on_the_same_gpu_only_and_records_nothing(per
     assert "regressed: 42.9% worse" in done.err
 
 
-def test_a_recorded_regression_stays_listed_until_it_is_accepted(perf, log, seasoned):
+def test_a_recorded_regression_stays_listed_until_it_is_accepted(perf, log, long_history):
     assert perf("record", log("gemm", 70), log("batched_gemm", 70)).status == 1
 
     def count(*arguments):
@@ -219,7 +241,7 @@ def test_a_recorded_regression_stays_listed_until_it_is_accepted(perf, log, seas
 
 @pytest.mark.parametrize("command", ["check", "record"])
 def test_a_history_that_is_down_is_a_fault_unless_a_result_failed(project, perf, log, command):
-    configure(project, perf={"database": f"sqlite:///{project.write('broken.db', 'no database' * 20)}"})
+    set_keys(project, perf={"database": f"sqlite:///{project.write('broken.db', 'no database' * 20)}"})
 
     down = perf(command, log("gemm"))
 
@@ -230,11 +252,12 @@ def test_a_history_that_is_down_is_a_fault_unless_a_result_failed(project, perf,
 def test_a_runs_folder_is_recorded_once_and_only_for_a_sound_run_of_main(project, perf, tmp_path):
     project.configure({"perf": {"benchmarks": {"gemm": Profiler(tmp_path / "p").benchmark("a")}}}).commit()
     other = Database(f"sqlite:///{tmp_path}/other.db")
-    main_run, topic_run = project.run().folder, project.run(branch="topic").folder
+    main_run = project.run().folder
+    topic_run = project.run(branch="topic").folder
     sick = (main_run / "run.json").read_text().replace('"passed"', '"fault"')
     sick_run = project.write(tmp_path / "sick/run.json", sick).parent
 
-    said = [perf("record", run, "--database", other.url).out for run in (sick_run, main_run, main_run, topic_run)]
+    outputs = [perf("record", run, "--database", other.url).out for run in (sick_run, main_run, main_run, topic_run)]
 
-    assert ["not recorded" in text for text in said] == [True, False, False, True]
+    assert ["not recorded" in text for text in outputs] == [True, False, False, True]
     assert list(ck.stored(other, "project", "perf").values()) == [(100,)]

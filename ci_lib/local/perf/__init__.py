@@ -1,1 +1,1 @@
-"""The `ci-lib perf` commands, which work with benchmark logs and history on this machine."""
+"""What the `ci-lib perf` commands do: read, judge and record benchmark logs, and compare two builds."""

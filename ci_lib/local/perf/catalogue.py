@@ -1,4 +1,4 @@
-"""Where in a pipeline results that were measured elsewhere belong."""
+"""Finds the stage and the benchmark of a pipeline to which results that were measured elsewhere belong."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -25,31 +25,35 @@ from ci_lib.plan.planner import read_parameters
 from ci_lib.results.base import Layer
 from ci_lib.system import globs
 
-_CK = resources.files("ci_lib.templates") / "ck/ci.yaml"
+_CK_TEMPLATE = resources.files("ci_lib.templates") / "ck/ci.yaml"
 
 
 @dataclass(frozen=True)
 class LogOptions:
-    """What the user says of the logs. It outranks what they say of themselves."""
+    """The flags of a `ci-lib perf` command. What they say about a log overrides what the log says about itself."""
 
-    files: Sequence[str] = ()
+    config_files: Sequence[str] = ()
     parameters: Mapping[str, str] = field(default_factory=dict)
     stage: str | None = None
     benchmark: str | None = None
     gpu: str | None = None
     branch: str | None = None
     format: Format | None = None
+    # The URL may hold a password.
     database: str | None = field(default=None, repr=False)
 
-    def pipeline(self) -> Pipeline | None:
-        """None if there is no `ci.yaml` and none was named."""
+    def load_pipeline(self) -> Pipeline | None:
+        """Return the configured pipeline, or None if no file was named and there is no `ci.yaml`."""
+        if self.config_files:
+            return loading.load(*self.config_files)
         try:
-            paths: Sequence[str | Path] = self.files or [loading.find_default()]
+            default_file = loading.find_default()
         except UsageError:
             return None
-        return loading.load(*paths)
+        return loading.load(default_file)
 
-    def history_of(self, pipeline: Pipeline | None) -> Database:
+    def history_database(self, pipeline: Pipeline | None) -> Database:
+        """Return the database of `--database`, or else that of `perf.database`, or else this machine's own."""
         if self.database:
             return Database(self.database)
         if pipeline and pipeline.perf.database:
@@ -58,8 +62,8 @@ class LogOptions:
 
 
 @dataclass(frozen=True)
-class Definition:
-    """A benchmark as one cell runs it."""
+class BenchmarkDefinition:
+    """A benchmark as one cell runs it, with its placeholders filled."""
 
     benchmark: Benchmark
     variables: Mapping[str, str]
@@ -70,71 +74,126 @@ class Definition:
 
 
 def default_pipeline(*, for_ck: bool) -> Pipeline:
-    """What serves where there is no `ci.yaml`. CK's results so join the series that its template will add to."""
+    """Return the pipeline that is used where there is no `ci.yaml`.
+
+    For Composable Kernel (CK) that is the ck template, so that its results join the series that a pipeline made
+    from the template will add to.
+    """
     if for_ck:
-        return loading.load_layers(Path.cwd(), [Layer(text=_CK.read_text())])
+        return loading.load_layers(Path.cwd(), [Layer(text=_CK_TEMPLATE.read_text())])
     return Pipeline.model_construct(name="logs", stages={})
 
 
 class BenchmarkCatalogue:
-    """A pipeline's benchmarks. With `strict`, a result that no stage would give is refused."""
+    """The benchmarks of a pipeline, and the cells that run them.
 
-    def __init__(self, pipeline: Pipeline, given: LogOptions, *, strict: bool) -> None:
-        self.pipeline, self._strict = pipeline, strict
-        self._parameters = read_parameters(pipeline, given.parameters)
-        self.split = history_partition(pipeline, self._parameters)
+    With `strict`, a result that no stage would produce is refused. Without it, such a result gets a made-up stage.
+    """
+
+    def __init__(self, pipeline: Pipeline, options: LogOptions, *, strict: bool) -> None:
+        self.pipeline = pipeline
+        self._is_strict = strict
+        self._parameters = read_parameters(pipeline, options.parameters)
+        self.history_partition = history_partition(pipeline, self._parameters)
 
     @cached_property
-    def _cells(self) -> list[Cell]:
+    def _benchmark_cells(self) -> list[Cell]:
         return [cell for cell in cells_of(self.pipeline).values() if cell.stage.benchmarks]
 
     @property
-    def benchmarks(self) -> list[str]:
-        return list(dict.fromkeys(name for cell in self._cells for name in cell.stage.benchmarks))
+    def benchmark_names(self) -> list[str]:
+        """Each benchmark's name once, in the order of the configuration."""
+        names: list[str] = []
+        for cell in self._benchmark_cells:
+            names.extend(cell.stage.benchmarks)
+        return list(dict.fromkeys(names))
 
-    def runs_on(self, benchmark: str, gpu: str, stage: str | None) -> list[str]:
-        """The cells that run `benchmark` on `gpu`, among those that `stage` names."""
-        named = [cell for cell in self._having(benchmark) if stage in (None, cell.name, cell.id)]
-        return [cell.id for cell in named if not _arch_in(gpu) or self._arch(cell) in ("", _arch_in(gpu))]
+    def cells_that_run(self, benchmark: str, gpu: str, stage: str | None) -> list[str]:
+        """Return the ids of the cells that run `benchmark` on `gpu`. If `stage` is given, only its cells count."""
+        cells = self._cells_with(benchmark)
+        if stage is not None:
+            cells = [cell for cell in cells if stage in (cell.name, cell.id)]
+        return [cell.id for cell in cells if self._can_run_on(cell, gpu)]
 
     def stage_for(self, benchmark: str, gpu: str, stage: str | None) -> str:
-        having, fitting = [cell.id for cell in self._having(benchmark)], self.runs_on(benchmark, gpu, stage)
-        if stage in having:
-            return str(stage)
-        if len(fitting) == 1:
-            return fitting[0]
-        if not self._strict:
-            return stage or ".".join(filter(None, ("perf", _arch_in(gpu))))
-        if not having:
-            hint = suggestion(benchmark, self.benchmarks)
+        """Return the id of the cell in whose history a result belongs. `stage` is the user's or the log's choice."""
+        ids_with_benchmark = [cell.id for cell in self._cells_with(benchmark)]
+        matching_ids = self.cells_that_run(benchmark, gpu, stage)
+        if stage is not None and stage in ids_with_benchmark:
+            return stage
+        if len(matching_ids) == 1:
+            return matching_ids[0]
+        if not self._is_strict:
+            return stage or _made_up_stage_id(gpu)
+
+        if not ids_with_benchmark:
+            hint = suggestion(benchmark, self.benchmark_names)
             raise UsageError(f"no stage has a benchmark {benchmark!r}.{hint} Name it with --benchmark.")
-        who = "several stages run" if fitting else f"no stage {stage!r} runs" if stage else "no stage runs"
-        raise UsageError(f"{who} {benchmark} on {gpu}. Choose with --stage from: {', '.join(fitting or having)}")
+        if matching_ids:
+            problem = f"several stages run {benchmark} on {gpu}"
+        elif stage:
+            problem = f"no stage {stage!r} runs {benchmark} on {gpu}"
+        else:
+            problem = f"no stage runs {benchmark} on {gpu}"
+        choices = ", ".join(matching_ids or ids_with_benchmark)
+        raise UsageError(problem, hint=f"Choose with --stage from: {choices}")
 
-    def definition(self, benchmark: str, stage: str | None) -> Definition | None:
-        """As `stage` has it, or else the first cell that has it."""
-        if not (having := self._having(benchmark)):
+    def definition(self, benchmark: str, stage: str | None) -> BenchmarkDefinition | None:
+        """Return the benchmark as `stage` runs it, or else as the first cell that has it does. None if none has it."""
+        cell = self._defining_cell(benchmark, stage)
+        if cell is None:
             return None
-        cell = next((cell for cell in having if stage in (cell.id, cell.name)), having[0])
-        values = self._values(cell)
+        values = self._placeholder_values(cell)
         try:
-            filled = resolve(cell.stage.benchmarks[benchmark], values, bool)
+            # The last argument judges conditions. There is no run to judge them by, so each one counts as true.
+            resolved_benchmark = resolve(cell.stage.benchmarks[benchmark], values, bool)
         except ValidationError as error:
-            raise UsageError(f"{cell.id}: {problems_in(error)[0].message}") from None
-        env = {name: placeholders.fill(v, values) for name, v in (cell.stage.env or {}).items() if isinstance(v, str)}
-        return Definition(filled, values | env, self.pipeline.origin.checkout)
+            first_problem = problems_in(error)[0]
+            raise UsageError(f"{cell.id}: {first_problem.message}") from None
+        variables = values | _unconditional_variables(cell, values)
+        return BenchmarkDefinition(resolved_benchmark, variables, self.pipeline.origin.checkout)
 
-    def _having(self, benchmark: str) -> list[Cell]:
-        return [cell for cell in self._cells if benchmark in cell.stage.benchmarks]
+    def _defining_cell(self, benchmark: str, stage: str | None) -> Cell | None:
+        cells = self._cells_with(benchmark)
+        for cell in cells:
+            if stage in (cell.id, cell.name):
+                return cell
+        return cells[0] if cells else None
 
-    def _values(self, cell: Cell) -> dict[str, str]:
+    def _cells_with(self, benchmark: str) -> list[Cell]:
+        return [cell for cell in self._benchmark_cells if benchmark in cell.stage.benchmarks]
+
+    def _placeholder_values(self, cell: Cell) -> dict[str, str]:
         return as_variables({**self._parameters, **axis_values(cell)})
 
-    def _arch(self, cell: Cell) -> str:
-        written = cell.stage.gpu.arch if cell.stage.gpu else ""
-        return placeholders.fill(written, self._values(cell)).partition(":")[0]
+    def _can_run_on(self, cell: Cell, gpu: str) -> bool:
+        """Return False only if the cell and the GPU's name each give an architecture, and the two differ."""
+        gpu_arch = _arch_in_name(gpu)
+        if not gpu_arch or not cell.stage.gpu:
+            return True
+        arch_with_features = placeholders.fill(cell.stage.gpu.arch, self._placeholder_values(cell))
+        # Features, as in "gfx90a:xnack-", are no part of a GPU's name.
+        required_arch = arch_with_features.partition(":")[0]
+        return not required_arch or required_arch == gpu_arch
 
 
-def _arch_in(gpu: str) -> str | None:
-    """Only AMD's cards go by their architecture."""
-    return found[0] if (found := re.search(r"\bgfx\w+", gpu)) else None
+def _unconditional_variables(cell: Cell, values: Mapping[str, str]) -> dict[str, str]:
+    """Return the entries of the cell's `env` that are plain text, with their placeholders filled."""
+    variables = {}
+    for name, text in (cell.stage.env or {}).items():
+        if isinstance(text, str):
+            variables[name] = placeholders.fill(text, values)
+    return variables
+
+
+def _made_up_stage_id(gpu: str) -> str:
+    arch = _arch_in_name(gpu)
+    if arch:
+        return f"perf.{arch}"
+    return "perf"
+
+
+def _arch_in_name(gpu: str) -> str | None:
+    """Return the "gfx90a" of "gfx90a (104 CUs)". Only AMD's cards are named by their architecture."""
+    match = re.search(r"\bgfx\w+", gpu)
+    return match[0] if match else None

@@ -1,12 +1,13 @@
-"""CK's own history, copied into the series that the pipeline's runs add to."""
+"""`ci-lib perf import-ck`: copies Composable Kernel's (CK's) own tables into the series that runs add to."""
 
 import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
+from ci_lib.config.benchmarks import Benchmark
 from ci_lib.errors import UsageError
 from ci_lib.local.perf.catalogue import BenchmarkCatalogue, LogOptions, default_pipeline
 from ci_lib.perf import history
@@ -14,92 +15,153 @@ from ci_lib.perf.ck import naming, tables
 from ci_lib.perf.ck.tables import Run, Table
 from ci_lib.perf.formats import Row, ck_lines
 from ci_lib.perf.formats.checks import Checks
+from ci_lib.perf.formats.model import Reading
 from ci_lib.perf.history import Recording, StageMeasurements
 from ci_lib.perf.judging import SampleCollector, StageBaseline
 from ci_lib.results.benchmarks import BenchmarkResult
 
-
-def import_ck(url: str | None, host_key: str | None, given: LogOptions) -> Iterator[str]:
-    """Says what became of each table. All of them are checked before any is copied."""
-    pipeline = given.pipeline()
-    catalogue = BenchmarkCatalogue(pipeline or default_pipeline(for_ck=True), given, strict=True)
-    suites = [name for name in catalogue.benchmarks if given.benchmark in (None, name)]
-    destination = given.history_of(pipeline)
-    found = tables.read_tables(
-        tables.source_database(url, host_key, os.environ), suites, catalogue.pipeline.main_branch
-    )
-    copies = [_Copy(table, catalogue, given.stage) for table in found if table.suite in suites]
-    if not copies:
-        wanted = given.benchmark or "a benchmark of this pipeline"
-        raise UsageError(f"the source has no table of {wanted}. It has: {', '.join(t.name for t in found) or 'none'}.")
-    with history.open_history(destination) as opened:
-        for copy in copies:
-            yield copy.summary(added=opened.record_all(copy.recordings()))
-    if not given.benchmark:
-        yield from (f"{t.name}: left out: no stage has a benchmark {t.suite}" for t in found if t.suite not in suites)
+_EXAMPLE_PROFILER_LINE = "Best Perf: 1 ms, 1 TFlops, 1 GB/s"
+_HASH_DIGITS_IN_ID = 40
 
 
-class _Copy:
-    def __init__(self, table: Table, catalogue: BenchmarkCatalogue, stage: str | None) -> None:
-        self._table, self._catalogue = table, catalogue
-        self._left_out: Counter[str] = Counter()
-        self._stages: dict[str, str] = {}
-        self._runs: list[tuple[Run, str, datetime]] = []
+class _RowLeftOut(Exception):
+    """A row of a table cannot be imported. The message completes the words "3 left out"."""
+
+
+@dataclass(frozen=True)
+class _ImportableRun:
+    """A row of a table that has all that the history needs, and the stage to which it belongs."""
+
+    run: Run
+    stage_id: str
+    time: datetime
+
+
+@dataclass(frozen=True)
+class _Column:
+    """What a column of a table measures."""
+
+    case: str
+    result_name: str
+    # A reading as the log format would give it. Its value stands in for those of the column.
+    example_reading: Reading
+
+
+def import_ck(url: str | None, host_key: str | None, options: LogOptions) -> Iterator[str]:
+    """Copy the tables, and yield a line that says what became of each. All are checked before any is copied."""
+    configured_pipeline = options.load_pipeline()
+    pipeline = configured_pipeline or default_pipeline(for_ck=True)
+    catalogue = BenchmarkCatalogue(pipeline, options, strict=True)
+    benchmarks = catalogue.benchmark_names
+    if options.benchmark is not None:
+        benchmarks = [name for name in benchmarks if name == options.benchmark]
+
+    destination = options.history_database(configured_pipeline)
+    source = tables.source_database(url, host_key, os.environ)
+    source_tables = tables.read_tables(source, benchmarks, pipeline.main_branch)
+    imports = [_TableImport(table, catalogue, options.stage) for table in source_tables if table.suite in benchmarks]
+    if not imports:
+        benchmark = options.benchmark or "a benchmark of this pipeline"
+        table_names = ", ".join(table.name for table in source_tables) or "none"
+        raise UsageError(f"the source has no table of {benchmark}", hint=f"It has: {table_names}.")
+
+    with history.open_history(destination) as perf_history:
+        for table_import in imports:
+            added_count = perf_history.record_all(table_import.recordings())
+            yield table_import.summary(added_count)
+
+    if not options.benchmark:
+        for table in source_tables:
+            if table.suite not in benchmarks:
+                yield f"{table.name}: left out: no stage has a benchmark {table.suite}"
+
+
+class _TableImport:
+    """One of CK's tables, matched with the stages and cases of the pipeline. Each of its rows is one run."""
+
+    def __init__(self, table: Table, catalogue: BenchmarkCatalogue, chosen_stage: str | None) -> None:
+        self._table = table
+        self._catalogue = catalogue
+        self._chosen_stage = chosen_stage
+        self._stage_ids_by_gpu: dict[str, str] = {}
+        self._runs: list[_ImportableRun] = []
+        self._left_out_counts: Counter[str] = Counter()
         for run in table.runs:
             try:
-                self._runs.append(self._placed(run, stage))
-            except LookupError as why:
-                self._left_out[str(why)] += 1
-        self._columns = {stage: self._columns_of(stage) for stage in self._stages.values()}
+                self._runs.append(self._as_importable(run))
+            except _RowLeftOut as reason:
+                self._left_out_counts[str(reason)] += 1
+        self._columns_by_stage = {stage_id: self._columns_for(stage_id) for stage_id in self._stage_ids_by_gpu.values()}
 
-    def _placed(self, run: Run, stage: str | None) -> tuple[Run, str, datetime]:
+    def _as_importable(self, run: Run) -> _ImportableRun:
         if not run.gpu or not run.time or not any(run.values):
-            raise LookupError("with no GPU, no time or no value")
-        if run.gpu not in self._stages:
-            if not self._catalogue.runs_on(self._table.suite, run.gpu, stage):
-                raise LookupError(f"of {run.gpu}, where {stage or 'the pipeline'} does not run it")
-            self._stages[run.gpu] = self._catalogue.stage_for(self._table.suite, run.gpu, stage)
-        return run, self._stages[run.gpu], run.time
+            raise _RowLeftOut("with no GPU, no time or no value")
+        return _ImportableRun(run, self._stage_for(run.gpu), run.time)
 
-    def _columns_of(self, stage: str) -> list[tuple[str, Row]]:
-        """Each column's case, and its row as the format would give it but for the value."""
-        table, definition = self._table, self._catalogue.definition(self._table.suite, stage)
+    def _stage_for(self, gpu: str) -> str:
+        if gpu not in self._stage_ids_by_gpu:
+            benchmark = self._table.suite
+            if not self._catalogue.cells_that_run(benchmark, gpu, self._chosen_stage):
+                runner = self._chosen_stage or "the pipeline"
+                raise _RowLeftOut(f"of {gpu}, where {runner} does not run this benchmark")
+            self._stage_ids_by_gpu[gpu] = self._catalogue.stage_for(benchmark, gpu, self._chosen_stage)
+        return self._stage_ids_by_gpu[gpu]
+
+    def _columns_for(self, stage_id: str) -> list[_Column]:
+        table = self._table
+        definition = self._catalogue.definition(table.suite, stage_id)
         assert definition
         benchmark = definition.benchmark
         try:
-            columns = naming.columns(table.suite, table.width, definition.cases(), benchmark.run, definition.variables)
+            labels = naming.columns(table.suite, table.width, definition.cases(), benchmark.run, definition.variables)
         except naming.UnknownCase as error:
             raise UsageError(f"nothing was imported, because of the table {table.name}: {error}") from None
-        model = Checks(benchmark.metrics).adjusted(ck_lines.summary("Best Perf: 1 ms, 1 TFlops, 1 GB/s", 0))
-        metric = "gbps" if table.holds_bandwidth else "tflops"
-        readings = tuple(replace(each, gated=True) for each in model.readings if each.metric == metric)
-        return [(case, Row(name, readings)) for case, name in columns]
+        example_reading = self._example_reading(benchmark)
+        return [_Column(case, result_name, example_reading) for case, result_name in labels]
+
+    def _example_reading(self, benchmark: Benchmark) -> Reading:
+        # Parsing a line as a run does gives the very unit, direction and tolerance that a run's readings have.
+        example_row = ck_lines.summary(_EXAMPLE_PROFILER_LINE, 0)
+        example_row = Checks(benchmark.metrics).adjusted(example_row)
+        readings = {reading.metric: reading for reading in example_row.readings}
+        metric = "gbps" if self._table.holds_bandwidth else "tflops"
+        return replace(readings[metric], gated=True)
 
     def recordings(self) -> Iterator[Recording]:
-        suite, split = self._table.suite, self._catalogue.split
-        for run, stage, time in self._runs:
-            identity = repr((suite, stage, split, run.gpu, run.node, run.written, run.values))
-            result = self._result(self._columns[stage], run.values)
+        benchmark = self._table.suite
+        partition = self._catalogue.history_partition
+        for importable in self._runs:
+            run = importable.run
+            stage_id = importable.stage_id
+            # The id depends only on the row's contents, so that importing the row again adds nothing.
+            identity = repr((benchmark, stage_id, partition, run.gpu, run.node, run.written, run.values))
+            identity_hash = hashlib.sha256(identity.encode()).hexdigest()
+            result = self._benchmark_result(self._columns_by_stage[stage_id], run.values)
             yield Recording(
                 pipeline=self._catalogue.pipeline.name,
-                id=f"ck-{hashlib.sha256(identity.encode()).hexdigest()[:40]}",
-                time=time,
-                stages={stage: StageMeasurements(run.gpu or "", {suite: result}, run.node)},
-                split=split,
+                id=f"ck-{identity_hash[:_HASH_DIGITS_IN_ID]}",
+                time=importable.time,
+                stages={stage_id: StageMeasurements(run.gpu or "", {benchmark: result}, run.node)},
+                split=partition,
             )
 
-    def _result(self, columns: Sequence[tuple[str, Row]], values: Sequence[float | None]) -> BenchmarkResult:
+    def _benchmark_result(self, columns: Sequence[_Column], values: Sequence[float | None]) -> BenchmarkResult:
         collector = SampleCollector(self._table.suite, StageBaseline(None))
-        for (case, row), value in zip(columns, values, strict=True):
+        for column, value in zip(columns, values, strict=True):
             if value:
-                collector.add(case, [Row(row.name, (replace(row.readings[0], value=value),))])
+                reading = replace(column.example_reading, value=value)
+                collector.add(column.case, [Row(column.result_name, (reading,))])
         return collector.result(finished=all(values))
 
-    def summary(self, added: int) -> str:
-        parts = [f"{added} of its rows of {self._catalogue.pipeline.main_branch} imported"]
-        if known := len(self._runs) - added:
-            parts.append(f"{known} imported before")
-        parts += [f"{count} left out {why}" for why, count in self._left_out.items()]
-        if missing := sum(run.values.count(None) for run, _, _ in self._runs):
-            parts.append(f"{missing} of the values left out as empty, zero or no number")
+    def summary(self, added_count: int) -> str:
+        """Return a line that accounts for each row, given how many of them were new to the history."""
+        parts = [f"{added_count} of its rows of {self._catalogue.pipeline.main_branch} imported"]
+        known_count = len(self._runs) - added_count
+        if known_count:
+            parts.append(f"{known_count} imported before")
+        for reason, count in self._left_out_counts.items():
+            parts.append(f"{count} left out {reason}")
+        missing_value_count = sum(importable.run.values.count(None) for importable in self._runs)
+        if missing_value_count:
+            parts.append(f"{missing_value_count} of the values left out for being empty, zero or not a number")
         return f"{self._table.name}: {'; '.join(parts)}"

@@ -1,36 +1,30 @@
-"""Logs made elsewhere: read, judged by history, and recorded in it."""
+"""Judges benchmark logs that were made elsewhere by the history, and records them, or a run's folder, in it."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-from ci_lib.database.model import Database
-from ci_lib.errors import Fault, UsageError
-from ci_lib.lifecycle.baseline import measured_stages, record_run
-from ci_lib.local.perf.catalogue import BenchmarkCatalogue, Definition, LogOptions, default_pipeline
-from ci_lib.perf import formats, history
-from ci_lib.perf.ck import naming
-from ci_lib.perf.formats import Row, ck_header
-from ci_lib.perf.formats.model import with_exit_status
-from ci_lib.perf.history.model import Recording, StageMeasurements
+from ci_lib.errors import Fault, StageFailed, UsageError
+from ci_lib.lifecycle.baseline import measured_stages, measurements_of, record_run
+from ci_lib.local.perf.catalogue import BenchmarkCatalogue, LogOptions, default_pipeline
+from ci_lib.local.perf.parsing import ParsedLog, assign_cases, open_logs, read_log
+from ci_lib.perf import history
+from ci_lib.perf.history.model import History, Recording, StageMeasurements
 from ci_lib.perf.judging import SampleCollector, StageBaseline
-from ci_lib.perf.logs import LogFile, Result, open_log
+from ci_lib.perf.logs import LogFile
 from ci_lib.perf.verdicts import failure_reason
 from ci_lib.results.benchmarks import Baseline, BenchmarkResult, Finding
 from ci_lib.results.run import RunResult, Status, now
 
-
-@dataclass(frozen=True)
-class Parsed:
-    log: LogFile
-    results: Sequence[Result]
+_HASH_DIGITS_IN_ID = 40
 
 
 @dataclass(frozen=True)
-class Judged:
-    source: str
+class JudgedSource:
+    """The verdicts on one log, or on one stage of a run's folder."""
+
+    path: str
     stage: str
     gpu: str
     benchmarks: dict[str, BenchmarkResult]
@@ -38,177 +32,169 @@ class Judged:
 
 @dataclass(frozen=True)
 class Outcome:
-    judged: Sequence[Judged]
+    """What `ci-lib perf check` or `ci-lib perf record` has to show."""
+
+    sources: Sequence[JudgedSource]
     findings: Sequence[Finding] = ()
-    notes: Sequence[str] = ()  # what was recorded, and what was not
-    problem: str | None = None  # why history could not be read or written
+    # The notes say what was recorded, and what was not.
+    notes: Sequence[str] = ()
+    # Why the history could not be read or written.
+    history_problem: str | None = None
 
     @property
-    def complaints(self) -> list[str]:
-        return [f"{each.source}: {reason}" for each in self.judged if (reason := failure_reason(each.benchmarks))]
+    def failures(self) -> list[str]:
+        """A line for each source whose results would fail a stage."""
+        lines = []
+        for source in self.sources:
+            if reason := failure_reason(source.benchmarks):
+                lines.append(f"{source.path}: {reason}")
+        return lines
 
     @property
     def exit_code(self) -> int:
-        return 1 if self.complaints else Fault.exit_code if self.problem else 0
+        if self.failures:
+            return StageFailed.exit_code
+        if self.history_problem:
+            return Fault.exit_code
+        return 0
 
 
-def parse(paths: Sequence[Path], given: LogOptions, warn: Callable[[str], None]) -> list[Parsed]:
-    """Nothing is kept, so results whose cases cannot be told are shown without."""
-    catalogue = BenchmarkCatalogue(given.pipeline() or default_pipeline(for_ck=False), given, strict=False)
-    parsed = []
-    for log in _open(paths, given):
-        definition = catalogue.definition(log.benchmark, log.stage)
-        results = _read(log, definition, given)
-        try:
-            results = _with_cases(log, results, definition) if definition else results
-        except naming.UnknownCase as error:
-            warn(f"{error}. They are shown without their cases.")
-        parsed.append(Parsed(log, results))
-    return parsed
+def check_logs(paths: Sequence[Path], options: LogOptions) -> Outcome:
+    """Judge logs by the history, and record nothing."""
+    return _LogBatch(paths, options).judge()
 
 
-def check(paths: Sequence[Path], given: LogOptions) -> Outcome:
-    return _Batch(paths, given).judge()
-
-
-def record(paths: Sequence[Path], given: LogOptions) -> Outcome:
+def record_logs_or_run(paths: Sequence[Path], options: LogOptions) -> Outcome:
+    """Judge logs, or the folder of one run, and record whatever is of the main branch."""
     if len(paths) == 1 and paths[0].is_dir():
-        return _record_folder(paths[0], given)
-    return _Batch(paths, given).record()
+        return _record_run_folder(paths[0], options)
+    return _LogBatch(paths, options).record()
 
 
-def _record_folder(folder: Path, given: LogOptions) -> Outcome:
-    if given.stage or given.benchmark or given.gpu or given.branch or given.format or given.parameters:
-        raise UsageError("a run's folder says all about itself: only -f and --database go with it")
+def _record_run_folder(folder: Path, options: LogOptions) -> Outcome:
+    flags_for_logs = (options.stage, options.benchmark, options.gpu, options.branch, options.format, options.parameters)
+    if any(flags_for_logs):
+        raise UsageError(f"{folder} is a run's folder, which describes itself", hint="Give only -f and --database.")
     run = RunResult.load(folder)
-    if not any(each.measurements for stage in run.stages.values() for each in stage.benchmarks.values()):
-        raise UsageError(f"the run in {folder} has no measurements")
+    if not any(measurements_of(stage) for stage in run.stages.values()):
+        raise UsageError(f"the run in {folder} has no measurements to record")
+
     if not run.sets_baseline or run.status is Status.ABORTED:
-        note = "not recorded: only a finished run of the main branch, as committed, sets the baseline"
+        note = "not recorded: only a finished run of the main branch, without uncommitted edits, sets the baseline"
     elif not measured_stages(run):
-        note = "not recorded: figures from a stage that ended in a fault are no evidence"
+        note = "not recorded: the stages that measured ended in a fault, so their figures cannot be trusted"
     else:
-        run, note = record_run(given.history_of(given.pipeline()), run), "in the history"
-    judged = [Judged(str(folder), id_, s.gpu_model, s.benchmarks) for id_, s in run.stages.items() if s.benchmarks]
-    return Outcome(judged, run.findings, [f"{folder}: {note}"])
+        database = options.history_database(options.load_pipeline())
+        run = record_run(database, run)
+        note = "in the history"
+
+    sources = []
+    for stage_id, stage in run.stages.items():
+        if stage.benchmarks:
+            sources.append(JudgedSource(str(folder), stage_id, stage.gpu_model, stage.benchmarks))
+    return Outcome(sources, run.findings, notes=[f"{folder}: {note}"])
 
 
-def _open(paths: Sequence[Path], given: LogOptions) -> list[LogFile]:
-    said = {key: value for key in ("benchmark", "stage", "gpu", "branch") if (value := getattr(given, key))}
-    return [replace(open_log(path), **said) for path in dict.fromkeys(paths)]
+class _LogBatch:
+    """Logs that are judged together, as the logs of one build are."""
 
+    def __init__(self, paths: Sequence[Path], options: LogOptions) -> None:
+        logs = open_logs(paths, options)
+        configured_pipeline = options.load_pipeline()
+        pipeline = configured_pipeline or default_pipeline(for_ck=any(log.by_ck for log in logs))
+        self._catalogue = BenchmarkCatalogue(pipeline, options, strict=configured_pipeline is not None)
+        self._parsed_logs = [self._parse(log, options) for log in logs]
+        self._database = options.history_database(configured_pipeline)
 
-def _read(log: LogFile, definition: Definition | None, given: LogOptions) -> list[Result]:
-    written = definition.benchmark if definition else None
-    if written and written.result_files and log.sections:
-        raise UsageError(f"{log.path} lacks the results, which were in result_files. Give the run's folder to record.")
-    format_ = given.format or (written.format if written else formats.guess_format(log.path))
-    if not format_:
-        return [Result("", Row(failure="no results in any format that can be guessed; name the format with --format"))]
-    if format_ in ("csv", "regex") and not written:
-        raise UsageError(f"the format {format_} needs the metrics of a benchmark in ci.yaml. Name it with --benchmark.")
-    metrics, timed = (written.metrics, written.timed) if written else ({}, log.benchmark != ck_header.UNTIMED)
-    if log.sections:
-        read = partial(formats.read_results, format_, log.path, metrics, timed=timed)
-        return [
-            Result(each.case, row)
-            for each in log.sections
-            for row in with_exit_status(list(read(start=each.start, end=each.end)), each.status)
-        ]
-    # Within one case, repeats are reduced as a run reduces them. Across cases each row counts.
-    is_one_case = not (log.by_ck or (written.cases if written else format_ == "ckprofiler"))
-    rows = (formats.read_results if is_one_case else formats.read_rows)(format_, log.path, metrics, timed=timed)
-    return [Result("", row) for row in rows]
-
-
-def _with_cases(log: LogFile, results: list[Result], definition: Definition | None) -> list[Result]:
-    if log.sections:
-        return results
-    rows = [each.row for each in results]
-    try:
-        if definition is None or not definition.benchmark.cases:
-            return naming.without_cases(rows)
-        return naming.with_cases(rows, definition.cases(), definition.benchmark.run, definition.variables)
-    except naming.UnknownCase as error:
-        raise naming.UnknownCase(f"{log.path}: {error}") from None
-
-
-class _Batch:
-    """Logs that are judged together, as one build's are."""
-
-    def __init__(self, paths: Sequence[Path], given: LogOptions) -> None:
-        logs, pipeline = _open(paths, given), given.pipeline()
-        stood_in = pipeline or default_pipeline(for_ck=any(log.by_ck for log in logs))
-        self._catalogue = BenchmarkCatalogue(stood_in, given, strict=pipeline is not None)
-        self._parsed = [self._placed(log, given) for log in logs]
-        self._database: Database = given.history_of(pipeline)
-
-    def _placed(self, log: LogFile, given: LogOptions) -> Parsed:
+    def _parse(self, log: LogFile, options: LogOptions) -> ParsedLog:
+        """Read a log, and settle the stage and the case to which each of its results belongs."""
         if not log.gpu:
-            raise UsageError(f"{log.path} does not say which GPU made it. Name it, as in --gpu 'gfx90a (104 CUs)'.")
-        log = replace(log, stage=self._catalogue.stage_for(log.benchmark, log.gpu, log.stage))
-        definition = self._catalogue.definition(log.benchmark, log.stage)
-        return Parsed(log, _with_cases(log, _read(log, definition, given), definition))
+            raise UsageError(
+                f"{log.path} does not say which GPU it was measured on", hint="Name it, as in --gpu 'gfx90a (104 CUs)'."
+            )
+        stage_id = self._catalogue.stage_for(log.benchmark, log.gpu, log.stage)
+        log = replace(log, stage=stage_id)
+        definition = self._catalogue.definition(log.benchmark, stage_id)
+        results = read_log(log, definition, options)
+        return ParsedLog(log, assign_cases(log, results, definition))
 
     def judge(self) -> Outcome:
-        baseline = self._baseline()
-        tallies = [self._tally(each, baseline) for each in self._parsed]
-        cases = sum(len(collector.measurements) for collector in tallies)
-        judged = []
-        for parsed, collector in zip(self._parsed, tallies, strict=True):
-            collector.judge_final(cases)
-            log = parsed.log
-            judged.append(Judged(str(log.path), log.stage or "", log.gpu or "", {log.benchmark: collector.result()}))
-        return Outcome(judged, baseline.findings, problem=baseline.problem)
+        baseline = self._read_baseline()
+        collectors = [_collect_samples(parsed_log, baseline) for parsed_log in self._parsed_logs]
+        # Each verdict allows for the number of cases in the whole batch, because more cases give more false alarms.
+        case_count = sum(len(collector.measurements) for collector in collectors)
 
-    def _baseline(self) -> Baseline:
-        stages = sorted({each.log.stage or "" for each in self._parsed})
+        sources = []
+        for parsed_log, collector in zip(self._parsed_logs, collectors, strict=True):
+            collector.judge_final(case_count)
+            log = parsed_log.log
+            benchmarks = {log.benchmark: collector.result()}
+            sources.append(JudgedSource(str(log.path), log.stage or "", log.gpu or "", benchmarks))
+        return Outcome(sources, baseline.findings, history_problem=baseline.problem)
+
+    def _read_baseline(self) -> Baseline:
+        pipeline_name = self._catalogue.pipeline.name
+        stage_ids = sorted({parsed_log.log.stage or "" for parsed_log in self._parsed_logs})
         try:
-            with history.open_history(self._database) as opened:
-                return opened.baseline(self._catalogue.pipeline.name, stages, self._catalogue.split)
+            with history.open_history(self._database) as perf_history:
+                return perf_history.baseline(pipeline_name, stage_ids, self._catalogue.history_partition)
         except Fault as error:
             return Baseline(problem=str(error))
 
-    def _tally(self, parsed: Parsed, baseline: Baseline) -> SampleCollector:
-        log = parsed.log
-        series = None if baseline.problem else baseline.series.get(log.stage or "", ())
-        collector = SampleCollector(log.benchmark, StageBaseline.of(series, log.gpu or ""))
-        for result in parsed.results:
-            collector.add(result.case, [result.row])
-        return collector
-
     def record(self) -> Outcome:
-        if unknown := next((each.log for each in self._parsed if not each.log.branch), None):
-            raise UsageError(f"{unknown.path} does not say which branch it is of. Name it with --branch.")
+        logs = [parsed_log.log for parsed_log in self._parsed_logs]
+        for log in logs:
+            if not log.branch:
+                raise UsageError(f"{log.path} does not say which branch was measured", hint="Name it with --branch.")
+
         outcome = self.judge()
-        if outcome.problem:
+        if outcome.history_problem:
             return replace(outcome, notes=["Nothing was recorded. Run this again once the history is back."])
-        name, split = self._catalogue.pipeline.name, self._catalogue.split
+
+        notes = []
         try:
-            with history.open_history(self._database) as opened:
-                notes = []
-                for parsed, judged in zip(self._parsed, outcome.judged, strict=True):
-                    note = self._why_not(parsed.log, judged)
-                    if not note:
-                        note = "recorded" if opened.record(self._recording(parsed.log, judged)) else "recorded before"
-                    notes.append(f"{judged.source}: {note}")
-                findings = [each for each in opened.findings(name) if each.split == split]
+            with history.open_history(self._database) as perf_history:
+                for log, source in zip(logs, outcome.sources, strict=True):
+                    note = self._record_log(perf_history, log, source)
+                    notes.append(f"{source.path}: {note}")
+                open_findings = perf_history.findings(self._catalogue.pipeline.name)
         except Fault as error:
-            return replace(outcome, problem=str(error), notes=["Run this again once the history is back."])
+            return replace(outcome, history_problem=str(error), notes=["Run this again once the history is back."])
+        findings = [finding for finding in open_findings if finding.split == self._catalogue.history_partition]
         return replace(outcome, notes=notes, findings=findings)
 
-    def _why_not(self, log: LogFile, judged: Judged) -> str | None:
-        if log.branch != (main := self._catalogue.pipeline.main_branch):
-            return f"not recorded: it is of the branch {log.branch}, and only {main} sets the baseline"
-        return None if judged.benchmarks[log.benchmark].measurements else "not recorded: it has no measurements"
+    def _record_log(self, perf_history: History, log: LogFile, source: JudgedSource) -> str:
+        """Record the log if it belongs in the history. Return a note that says what became of it."""
+        main_branch = self._catalogue.pipeline.main_branch
+        if log.branch != main_branch:
+            return f"not recorded: it is of the branch {log.branch}, and only {main_branch} sets the baseline"
+        if not source.benchmarks[log.benchmark].measurements:
+            return "not recorded: it has no measurements"
+        is_new = perf_history.record(self._recording_of(log, source))
+        return "recorded" if is_new else "recorded before"
 
-    def _recording(self, log: LogFile, judged: Judged) -> Recording:
-        """One for each log, so that it is recorded once whatever others come with it."""
-        identity = repr((log.digest(), judged.stage, judged.gpu, log.benchmark, self._catalogue.split))
+    def _recording_of(self, log: LogFile, source: JudgedSource) -> Recording:
+        # The id depends on this log alone, so that the log is recorded once whichever others come with it.
+        partition = self._catalogue.history_partition
+        identity = repr((log.digest(), source.stage, source.gpu, log.benchmark, partition))
+        identity_hash = hashlib.sha256(identity.encode()).hexdigest()
         return Recording(
             pipeline=self._catalogue.pipeline.name,
-            id=f"log-{hashlib.sha256(identity.encode()).hexdigest()[:40]}",
+            id=f"log-{identity_hash[:_HASH_DIGITS_IN_ID]}",
             time=now(),
-            stages={judged.stage: StageMeasurements(judged.gpu, judged.benchmarks, log.node)},
-            split=self._catalogue.split,
+            stages={source.stage: StageMeasurements(source.gpu, source.benchmarks, log.node)},
+            split=partition,
         )
+
+
+def _collect_samples(parsed_log: ParsedLog, baseline: Baseline) -> SampleCollector:
+    log = parsed_log.log
+    if baseline.problem:
+        # None leaves the results unjudged, whereas an empty history would call them new.
+        series = None
+    else:
+        series = baseline.series.get(log.stage or "", ())
+    collector = SampleCollector(log.benchmark, StageBaseline.of(series, log.gpu or ""))
+    for result in parsed_log.results:
+        collector.add(result.case, [result.row])
+    return collector

@@ -1,0 +1,16 @@
+"""Tables whose cells hold text from logs or from a store, which must not be able to control the terminal."""
+
+import re
+from collections.abc import Sequence
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return one line of aligned columns for each row. Control characters, such as newlines, become spaces."""
+    from ci_lib.report.text import table
+
+    printable_rows = []
+    for row in rows:
+        printable_rows.append([_CONTROL_CHARACTER.sub(" ", cell) for cell in row])
+    return table(printable_rows)

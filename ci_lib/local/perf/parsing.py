@@ -1,0 +1,130 @@
+"""Reads the results in benchmark logs that were made elsewhere, and works out which case gave each result."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ci_lib.config.benchmarks import Benchmark, Format, Metric
+from ci_lib.errors import UsageError
+from ci_lib.local.perf.catalogue import BenchmarkCatalogue, BenchmarkDefinition, LogOptions, default_pipeline
+from ci_lib.perf import formats
+from ci_lib.perf.ck import naming
+from ci_lib.perf.formats import Row, ck_header
+from ci_lib.perf.formats.model import with_exit_status
+from ci_lib.perf.logs import LogFile, Result, open_log
+
+_FORMATS_THAT_NEED_METRICS = ("csv", "regex")
+
+
+@dataclass(frozen=True)
+class ParsedLog:
+    log: LogFile
+    results: Sequence[Result]
+
+
+def parse_logs(paths: Sequence[Path], options: LogOptions, warn: Callable[[str], None]) -> list[ParsedLog]:
+    """Read logs for `ci-lib perf parse`. It stores nothing, so results whose cases are unknown are only a warning."""
+    pipeline = options.load_pipeline() or default_pipeline(for_ck=False)
+    catalogue = BenchmarkCatalogue(pipeline, options, strict=False)
+    parsed_logs = []
+    for log in open_logs(paths, options):
+        definition = catalogue.definition(log.benchmark, log.stage)
+        results = read_log(log, definition, options)
+        if definition:
+            try:
+                results = assign_cases(log, results, definition)
+            except naming.UnknownCase as error:
+                warn(f"{error}. They are shown without their cases.")
+        parsed_logs.append(ParsedLog(log, results))
+    return parsed_logs
+
+
+def open_logs(paths: Sequence[Path], options: LogOptions) -> list[LogFile]:
+    """Read what each log says about itself, and lay the user's flags over that. A repeated path counts once."""
+    unique_paths = dict.fromkeys(paths)
+    return [_with_overrides(open_log(path), options) for path in unique_paths]
+
+
+def _with_overrides(log: LogFile, options: LogOptions) -> LogFile:
+    return replace(
+        log,
+        benchmark=options.benchmark or log.benchmark,
+        stage=options.stage or log.stage,
+        gpu=options.gpu or log.gpu,
+        branch=options.branch or log.branch,
+    )
+
+
+def read_log(log: LogFile, definition: BenchmarkDefinition | None, options: LogOptions) -> list[Result]:
+    """Return the results in a log. They name their cases only if ci-lib wrote the log; see `assign_cases`."""
+    benchmark = definition.benchmark if definition else None
+    if benchmark and benchmark.result_files and log.sections:
+        raise UsageError(
+            f"{log.path} lacks the results, which the benchmark wrote to its result_files",
+            hint="Give the run's folder to: ci-lib perf record",
+        )
+
+    log_format = _choose_format(log, benchmark, options)
+    if not log_format:
+        failure = "no results in any format that can be guessed; name the format with --format"
+        return [Result(case="", row=Row(failure=failure))]
+
+    if benchmark:
+        metrics = benchmark.metrics
+        is_timed = benchmark.timed
+    elif log_format in _FORMATS_THAT_NEED_METRICS:
+        raise UsageError(
+            f"the format {log_format} needs the metrics of a benchmark in ci.yaml", hint="Name it with --benchmark."
+        )
+    else:
+        metrics = {}
+        is_timed = log.benchmark != ck_header.UNTIMED
+
+    if log.sections:
+        return _read_sections(log, log_format, metrics, is_timed=is_timed)
+    if _may_hold_several_cases(log, benchmark, log_format):
+        # Each row counts, because it may be of a case of its own.
+        rows = list(formats.read_rows(log_format, log.path, metrics, timed=is_timed))
+    else:
+        # Within one case, repeated results are reduced as a run reduces them.
+        rows = list(formats.read_results(log_format, log.path, metrics, timed=is_timed))
+    return [Result(case="", row=row) for row in rows]
+
+
+def _choose_format(log: LogFile, benchmark: Benchmark | None, options: LogOptions) -> Format | None:
+    if options.format:
+        return options.format
+    if benchmark:
+        return benchmark.format
+    return formats.guess_format(log.path)
+
+
+def _read_sections(log: LogFile, log_format: Format, metrics: Mapping[str, Metric], *, is_timed: bool) -> list[Result]:
+    """Read a log that ci-lib wrote, which marks the output and the exit status of each case."""
+    results = []
+    for section in log.sections:
+        rows = formats.read_results(log_format, log.path, metrics, timed=is_timed, start=section.start, end=section.end)
+        for row in with_exit_status(list(rows), section.status):
+            results.append(Result(section.case, row))
+    return results
+
+
+def _may_hold_several_cases(log: LogFile, benchmark: Benchmark | None, log_format: Format) -> bool:
+    if log.by_ck:
+        return True
+    if benchmark:
+        return bool(benchmark.cases)
+    return log_format == "ckprofiler"
+
+
+def assign_cases(log: LogFile, results: list[Result], definition: BenchmarkDefinition | None) -> list[Result]:
+    """Return the results, each with the case that gave it. Raise UnknownCase if that cannot be worked out."""
+    if log.sections:
+        return results
+    rows = [result.row for result in results]
+    try:
+        if definition is None or not definition.benchmark.cases:
+            return naming.without_cases(rows)
+        return naming.with_cases(rows, definition.cases(), definition.benchmark.run, definition.variables)
+    except naming.UnknownCase as error:
+        raise naming.UnknownCase(f"{log.path}: {error}") from None
