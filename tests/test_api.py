@@ -12,15 +12,15 @@ def test_a_pipeline_built_in_code_runs_and_renders_like_its_saved_file(project, 
     monkeypatch.chdir(project.root)
     pipeline = Pipeline(name="demo", stages={"a": Stage(run="echo hi"), "b": Stage(run="exit 1", needs="a")})
     (project.root / "ci.yaml").write_text(pipeline.to_yaml())
-    heard = []
+    endings = []
 
-    class Ears(ci_lib.Listener):
+    class RecordingListener(ci_lib.Listener):
         def ended(self, stage, result):
-            heard.append((stage, result.status))
+            endings.append((stage, result.status))
 
-    result = ci_lib.run(pipeline, listener=Ears())
+    result = ci_lib.run(pipeline, listener=RecordingListener())
 
-    assert heard == [("a", "passed"), ("b", "failed")]
+    assert endings == [("a", "passed"), ("b", "failed")]
     assert (result.status, result.exit_code) == (ci_lib.Status.FAILED, 1)
     assert ci_lib.RunResult.load(result.folder) == result
     assert ci_lib.render_jenkinsfile(pipeline) == project.cli("generate", "-o", "-").stdout

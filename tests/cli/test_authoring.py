@@ -101,7 +101,7 @@ def test_plan_says_what_would_run_and_why_not(project):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"),
+    ("arguments", "message"),
     [
         (["run", "tset"], "Did you mean 'test'?"),
         (["run", "-p", "FULL"], "NAME=VALUE"),
@@ -112,8 +112,8 @@ def test_plan_says_what_would_run_and_why_not(project):
         (["agent", "stage"], "is for the Jenkinsfile"),
     ],
 )
-def test_bad_usage_exits_with_2_and_names_the_cause(project, arguments, said):
+def test_bad_usage_exits_with_2_and_names_the_cause(project, arguments, message):
     done = project.configure(STAGES, parameters=PARAMETERS).cli(*arguments)
 
     assert done.returncode == 2
-    assert said in done.stdout
+    assert message in done.stdout

@@ -1,5 +1,5 @@
 import json
-from types import SimpleNamespace
+from typing import NamedTuple
 
 import pytest
 
@@ -10,30 +10,39 @@ from tests.store.places import DAY, InFolder, OnS3, Place
 STAGES = {"build": {"run": "true"}}
 
 
+class Output(NamedTuple):
+    out: str
+    err: str
+
+
 @pytest.fixture
 def cache(project, monkeypatch, capsys):
-    """Run a `cache` command in the project, in this process."""
+    """Return a function that runs a `cache` command in this process, and checks its exit status."""
     monkeypatch.chdir(project.root)
 
     def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as ended:
+        with pytest.raises(SystemExit) as exit_info:
             main(["cache", *arguments])
         out, err = capsys.readouterr()
-        assert ended.value.code == status and "a bug in ci-lib" not in err, err
-        return SimpleNamespace(out=out, err=err)
+        assert exit_info.value.code == status, err
+        assert "a bug in ci-lib" not in err, err
+        return Output(out, err)
 
     return run
 
 
 @pytest.fixture
 def share(project, tmp_path):
-    place = InFolder(tmp_path / "share", tmp_path / "work")
-    project.configure(STAGES, store={"url": str(place.root)})
-    return place
+    """Give the project a store in a shared folder, and return that store."""
+    store = InFolder(tmp_path / "share", tmp_path / "work")
+    project.configure(STAGES, store={"url": str(store.root)})
+    return store
 
 
-def keys(output):
-    return [entry["key"] for entry in json.loads(output.out)["entries"]]
+def listed_keys(output):
+    """Return the cache keys in the output of `cache list --json`."""
+    listing = json.loads(output.out)
+    return [entry["key"] for entry in listing["entries"]]
 
 
 def test_an_empty_cache_needs_no_configuration(cache):
@@ -44,10 +53,10 @@ def test_an_empty_cache_needs_no_configuration(cache):
 def test_the_configured_store_is_used_unless_told_otherwise(cache, project, share, tmp_path):
     share.save(b"deb", key="shared")
     Place(None, tmp_path).save(b"deb", key="own")
-    assert keys(cache("list", "--json")) == ["shared"]
-    assert keys(cache("list", "--json", "--local")) == ["own"]
+    assert listed_keys(cache("list", "--json")) == ["shared"]
+    assert listed_keys(cache("list", "--json", "--local")) == ["own"]
     project.configure(STAGES)
-    assert keys(cache("list", "--json")) == ["own"]
+    assert listed_keys(cache("list", "--json")) == ["own"]
 
 
 def test_a_broken_configuration_does_not_turn_a_prune_on_the_machines_cache(cache, project, tmp_path):
@@ -110,5 +119,5 @@ def test_a_store_on_s3_is_listed_and_pruned(cache, project, s3, tmp_path, monkey
     project.configure(STAGES, store={"url": s3.url, "endpoint": s3.endpoint})
     bucket = OnS3(s3, tmp_path)
     bucket.save(bytes(4096))
-    assert keys(cache("list", "--json")) == ["k"]
+    assert listed_keys(cache("list", "--json")) == ["k"]
     assert cache("prune", "--max-size", "1k").out.endswith("leaving 0 B\n") and not bucket.names()

@@ -19,8 +19,14 @@ def test_bash_completes_commands_stages_and_parameters(project, line, offered):
     project.configure({"test": {"matrix": {"A": ["a", "b"]}, "run": "true"}}, parameters={"FULL": {"type": "boolean"}})
     project.write("other.yaml", "{version: 1, name: x, stages: {elsewhere: {run: 'true'}}}")
     project.write("broken.yaml", "stages: [")
-    script = f"""eval "$(ci-lib completion bash)"; COMP_WORDS=({line}); COMP_CWORD={len(shlex.split(line)) - 1}
-    _ci_lib_completion ci-lib; echo "${{COMPREPLY[@]}}" """
+    last_word_index = len(shlex.split(line)) - 1
+    script = f"""
+        eval "$(ci-lib completion bash)"
+        COMP_WORDS=({line})
+        COMP_CWORD={last_word_index}
+        _ci_lib_completion ci-lib
+        echo "${{COMPREPLY[@]}}"
+    """
 
     done = subprocess.run(["bash", "-c", script], cwd=project.root, capture_output=True, text=True)
 

@@ -1,4 +1,4 @@
-"""Statuses, comments and notices, in the simulator."""
+"""GitHub's statuses and comments, and the webhook's messages, in the Jenkins simulator."""
 
 import pytest
 
@@ -21,12 +21,12 @@ STAGES = {
 }
 
 
-def github_job(project, github, stages, keys=(), **settings):
-    settings = {"repository": "owner/project", "credentials": "github", "api": github.url, "status": True, **settings}
-    job = make_job(
-        project.configure(stages, github=settings, **dict(keys)),
-        credentials={"github": TOKEN, "hook": f"{github.url}/hook/secret-part"},
-    )
+def github_job(project, github, stages, top_level_keys=None, **github_keys):
+    """Return a Jenkins job that reports to the fake GitHub, and the head commit of the branch `topic`."""
+    defaults = {"repository": "owner/project", "credentials": "github", "api": github.url, "status": True}
+    project.configure(stages, github=defaults | github_keys, **(top_level_keys or {}))
+    job = make_job(project, credentials={"github": TOKEN, "hook": f"{github.url}/hook/secret-part"})
+
     project.git("switch", "--create", "topic")
     head = project.commit()
     project.git("switch", "main")
@@ -69,10 +69,8 @@ def test_no_status_stays_pending_after_an_abort_and_a_fork_has_no_token(project,
     github.statuses.clear()
 
     fork = job.build(pull_request=PullRequest(2, source="topic", fork=True))
-    assert ({stage for stage, _ in fork.credentials}, github.latest(head)) == (
-        {"plan", "report"},
-        {"ci-lib/slow": "success"},
-    )
+    assert {stage for stage, _ in fork.credentials} == {"plan", "report"}
+    assert github.latest(head) == {"ci-lib/slow": "success"}
 
 
 def test_a_comment_runs_just_those_stages_and_the_build_is_not_green(project, github, tmp_path):
@@ -120,13 +118,11 @@ def test_a_comment_counts_only_for_the_build_that_it_started(project, monkeypatc
 def test_a_parameter_selects_stages_and_sets_no_baseline(project):
     job = make_job(project.configure(STAGES, jenkins={"stages_parameter": "STAGES"}), credentials={"github": TOKEN})
 
-    whole, part = job.build(), job.build(parameters={"STAGES": "build"})
+    whole = job.build()
+    part = job.build(parameters={"STAGES": "build"})
 
-    assert (whole.result, read_run(whole.artifacts)["sets_baseline"], whole.properties["options"]) == (
-        "SUCCESS",
-        True,
-        {},
-    )
+    assert (whole.result, read_run(whole.artifacts)["sets_baseline"]) == ("SUCCESS", True)
+    assert whole.properties["options"] == {}
     assert (part.result, read_run(part.artifacts)["sets_baseline"], nodes_of(part, "test")) == ("UNSTABLE", False, [])
 
 

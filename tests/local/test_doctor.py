@@ -11,7 +11,7 @@ from tests.support.gpus import fake_tool, path_with, rocminfo_text
 
 @pytest.fixture(autouse=True)
 def tools(tmp_path, monkeypatch):
-    """One AMD card and no NVIDIA card, whatever this machine has."""
+    """Put fake tools on PATH that show one AMD card and no NVIDIA card, and return their folder."""
     folder = fake_tool(tmp_path / "tools", "rocminfo", rocminfo_text("gfx90a"))
     fake_tool(folder, "nvidia-smi", "No devices were found", 6)
     monkeypatch.setenv("PATH", path_with(folder))
@@ -24,25 +24,29 @@ def no_engine(tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
 
 
-def findings(runtime="host"):
-    return {finding.topic: finding for finding in doctor.examine(runtime)}
+def run_checks(runtime="host"):
+    """Examine this machine, and return the checks by topic."""
+    return {check.topic: check for check in doctor.examine(runtime)}
 
 
-def assert_finding(finding, state, detail, remedy):
-    assert finding.state == state and detail in finding.detail and remedy in finding.remedy, finding
+def assert_check(check, state, detail, remedy):
+    assert check.state == state, check
+    assert detail in check.detail, check
+    assert remedy in check.remedy, check
 
 
 def keep_on_path(folder, monkeypatch, *programs):
+    """Leave nothing on PATH but these programs and what `folder` already holds."""
     for program in programs:
         (folder / program).symlink_to(shutil.which(program))
     monkeypatch.setenv("PATH", str(folder))
 
 
 def test_a_healthy_machine_has_no_problem(docker):
-    found = findings("docker")
-    assert {topic: f.state for topic, f in found.items() if f.state != "ok"} == {"nvidia GPUs": "absent"}
-    assert docker.version()["Version"] in found["engine"].detail
-    assert found["amd GPUs"].detail == "1 x gfx90a (Synthetic GPU)"
+    checks = run_checks("docker")
+    assert {topic: check.state for topic, check in checks.items() if check.state != "ok"} == {"nvidia GPUs": "absent"}
+    assert docker.version()["Version"] in checks["engine"].detail
+    assert checks["amd GPUs"].detail == "1 x gfx90a (Synthetic GPU)"
 
 
 def test_the_command_prints_a_problem_with_its_remedy_and_exits_with_3(project, no_engine):
@@ -53,15 +57,16 @@ def test_the_command_prints_a_problem_with_its_remedy_and_exits_with_3(project, 
 
 
 def test_the_host_runtime_needs_no_engine(no_engine):
-    assert findings("host")["engine"].state == "absent"
+    assert run_checks("host")["engine"].state == "absent"
 
 
 def test_a_closed_engine_asks_for_its_group(no_engine, monkeypatch):
+    # The refusal is simulated, because root may open any socket.
     def refuse(*_):
         raise PermissionError(13, "Permission denied")
 
-    monkeypatch.setattr("socket.socket.connect", refuse)  # root may open any socket
-    assert_finding(findings("docker")["engine"], "problem", "Permission denied", "usermod -aG docker")
+    monkeypatch.setattr("socket.socket.connect", refuse)
+    assert_check(run_checks("docker")["engine"], "problem", "Permission denied", "usermod -aG docker")
 
 
 @pytest.mark.parametrize(
@@ -75,44 +80,48 @@ def test_a_closed_engine_asks_for_its_group(no_engine, monkeypatch):
 )
 def test_a_gpu_problem_comes_with_its_remedy(tools, no_engine, tool, text, state, detail, remedy):
     fake_tool(tools, tool, text, 1)
-    assert_finding(findings()["amd GPUs" if tool == "rocminfo" else "nvidia GPUs"], state, detail, remedy)
+    assert_check(run_checks()["amd GPUs" if tool == "rocminfo" else "nvidia GPUs"], state, detail, remedy)
 
 
 def test_cards_that_a_variable_hides_are_pointed_out(no_engine, monkeypatch):
     monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "")
-    assert_finding(findings()["amd GPUs"], "absent", "ROCR_VISIBLE_DEVICES hides 1", "Unset ROCR_VISIBLE_DEVICES")
+    assert_check(run_checks()["amd GPUs"], "absent", "ROCR_VISIBLE_DEVICES hides 1", "Unset ROCR_VISIBLE_DEVICES")
 
 
 def test_a_closed_device_file_names_the_group_to_join(tmp_path, no_engine, monkeypatch):
-    device, access = tmp_path / "kfd", os.access
+    device = tmp_path / "kfd"
+    access = os.access
     device.touch()
-    assert findings()["groups"].state == "ok"
+    assert run_checks()["groups"].state == "ok"
     monkeypatch.setattr(os, "access", lambda path, mode: path != device and access(path, mode))
     gid = device.stat().st_gid
     name = {group.gr_gid: group.gr_name for group in grp.getgrall()}.get(gid, gid)
-    assert_finding(findings()["groups"], "problem", f"not in {name}", f"usermod -aG {name} ")
+    assert_check(run_checks()["groups"], "problem", f"not in {name}", f"usermod -aG {name} ")
 
 
 def test_nvidia_cards_need_the_container_toolkit(tools, docker, monkeypatch):
     fake_tool(tools, "nvidia-smi", "0, GPU-aaaa, Card, 9.0, 550.1, 40\n")
     keep_on_path(tools, monkeypatch, "bash", "cat")
     monkeypatch.setattr(type(docker.api), "info", lambda _: {"Runtimes": {"runc": {}}})
-    assert_finding(findings()["GPU runtime"], "problem", "cannot pass", "NVIDIA Container Toolkit")
+    assert_check(run_checks()["GPU runtime"], "problem", "cannot pass", "NVIDIA Container Toolkit")
     fake_tool(tools, "nvidia-ctk", "")
-    assert "GPU runtime" not in findings()
+    assert "GPU runtime" not in run_checks()
 
 
 def test_missing_programs_are_not_taken_for_broken_gpus(tools, no_engine, monkeypatch):
     keep_on_path(tools, monkeypatch, "tar")
-    assert [f.remedy for f in findings().values() if f.state == "problem"] == ["Install git.", "Install bash."]
+    assert [check.remedy for check in run_checks().values() if check.state == "problem"] == [
+        "Install git.",
+        "Install bash.",
+    ]
 
 
 def test_an_unusable_lock_folder_is_a_problem(tmp_path, no_engine, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("CI_LIB_LOCK_DIR", str(tmp_path / "file/locks"))
-    assert_finding(findings()["locks"], "problem", "Not a directory", "CI_LIB_LOCK_DIR")
+    assert_check(run_checks()["locks"], "problem", "Not a directory", "CI_LIB_LOCK_DIR")
 
 
 def test_a_full_disk_is_a_problem(no_engine, monkeypatch):
     monkeypatch.setenv("CI_LIB_MIN_FREE_DISK", "999999999g")
-    assert_finding(findings()["disk"], "problem", "GB free", "Remove old runs")
+    assert_check(run_checks()["disk"], "problem", "GB free", "Remove old runs")

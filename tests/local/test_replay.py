@@ -30,6 +30,7 @@ PARAMETERS = {"FLAVOUR": {"type": "string", "default": "plain"}}
 
 @pytest.fixture
 def broken(project):
+    """Return a project whose stage `test` fails, because its script `check` exits with 7."""
     project.write("source", "old")
     project.write("check", "#!/bin/sh\nexit 7", 0o755)
     return project.configure(STAGES, parameters=PARAMETERS)
@@ -37,16 +38,17 @@ def broken(project):
 
 @pytest.fixture
 def folder(broken, tmp_path):
-    """A failed run, after which the checkout has moved on."""
+    """Return the folder of a failed run. The checkout has since moved on to a commit that passes."""
     broken.commit()
-    assert broken.run(parameters={"FLAVOUR": "spicy"}, out=tmp_path / "earlier").status == "failed"
+    assert broken.run(parameters={"FLAVOUR": "spicy"}, out=tmp_path / "previous").status == "failed"
     broken.write("source", "new")
     broken.write("check", "#!/bin/sh\nexit 0", 0o755)
     broken.commit()
-    return tmp_path / "earlier"
+    return tmp_path / "previous"
 
 
-def edit(folder, change):
+def edit_run_json(folder, change):
+    """Let `change` alter the data of the folder's `run.json` in place."""
     run = read_run(folder)
     change(run)
     (folder / "run.json").write_text(json.dumps(run))
@@ -72,7 +74,8 @@ def test_a_jenkins_builds_failure_is_replayed_in_another_clone(broken, tmp_path,
 
     done = other.cli("replay", f"{url}console", **jenkins_server.variables)
 
-    recorded, replayed = read_run(build.artifacts)["stages"]["test"], other.result()["stages"]["test"]
+    recorded = read_run(build.artifacts)["stages"]["test"]
+    replayed = other.result()["stages"]["test"]
     assert (done.returncode, replayed["status"], replayed["reason"]) == (1, "failed", recorded["reason"]), done.stdout
     assert "saw plain plain basetopic on PR-7" in other.log("test")
     assert "compiling" not in done.stdout and "not matched" not in done.stdout
@@ -107,10 +110,10 @@ def test_it_says_what_it_could_not_match(broken, folder):
         run["stages"]["test"] |= {"gpus": [{"index": 0, "arch": "gfx90a"}], "image": {"reference": "a", "id": "b"}}
         run |= {"edited": True, "parameters": {**run["parameters"], "GONE": "x"}}
 
-    edit(folder, change)
+    edit_run_json(folder, change)
 
-    said = [line for line in broken.cli("replay", folder).stdout.splitlines() if "not matched" in line]
-    assert [line.split()[4].rstrip(",:") for line in said] == ["uncommitted", "parameter", "image", "GPU"]
+    warnings = [line for line in broken.cli("replay", folder).stdout.splitlines() if "not matched" in line]
+    assert [line.split()[4].rstrip(",:") for line in warnings] == ["uncommitted", "parameter", "image", "GPU"]
 
 
 def test_an_embedded_overlay_counts_only_if_the_commits_jenkinsfile_has_it(broken, tmp_path):
@@ -130,11 +133,17 @@ def test_an_embedded_overlay_counts_only_if_the_commits_jenkinsfile_has_it(broke
 
 
 def set_deb(**keys):
-    return lambda run: run["stages"]["build"]["packages"]["lib"][0].update(keys)
+    """Return a change to `run.json` that sets these keys in the record of the package `lib`."""
+
+    def change(run):
+        deb = run["stages"]["build"]["packages"]["lib"][0]
+        deb.update(keys)
+
+    return change
 
 
 @pytest.mark.parametrize(
-    ("change", "status", "said"),
+    ("change", "status", "message"),
     [
         (set_deb(path="../../escaped.deb"), 2, "outside packages/lib/"),
         (set_deb(path="packages/lib/.."), 2, "outside packages/lib/"),
@@ -147,12 +156,12 @@ def set_deb(**keys):
         (lambda run: run.update(format=2), 2, "needs a later ci-lib"),
     ],
 )
-def test_what_a_run_says_is_checked(broken, folder, change, status, said):
-    edit(folder, change)
+def test_what_a_run_says_is_checked(broken, folder, change, status, message):
+    edit_run_json(folder, change)
 
     done = broken.cli("replay", folder)
 
-    assert (done.returncode, said in done.stdout, "saw " in done.stdout) == (status, True, False), done.stdout
+    assert (done.returncode, message in done.stdout, "saw " in done.stdout) == (status, True, False), done.stdout
 
 
 def test_packages_from_tries_edited_tests_on_a_runs_debs(broken, folder):
@@ -196,5 +205,5 @@ def test_packages_from_says_what_is_missing(broken, folder):
     assert "would replace the run" in broken.cli("run", "--packages-from", folder, "--out", folder).stdout
     shutil.rmtree(folder / "packages")
     assert "no longer holds packages/lib/" in broken.cli("run", "--packages-from", folder).stdout
-    edit(folder, lambda run: run["stages"].pop("build"))
+    edit_run_json(folder, lambda run: run["stages"].pop("build"))
     assert "has no packages of build" in broken.cli("run", "--packages-from", folder).stdout

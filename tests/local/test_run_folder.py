@@ -10,7 +10,8 @@ from tests.support.project import read_run, wait_until
 def test_each_run_has_its_own_folder_and_latest_points_at_the_last(project):
     stage = {"run": "mkdir t; echo x > t/f", "artifacts": "t/f", "packages": {"lib": {"tree": "t"}}}
     commit = project.configure({"a": stage}).commit()
-    first, second = project.run(), project.run()
+    first = project.run()
+    second = project.run()
     assert first.folder != second.folder == project.latest.resolve() == project.root / ".ci-lib/runs" / second.id
     run = read_run(first.folder)
     assert (run["format"], run["status"], run["commit"], run["edited"]) == (1, "passed", commit, False)
@@ -23,18 +24,18 @@ def test_out_in_the_checkout_is_emptied_of_the_last_run_and_stays_out_of_git_and
     project.configure({name: {"run": "test ! -e out; touch f", "artifacts": "f"} for name in "ab"}).commit()
     for name in "ab":
         assert project.cli("run", name, "--out", "out").returncode == 0
-    assert [path.name for path in project.root.glob("out/*/*") if path.parent.name != "report"] in (
-        ["b", "b.log"],
-        ["b.log", "b"],
-    )
+    names = [path.name for path in project.root.glob("out/*/*") if path.parent.name != "report"]
+    assert sorted(names) == ["b", "b.log"]
     assert project.latest.resolve() == project.root / "out"
     assert project.git("status", "--porcelain") == ""
 
 
-@pytest.mark.parametrize(("out", "said"), [("mine", "not from a run"), ("mine/logs", "is a file"), (".", "not from")])
-def test_out_never_replaces_the_users_files(project, out, said):
+@pytest.mark.parametrize(
+    ("out", "message"), [("mine", "not from a run"), ("mine/logs", "is a file"), (".", "not from")]
+)
+def test_out_never_replaces_the_users_files(project, out, message):
     mine = project.write("mine/logs", "precious")
-    with pytest.raises(UsageError, match=said):
+    with pytest.raises(UsageError, match=message):
         project.configure({"a": {"run": "true"}}).run(out=project.root / out)
     assert mine.read_text() == "precious"
 

@@ -7,15 +7,16 @@ from tests.support.machine import succeeded
 from tests.support.project import statuses
 
 
-def meeting(folder, mine, other):
-    return f"touch {folder}/{mine}; until test -e {folder}/{other}; do sleep 0.02; done"
+def wait_for_each_other(folder, own, other):
+    """Return a script that ends only once the stage `other` has started, and so must run beside it."""
+    return f"touch {folder}/{own}; until test -e {folder}/{other}; do sleep 0.02; done"
 
 
 def test_a_stage_starts_once_its_own_needs_pass_while_others_still_run(project, tmp_path):
     stages = {
-        "slow": {"run": meeting(tmp_path, "slow", "second")},
+        "slow": {"run": wait_for_each_other(tmp_path, "slow", "second")},
         "first": {"run": "true"},
-        "second": {"needs": "first", "run": meeting(tmp_path, "second", "slow")},
+        "second": {"needs": "first", "run": wait_for_each_other(tmp_path, "second", "slow")},
     }
     succeeded(project.configure(stages, defaults={"timeout": "2m"}).run(jobs=2))
 
@@ -51,11 +52,11 @@ def test_a_skipped_stage_skips_what_needs_it_but_not_what_comes_after(project):
 
 
 @pytest.mark.parametrize(
-    ("secrets", "disk", "said"), [({"UNSET_TOKEN": "id"}, "0", "UNSET_TOKEN"), ({}, "lots", "CI_LIB_MIN_FREE_DISK")]
+    ("secrets", "disk", "message"), [({"UNSET_TOKEN": "id"}, "0", "UNSET_TOKEN"), ({}, "lots", "CI_LIB_MIN_FREE_DISK")]
 )
-def test_what_would_stop_a_late_stage_stops_the_run_before_the_first(project, monkeypatch, secrets, disk, said):
+def test_what_would_stop_a_late_stage_stops_the_run_before_the_first(project, monkeypatch, secrets, disk, message):
     monkeypatch.setenv("CI_LIB_MIN_FREE_DISK", disk)
     project.configure({"a": {"run": "true"}, "b": {"needs": "a", "run": "true", "secrets": secrets}})
-    with pytest.raises(UsageError, match=said):
+    with pytest.raises(UsageError, match=message):
         project.run()
     assert not project.latest.exists()

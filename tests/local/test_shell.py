@@ -13,7 +13,10 @@ BUILD = {"run": "mkdir -p tree/opt; echo from-the-deb > tree/opt/lib", "packages
 
 @pytest.fixture(params=["host", "container"])
 def defaults(request):
-    return {} if request.param == "host" else {"image": request.getfixturevalue("image")}
+    """Return the pipeline's `defaults`: once for stages on the host, and once for stages in a container."""
+    if request.param == "host":
+        return {}
+    return {"image": request.getfixturevalue("image")}
 
 
 def test_a_shell_has_the_stages_packages_and_variables_and_a_real_terminal(project, defaults):
@@ -49,8 +52,8 @@ def test_it_is_the_stages_user(project, image):
         assert terminal.wait() == 0
 
 
-@pytest.mark.parametrize(("arch", "said"), [("gfx90a", "card=1."), ("gfx942", "the shell opens without a GPU")])
-def test_it_has_the_leased_gpu_or_says_that_it_has_none(project, tmp_path, arch, said):
+@pytest.mark.parametrize(("arch", "message"), [("gfx90a", "card=1."), ("gfx942", "the shell opens without a GPU")])
+def test_it_has_the_leased_gpu_or_says_that_it_has_none(project, tmp_path, arch, message):
     tools = fake_tool(tmp_path / "bin", "rocminfo", rocminfo_text("gfx908", "gfx90a"))
     project.configure({"test": {"gpu": {"vendor": "amd", "arch": arch}, "secrets": {"TOKEN": "t"}, "run": "true"}})
 
@@ -59,7 +62,7 @@ def test_it_has_the_leased_gpu_or_says_that_it_has_none(project, tmp_path, arch,
         terminal.type("echo card=$ROCR_VISIBLE_DEVICES.; exit\n")
         assert terminal.wait() == 0
 
-    assert said in terminal.seen
+    assert message in terminal.seen
     assert "without the secrets TOKEN" in terminal.seen
 
 

@@ -9,6 +9,7 @@ from tests.support.gpus import fake_tool, path_with, rocminfo_text
 
 @pytest.fixture
 def library(project, tmp_path):
+    """Commit a library whose speed is the number in the file `rate`, and return its stages for a test to change."""
     build = {
         "run": f"echo >> {tmp_path}/builds; mkdir -p tree/opt; echo $(cat rate)$SUFFIX > tree/opt/rate",
         "packages": {"lib": {"tree": "tree"}},
@@ -27,8 +28,10 @@ def library(project, tmp_path):
 
 
 def compare(project, *arguments, **variables):
+    """Run `perf compare`, and return its exit status and the verdict on each case."""
     done = project.cli("perf", "compare", *arguments, "--rounds", 8, "--json", **variables)
-    return done.returncode, [each["status"] for each in json.loads(done.stdout)["differences"]]
+    differences = json.loads(done.stdout)["differences"]
+    return done.returncode, [difference["status"] for difference in differences]
 
 
 def test_an_uncommitted_slowdown_is_found_and_each_build_is_made_once(project, library, tmp_path):
@@ -70,11 +73,9 @@ def test_fail_on_counts_and_blames_the_build_that_printed_the_line(project, libr
 
     done = project.cli("perf", "compare", "HEAD")
 
-    assert (done.returncode, "[new perf] --- failed" in done.stdout, "new/logs/perf.log" in done.stdout) == (
-        1,
-        True,
-        True,
-    )
+    assert done.returncode == 1
+    assert "[new perf] --- failed" in done.stdout
+    assert "new/logs/perf.log" in done.stdout
 
 
 def test_a_submodule_is_at_the_old_revisions_commit(project, library, tmp_path):
@@ -91,16 +92,16 @@ def test_a_submodule_is_at_the_old_revisions_commit(project, library, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rate", "arguments", "status", "said"),
+    ("rate", "arguments", "status", "message"),
     [
         ("103", ["nowhere"], 2, "'nowhere' is not a commit"),
         ("103", ["HEAD", "build"], 2, "build has no timed benchmark"),
         ("0", ["HEAD"], 1, "gemm [N=1] failed in the new build"),
     ],
 )
-def test_what_cannot_be_compared_says_why(project, library, rate, arguments, status, said):
+def test_what_cannot_be_compared_says_why(project, library, rate, arguments, status, message):
     project.write("rate", rate)
 
     done = project.cli("perf", "compare", *arguments)
 
-    assert (done.returncode, said in done.stdout) == (status, True), done.stdout
+    assert (done.returncode, message in done.stdout) == (status, True), done.stdout

@@ -19,7 +19,7 @@ VARIABLES = ("dbsship", "dbsshport", "dbsshuser", "dbsshpassword", "dbuser", "db
 
 @pytest.fixture(autouse=True)
 def in_project(project, monkeypatch):
-    """Each benchmark has few cases: gemm 8, conv_fwd 4."""
+    """Work in a CK project whose benchmarks have few cases: gemm has 8, and conv_fwd has 4."""
     ck.configure(project)
     monkeypatch.chdir(project.root)
     for name in VARIABLES:
@@ -28,16 +28,20 @@ def in_project(project, monkeypatch):
 
 @pytest.fixture
 def source(mariadb, monkeypatch):
+    """Return an empty database that stands for CK's, with its login in CK's variables."""
     monkeypatch.setenv("dbuser", USER)
     monkeypatch.setenv("dbpassword", PASSWORD)
     return mariadb.database()
 
 
-def copy(url, host_key=None, **given):
-    return "\n".join(import_ck(url, host_key, LogOptions(**given)))
+def run_import(url, host_key=None, **options):
+    """Import the tables at `url`, and return what the command would print."""
+    lines = import_ck(url, host_key, LogOptions(**options))
+    return "\n".join(lines)
 
 
-def by_case():
+def values_by_case():
+    """Return the values in the history. The third part of a series' key is its case."""
     return {key[2]: values for key, values in ck.stored().items()}
 
 
@@ -55,9 +59,10 @@ def test_rows_of_the_main_branch_are_copied_once_in_the_order_of_time_with_only_
     mariadb.administer(f"GRANT SELECT ON {sa.make_url(source.url).database}.* TO reader@'127.0.0.1' IDENTIFIED BY 'r'")
     url = source.url.replace("//", "//reader:r@")
 
-    first, again = copy(url), copy(url)
+    first = run_import(url)
+    again = run_import(url)
 
-    assert by_case() == {
+    assert values_by_case() == {
         "DTYPE=0 LAYER='256 1024 1 14 1 0'": (1, 11),
         "DTYPE=0 LAYER='512 1024 1 14 1 0'": (12.5,),
         "DTYPE=1 LAYER='256 1024 1 14 1 0'": (3,),
@@ -74,11 +79,11 @@ def test_gemms_sorted_columns_go_back_to_their_cases_and_numbers_serve_as_well_a
     with history.open_engine(source) as engine, engine.begin() as connection:
         connection.exec_driver_sql("ALTER TABLE ck_gemm_tflops MODIFY Test1 DOUBLE, MODIFY `Compute Units` BIGINT")
 
-    copy(source.url)
+    run_import(source.url)
 
     # f16 sorts before f32, and ColumnMajor before RowMajor.
-    assert by_case()["DTYPE=1 LAYOUT=1 SHAPE='960 1024 1024 -1 -1 -1'"] == (1,)
-    assert by_case()["DTYPE=0 LAYOUT=0 SHAPE='960 1024 1024 -1 -1 -1'"] == (7,)
+    assert values_by_case()["DTYPE=1 LAYOUT=1 SHAPE='960 1024 1024 -1 -1 -1'"] == (1,)
+    assert values_by_case()["DTYPE=0 LAYOUT=0 SHAPE='960 1024 1024 -1 -1 -1'"] == (7,)
     with history.open_engine(source) as engine:
         assert sa.inspect(engine).get_table_names() == ["ck_gemm_tflops"]
 
@@ -88,11 +93,11 @@ def test_a_table_of_another_width_stops_the_whole_import_with_both_counts(source
     ck.fill_table(source, "ck_gemm_tflops", [ck.table_row([1] * 7)])
 
     with pytest.raises(UsageError, match=r"ck_gemm_tflops: it has 7 results.* 8 cases"):
-        copy(source.url)
-    assert by_case() == {}
+        run_import(source.url)
+    assert values_by_case() == {}
 
-    copy(source.url, benchmark="conv_fwd")
-    assert len(by_case()) == 4
+    run_import(source.url, benchmark="conv_fwd")
+    assert len(values_by_case()) == 4
 
 
 def test_the_tunnel_of_cks_variables_opens_only_to_the_right_host(source, sshd, tmp_path, monkeypatch):
@@ -106,11 +111,11 @@ def test_the_tunnel_of_cks_variables_opens_only_to_the_right_host(source, sshd, 
 
     for wrong_key in None, (sshd.folder / "login.pub").read_text():
         with pytest.raises((ServiceFault, UsageError), match="key"):
-            copy(source.url, wrong_key)
-    assert by_case() == {}
+            run_import(source.url, wrong_key)
+    assert values_by_case() == {}
 
-    copy(source.url, sshd.host_key())
-    assert len(by_case()) == 4
+    run_import(source.url, sshd.host_key())
+    assert len(values_by_case()) == 4
 
 
 def test_cks_variables_alone_name_the_database_behind_its_ssh_host():
@@ -141,6 +146,6 @@ def test_a_source_that_is_not_cks_is_refused_and_left_as_it_was(tmp_path, name, 
     before = name and path.read_bytes()
 
     with pytest.raises(UsageError, match=cause):
-        copy(f"sqlite:///{path}")
+        run_import(f"sqlite:///{path}")
 
     assert (path.read_bytes() if path.exists() else None) == before
