@@ -87,7 +87,8 @@ def _choose_stage(run: RunResult, name: str | None, warn: Warn) -> str:
     if name is None:
         raise UsageError(f"no stage failed in that run; name one of {', '.join(candidate_ids)}")
     if len(candidate_ids) > 1:
-        raise UsageError(f"no stage failed there; name one of {', '.join(candidate_ids)}")
+        cell_ids = ", ".join(candidate_ids)
+        raise UsageError(f"{name} has several cells, and none of them failed in that run; name one of {cell_ids}")
     return candidate_ids[0]
 
 

@@ -97,6 +97,15 @@ def test_a_runs_folder_is_replayed_on_its_commit_and_parameters(broken, folder):
     assert broken.cli("replay", folder, "lint").returncode == 0
 
 
+def test_a_matrix_that_passed_is_said_to_have_several_cells(project):
+    project.configure({"lint": {"run": "false"}, "test": {"matrix": {"A": [1, 2]}, "run": "true"}}).commit()
+
+    done = project.cli("replay", project.run().folder, "test")
+
+    assert done.returncode == 2
+    assert "test has several cells, and none of them failed in that run; name one of test.1, test.2" in done.stdout
+
+
 def test_packages_come_from_the_store_where_jenkins_archived_none(broken, tmp_path):
     (tmp_path / "store").mkdir()
     build = make_job(broken.configure(STAGES, parameters=PARAMETERS, store={"url": str(tmp_path / "store")})).build()
