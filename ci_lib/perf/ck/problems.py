@@ -1,48 +1,81 @@
-"""The problem that a call of `ckProfiler gemm` will name in its summary."""
+"""Reads a benchmark's script to learn which problem its call of `ckProfiler gemm` will name in its summary."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from string import Template
 
-from ci_lib.perf.formats import ckprofiler
+from ci_lib.perf.formats.ck_lines import problem_name
 
-_CALL = re.compile(
-    r"\bgemm(?:_splitk)?\s+(?P<type>[0-3])\s+(?P<layout>[0-3])(?:\s+\S+){4}"
+_GEMM_CALL = re.compile(
+    r"\bgemm(?:_splitk)?"
+    r"\s+(?P<datatype>[0-3])"
+    r"\s+(?P<layout>[0-3])"
+    # Four switches that do not change the problem: verify, initialise, log and time.
+    r"(?:\s+\S+){4}"
     r"(?P<sizes>(?:\s+-?\d{1,18}\b){6})"
 )
-_TYPES = ("f32", "f16", "bf16", "int8")
-_MAJORS = ("RowMajor", "ColumnMajor")
+_LINE_CONTINUATION_OR_QUOTE = re.compile(r"\\\n|[\"']")
+_COMMENT_LINE = re.compile(r"(?m)^\s*#.*")
+
+# ckProfiler's arguments give a datatype and a layout by their positions in these.
+_DATATYPES = ("f32", "f16", "bf16", "int8")
+_LAYOUTS = ("RowMajor", "ColumnMajor")
+_SIZE_LABELS = ("M", "N", "K", "StrideA", "StrideB", "StrideC")
 
 
 @dataclass(frozen=True)
 class Problem:
+    """One matrix multiplication, C = A * B."""
+
     datatype: str
     a_layout: str
     b_layout: str
-    sizes: tuple[int, ...]  # M, N, K, and the strides of A, B and C
+    # M, N, K, and the strides of A, B and C.
+    sizes: tuple[int, ...]
 
     @property
     def name(self) -> str:
-        return ckprofiler.problem_name(self.datatype, self.a_layout, self.b_layout, *self.sizes)
+        """The name that this problem's result has when it is read from ckProfiler's output."""
+        return problem_name(self.datatype, self.a_layout, self.b_layout, *self.sizes)
 
     @property
     def sort_key(self) -> str:
-        """What CK sorts the columns of its gemm table by."""
-        labels = ("M", "N", "K", "StrideA", "StrideB", "StrideC")
-        sizes = "".join(f"{label}={size}" for label, size in zip(labels, self.sizes, strict=True))
+        """The text that CK sorts the columns of its gemm table by."""
+        sizes = "".join(f"{label}={size}" for label, size in zip(_SIZE_LABELS, self.sizes, strict=True))
         return f"{self.datatype}ALayout={self.a_layout}BLayout={self.b_layout}{sizes}"
 
 
 def problem_of(script: str, variables: Mapping[str, str]) -> Problem | None:
-    """None unless the script spells out one such call. It is read, never run."""
-    text = re.sub(r"\\\n|[\"']", "", Template(script).safe_substitute(variables))
-    calls = list(_CALL.finditer(re.sub(r"(?m)^\s*#.*", "", text)))
+    """Return the problem of a script's call of `ckProfiler gemm`, or None unless it spells out exactly one.
+
+    The script is only read, never run.
+    """
+    text = Template(script).safe_substitute(variables)
+    text = _LINE_CONTINUATION_OR_QUOTE.sub("", text)
+    text = _COMMENT_LINE.sub("", text)
+    calls = list(_GEMM_CALL.finditer(text))
     if len(calls) != 1:
         return None
-    call = calls[0]
-    m, n, k, *strides = map(int, call["sizes"].split())
-    a_columns, b_columns = divmod(int(call["layout"]), 2)
-    packed = (m if a_columns else k, k if b_columns else n, n)
-    sizes = (m, n, k, *(default if stride < 0 else stride for stride, default in zip(strides, packed, strict=True)))
-    return Problem(_TYPES[int(call["type"])], _MAJORS[a_columns], _MAJORS[b_columns], sizes)
+    return _problem_in(calls[0])
+
+
+def _problem_in(call: re.Match[str]) -> Problem:
+    m, n, k, stride_a, stride_b, stride_c = map(int, call["sizes"].split())
+    # The layout argument holds two bits: the high one is for A, and the low one for B.
+    a_is_column_major, b_is_column_major = divmod(int(call["layout"]), 2)
+
+    # A negative stride asks for a matrix without padding.
+    if stride_a < 0:
+        stride_a = m if a_is_column_major else k
+    if stride_b < 0:
+        stride_b = k if b_is_column_major else n
+    if stride_c < 0:
+        stride_c = n
+
+    return Problem(
+        datatype=_DATATYPES[int(call["datatype"])],
+        a_layout=_LAYOUTS[a_is_column_major],
+        b_layout=_LAYOUTS[b_is_column_major],
+        sizes=(m, n, k, stride_a, stride_b, stride_c),
+    )

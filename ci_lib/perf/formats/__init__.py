@@ -1,4 +1,4 @@
-"""The output of benchmark tools, one module a format."""
+"""Reads the output of benchmark tools. Each format is one module, and `registry` says how to add another."""
 
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reading import read_case, read_results, read_rows

@@ -1,71 +1,97 @@
-"""What the configuration's `metrics` do to a row, and the values that fail it."""
+"""What the configuration's `metrics` change in a row, and which values fail it."""
 
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from ci_lib.config.benchmarks import Metric
 from ci_lib.config.fields import fraction_in, number_in
 from ci_lib.perf.formats.model import Reading, Row
 
 
+class _Bounds(NamedTuple):
+    minimum: float
+    maximum: float
+
+
 class Checks:
+    """Applies one benchmark's `metrics` to its rows. Their settings are parsed once, because a log has many rows."""
+
     def __init__(self, metrics: Mapping[str, Metric]) -> None:
         self._metrics = metrics
-        self._tolerances = {name: fraction_in(each.tolerance) for name, each in metrics.items() if each.tolerance}
-        self._bounds = {
-            name: (number_in(each.min) if each.min else -math.inf, number_in(each.max) if each.max else math.inf)
-            for name, each in metrics.items()
-            if each.min or each.max
-        }
+        self._tolerances: dict[str, float] = {}
+        self._bounds: dict[str, _Bounds] = {}
+        for name, metric in metrics.items():
+            if metric.tolerance:
+                self._tolerances[name] = fraction_in(metric.tolerance)
+            if metric.min or metric.max:
+                minimum = number_in(metric.min) if metric.min else -math.inf
+                maximum = number_in(metric.max) if metric.max else math.inf
+                self._bounds[name] = _Bounds(minimum, maximum)
 
     def adjusted(self, row: Row) -> Row:
+        """Return the row with the units, directions and tolerances that the configuration sets."""
         if not self._metrics:
             return row
-        readings = tuple([self._adjusted(reading) for reading in row.readings])
-        return row if readings == row.readings else replace(row, readings=readings)
-
-    def _adjusted(self, reading: Reading) -> Reading:
-        if not (metric := self._metrics.get(reading.metric)):
-            return reading
-        unit, better = metric.unit or reading.unit, metric.better or reading.better
-        tolerance = self._tolerances.get(reading.metric)
-        if (unit, better, tolerance) == (reading.unit, reading.better, None):
-            return reading
-        return Reading(reading.metric, reading.value, unit, better, reading.gated or tolerance is not None, tolerance)
+        readings = tuple([self._adjusted_reading(reading) for reading in row.readings])
+        if readings == row.readings:
+            return row
+        return replace(row, readings=readings)
 
     def checked(self, row: Row) -> Row:
+        """Return the row, or a failed row if one of its values is no measurement or is out of bounds."""
         for reading in row.readings:
-            if problem := unusable(reading) or self._out_of_bounds(reading):
-                return failed(row, problem)
+            problem = why_unusable(reading) or self._why_out_of_bounds(reading)
+            if problem:
+                return as_failure(row, problem)
         return row
 
-    def _out_of_bounds(self, reading: Reading) -> str | None:
-        if bounds := self._bounds.get(reading.metric):
-            if reading.value < bounds[0]:
-                return f"{_stated(reading)}, below the minimum of {self._metrics[reading.metric].min}"
-            if reading.value > bounds[1]:
-                return f"{_stated(reading)}, above the maximum of {self._metrics[reading.metric].max}"
+    def missing_metrics_problem(self, present: Collection[str]) -> str | None:
+        """Say which of the configured metrics are not among those present, or return None if all are."""
+        missing = [repr(name) for name in self._metrics if name not in present]
+        if not missing:
+            return None
+        return f"no value for {', '.join(missing)}; the output has {', '.join(present)}"
+
+    def _adjusted_reading(self, reading: Reading) -> Reading:
+        metric = self._metrics.get(reading.metric)
+        if metric is None:
+            return reading
+        unit = metric.unit or reading.unit
+        better = metric.better or reading.better
+        tolerance = self._tolerances.get(reading.metric)
+        if unit == reading.unit and better == reading.better and tolerance is None:
+            return reading
+        # Setting a tolerance is how a user asks the gate to judge a metric that it would otherwise leave alone.
+        gated = reading.gated or tolerance is not None
+        return Reading(reading.metric, reading.value, unit, better, gated, tolerance)
+
+    def _why_out_of_bounds(self, reading: Reading) -> str | None:
+        bounds = self._bounds.get(reading.metric)
+        if bounds is None:
+            return None
+        if reading.value < bounds.minimum:
+            return f"{_describe(reading)}, below the minimum of {self._metrics[reading.metric].min}"
+        if reading.value > bounds.maximum:
+            return f"{_describe(reading)}, above the maximum of {self._metrics[reading.metric].max}"
         return None
 
-    def lacking(self, found: Collection[str]) -> str | None:
-        if missing := [name for name in self._metrics if name not in found]:
-            return f"no value for {', '.join(map(repr, missing))}; the output has {', '.join(found)}"
-        return None
 
-
-def unusable(reading: Reading) -> str | None:
+def why_unusable(reading: Reading) -> str | None:
+    """Return why a value cannot be a measurement, or None if it can."""
     if not math.isfinite(reading.value):
-        return f"{_stated(reading)}, which is not a finite number"
+        return f"{_describe(reading)}, which is not a finite number"
     if reading.gated and reading.value <= 0:
-        return f"{_stated(reading)}, but a measurement must be above zero"
+        return f"{_describe(reading)}, but a measurement must be above zero"
     return None
 
 
-def failed(row: Row, why: str) -> Row:
-    """The first cause stands. The readings go, so that no caller can take them for a measurement."""
-    return Row(row.name, failure=row.failure or why, note=row.note, line=row.line)
+def as_failure(row: Row, reason: str) -> Row:
+    """Return the row as one that has failed. If it had failed already, the first reason stands."""
+    # The readings are dropped, so that no caller can take them for a measurement.
+    return Row(row.name, failure=row.failure or reason, note=row.note, line=row.line)
 
 
-def _stated(reading: Reading) -> str:
+def _describe(reading: Reading) -> str:
     return f"{reading.metric} is {reading.value:.15g}"

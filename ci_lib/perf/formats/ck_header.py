@@ -1,16 +1,17 @@
-"""The lines that start CK's own logs."""
+"""The header that Composable Kernel's own scripts write at the start of a benchmark's log."""
 
 import re
 from dataclasses import dataclass
 
 from ci_lib.results.benchmarks import gpu_model
 
+# The one benchmark of CK's that checks results and takes no times.
 UNTIMED = "splitK_gemm_verify"
 
 _BRANCH = re.compile(r"(?m)^(?:On branch|Branch name:)[ \t]+(\S+)")
 _NODE = re.compile(r"(?m)^Node name:[ \t]+(\S+)")
-_ARCH = re.compile(r"(?m)^(?:GPU_arch:)?[ \t]*(?:Name:[ \t]+)?(gfx\w+)\s*$")
-_UNITS = re.compile(r"Compute Unit:[ \t]+(\d{1,9})")
+_ARCHITECTURE = re.compile(r"(?m)^(?:GPU_arch:)?[ \t]*(?:Name:[ \t]+)?(gfx\w+)\s*$")
+_COMPUTE_UNITS = re.compile(r"Compute Unit:[ \t]+(\d{1,9})")
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,29 @@ class CkHeader:
 
 
 def read_header(text: str) -> CkHeader | None:
-    """None if `text` is not the start of a log of CK's."""
-    branch, node = _BRANCH.search(text), _NODE.search(text)
-    if not node and "GPU_arch:" not in text:
+    """Return what the header says, or None if `text` is not the start of one of CK's logs."""
+    node = _first_capture(_NODE, text)
+    if node is None and "GPU_arch:" not in text:
         return None
-    return CkHeader(branch[1] if branch else None, node[1] if node else None, _first_gpu(text))
+    return CkHeader(branch=_first_capture(_BRANCH, text), node=node, gpu=_first_gpu(text))
+
+
+def _first_capture(pattern: re.Pattern[str], text: str) -> str | None:
+    match = pattern.search(text)
+    return match[1] if match else None
 
 
 def _first_gpu(text: str) -> str | None:
-    """ckProfiler uses the first GPU. Every agent has a line of compute units, CPUs first, but only GPUs are named."""
-    architectures, units = _ARCH.findall(text), _UNITS.findall(text)
-    if not architectures or not units:
+    """Return history's name for the first GPU in the header, which is the one that ckProfiler uses."""
+    architectures = _ARCHITECTURE.findall(text)
+    unit_counts = _COMPUTE_UNITS.findall(text)
+    if not architectures or not unit_counts:
         return None
-    first = -len(architectures) if len(units) > len(architectures) else -1
-    return gpu_model([(architectures[0], "", int(units[first]))])
+
+    # The header quotes rocminfo, which counts the compute units of every device, CPUs first, but names only the GPUs.
+    cpu_count = len(unit_counts) - len(architectures)
+    if cpu_count > 0:
+        compute_units = unit_counts[cpu_count]
+    else:
+        compute_units = unit_counts[-1]
+    return gpu_model([(architectures[0], "", int(compute_units))])

@@ -1,98 +1,160 @@
-"""dpbench's SQLite database, or its log."""
+"""The results of dpbench, from its SQLite database or from its log. Both name a result `benchmark/implementation`."""
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reader import Reader, Request, crash_in
 from ci_lib.perf.formats.text import NUMBER, Text, excerpt
 
-_SQLITE = b"SQLite format 3\0"
-# The latest run may have stored nothing, and an older one must not stand in for it.
-_LATEST = """
+# dpbench gives these three of each result's times. The gate judges the first.
+_STATISTICS = ("median", "min", "max")
+
+_SQLITE_MAGIC = b"SQLite format 3\0"
+# The table of runs is asked too: the latest run may have stored nothing, and an older one must not stand in for it.
+_RESULTS_OF_LATEST_RUN = """
     SELECT benchmark, implementation, error_state, validated, problem_preset,
            median_exec_time, min_exec_time, max_exec_time
     FROM results WHERE run_id = (SELECT max(id) FROM (SELECT id FROM runs UNION SELECT run_id FROM results))
     ORDER BY id
 """
-_HEADING = re.compile(r"={4,} (?:Benchmark .*\((\S+)\)|implementation (\S+)) ={4,}")
+
+_HEADING = re.compile(r"={4,} (?:Benchmark .*\((?P<benchmark>\S+)\)|implementation (?P<implementation>\S+)) ={4,}")
+_FIELD_PREFIXES = (*_STATISTICS, "error ", "preset", "validated")
 _NANOSECONDS = re.compile(rf"\(({NUMBER}) ns\)")
 _NO_FRAMEWORK = "Could not find framework for"
-_STATISTICS = ("median", "min", "max")
 
 
-def _rows(request: Request) -> Iterator[Row]:
+class _StoredResult(NamedTuple):
+    """A row of dpbench's table of results. SQLite does not enforce types, so the times may be anything."""
+
+    benchmark: str
+    implementation: str
+    error_state: str
+    validated: str
+    preset: str
+    median_time: object
+    min_time: object
+    max_time: object
+
+
+@dataclass
+class _LoggedResult:
+    """The `key: value` lines below the heading of one implementation."""
+
+    name: str
+    line_number: int
+    fields: dict[str, str] = field(default_factory=dict)
+
+
+def _read_rows(request: Request) -> Iterator[Row]:
     with request.text.path.open("rb") as file:
-        is_database = file.read(len(_SQLITE)) == _SQLITE
-    return _stored(request.text.path) if is_database else _logged(request.text)
+        is_database = file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
+    if is_database:
+        return _read_database(request.text.path)
+    return _read_log(request.text)
 
 
-def _stored(path: Path) -> Iterator[Row]:
+def _read_database(path: Path) -> Iterator[Row]:
+    read_only_uri = f"{path.resolve().as_uri()}?mode=ro"
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            results = database.execute(_LATEST).fetchall()
+        with closing(sqlite3.connect(read_only_uri, uri=True)) as database:
+            results = [_StoredResult(*columns) for columns in database.execute(_RESULTS_OF_LATEST_RUN)]
     except sqlite3.Error as error:
         yield Row(failure=f"cannot read dpbench's database: {error}")
         return
-    # With validation turned off, dpbench stores Fail in every row.
-    validating = any(result[3] == "Success" for result in results)
-    for benchmark, implementation, state, validated, preset, *times in results:
-        name = f"{benchmark}/{implementation}"
-        if state == "Unimplemented":
-            yield Row(name, skipped="not implemented")
-        elif state != "Success":
-            yield Row(name, failure=f"dpbench says: {excerpt(str(state))}")
-        elif validating and validated != "Success":
-            yield Row(name, failure="verification failed")
-        elif not all(isinstance(time, int | float) for time in times):
-            yield Row(name, failure="its times are not numbers")
-        else:
-            yield Row(name, _readings(times), note=f"preset {preset}" + ("" if validating else ", not validated"))
+    # With validation turned off, dpbench stores "Fail" in every row.
+    validation_was_on = any(result.validated == "Success" for result in results)
+    for result in results:
+        yield _stored_row(result, validation_was_on)
 
 
-def _logged(text: Text) -> Iterator[Row]:
-    benchmark, name, first = "", "", 0
-    fields: dict[str, str] = {}
-    for number, line in text.lines():
+def _stored_row(result: _StoredResult, validation_was_on: bool) -> Row:
+    name = f"{result.benchmark}/{result.implementation}"
+    if result.error_state == "Unimplemented":
+        return Row(name, skipped="not implemented")
+    if result.error_state != "Success":
+        return Row(name, failure=f"dpbench says: {excerpt(str(result.error_state))}")
+    if validation_was_on and result.validated != "Success":
+        return Row(name, failure="verification failed")
+
+    times = []
+    for time in (result.median_time, result.min_time, result.max_time):
+        if not isinstance(time, int | float):
+            return Row(name, failure="its times are not numbers")
+        times.append(float(time))
+
+    note = f"preset {result.preset}"
+    if not validation_was_on:
+        note += ", not validated"
+    return Row(name, _readings(times), note=note)
+
+
+def _read_log(text: Text) -> Iterator[Row]:
+    benchmark = ""
+    result: _LoggedResult | None = None
+    for line_number, line in text.lines():
         if failure := _failure_in(line):
-            yield Row(failure=failure, line=number)
-        elif found := _HEADING.search(line):
-            if name:
-                yield _logged_row(name, fields, first)
-            benchmark = found[1] or benchmark
-            name, fields, first = f"{benchmark}/{found[2]}" if found[2] else "", {}, number
-        elif name and line.lstrip().startswith((*_STATISTICS, "error ", "preset", "validated")):
+            yield Row(failure=failure, line=line_number)
+        elif heading := _HEADING.search(line):
+            if result:
+                yield _logged_row(result)
+            if heading["benchmark"]:
+                benchmark = heading["benchmark"]
+                result = None
+            else:
+                result = _LoggedResult(f"{benchmark}/{heading['implementation']}", line_number)
+        elif result and line.lstrip().startswith(_FIELD_PREFIXES):
             key, _, value = line.partition(":")
-            fields[key.strip()] = value.strip()
-    if name:
-        yield _logged_row(name, fields, first)
+            result.fields[key.strip()] = value.strip()
+    if result:
+        yield _logged_row(result)
 
 
-def _logged_row(name: str, fields: dict[str, str], number: int) -> Row:
+def _logged_row(result: _LoggedResult) -> Row:
+    fields = result.fields
+    row = Row(result.name, line=result.line_number)
     error = ", ".join(value for key, value in fields.items() if key.startswith("error "))
     if re.search("unimplemented|not implemented", error, re.IGNORECASE):
-        return Row(name, skipped="not implemented", line=number)
+        return replace(row, skipped="not implemented")
     if error:
-        return Row(name, failure=f"dpbench says: {excerpt(error)}", line=number)
+        return replace(row, failure=f"dpbench says: {excerpt(error)}")
     if "fail" in fields.get("validated", "").lower():
-        return Row(name, failure="verification failed", line=number)
-    found = [_NANOSECONDS.search(fields.get(f"{each} execution times", "")) for each in _STATISTICS]
-    if not all(found):
-        return Row(name, failure="it ended without a result", line=number)
+        return replace(row, failure="verification failed")
+
+    times = []
+    for statistic in _STATISTICS:
+        nanoseconds = _NANOSECONDS.search(fields.get(f"{statistic} execution times", ""))
+        if nanoseconds is None:
+            return replace(row, failure="it ended without a result")
+        times.append(float(nanoseconds[1]))
+
     note = f"preset {fields['preset']}" if "preset" in fields else ""
-    return Row(name, _readings([float(each[1]) for each in found if each]), note=note, line=number)
+    return replace(row, readings=_readings(times), note=note)
 
 
-def _readings(times: list[float]) -> tuple[Reading, ...]:
-    named = zip(_STATISTICS, times, strict=True)
-    return tuple(Reading(metric, float(time), "ns", "lower", gated=metric == "median") for metric, time in named)
+def _readings(times: Sequence[float]) -> tuple[Reading, ...]:
+    """Return a reading for each time. They are in nanoseconds, and in the order of `_STATISTICS`."""
+    readings = []
+    for statistic, time in zip(_STATISTICS, times, strict=True):
+        readings.append(Reading(statistic, time, "ns", "lower", gated=statistic == "median"))
+    return tuple(readings)
 
 
 def _failure_in(line: str) -> str | None:
-    return excerpt(line[line.index(_NO_FRAMEWORK) :]) if _NO_FRAMEWORK in line else crash_in(line)
+    # dpbench only logs that a framework is missing, and then exits with 0.
+    if _NO_FRAMEWORK in line:
+        return excerpt(line[line.index(_NO_FRAMEWORK) :])
+    return crash_in(line)
 
 
-READER = Reader(_rows, _failure_in, signature=rf"\A\nSQLite format 3|==== implementation \S+ ====|{_NO_FRAMEWORK}")
+READER = Reader(
+    rows=_read_rows,
+    failure_in=_failure_in,
+    signature=rf"\A\nSQLite format 3|==== implementation \S+ ====|{_NO_FRAMEWORK}",
+)

@@ -1,73 +1,115 @@
-"""hipTensor's result tables. They are not CSV: lists hold bare commas, and a row may be wider than its header."""
+"""hipTensor's tables of results.
+
+They look like CSV, and are not: a list holds bare commas, and a row may be wider than its header. So a row is aligned
+with the header from the right, where `elapsedMs` starts the measurements and `Result` ends them.
+"""
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reader import Reader, Request, crash_in
 from ci_lib.perf.formats.text import NUMBER, excerpt
-from ci_lib.results.benchmarks import Better
 
-_LOG = re.compile(r"\[\d+\]\[[^\]]*\]\[hipTensor\].*")
-_RESULTS = ("BENCH", "PASSED", "FAILED", "SKIPPED")
-_RATES: dict[str, tuple[str, str, Better]] = {
-    "tflops/s": ("tflops", "TFlops", "higher"),
-    "gbytes/s": ("gbps", "GB/s", "higher"),
-}
+# The library's own log messages, which may start in the middle of a line.
+_LOG_MESSAGE = re.compile(r"\[\d+\]\[[^\]]*\]\[hipTensor\].*")
+_ENUM_PREFIX = re.compile(r"^HIP(?:TENSOR)?_")
+_OUTCOMES = ("BENCH", "PASSED", "FAILED", "SKIPPED")
+# Headings are compared in lower case.
+_TIME_HEADING = "elapsedms"
+# The metric and the unit of each rate, by its heading.
+_RATES = {"tflops/s": ("tflops", "TFlops"), "gbytes/s": ("gbps", "GB/s")}
 
 
-def _rows(request: Request) -> Iterator[Row]:
+def _read_rows(request: Request) -> Iterator[Row]:
     header: list[str] = []
-    for number, whole in request.text.lines():
-        line = _LOG.sub("", whole).strip(" \t,")
+    for line_number, raw_line in request.text.lines():
+        line = _LOG_MESSAGE.sub("", raw_line).strip(" \t,")
         if failure := _failure_in(line):
-            yield Row(failure=failure, line=number)
-        elif "elapsedms" in line.lower() and "elapsedms" in (names := _fields(line.lower())):
-            header = names
-        elif "," in line and (line.startswith(("HIP_", "HIPTENSOR_")) or line.rpartition(",")[2].strip() in _RESULTS):
-            yield _row(header, _fields(line), number)
+            yield Row(failure=failure, line=line_number)
+        elif _is_header(line):
+            header = _split_fields(line.lower())
+        elif _is_result(line):
+            yield _row(header, _split_fields(line), line_number)
 
 
-def _fields(line: str) -> list[str]:
+def _is_header(line: str) -> bool:
+    line = line.lower()
+    # The first test is the cheap one, and spares most lines the second.
+    return _TIME_HEADING in line and _TIME_HEADING in _split_fields(line)
+
+
+def _is_result(line: str) -> bool:
+    """Return whether a line starts or ends as a result does. One that is cut short must be found too."""
+    if "," not in line:
+        return False
+    _, _, last_field = line.rpartition(",")
+    return line.startswith(("HIP_", "HIPTENSOR_")) or last_field.strip() in _OUTCOMES
+
+
+def _split_fields(line: str) -> list[str]:
+    """Split a line at the commas that are outside all brackets, and drop its white space."""
+    without_spaces = "".join(line.split())
     fields: list[str] = []
-    depth = 0
-    for piece in "".join(line.split()).split(","):
-        if depth > 0:
+    open_brackets = 0
+    for piece in without_spaces.split(","):
+        if open_brackets > 0:
             fields[-1] += f",{piece}"
         else:
             fields.append(piece)
-        depth += piece.count("[") - piece.count("]")
+        open_brackets += piece.count("[") - piece.count("]")
     return fields
 
 
-def _row(header: list[str], fields: list[str], number: int) -> Row:
+def _row(header: list[str], fields: list[str], line_number: int) -> Row:
     if not header:
-        return Row(failure="a result comes before any header", line=number)
+        return Row(failure="a result comes before any header", line=line_number)
     if header[-1] != "result":
-        return Row(failure="the header does not end with Result, so the columns cannot be aligned", line=number)
-    measured = len(header) - header.index("elapsedms")
-    if fields[-1] not in _RESULTS or len(fields) <= measured:
-        return Row(failure=f"a row is cut short: {excerpt(', '.join(fields))}", line=number)
-    columns = ([""] * len(fields) + header)[-len(fields) :]
-    problem = [field for column, field in zip(columns[:-measured], fields, strict=False) if column != "loglevel"]
-    name = " ".join(re.sub(r"^HIP(?:TENSOR)?_", "", field) for field in problem)
-    if fields[-1] == "SKIPPED":
-        return Row(name, skipped="hipTensor skipped it", line=number)
-    if fields[-1] == "FAILED":
-        return Row(name, failure="hipTensor marks it FAILED", line=number)
-    values = {key: float(text) for key, text in zip(columns, fields, strict=True) if re.fullmatch(NUMBER, text)}
-    time = Reading("ms", values.get("elapsedms", math.nan), "ms", "lower")
-    rates = [
-        Reading(metric, values[column], unit, better, gated=False)
-        for column, (metric, unit, better) in _RATES.items()
-        if math.isfinite(values.get(column, math.nan))
-    ]
-    return Row(name, (time, *rates), line=number)
+        return Row(failure="the header does not end with Result, so the columns cannot be aligned", line=line_number)
+
+    measurement_count = len(header) - header.index(_TIME_HEADING)
+    outcome = fields[-1]
+    if outcome not in _OUTCOMES or len(fields) <= measurement_count:
+        return Row(failure=f"a row is cut short: {excerpt(', '.join(fields))}", line=line_number)
+
+    columns = _align_from_right(header, fields)
+    name = _problem_name(columns[:-measurement_count])
+    if outcome == "SKIPPED":
+        return Row(name, skipped="hipTensor skipped it", line=line_number)
+    if outcome == "FAILED":
+        return Row(name, failure="hipTensor marks it FAILED", line=line_number)
+    return Row(name, _readings(columns), line=line_number)
+
+
+def _align_from_right(header: list[str], fields: list[str]) -> list[tuple[str, str]]:
+    """Pair each field with its heading. The first fields of a row that is wider than the header get an empty one."""
+    padded_header = [""] * len(fields) + header
+    headings = padded_header[-len(fields) :]
+    return list(zip(headings, fields, strict=True))
+
+
+def _problem_name(columns: Sequence[tuple[str, str]]) -> str:
+    # The log level is no part of the problem.
+    words = [_ENUM_PREFIX.sub("", field) for heading, field in columns if heading != "loglevel"]
+    return " ".join(words)
+
+
+def _readings(columns: Sequence[tuple[str, str]]) -> tuple[Reading, ...]:
+    """Return the time, which the gate judges, and the rates that are finite. A time that is missing is nan."""
+    values = {heading: float(field) for heading, field in columns if re.fullmatch(NUMBER, field)}
+    readings = [Reading("ms", values.get(_TIME_HEADING, math.nan), "ms", "lower")]
+    for heading, (metric, unit) in _RATES.items():
+        rate = values.get(heading, math.nan)
+        if math.isfinite(rate):
+            readings.append(Reading(metric, rate, unit, "higher", gated=False))
+    return tuple(readings)
 
 
 def _failure_in(line: str) -> str | None:
-    return f"a test failed: {excerpt(line)}" if line.startswith("[  FAILED  ]") else crash_in(line)
+    if line.startswith("[  FAILED  ]"):
+        return f"a test failed: {excerpt(line)}"
+    return crash_in(line)
 
 
-READER = Reader(_rows, _failure_in, signature=r", [Ee]lapsedMs, |\]\[hipTensor\]\[")
+READER = Reader(rows=_read_rows, failure_in=_failure_in, signature=r", [Ee]lapsedMs, |\]\[hipTensor\]\[")

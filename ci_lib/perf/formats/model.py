@@ -1,4 +1,4 @@
-"""What reading a benchmark's output gives."""
+"""What reading a benchmark's output gives: rows, each with its readings."""
 
 from dataclasses import dataclass
 
@@ -7,29 +7,38 @@ from ci_lib.results.benchmarks import Better
 
 @dataclass(frozen=True)
 class Reading:
-    """One metric of one result."""
+    """The value of one metric of one result."""
 
     metric: str
     value: float
     unit: str
     better: Better
-    gated: bool = True  # false where it only repeats another metric, as a time does a rate
+    # Whether the gate judges it. It does not judge a metric that only repeats another, as a time does a rate.
+    gated: bool = True
     tolerance: float | None = None
 
 
 @dataclass(frozen=True)
 class Row:
-    """One result. It has readings, or else says why it was skipped or has failed."""
+    """One result. It has readings, or else it says why it was skipped or has failed."""
 
-    name: str = ""  # empty where the tool does not name its results
+    # This is empty where the tool does not name its results.
+    name: str = ""
     readings: tuple[Reading, ...] = ()
     skipped: str | None = None
     failure: str | None = None
+    # Anything else that is worth showing, such as the kernel that won.
     note: str = ""
-    line: int = 0  # where in the file, if that is known
+    # The number of its line in the file, or 0 if that is not known.
+    line: int = 0
 
 
 def with_exit_status(rows: list[Row], status: int) -> list[Row]:
-    """A case that ended badly has no results, whatever it printed."""
-    said = next((f": {row.failure}" for row in rows if row.failure), "")
-    return [Row(failure=f"it exited with status {status}{said}")] if status else rows
+    """Return the rows of a case that exited with 0. Any other case has one failure, whatever it printed."""
+    if status == 0:
+        return rows
+    reason = f"it exited with status {status}"
+    printed_failures = [row.failure for row in rows if row.failure]
+    if printed_failures:
+        reason += f": {printed_failures[0]}"
+    return [Row(failure=reason)]

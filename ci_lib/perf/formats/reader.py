@@ -1,4 +1,4 @@
-"""What the module of a format provides, and the failure lines that all formats share."""
+"""What the module of a format provides, and the signs of a crash that all formats look for."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -9,31 +9,43 @@ from ci_lib.config.benchmarks import Metric
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.text import Text, excerpt
 
-Take = Literal["last", "best", "median"]
+# How the values of a result that is printed several times become one. A metric chooses with its key `take`.
+Reduction = Literal["last", "best", "median"]
 
-# In the order in which one crash prints them.
+# These are in the order in which one crash prints them.
 CRASH_WORDS = ("terminate called ", "Memory access fault", "HIP runtime error:", "Segmentation fault", "(core dumped)")
 CRASH = re.compile("|".join(map(re.escape, CRASH_WORDS)))
 
 
 @dataclass(frozen=True)
 class Request:
+    """The text that a format is to read, with the settings of the benchmark that printed it."""
+
     text: Text
     metrics: Mapping[str, Metric]
+    # This is false for a benchmark that only has to run and be right.
     timed: bool
 
 
 def crash_in(line: str) -> str | None:
-    return f"crashed: {excerpt(line)}" if CRASH.search(line) else None
+    """Return the failure if this line shows a crash, or None."""
+    if CRASH.search(line):
+        return f"crashed: {excerpt(line)}"
+    return None
 
 
 @dataclass(frozen=True)
 class Reader:
-    """One format. Its rows hold the numbers as they were printed: `checks` judges them."""
+    """One format. Its module defines one of these as `READER`."""
 
+    # Yields the results in order, with their numbers as they were printed; `checks` judges the numbers afterwards.
+    # Whatever is wrong with the text is a row with a `failure`, and not an exception.
     rows: Callable[[Request], Iterator[Row]]
-    failure_in: Callable[[str], str | None] = crash_in  # for output whose results are in other files
-    signature: str | None = None  # a pattern that gives the format away
-    take: Take = "median"
-    uniform: bool = False  # each row must have every metric that the configuration names; else one row will do
-    empty: str = "no results"
+    # Returns the failure that a line shows, if any. It is used on output whose results are in other files.
+    failure_in: Callable[[str], str | None] = crash_in
+    # A pattern that gives the format away. It is searched for in `Text.blocks`. Without one, it is never guessed.
+    signature: str | None = None
+    default_reduction: Reduction = "median"
+    # Whether each row must have all the metrics that the configuration names. Otherwise any row may supply each.
+    every_row_has_every_metric: bool = False
+    failure_if_empty: str = "no results"

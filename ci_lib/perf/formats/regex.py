@@ -1,102 +1,164 @@
-"""Any text, by a pattern for each metric."""
+"""Any text, read with a regular expression for each metric."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ci_lib.config.benchmarks import Metric
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reader import CRASH_WORDS, Reader, Request, crash_in
 from ci_lib.perf.formats.text import OWN_MARK, excerpt
-from ci_lib.perf.formats.user_metrics import reading_of
+from ci_lib.perf.formats.user_metrics import reading_factory
 
 # The two places at which a pattern such as `[\d.]+` cuts 4e-05 in two.
-_CUT = re.compile(r"(?<=\d)[eE][-+]?\d|(?<=\d[eE][-+])\d")
+_INSIDE_EXPONENT = re.compile(r"(?<=\d)[eE][-+]?\d|(?<=\d[eE][-+])\d")
 _NOT_FINITE = r"[-+]?(?i:nan|inf)\b"
 
+# The name of a result, with its reading or else with the text of a failure. A log may have one in every line, so this
+# is a plain tuple, which is the cheapest to make.
+_Hit = tuple[str, Reading | str]
 
-class _Finder:
+
+class _Literals(NamedTuple):
+    """The pieces of plain text that every match of a pattern holds, before its number and after it."""
+
+    before: list[str]
+    after: list[str]
+
+
+class _MetricFinder:
+    """Finds one metric's values in lines of text.
+
+    Every line that matches holds `keyword`, so no other line needs to be looked at. It is empty if the pattern has no
+    plain text. `sample` is a part of the log, which shows which of the pattern's words is the rarest.
+    """
+
     def __init__(self, name: str, metric: Metric, sample: str) -> None:
-        self.name = name
+        self._name = name
         self._pattern = re.compile(metric.pattern or "")
-        self._reading = reading_of(name, metric)
-        named = self._pattern.groupindex
-        self._label = named.get("name")
-        groups = [group for group in range(1, self._pattern.groups + 1) if group != self._label]
-        self._groups = [named["value"]] if "value" in named else groups
-        before, after = _literal_runs(self._pattern, self._groups)
-        self._words = [run for run in before + after if run]
-        self.word = min(self._words, key=lambda word: (sample.count(word), -len(word)), default="")
-        # `Loss ([\d.]+)` cannot match `Loss nan`, which would leave the last good value standing.
-        lead = next((run.strip() for run in reversed(before) if run.strip()), "")
-        self._not_finite = re.compile(rf"{re.escape(lead)}\s*({_NOT_FINITE})") if lead else None
+        self._make_reading = reading_factory(name, metric)
+        self._name_group = self._pattern.groupindex.get("name")
+        self._value_groups = _value_groups(self._pattern)
 
-    def find(self, line: str) -> Iterator[tuple[str, Reading | str]]:
-        """Each result's name, with its reading or with what is wrong with it."""
-        found = None
-        for found in self._pattern.finditer(line):
-            label = (found[self._label] or "").strip() if self._label else ""
-            yield label, self._read(found)
-        bad = not found and self._not_finite and self._not_finite.search(line)
-        if bad and all(word in line for word in self._words):
-            yield "", self._reading(float(bad[1]))
+        literals = _literals_of(self._pattern, self._value_groups)
+        self._required_words = literals.before + literals.after
+        self.keyword = _rarest_word(self._required_words, sample)
+        self._not_finite = _not_finite_pattern(literals.before)
 
-    def _read(self, found: re.Match[str]) -> Reading | str:
-        for group in self._groups:
-            if (text := found[group]) is None:
+    def find(self, line: str) -> Iterator[_Hit]:
+        has_matched = False
+        for match in self._pattern.finditer(line):
+            has_matched = True
+            result_name = match[self._name_group] if self._name_group else None
+            yield (result_name or "").strip(), self._read_value(match)
+
+        if not has_matched and self._not_finite:
+            not_finite = self._not_finite.search(line)
+            if not_finite and all(word in line for word in self._required_words):
+                yield "", self._make_reading(float(not_finite[1]))
+
+    def _read_value(self, match: re.Match[str]) -> Reading | str:
+        """Return the reading in the first group that took part in the match, or else say what is wrong."""
+        line = match.string
+        for group in self._value_groups:
+            text = match[group]
+            if text is None:
                 continue
-            if _CUT.match(found.string, found.start(group)) or _CUT.match(found.string, found.end(group)):
-                return f"the pattern of {self.name!r} takes only a part of the number in: {excerpt(found.string)}"
+            if _INSIDE_EXPONENT.match(line, match.start(group)) or _INSIDE_EXPONENT.match(line, match.end(group)):
+                return f"the pattern of {self._name!r} takes only a part of the number in: {excerpt(line)}"
             try:
-                return self._reading(float(text))
+                return self._make_reading(float(text))
             except ValueError:
-                return f"{self.name} is {excerpt(text, 40)!r}, which is not a number"
-        return f"the pattern of {self.name!r} captured no number in: {excerpt(found.string)}"
+                return f"{self._name} is {excerpt(text, 40)!r}, which is not a number"
+        return f"the pattern of {self._name!r} captured no number in: {excerpt(line)}"
 
 
-def _literal_runs(pattern: re.Pattern[str], groups: list[int]) -> tuple[list[str], list[str]]:
-    """The plain text that every match holds, before the number and after it."""
-    parser = getattr(re, "_parser", None) or getattr(re, "sre_parse", None)  # private, so it may be gone
-    runs, places = [""], []
-    if parser and not pattern.flags & re.IGNORECASE:
-        for operation, argument in parser.parse(pattern.pattern):
-            if str(operation) == "SUBPATTERN" and argument[0] in groups:
-                places.append(len(runs))
-            if str(operation) == "LITERAL" and chr(argument) != "\n":
-                runs[-1] += chr(argument)
-            else:
-                runs.append("")
-    place = min(places, default=0)
-    return runs[:place], runs[place:]
+def _value_groups(pattern: re.Pattern[str]) -> list[int]:
+    """Return the groups that may hold the number: the one called `value`, or else all but the one called `name`."""
+    if "value" in pattern.groupindex:
+        return [pattern.groupindex["value"]]
+    name_group = pattern.groupindex.get("name")
+    return [group for group in range(1, pattern.groups + 1) if group != name_group]
 
 
-def _rows(request: Request) -> Iterator[Row]:
-    """A row gathers readings until its name changes or one of its metrics comes again."""
+def _literals_of(pattern: re.Pattern[str], value_groups: Sequence[int]) -> _Literals:
+    """Find the plain text at the top level of a pattern. Finding none is always safe, and only slower."""
+    # The parser of regular expressions is private. Python 3.11 renamed it, and a later release may remove it.
+    parser = getattr(re, "_parser", None) or getattr(re, "sre_parse", None)
+    if parser is None or pattern.flags & re.IGNORECASE:
+        return _Literals(before=[], after=[])
+
+    pieces = [""]
+    pieces_before_number = 0
+    for operation, argument in parser.parse(pattern.pattern):
+        if str(operation) == "LITERAL" and chr(argument) != "\n":
+            pieces[-1] += chr(argument)
+            continue
+        is_number = str(operation) == "SUBPATTERN" and argument[0] in value_groups
+        if is_number and pieces_before_number == 0:
+            pieces_before_number = len(pieces)
+        pieces.append("")
+
+    before = [piece for piece in pieces[:pieces_before_number] if piece]
+    after = [piece for piece in pieces[pieces_before_number:] if piece]
+    return _Literals(before, after)
+
+
+def _rarest_word(words: Sequence[str], sample: str) -> str:
+    """Return the word that the sample holds least often, and of several such words the longest."""
+    return min(words, key=lambda word: (sample.count(word), -len(word)), default="")
+
+
+def _not_finite_pattern(words_before_number: Sequence[str]) -> re.Pattern[str] | None:
+    r"""Return a pattern for a nan or an inf that stands where the number should.
+
+    `Loss ([\d.]+)` cannot match `Loss nan`, which would leave the last good value standing.
+    """
+    for word in reversed(words_before_number):
+        if label := word.strip():
+            return re.compile(rf"{re.escape(label)}\s*({_NOT_FINITE})")
+    return None
+
+
+def _read_rows(request: Request) -> Iterator[Row]:
+    """Gather the readings into rows. A row ends when the name changes, a metric comes again, or something fails."""
     sample = next(request.text.blocks(), "")
-    finders = [_Finder(name, metric, sample) for name, metric in request.metrics.items()]
-    name, first = "", 0
-    readings: dict[str, Reading] = {}
-    for number, line in request.text.lines_with({*(finder.word for finder in finders), *CRASH_WORDS}):
-        for label, found in _findings(finders, line):
-            if readings and (isinstance(found, str) or label != name or found.metric in readings):
-                yield Row(name, tuple(readings.values()), line=first)
-                readings = {}
-            if isinstance(found, str):
-                yield Row(label, failure=found, line=number)
-            else:
-                name, first = label, first if readings else number
-                readings[found.metric] = found
-    if readings:
-        yield Row(name, tuple(readings.values()), line=first)
+    finders = [_MetricFinder(name, metric, sample) for name, metric in request.metrics.items()]
+    keywords = {finder.keyword for finder in finders} | set(CRASH_WORDS)
+
+    row_name = ""
+    row_line_number = 0
+    row_readings: dict[str, Reading] = {}
+    for line_number, line in request.text.lines_with(keywords):
+        for name, outcome in _hits_in(line, finders):
+            ends_row = isinstance(outcome, str) or name != row_name or outcome.metric in row_readings
+            if ends_row and row_readings:
+                yield Row(row_name, tuple(row_readings.values()), line=row_line_number)
+                row_readings = {}
+
+            if isinstance(outcome, str):
+                yield Row(name, failure=outcome, line=line_number)
+                continue
+            if not row_readings:
+                row_name = name
+                row_line_number = line_number
+            row_readings[outcome.metric] = outcome
+    if row_readings:
+        yield Row(row_name, tuple(row_readings.values()), line=row_line_number)
 
 
-def _findings(finders: list[_Finder], line: str) -> Iterator[tuple[str, Reading | str]]:
+def _hits_in(line: str, finders: Sequence[_MetricFinder]) -> Iterator[_Hit]:
     if line.startswith(OWN_MARK):
         return
     for finder in finders:
-        if finder.word in line:
+        if finder.keyword in line:
             yield from finder.find(line)
     if failure := crash_in(line):
         yield "", failure
 
 
-READER = Reader(_rows, take="last", empty="no results: no line matches a metric's pattern")
+READER = Reader(
+    rows=_read_rows,
+    default_reduction="last",
+    failure_if_empty="no results: no line matches a metric's pattern",
+)

@@ -1,6 +1,11 @@
-"""Every format, by its name in the configuration."""
+"""Every format, by its name in the configuration.
+
+To add a format, write a module that defines a `READER` (`reader.Reader` explains its fields; `rpp` is a short
+example). Then add it to `FORMATS` below, and its name to `Format` in `ci_lib.config.benchmarks`.
+"""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from ci_lib.config.benchmarks import Format
@@ -19,16 +24,30 @@ FORMATS: dict[Format, Reader] = {
     "csv": csv.READER,
     "regex": regex.READER,
 }
-_GUESSED_FROM = 4 << 20
+_BYTES_TO_GUESS_FROM = 4 * 1024 * 1024
 
 
 def guess_format(path: Path) -> Format | None:
-    """The format whose signature comes first. Never `csv` or `regex`, which mean nothing without metrics."""
+    """Return the format whose signature comes first in the file, or None if there is none near its start.
+
+    That is never `csv` or `regex`, which mean nothing without a configuration's metrics.
+    """
     signatures = {name: re.compile(reader.signature) for name, reader in FORMATS.items() if reader.signature}
     try:
-        for block in Text(path, end=_GUESSED_FROM).blocks():
-            if places := [(found.start(), name) for name, each in signatures.items() if (found := each.search(block))]:
-                return min(places)[1]
+        for block in Text(path, end=_BYTES_TO_GUESS_FROM).blocks():
+            if name := _first_format_in(block, signatures):
+                return name
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     return None
+
+
+def _first_format_in(block: str, signatures: Mapping[Format, re.Pattern[str]]) -> Format | None:
+    sightings = []
+    for name, signature in signatures.items():
+        if match := signature.search(block):
+            sightings.append((match.start(), name))
+    if not sightings:
+        return None
+    _, first_name = min(sightings)
+    return first_name

@@ -1,4 +1,4 @@
-"""Rows of one name, reduced to one."""
+"""Merges rows that have the same name, such as a result that a tool prints once for each repetition or epoch."""
 
 import math
 import statistics
@@ -6,55 +6,73 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from ci_lib.config.benchmarks import Metric
-from ci_lib.perf.formats.checks import failed, unusable
+from ci_lib.perf.formats.checks import as_failure, why_unusable
 from ci_lib.perf.formats.model import Reading, Row
-from ci_lib.perf.formats.reader import Take
+from ci_lib.perf.formats.reader import Reduction
 
 
-def reduced(rows: Iterable[Row], metrics: Mapping[str, Metric], default: Take) -> list[Row]:
-    package_inputs = {name: metric.take for name, metric in metrics.items() if metric.take}
-    groups: dict[str, _Repeats] = {}
+def merge_repeats(rows: Iterable[Row], metrics: Mapping[str, Metric], default: Reduction) -> list[Row]:
+    """Return one row for each name. A metric's `take`, or else `default`, chooses among its values."""
+    reductions = {name: metric.take for name, metric in metrics.items() if metric.take}
+    repeats_by_name: dict[str, _Repeats] = {}
     for row in rows:
-        if row.name not in groups:
-            groups[row.name] = _Repeats(row, package_inputs, default)
-        groups[row.name].add(row)
-    return [group.row() for group in groups.values()]
+        if row.name not in repeats_by_name:
+            repeats_by_name[row.name] = _Repeats(row, reductions, default)
+        repeats_by_name[row.name].add(row)
+    return [repeats.merged_row() for repeats in repeats_by_name.values()]
 
 
 class _Repeats:
-    """A failure among them outranks any result, and a result outranks a skip."""
+    """The rows of one name. A failure among them outranks any result, and a result outranks a skip."""
 
-    def __init__(self, first: Row, package_inputs: Mapping[str, Take], default: Take) -> None:
-        self._row, self._takes, self._default = first, package_inputs, default
-        self._readings: dict[str, Reading] = {}
+    def __init__(self, first_row: Row, reductions: Mapping[str, Reduction], default: Reduction) -> None:
+        self._reductions = reductions
+        self._default_reduction = default
+        # The row that ranks highest so far. It gives the merged row all but its readings.
+        self._leading_row = first_row
+        # These two are keyed by metric.
+        self._first_readings: dict[str, Reading] = {}
         self._values: dict[str, list[float]] = {}
 
     def add(self, row: Row) -> None:
-        if self._row.failure or row.skipped:
+        if self._leading_row.failure or row.skipped:
             return
-        self._row = row
+        self._leading_row = row
         for reading in row.readings:
-            if problem := self._keep(reading):
-                self._row = failed(self._row, problem)
+            if problem := self._add_reading(reading):
+                self._leading_row = as_failure(self._leading_row, problem)
 
-    def _keep(self, reading: Reading) -> str | None:
-        unit = self._readings.setdefault(reading.metric, reading).unit
-        if unit != reading.unit:
-            return f"{reading.metric} is given both in {unit} and in {reading.unit}"
-        if self._takes.get(reading.metric, self._default) == "last":
-            # An accuracy may start from zero, but no training recovers from nan.
+    def merged_row(self) -> Row:
+        if self._leading_row.failure:
+            return self._leading_row
+        readings = tuple(self._merged_reading(reading) for reading in self._first_readings.values())
+        return replace(self._leading_row, readings=readings)
+
+    def _add_reading(self, reading: Reading) -> str | None:
+        """Keep a reading's value, and return what is wrong with it, if anything."""
+        first = self._first_readings.setdefault(reading.metric, reading)
+        if first.unit != reading.unit:
+            return f"{reading.metric} is given both in {first.unit} and in {reading.unit}"
+
+        if self._reduction_of(reading.metric) == "last":
             self._values[reading.metric] = [reading.value]
-            return None if math.isfinite(reading.value) else unusable(reading)
-        self._values.setdefault(reading.metric, []).append(reading.value)
-        return unusable(reading)
+            # A value that a later one replaces may be zero, as an accuracy is at first. No training recovers from nan.
+            if math.isfinite(reading.value):
+                return None
+        else:
+            self._values.setdefault(reading.metric, []).append(reading.value)
+        return why_unusable(reading)
 
-    def row(self) -> Row:
-        if self._row.failure:
-            return self._row
-        return replace(self._row, readings=tuple(map(self._taken, self._readings.values())))
+    def _merged_reading(self, first: Reading) -> Reading:
+        values = self._values[first.metric]
+        if self._reduction_of(first.metric) != "best":
+            # This serves for "last" too, which keeps a single value.
+            value = statistics.median(values)
+        elif first.better == "higher":
+            value = max(values)
+        else:
+            value = min(values)
+        return replace(first, value=value)
 
-    def _taken(self, reading: Reading) -> Reading:
-        values = self._values[reading.metric]
-        if self._takes.get(reading.metric, self._default) == "best":
-            return replace(reading, value=max(values) if reading.better == "higher" else min(values))
-        return replace(reading, value=statistics.median(values))
+    def _reduction_of(self, metric: str) -> Reduction:
+        return self._reductions.get(metric, self._default_reduction)

@@ -1,4 +1,7 @@
-"""The output of RPP's test scripts."""
+"""The output of RPP's test scripts: a row for each variant of a function that they run.
+
+A variant prints a line that starts with `Running`, and then its times or whether its output was right.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,57 +10,66 @@ from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reader import Reader, Request, crash_in
 from ci_lib.perf.formats.text import NUMBER, excerpt
 
-_RUNNING = re.compile(r"Running (\S+) \d+ times \(each time with a batch size of (\d+)")
-_TIMES = "max,min,avg wall times in ms/batch"
-_FIGURES = re.compile(rf"{_TIMES} *= *({NUMBER}), *({NUMBER}), *({NUMBER})")
-_VERDICT = re.compile(r"(\S+): (PASSED|FAILED)\b")
-_EXIT = re.compile(r"Returned non-zero exit status\D*(\d*)")
-_NOT_IMPLEMENTED = "250"
+_RUNNING = re.compile(r"Running (?P<variant>\S+) \d+ times \(each time with a batch size of (?P<batch_size>\d+)")
+_TIMES_LABEL = "max,min,avg wall times in ms/batch"
+_TIMES = re.compile(rf"{_TIMES_LABEL} *= *(?P<max>{NUMBER}), *(?P<min>{NUMBER}), *(?P<avg>{NUMBER})")
+_VERIFICATION = re.compile(r"(?P<variant>\S+): (?:PASSED|FAILED)\b")
+_BAD_EXIT = re.compile(r"Returned non-zero exit status\D*(?P<status>\d*)")
+_STATUS_IF_NOT_IMPLEMENTED = "250"
 
 
-def _rows(request: Request) -> Iterator[Row]:
-    started: Row | None = None  # what the running variant comes to if nothing more is heard of it
-    for number, line in request.text.lines():
-        if found := _RUNNING.search(line):
-            if started:
-                yield started
-            started = Row(found[1], skipped="not implemented", note=f"batch size {found[2]}", line=number)
-        elif row := _outcome(line, started or Row(), number):
+def _read_rows(request: Request) -> Iterator[Row]:
+    # The row of the variant that is running, as it stands if nothing more is heard of that variant.
+    running: Row | None = None
+    for line_number, line in request.text.lines():
+        if start := _RUNNING.search(line):
+            if running:
+                yield running
+            note = f"batch size {start['batch_size']}"
+            running = Row(start["variant"], skipped="not implemented", note=note, line=line_number)
+        elif row := _outcome_in(line, running or Row(), line_number):
             yield row
-            if started and row.name == started.name:
-                started = None
-    if started:
-        yield started
+            if running and row.name == running.name:
+                running = None
+    if running:
+        yield running
 
 
-def _outcome(line: str, started: Row, number: int) -> Row | None:
-    if found := _VERDICT.search(line):
-        return Row(found[1], failure=_failure_in(line), line=number)
-    if failure := _failure_in(line):
-        return Row(started.name, failure=failure, line=number)
+def _outcome_in(line: str, running: Row, line_number: int) -> Row | None:
+    """Return the row that a line gives, if any. It is that of the running variant, unless the line names another."""
+    failure = _failure_in(line)
+    if verification := _VERIFICATION.search(line):
+        return Row(verification["variant"], failure=failure, line=line_number)
+    if failure:
+        return Row(running.name, failure=failure, line=line_number)
     if "PASSED!" in line:
-        return Row(started.name, line=number)
-    if _TIMES not in line:
-        return None
-    if not (found := _FIGURES.search(line)):
-        return Row(started.name, failure=f"cannot read the result: {excerpt(line)}", line=number)
-    if not started.name:
-        return Row(failure="times come with no 'Running' line to name them", line=number)
-    longest, shortest, mean = map(float, found.groups())
+        return Row(running.name, line=line_number)
+    if _TIMES_LABEL in line:
+        return _timed_row(line, running, line_number)
+    return None
+
+
+def _timed_row(line: str, running: Row, line_number: int) -> Row:
+    times = _TIMES.search(line)
+    if times is None:
+        return Row(running.name, failure=f"cannot read the result: {excerpt(line)}", line=line_number)
+    if not running.name:
+        return Row(failure="times come with no 'Running' line to name them", line=line_number)
     readings = (
-        Reading("avg", mean, "ms/batch", "lower"),
-        Reading("min", shortest, "ms/batch", "lower", gated=False),
-        Reading("max", longest, "ms/batch", "lower", gated=False),
+        Reading("avg", float(times["avg"]), "ms/batch", "lower"),
+        Reading("min", float(times["min"]), "ms/batch", "lower", gated=False),
+        Reading("max", float(times["max"]), "ms/batch", "lower", gated=False),
     )
-    return Row(started.name, readings, note=started.note, line=number)
+    return Row(running.name, readings, note=running.note, line=line_number)
 
 
 def _failure_in(line: str) -> str | None:
     if "FAILED!" in line or ": FAILED" in line:
         return f"verification failed: {excerpt(line)}"
-    if (found := _EXIT.search(line)) and found[1] != _NOT_IMPLEMENTED:
+    bad_exit = _BAD_EXIT.search(line)
+    if bad_exit and bad_exit["status"] != _STATUS_IF_NOT_IMPLEMENTED:
         return excerpt(line)
     return crash_in(line)
 
 
-READER = Reader(_rows, _failure_in, signature=f"{_RUNNING.pattern}|{_TIMES}")
+READER = Reader(rows=_read_rows, failure_in=_failure_in, signature=f"{_RUNNING.pattern}|{_TIMES_LABEL}")

@@ -1,103 +1,153 @@
 """A file's text as its tool printed it, whatever a terminal, Jenkins or an editor has done to it since."""
 
-import codecs
 import io
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-# As a pattern. It is wide, so that a bad value is found and refused, not passed over.
-NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?|nan))"
-OWN_MARK = "--- ci-lib "  # starts the lines that ci-lib adds to a benchmark's log
+import webencodings
 
-_BLOCK = 1 << 17
-_LONGEST_LINE = 1 << 20  # a longer one is read in pieces
-_PROBE = 1024
-_ANSI = re.compile(r"\x1b\[8mha:[^\x1b\n]*|\x1b\[[0-?]*[ -/]*[@-~]")  # the first is a hidden note of Jenkins
+# A pattern for a number. It takes nan and inf too, so that a bad value is found and refused, not passed over.
+NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?|nan))"
+# The start of every line that ci-lib adds to a benchmark's log.
+OWN_MARK = "--- ci-lib "
+
+_CHUNK_BYTES = 128 * 1024
+# A longer line is read as several.
+_LONGEST_LINE = 1024 * 1024
+
+_JENKINS_HIDDEN_NOTE = r"\x1b\[8mha:[^\x1b\n]*"
+_ANSI_SEQUENCE = r"\x1b\[[0-?]*[ -/]*[@-~]"
+_ESCAPE_SEQUENCE = re.compile(f"{_JENKINS_HIDDEN_NOTE}|{_ANSI_SEQUENCE}")
+
+_DATE = r"\d{4}-\d\d-\d\d"
 _TIME = r"\d\d:\d\d:\d\d(?:\.\d+)?"
-_TIMESTAMP = re.compile(rf"\n(?:\[(?:\d{{4}}-\d\d-\d\d[T ])?{_TIME}Z?\] ?|\d{{4}}-\d\d-\d\dT{_TIME}Z |{_TIME}  ?)")
+# A line that starts with "[2026-01-02T03:04:05.678Z] ", "[03:04:05] ", "2026-01-02T03:04:05Z " or "03:04:05  ".
+_TIMESTAMP = re.compile(rf"\n(?:\[(?:{_DATE}[T ])?{_TIME}Z?\] ?|{_DATE}T{_TIME}Z |{_TIME}  ?)")
+_TIMESTAMP_PROBE_LENGTH = 1024
 
 
 @dataclass(frozen=True)
 class Text:
-    """A file, or a range of its bytes. Lines are counted from the start of the range."""
+    """A file, or a range of its bytes, read as text without colours and timestamps.
+
+    The file is read piece by piece, and anew by each method. Lines are counted from 1 at the start of the range.
+    """
 
     path: Path
     start: int = 0
     end: int | None = None
-    errors: str = "replace"
+    # A byte order mark overrides this.
+    encoding: str = "utf-8"
 
     def blocks(self) -> Iterator[str]:
-        """Whole lines. A block starts with the newline before its first, since `re` finds that faster than `^`."""
-        rest = ""
-        for piece in self._decoded():
-            if cut := piece.rfind("\n") + 1:
-                yield _cleaned(f"\n{rest}{piece[:cut]}")
-                rest = piece[cut:]
-            elif len(rest := rest + piece) > _LONGEST_LINE:
-                yield _cleaned(f"\n{rest}\n")
-                rest = ""
-        if rest:
-            yield _cleaned(f"\n{rest}\n")
+        """Yield the text in blocks of whole lines, each of which both starts and ends with a newline.
+
+        The extra newline at the start lets a pattern use `\\n` for the start of any line, which is faster than `^`.
+        """
+        unfinished_line = ""
+        for chunk in self._decoded_chunks():
+            whole_lines, newline, rest = chunk.rpartition("\n")
+            if newline:
+                yield _clean(f"\n{unfinished_line}{whole_lines}\n")
+                unfinished_line = rest
+                continue
+            unfinished_line += chunk
+            if len(unfinished_line) > _LONGEST_LINE:
+                yield _clean(f"\n{unfinished_line}\n")
+                unfinished_line = ""
+        if unfinished_line:
+            yield _clean(f"\n{unfinished_line}\n")
+
+    def read(self) -> str:
+        """Return the whole text at once."""
+        return "".join(block.removeprefix("\n") for block in self.blocks())
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        return enumerate((line for block in self.blocks() for line in block[1:-1].split("\n")), 1)
+        """Yield each line with its number."""
+        lines_read = 0
+        for block in self.blocks():
+            lines = block[1:-1].split("\n")
+            yield from enumerate(lines, lines_read + 1)
+            lines_read += len(lines)
 
     def lines_with(self, words: Collection[str]) -> Iterator[tuple[int, str]]:
-        """The lines that hold any of the words, at a small part of the cost of looking at each."""
-        if not all(words):
+        """Yield each line that holds any of the words, with its number. That is much faster than looking at all."""
+        if "" in words:
             yield from self.lines()
             return
-        number = 0
+        line_number = 0
         for block in self.blocks():
-            counted = 0
-            for start in sorted({start for word in words for start in _starts_of_lines(block, word)}):
-                number += block.count("\n", counted, start)
-                counted = start
-                yield number, block[start : block.find("\n", start)]
-            number += block.count("\n", counted, -1)
+            counted_up_to = 0
+            for line_start in _starts_of_lines_with(words, block):
+                line_number += block.count("\n", counted_up_to, line_start)
+                counted_up_to = line_start
+                line_end = block.find("\n", line_start)
+                yield line_number, block[line_start:line_end]
+            # The block's last newline is left out, because the next block starts with it again.
+            line_number += block.count("\n", counted_up_to, -1)
 
-    def _decoded(self) -> Iterator[str]:
+    def raw_chunks(self) -> Iterator[bytes]:
+        """Yield the bytes of the range, as they are in the file."""
         with self.path.open("rb") as file:
-            encoding = _encoding(file.read(_PROBE))
-            decoder = codecs.getincrementaldecoder(encoding)(self.errors if encoding == "utf-8" else "replace")
-            newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
             file.seek(self.start)
-            while data := file.read(_BLOCK if self.end is None else max(0, min(_BLOCK, self.end - file.tell()))):
-                yield newlines.decode(data)
-            yield newlines.decode(b"", final=True)
+            while chunk := file.read(self._chunk_size_at(file.tell())):
+                yield chunk
+
+    def _chunk_size_at(self, offset: int) -> int:
+        if self.end is None:
+            return _CHUNK_BYTES
+        bytes_left = max(0, self.end - offset)
+        return min(_CHUNK_BYTES, bytes_left)
+
+    def _decoded_chunks(self) -> Iterator[str]:
+        """Yield the range as text, with CRLF and CR turned into plain newlines."""
+        decoder = webencodings.IncrementalDecoder(self.encoding, errors="replace")
+        newline_decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        for chunk in self.raw_chunks():
+            yield newline_decoder.decode(chunk)
+        yield newline_decoder.decode(b"", final=True)
 
 
 def excerpt(text: str, most: int = 160) -> str:
-    """A tool's own words, short enough for a message."""
+    """Return a tool's own words on one line, cut to at most `most` characters, for use in a message."""
+    # The text may be huge, so it is cut roughly first. Four times the length leaves room for padding.
     text = " ".join(text[: most * 4].split())
-    return text if len(text) <= most else text[: most - 1] + "…"
+    if len(text) <= most:
+        return text
+    return text[: most - 1] + "…"
 
 
-def _encoding(head: bytes) -> str:
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if head.startswith(codecs.BOM_UTF16_LE) or odd - even > len(head) / 4:
-        return "utf-16-le"
-    if head.startswith(codecs.BOM_UTF16_BE) or even - odd > len(head) / 4:
-        return "utf-16-be"
-    return "utf-8"
-
-
-def _cleaned(block: str) -> str:
-    block = block.replace("\ufeff", "").replace("\xa0", " ")
+def _clean(block: str) -> str:
+    """Remove from a block all that the tool did not mean as text."""
+    # Files that were joined together have byte order marks in the middle.
+    block = block.replace("\N{BYTE ORDER MARK}", "")
+    block = block.replace("\N{NO-BREAK SPACE}", " ")
     if "\0" in block:
         block = block.replace("\0", "")
     if "\x1b" in block:
-        block = _ANSI.sub("", block)
-    # Jenkins stamps every line of a step, so the two ends of a block speak for the rest.
-    if _TIMESTAMP.search(block, 0, _PROBE) or _TIMESTAMP.search(block, max(0, len(block) - _PROBE)):
+        block = _ESCAPE_SEQUENCE.sub("", block)
+    if _has_timestamps(block):
         block = _TIMESTAMP.sub("\n", block)
     return block
 
 
-def _starts_of_lines(block: str, word: str) -> Iterator[int]:
-    at = block.find(word, 1)
-    while at >= 0:
-        yield block.rfind("\n", 0, at) + 1
-        at = block.find(word, block.find("\n", at) + 1)
+def _has_timestamps(block: str) -> bool:
+    # Jenkins stamps every line of a step, so the two ends of a block speak for the rest.
+    if _TIMESTAMP.search(block, 0, _TIMESTAMP_PROBE_LENGTH):
+        return True
+    tail_start = max(0, len(block) - _TIMESTAMP_PROBE_LENGTH)
+    return _TIMESTAMP.search(block, tail_start) is not None
+
+
+def _starts_of_lines_with(words: Collection[str], block: str) -> list[int]:
+    """Return, in order, the offset of each line in a block that holds any of the words."""
+    line_starts = set()
+    for word in words:
+        position = block.find(word, 1)
+        while position >= 0:
+            line_starts.add(block.rfind("\n", 0, position) + 1)
+            next_line = block.find("\n", position) + 1
+            position = block.find(word, next_line)
+    return sorted(line_starts)

@@ -1,4 +1,4 @@
-"""The metrics that a user defines, for `regex` and `csv`."""
+"""The metrics that a user defines, for the formats `regex` and `csv`."""
 
 from collections.abc import Callable
 
@@ -7,9 +7,16 @@ from ci_lib.config.fields import fraction_in
 from ci_lib.perf.formats.model import Reading
 
 
-def reading_of(name: str, metric: Metric) -> Callable[[float], Reading]:
-    """Bounds alone make a metric a check, not a speed: a loss or an accuracy is not judged by its history."""
-    unit, better = metric.unit or "", metric.better or "higher"
+def reading_factory(name: str, metric: Metric) -> Callable[[float], Reading]:
+    """Return a function that turns a value into a reading of this metric."""
+    unit = metric.unit or ""
+    better = metric.better or "higher"
     tolerance = fraction_in(metric.tolerance) if metric.tolerance else None
-    gated = tolerance is not None or not (metric.min or metric.max)
-    return lambda value: Reading(name, value, unit, better, gated, tolerance)
+    # Bounds alone make a metric a check, not a speed: a loss or an accuracy is not judged by its history.
+    has_bounds = bool(metric.min or metric.max)
+    gated = tolerance is not None or not has_bounds
+
+    def make_reading(value: float) -> Reading:
+        return Reading(name, value, unit, better, gated, tolerance)
+
+    return make_reading

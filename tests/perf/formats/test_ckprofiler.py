@@ -1,17 +1,18 @@
-"""All output here is synthetic."""
+"""The format of ckProfiler and of CK's examples. All output here is synthetic."""
 
 import pytest
 
 from ci_lib.config.benchmarks import Benchmark, Metric
 from ci_lib.perf.formats import read_case, read_rows
-from ci_lib.perf.formats.ckprofiler import problem_name
+from ci_lib.perf.formats.ck_lines import problem_name
 
 TENSORS = "a_m_k: dim 2, lengths {8, 4}, strides {4, 1}\nb_k_n: dim 2, lengths {4, 2}, strides {2, 1}\n"
 TRIALS = "Perf:          9 ms, 1 TFlops, 1 GB/s, One<1, 2>\nTwo<3> does not support this problem\n"
 PROBLEM = " ALayout =  RowMajor BLayout =  ColumnMajor M = 8 N = 2 K = 4 StrideA = 4 StrideB = 5 StrideC = 6"
 FIGURES = "2 ms, 1.2e+02 TFlops, 30.5 GB/s"
 KERNEL = "Gemm<256, 4> Scheduler: Default, Version: v1"
-BOTH, BANDWIDTH = {"ms": 2, "tflops": 120, "gbps": 30.5}, {"ms": 2, "gbps": 30.5}
+BOTH = {"ms": 2, "tflops": 120, "gbps": 30.5}
+BANDWIDTH = {"ms": 2, "gbps": 30.5}
 WRONG = "Error: Incorrect results!   out[0] != ref[0]: 1 != 2\nmax err: 1\n"
 CRASH = (
     "terminate called after throwing an instance of 'std::runtime_error'\n"
@@ -22,24 +23,28 @@ ZERO = "Best Perf: 0 ms, 0 TFlops, 0 GB/s, \n"
 FMHA = "[fp16|batch|bhsd] b:1, h:32/8, d:128"
 
 
-def best(tflops):
+def summary_line(tflops):
     return f"Best Perf: 1 ms, {tflops} TFlops, 5 GB/s, {KERNEL}\n"
 
 
-def good(tflops):
-    return TENSORS + TRIALS + best(tflops)
+def good_call(tflops):
+    return TENSORS + TRIALS + summary_line(tflops)
 
 
 @pytest.fixture
 def log(tmp_path):
+    """A function that writes a log and returns its path."""
+    path = tmp_path / "perf.log"
+
     def write(text):
-        (tmp_path / "perf.log").write_text(text)
-        return tmp_path / "perf.log"
+        path.write_text(text)
+        return path
 
     return write
 
 
 def outcomes(path, **options):
+    """Return each row's failure, or else its rate, which is the reading after the time."""
     return [row.failure or row.readings[1].value for row in read_rows("ckprofiler", path, **options)]
 
 
@@ -64,18 +69,18 @@ def name_of(datatype):
 def test_each_form_of_summary_gives_one_row_with_one_gated_rate(log, summary, name, values, note):
     [row] = read_rows("ckprofiler", log(TENSORS + TRIALS + summary))
     assert (row.name, row.note, row.line) == (name, note, 5)
-    assert {each.metric: each.value for each in row.readings} == values
-    assert [each.metric for each in row.readings if each.gated] == ["tflops" if "tflops" in values else "gbps"]
+    assert {reading.metric: reading.value for reading in row.readings} == values
+    assert [reading.metric for reading in row.readings if reading.gated] == ["tflops" if "tflops" in values else "gbps"]
 
 
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
         (TENSORS + ZERO, "no kernel supports"),
-        (TENSORS + TRIALS + WRONG + TRIALS + best(7), "verification failed"),
-        (TENSORS + TRIALS + best(7) + WRONG, "verification failed"),
-        ("Fail Info: K\n" + best(7), "verification failed"),
-        (TENSORS + "Instance: K verification FAILED\n" + best(7), "verification failed"),
+        (TENSORS + TRIALS + WRONG + TRIALS + summary_line(7), "verification failed"),
+        (TENSORS + TRIALS + summary_line(7) + WRONG, "verification failed"),
+        ("Fail Info: K\n" + summary_line(7), "verification failed"),
+        (TENSORS + "Instance: K verification FAILED\n" + summary_line(7), "verification failed"),
         (TENSORS + f"Perf: {FIGURES}, K\n" + WRONG, "max err: 1"),
         (TENSORS + TRIALS + CRASH, "HIP runtime error: out of memory"),
         (CRASH, "out of memory"),
@@ -89,19 +94,19 @@ def test_each_form_of_summary_gives_one_row_with_one_gated_rate(log, summary, na
         (TENSORS + "K does not support this problem\n", "no kernel supports"),
         (TENSORS + "Best Perf: 1 ms, 7 TF\n", "cannot read"),
         (TENSORS + "Best configuration parameters:\nname: K\navg_time: 2\n", "no number for GB/s"),
-        (good("nan"), "tflops is nan"),
+        (good_call("nan"), "tflops is nan"),
         (TENSORS + "Best Perf: 0 ms, inf TFlops, inf GB/s, K\n", "ms is 0"),
     ],
 )
 def test_a_bad_call_is_one_row_in_its_own_place(log, call, cause):
-    first, bad, last = outcomes(log(good(1) + call + good(3)))
+    first, bad, last = outcomes(log(good_call(1) + call + good_call(3)))
     assert (first, last) == (1, 3)
     assert cause in bad
     assert len(outcomes(log(call * 3))) == 3
 
 
 def test_harmless_complaints_of_the_driver_are_no_call(log):
-    assert outcomes(log("/opt/share/libdrm/amdgpu.ids: No such file or directory\n" + good(1))) == [1]
+    assert outcomes(log("/opt/share/libdrm/amdgpu.ids: No such file or directory\n" + good_call(1))) == [1]
 
 
 def test_an_example_is_read_from_its_perf_line(log):
@@ -128,12 +133,12 @@ def test_calls_that_straddle_blocks_keep_their_values_and_lines(log):
 
 
 def test_a_byte_range_is_read_alone(log):
-    size = len(good(1))
-    assert outcomes(log(good(1) + good(2) + good(3)), start=size, end=2 * size) == [2]
+    size = len(good_call(1))
+    assert outcomes(log(good_call(1) + good_call(2) + good_call(3)), start=size, end=2 * size) == [2]
 
 
 def test_a_metric_that_a_call_lacks_fails_that_call(log):
-    rows = outcomes(log("Best Perf: 2 ms, 3 GB/s\n" + good(2)), metrics={"tflops": Metric(min="1")})
+    rows = outcomes(log("Best Perf: 2 ms, 3 GB/s\n" + good_call(2)), metrics={"tflops": Metric(min="1")})
     assert rows == ["no value for 'tflops'; the output has ms, gbps", 2]
 
 

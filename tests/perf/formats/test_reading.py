@@ -9,6 +9,7 @@ from ci_lib.errors import UsageError
 from ci_lib.perf.formats import FORMATS, Reading, guess_format, read_case, read_results, read_rows
 
 LOG = "Best configuration parameters:\nname: K\navg_time: 2\ntflops: 3\nGB/s: 4\n"
+# Fragments of every format, from which random logs are put together.
 PIECES = [
     *LOG.splitlines(keepends=True),
     *("\n", "\r", "\0", "\x1b[", ",", ";", '"', "[", "]", "}", "0", "1.5", "nan", "t", "t=", "t\n", "é", "BENCH"),
@@ -19,24 +20,31 @@ PIECES = [
 
 
 def benchmark(format, **keys):
-    metrics = {"t": {"pattern": "t=(.*)" if format == "regex" else None, "better": "lower"}}
-    return Benchmark(run="x", format=format, **{"metrics": metrics if format in ("regex", "csv") else {}, **keys})
+    """Return a benchmark in this format, with one metric called `t` if the format needs any."""
+    if format == "regex":
+        metrics = {"t": {"pattern": "t=(.*)", "better": "lower"}}
+    elif format == "csv":
+        metrics = {"t": {"better": "lower"}}
+    else:
+        metrics = {}
+    return Benchmark(run="x", format=format, metrics=metrics, **keys)
 
 
-def each_line(form):
-    return "".join(form.format(line) for line in LOG.splitlines()).encode()
+def log_with_lines_like(template):
+    """Return LOG with each of its lines put in the template's braces."""
+    return "".join(template.format(line) for line in LOG.splitlines()).encode()
 
 
 @pytest.mark.parametrize(
     "content",
     [
         *(LOG.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")),
-        each_line("{}\r\n"),
-        each_line("{}\r"),
+        log_with_lines_like("{}\r\n"),
+        log_with_lines_like("{}\r"),
         LOG.replace(" ", "\xa0").encode(),
-        each_line("\x1b[1;32m{}\x1b[0m\n"),
-        each_line("[2026-01-02T03:04:05.678Z] {}\n"),
-        each_line("03:04:05  {}\n"),
+        log_with_lines_like("\x1b[1;32m{}\x1b[0m\n"),
+        log_with_lines_like("[2026-01-02T03:04:05.678Z] {}\n"),
+        log_with_lines_like("03:04:05  {}\n"),
         b"\xff\x80 bad bytes\n" + LOG.encode().rstrip(),
         b"x" * 3_000_000 + b"\n" + LOG.encode(),
     ],
@@ -45,7 +53,7 @@ def each_line(form):
 def test_a_log_reads_the_same_however_it_was_kept(tmp_path, content):
     (tmp_path / "log").write_bytes(content)
     [row] = read_rows("ckprofiler", tmp_path / "log")
-    assert [each.value for each in row.readings] == [2, 3, 4]
+    assert [reading.value for reading in row.readings] == [2, 3, 4]
     assert guess_format(tmp_path / "log") == "ckprofiler"
 
 
@@ -64,8 +72,8 @@ def test_any_content_gives_rows_with_unique_names_and_one_outcome(tmp_path):
     @given(st.lists(st.sampled_from(PIECES), max_size=20))
     def check(pieces):
         (tmp_path / "log").write_bytes("".join(pieces).encode())
-        for each in benchmarks:
-            rows = read_case(each, tmp_path / "log")
+        for candidate in benchmarks:
+            rows = read_case(candidate, tmp_path / "log")
             assert len({row.name for row in rows}) == len(rows) > 0
             assert all(bool(row.readings) + bool(row.skipped) + bool(row.failure) == 1 for row in rows)
 
@@ -85,7 +93,8 @@ def test_a_good_repeat_does_not_hide_a_bad_one(tmp_path):
 
 
 def test_result_files_replace_the_output_except_for_its_failures(tmp_path):
-    output, results = tmp_path / "log", tmp_path / "results"
+    output = tmp_path / "log"
+    results = tmp_path / "results"
     case = benchmark("regex", result_files=["results"])
     results.write_text("t=2\n")
     output.write_text("t=1\n")

@@ -16,24 +16,37 @@ AUDIO = "Load audio: /tmp/17/a.mp3\nLatency: 4e-05 s\nThroughput: 25000 qps\n"
 MODEL = "Evaluating ONNX Runtime...\nLatency: 0.5 s\nThroughput: 2 qps\n"
 
 
+def outcome_of(row):
+    """Return a row's failure, the word "skipped", or the values that the gate judges."""
+    if row.failure:
+        return row.failure
+    if row.skipped:
+        return "skipped"
+    return [reading.value for reading in row.readings if reading.gated]
+
+
 @pytest.fixture
 def read(tmp_path):
-    """Each name with its gated values, 'skipped', or its failure."""
+    """A function that reads a case's output and result files, and returns each result's outcome by its name.
+
+    It also checks that the format can be guessed.
+    """
 
     def read(format, text, files=(), **keys):
         output = tmp_path / "output"
         output.write_text(text)
-        assert guess_format(files[0] if files else output) == format
-        benchmark = Benchmark(run="x", format=format, result_files=["*"] if files else [], **keys)
-        return {
-            row.name: row.failure or ("skipped" if row.skipped else [each.value for each in row.readings if each.gated])
-            for row in read_case(benchmark, output, files)
-        }
+        if files:
+            keys["result_files"] = ["*"]
+        file_with_results = files[0] if files else output
+        assert guess_format(file_with_results) == format
+        benchmark = Benchmark(run="x", format=format, **keys)
+        return {row.name: outcome_of(row) for row in read_case(benchmark, output, files)}
 
     return read
 
 
 def permutation(size, rest, level="HIPTENSOR_LOG_LEVEL_OFF"):
+    """Return a row for the header PERMUTATION. Like the real ones, it has one field more than that."""
     return f"HIP_R_32F, HIPTENSOR_OP_SQRT, HIPTENSOR_OP_IDENTITY, {level}, [[{size}, 6], [3]], [ 1 ], {rest}\n"
 
 
@@ -75,7 +88,9 @@ def test_untimed_rpp_passes_on_its_verdicts(read):
     assert read("rpp", RUNNING.format("a") + "a: PASSED\n", timed=False) == {"a": []}
 
 
-def database(folder, runs, results):
+def dpbench_database(folder, runs, results):
+    """Write a database like dpbench's. A result is its run, implementation, state, validation and median time."""
+    # These characters have a meaning in the URI that SQLite is given.
     path = folder / "results #1?.db"
     with closing(sqlite3.connect(path)) as db, db:
         db.execute("CREATE TABLE runs (id INTEGER PRIMARY KEY)")
@@ -96,7 +111,7 @@ def test_dpbench_gives_its_latest_run_and_the_failures_of_its_output(read, tmp_p
         (2, "sycl", "Failed Execution", "Fail", 0),
         (2, "numba", "Success", "Fail", 3),
     ]
-    path = database(tmp_path, [1, 2], results)
+    path = dpbench_database(tmp_path, [1, 2], results)
     before = path.read_bytes()
     assert read("dpbench", "ERROR:root:Could not find framework for dpnp implementation\n", [path]) == {
         "": "Could not find framework for dpnp implementation",
@@ -109,16 +124,18 @@ def test_dpbench_gives_its_latest_run_and_the_failures_of_its_output(read, tmp_p
 
 
 def test_an_older_dpbench_run_does_not_stand_in_for_an_empty_one(read, tmp_path):
-    path = database(tmp_path, [1, 2], [(1, "old", "Success", "Success", 5)])
+    path = dpbench_database(tmp_path, [1, 2], [(1, "old", "Success", "Success", 5)])
     assert read("dpbench", "", [path]) == {"": f"{path.name}: no results"}
 
 
 def test_dpbench_without_validation_is_measured(read, tmp_path):
-    assert read("dpbench", "", [database(tmp_path, [1], [(1, "numpy", "Success", "Fail", 5)])]) == {"knn/numpy": [5]}
+    assert read("dpbench", "", [dpbench_database(tmp_path, [1], [(1, "numpy", "Success", "Fail", 5)])]) == {
+        "knn/numpy": [5]
+    }
 
 
 def test_a_damaged_dpbench_database_fails(read, tmp_path):
-    path = database(tmp_path, [1], [])
+    path = dpbench_database(tmp_path, [1], [])
     path.write_bytes(path.read_bytes()[:200])
     assert "cannot read dpbench's database" in read("dpbench", "", [path])[""]
 
@@ -126,7 +143,8 @@ def test_a_damaged_dpbench_database_fails(read, tmp_path):
 def test_the_dpbench_log_names_results_as_the_database_does(read):
     text = "Traceback (most recent call last):\n===== Benchmark K (nearest) (knn) =====\n"
     text += "===== implementation numpy =====\n"
-    text += "".join(f"{each} execution times: 1ms ({n} ns)\n" for each, n in (("max", 9), ("min", 1), ("median", 7)))
+    for statistic, nanoseconds in ("max", 9), ("min", 1), ("median", 7):
+        text += f"{statistic} execution times: 1ms ({nanoseconds} ns)\n"
     text += "===== implementation python =====\nerror msg: Not implemented\n===== implementation sycl =====\n"
     assert read("dpbench", text) == {
         "knn/numpy": [7],
@@ -169,9 +187,14 @@ def report(*entries):
     return json.dumps({"context": {}, "benchmarks": entries}, indent=1)
 
 
-def entry(name, time, aggregate=None, **more):
-    kind = {"run_type": "aggregate", "aggregate_name": aggregate} if aggregate else {"run_type": "iteration"}
-    return {"name": f"{name}_{aggregate}", "run_name": name, "real_time": time, "time_unit": "ns", **kind, **more}
+def entry(name, time, aggregate=None, **overrides):
+    """Return one result in Google Benchmark's report: a repetition, or an aggregate such as "median"."""
+    fields = {"name": f"{name}_{aggregate}", "run_name": name, "real_time": time, "time_unit": "ns"}
+    if aggregate:
+        fields |= {"run_type": "aggregate", "aggregate_name": aggregate}
+    else:
+        fields["run_type"] = "iteration"
+    return fields | overrides
 
 
 def test_google_benchmark_gives_the_median_with_or_without_its_repetitions(read):

@@ -15,25 +15,36 @@ TRAINING = {
 
 
 @pytest.fixture
-def rows(tmp_path):
-    def rows(format, content, metrics):
-        (tmp_path / "output").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_case(Benchmark(run="x", format=format, metrics=metrics), tmp_path / "output")
+def read(tmp_path):
+    """A function that returns the rows of a case whose output is this text, or these bytes."""
+    output = tmp_path / "output"
 
-    return rows
+    def read(format, content, metrics):
+        if isinstance(content, str):
+            content = content.encode()
+        output.write_bytes(content)
+        return read_case(Benchmark(run="x", format=format, metrics=metrics), output)
+
+    return read
 
 
 def values(rows):
-    return {row.name: row.failure or [each.value for each in row.readings] for row in rows}
+    """Return each row's failure, or else its values, by its name."""
+    outcomes = {}
+    for row in rows:
+        outcomes[row.name] = row.failure or [reading.value for reading in row.readings]
+    return outcomes
 
 
 def training(*epochs):
-    return "".join(f"Loss {loss} Acc@1 1\n *   Acc@1 {top1}\n" for loss, top1 in epochs) + "per second:  900\n"
+    """Return the log of a training, each of whose epochs is a loss and an accuracy."""
+    lines = [f"Loss {loss} Acc@1 1\n *   Acc@1 {top1}\n" for loss, top1 in epochs]
+    return "".join(lines) + "per second:  900\n"
 
 
-def test_bounds_judge_the_last_epoch_and_keep_a_metric_from_the_gate(rows):
-    [row] = rows("regex", training((20, 0), (0, 75.5)), TRAINING)
-    readings = {each.metric: (each.value, each.gated) for each in row.readings}
+def test_bounds_judge_the_last_epoch_and_keep_a_metric_from_the_gate(read):
+    [row] = read("regex", training((20, 0), (0, 75.5)), TRAINING)
+    readings = {reading.metric: (reading.value, reading.gated) for reading in row.readings}
     assert readings == {"loss": (0, False), "top1": (75.5, False), "speed": (900, True)}
 
 
@@ -48,25 +59,25 @@ def test_bounds_judge_the_last_epoch_and_keep_a_metric_from_the_gate(rows):
         (training((1, 80)) + "Segmentation fault\n", "crashed: Segmentation fault"),
     ],
 )
-def test_a_bad_training_fails_with_its_cause(rows, text, failure):
-    assert values(rows("regex", text, TRAINING)) == {"": failure}
+def test_a_bad_training_fails_with_its_cause(read, text, failure):
+    assert values(read("regex", text, TRAINING)) == {"": failure}
 
 
 @pytest.mark.parametrize(("take", "value"), [(None, 9), ("last", 9), ("best", 1), ("median", 4)])
-def test_take_reduces_repeats(rows, take, value):
+def test_take_reduces_repeats(read, take, value):
     metrics = {"t": {"pattern": r"^t=(\d+)$", "better": "lower", "take": take}}
-    assert values(rows("regex", "t=4\nt=1\nt=9\n", metrics)) == {"": [value]}
+    assert values(read("regex", "t=4\nt=1\nt=9\n", metrics)) == {"": [value]}
 
 
 @pytest.mark.parametrize("flags", ["", "(?i)"])
-def test_a_group_called_name_names_the_result(rows, flags):
+def test_a_group_called_name_names_the_result(read, flags):
     metrics = {"t": {"pattern": rf"{flags}(?P<name>\w+) took\s+(\S+)", "better": "lower"}}
-    assert values(rows("regex", "a took 1\nb took 2\nc took\n3\n", metrics)) == {"a": [1], "b": [2]}
+    assert values(read("regex", "a took 1\nb took 2\nc took\n3\n", metrics)) == {"a": [1], "b": [2]}
 
 
 @pytest.mark.parametrize("pattern", [r"t=([\d.]+)", r"([\d.]+) s"])
-def test_half_a_number_is_refused(rows, pattern):
-    [row] = rows("regex", "t=4e-05 s\n", {"t": {"pattern": pattern, "better": "lower"}})
+def test_half_a_number_is_refused(read, pattern):
+    [row] = read("regex", "t=4e-05 s\n", {"t": {"pattern": pattern, "better": "lower"}})
     assert "only a part of the number" in row.failure
 
 
@@ -88,8 +99,23 @@ def test_half_a_number_is_refused(rows, pattern):
         CLEAN.encode("cp1252"),
     ],
 )
-def test_csv_reads_the_same_however_it_was_saved(rows, content):
-    assert values(rows("csv", content, TIME)) == {"café m=1024 alpha=0.5": [1.234], "conv m=64 alpha=2": [1234.5]}
+def test_csv_reads_the_same_however_it_was_saved(read, content):
+    assert values(read("csv", content, TIME)) == {"café m=1024 alpha=0.5": [1.234], "conv m=64 alpha=2": [1234.5]}
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        # To a detector of encodings, these bytes look more like prose as Windows-1252 than as UTF-8.
+        (["矩阵", "μs"], "utf-8"),
+        (["矩阵", "μs"], "utf-16"),
+        (["Größe ±3 °C", "“€”"], "cp1252"),
+        (["é"], "cp1252"),
+    ],
+)
+def test_a_short_csv_keeps_its_names_in_any_encoding(read, names, encoding):
+    text = "name,time\n" + "".join(f"{name},1\n" for name in names)
+    assert [row.name for row in read("csv", text.encode(encoding), TIME)] == names
 
 
 @pytest.mark.parametrize(
@@ -106,11 +132,11 @@ def test_csv_reads_the_same_however_it_was_saved(rows, content):
         ("name,time\na,0\n", "above zero"),
     ],
 )
-def test_unclear_csv_is_refused(rows, text, cause):
-    [row] = rows("csv", text, TIME)
+def test_unclear_csv_is_refused(read, text, cause):
+    [row] = read("csv", text, TIME)
     assert cause in row.failure
 
 
-def test_a_csv_name_leaves_out_what_changes_between_runs(rows):
+def test_a_csv_name_leaves_out_what_changes_between_runs(read):
     text = "when,pid,device_id,name,S,TFlops,time,spread\n2026-01-02T03:04:05Z,77,1,conv,3,9.5,2,0.1\n"
-    assert values(rows("csv", text, TIME)) == {"conv s=3": [2]}
+    assert values(read("csv", text, TIME)) == {"conv s=3": [2]}
