@@ -21,21 +21,22 @@ __all__ = [
 
 @contextmanager
 def open_history(database: Database) -> Iterator[History]:
-    """Connect, and create or migrate the tables. Trouble with the database is a ServiceFault."""
+    """Connect to a database, and create or migrate its tables. Trouble with the database is a ServiceFault."""
     from ci_lib.database.connection import connect
     from ci_lib.database.schema import migrate
     from ci_lib.perf.history.sql import SqlHistory
 
-    with connect(database, create=True) as link:
-        migrate(link)
-        yield SqlHistory(link)
+    with connect(database, create=True) as connection:
+        migrate(connection)
+        yield SqlHistory(connection)
 
 
 @contextmanager
 def open_engine(database: Database) -> Iterator["Engine"]:
-    """Connect and change nothing. SQLAlchemy's errors leave the block as ServiceFault."""
+    """Connect to a database, and change nothing in it. SQLAlchemy's errors leave the block as a ServiceFault."""
     from ci_lib.database.connection import connect
 
-    with connect(database, create=False) as link, link.faults():
-        link.engine.connect().close()
-        yield link.engine
+    with connect(database, create=False) as connection, connection.faults():
+        # An engine connects only when it is first used. Do that here, so that a bad address shows at once.
+        connection.engine.connect().close()
+        yield connection.engine

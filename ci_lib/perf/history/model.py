@@ -1,4 +1,4 @@
-"""What is given to a history, and what can be asked of it."""
+"""What is recorded in a history, and what can be asked of it."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from ci_lib.results.benchmarks import Baseline, BenchmarkResult, Finding
 
 @dataclass(frozen=True)
 class StageMeasurements:
+    """The results of one stage's benchmarks, by name, with the GPU model and the machine that gave them."""
+
     gpu: str
     benchmarks: Mapping[str, BenchmarkResult]
     node: str | None = None
@@ -17,31 +19,36 @@ class StageMeasurements:
 
 @dataclass(frozen=True)
 class Recording:
-    """One run of the main branch. A second one with the same pipeline and `id` is passed over."""
+    """One run of the main branch. A second recording with the same `pipeline` and `id` is passed over."""
 
     pipeline: str
     id: str
     time: datetime
     stages: Mapping[str, StageMeasurements]
+    # The history partition: the values of the parameters in `perf.split_by`. Each partition has its own series.
     split: str = ""
     commit: str | None = None
     url: str | None = None
 
 
 class History(Protocol):
-    """An open history. Each call is one transaction, and raises ServiceFault if the database fails."""
+    """An open history. Each call is one transaction, and raises ServiceFault if the database fails.
 
-    def baseline(self, pipeline: str, stages: Collection[str], split: str = "") -> Baseline:
-        """These stages' series on every GPU model, and their open findings."""
+    A *series* is the values of one metric of one case, on one GPU model, over the runs of the main branch.
+    A *finding* is a slowdown of a series. It is open until the series recovers or someone accepts it.
+    """
+
+    def baseline(self, pipeline: str, stages: Collection[str], history_partition: str = "") -> Baseline:
+        """Return the series of these stages, on every GPU model, and their open findings."""
 
     def record(self, recording: Recording) -> bool:
-        """False if it is there already."""
+        """Record one run. Return False if it was there already."""
 
     def record_all(self, recordings: Iterable[Recording]) -> int:
-        """Record all or none, in any order. Returns how many were new."""
+        """Record all of these runs or none, and return how many were new. They may come in any order."""
 
     def findings(self, pipeline: str) -> list[Finding]:
-        """The open findings of every stage and split, worst first."""
+        """Return the open findings of every stage and history partition, worst first."""
 
     def accept(self, pipeline: str, chosen: Callable[[Finding], bool], note: str = "") -> list[Finding]:
-        """Close the chosen findings for good, and return them."""
+        """Close for good the open findings for which `chosen` is true, and return them."""

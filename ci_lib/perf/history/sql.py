@@ -1,114 +1,181 @@
-"""The history in an SQL database."""
+"""The history of benchmarks in an SQL database."""
 
 import json
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from pydantic import ValidationError
 
 from ci_lib.database.connection import DatabaseConnection
+from ci_lib.perf.history import tables
 from ci_lib.perf.history.model import Recording
-from ci_lib.perf.history.recompute import STATE, recompute
-from ci_lib.perf.history.tables import acceptances, batches, benchmarks, digest, microseconds, runs, series, time_of
-from ci_lib.perf.history.trend import Trend
+from ci_lib.perf.history.recompute import TREND_JSON, recompute
+from ci_lib.perf.history.trend import Slowdown, SlowdownKind, Trend
 from ci_lib.perf.history.writer import Writer
 from ci_lib.results.benchmarks import Baseline, Finding, Series
 
+# What a benchmark or a series is known by, as the `details` column of its row holds it: stage, gpu, case and so on.
+_Labels = dict[str, str]
+
 
 @dataclass(frozen=True)
-class _Stored:
+class _StoredSeries:
     id: int
-    names: dict[str, str]
+    labels: _Labels
     trend: Trend
-    current: bool
-    retired: bool  # a complete run has gone without it, and no run has had it since
+    # The last complete run of its benchmark had this series.
+    is_current: bool
+    # A complete run has gone without this series, and no run has had it since.
+    is_retired: bool
+
+
+class _OpenFinding(NamedTuple):
+    finding: Finding
+    series: _StoredSeries
 
 
 class SqlHistory:
-    """See `model.History`."""
+    """Implements `History`, which documents the methods."""
 
-    def __init__(self, link: DatabaseConnection) -> None:
-        self._link = link
+    def __init__(self, database: DatabaseConnection) -> None:
+        self._database = database
 
-    def baseline(self, pipeline: str, stages: Collection[str], split: str = "") -> Baseline:
-        with self._link.reading() as connection, self._damage():
-            stored = _read(connection, pipeline, lambda names: names["stage"] in stages and names["split"] == split)
-            findings = tuple(finding for finding, _ in _findings(connection, stored))
-        by_stage: dict[str, list[Series]] = {}
-        for each in stored:
-            one = Series(**each.names, values=tuple(each.trend.values), current=each.current)
-            by_stage.setdefault(each.names["stage"], []).append(one)
-        return Baseline(series={stage: tuple(found) for stage, found in by_stage.items()}, findings=findings)
+    def baseline(self, pipeline: str, stages: Collection[str], history_partition: str = "") -> Baseline:
+        with self._database.reading() as connection, self._reporting_damage():
+            benchmarks = {}
+            for benchmark_id, labels in _read_benchmarks(connection, pipeline).items():
+                if labels["stage"] in stages and labels["split"] == history_partition:
+                    benchmarks[benchmark_id] = labels
+            stored_series = _read_series(connection, benchmarks)
+            findings = tuple(finding for finding, _ in _open_findings(connection, stored_series))
+        return Baseline(series=_series_by_stage(stored_series), findings=findings)
 
     def record(self, recording: Recording) -> bool:
         return self.record_all([recording]) == 1
 
     def record_all(self, recordings: Iterable[Recording]) -> int:
-        with self._link.writing() as connection:
+        new_runs = 0
+        with self._database.writing() as connection:
             writer = Writer(connection)
-            added = sum(map(writer.add, recordings))
-            with self._damage():
+            for recording in recordings:
+                if writer.add(recording):
+                    new_runs += 1
+            with self._reporting_damage():
                 writer.finish()
-        return added
+        return new_runs
 
     def findings(self, pipeline: str) -> list[Finding]:
-        with self._link.reading() as connection, self._damage():
-            return [finding for finding, _ in _findings(connection, _read(connection, pipeline))]
+        with self._database.reading() as connection, self._reporting_damage():
+            return [finding for finding, _ in _open_findings_of_pipeline(connection, pipeline)]
 
     def accept(self, pipeline: str, chosen: Callable[[Finding], bool], note: str = "") -> list[Finding]:
-        with self._link.writing() as connection, self._damage():
-            taken = [pair for pair in _findings(connection, _read(connection, pipeline)) if chosen(pair[0])]
-            common = {"time": microseconds(datetime.now(timezone.utc)), "details": json.dumps({"note": note})}
-            for finding, each in taken:
-                row = {"series_id": each.id, "run_id": each.trend.run, "kind": finding.kind, **common}
-                connection.execute(acceptances.insert(), row)
-            recompute(connection, {each.id: each.trend.time for _, each in taken})
-        return [finding for finding, _ in taken]
+        with self._database.writing() as connection, self._reporting_damage():
+            candidates = _open_findings_of_pipeline(connection, pipeline)
+            accepted = [candidate for candidate in candidates if chosen(candidate.finding)]
+            _insert_acceptances(connection, accepted, note)
+            recompute(connection, {series.id: series.trend.time for _, series in accepted})
+        return [finding for finding, _ in accepted]
 
     @contextmanager
-    def _damage(self) -> Iterator[None]:
+    def _reporting_damage(self) -> Iterator[None]:
+        """Turn stored JSON that cannot be read into a fault of the database."""
         try:
             yield
         except (ValidationError, json.JSONDecodeError) as error:
-            raise self._link.fault("a row of its ci_lib_ tables is damaged") from error
+            raise self._database.fault("a row of its ci_lib_ tables is damaged") from error
 
 
-def _read(
-    connection: sa.Connection, pipeline: str, wanted: Callable[[dict[str, str]], bool] = lambda _: True
-) -> list[_Stored]:
-    rows = connection.execute(sa.select(benchmarks).filter_by(pipeline_digest=digest(pipeline)))
-    places = {row.id: names for row in rows if wanted(names := json.loads(row.details))}
-    # One statement, so that a run recorded meanwhile is seen whole or not at all.
-    own = series.c
+def _read_benchmarks(connection: sa.Connection, pipeline: str) -> dict[int, _Labels]:
+    """Return the labels of each of a pipeline's benchmarks, by its id."""
+    query = sa.select(tables.benchmarks).filter_by(pipeline_digest=tables.digest(pipeline))
+    return {row.id: json.loads(row.details) for row in connection.execute(query)}
+
+
+def _read_series(connection: sa.Connection, benchmark_labels: Mapping[int, _Labels]) -> list[_StoredSeries]:
+    """Return every series of these benchmarks, sorted by its labels."""
+    series = tables.series
+    benchmarks = tables.benchmarks
+    runs = tables.runs
+    series_columns = (series.c.id, series.c.benchmark_id, series.c.details, series.c.state)
+    # This is one statement, so that a run that is recorded meanwhile is seen whole or not at all.
     query = (
-        sa.select(own.id, own.benchmark_id, own.details, own.state, benchmarks.c.complete_run_id, runs.c.time)
+        sa.select(*series_columns, benchmarks.c.complete_run_id, runs.c.time)
         .join_from(series, benchmarks, benchmarks.c.id == series.c.benchmark_id)
         .outerjoin(runs, runs.c.id == benchmarks.c.complete_run_id)
-        .where(series.c.benchmark_id.in_(list(places)))
+        .where(series.c.benchmark_id.in_(list(benchmark_labels)))
     )
-    stored = []
-    for series_id, benchmark, details, state, complete_run, complete_time in connection.execute(query):
-        trend = STATE.validate_json(state)
-        current = trend.complete_run == complete_run
-        retired = not current and trend.time <= complete_time
-        stored.append(_Stored(series_id, places[benchmark] | json.loads(details), trend, current, retired))
-    return sorted(stored, key=lambda each: tuple(each.names.values()))
+
+    stored_series = []
+    for series_id, benchmark_id, details, state, complete_run_id, complete_run_time in connection.execute(query):
+        labels = benchmark_labels[benchmark_id] | json.loads(details)
+        trend = TREND_JSON.validate_json(state)
+        is_current = trend.complete_run == complete_run_id
+        is_retired = not is_current and trend.time <= complete_run_time
+        stored_series.append(_StoredSeries(series_id, labels, trend, is_current, is_retired))
+    return sorted(stored_series, key=lambda stored: tuple(stored.labels.values()))
 
 
-def _findings(connection: sa.Connection, stored: Sequence[_Stored]) -> list[tuple[Finding, _Stored]]:
-    slow = [(each, *pair) for each in stored if not each.retired for pair in each.trend.slowdowns().items()]
-    origins = {
-        row.id: {**json.loads(row.details), "since": time_of(row.time)}
-        for ids in batches(list({slowdown.run for _, _, slowdown in slow}))
-        for row in connection.execute(sa.select(runs).where(runs.c.id.in_(ids)))
-    }
-    found = []
-    for each, kind, slowdown in slow:
-        loss = math.expm1(each.trend.loss(slowdown.before, slowdown.now))
-        figures = {"kind": kind, "before": slowdown.before, "now": slowdown.now, "slowdown": loss}
-        found.append((Finding.model_validate(origins[slowdown.run] | each.names | figures), each))
-    return sorted(found, key=lambda pair: -pair[0].slowdown)
+def _series_by_stage(stored_series: Iterable[_StoredSeries]) -> dict[str, tuple[Series, ...]]:
+    by_stage = defaultdict(list)
+    for stored in stored_series:
+        series = Series(**stored.labels, values=tuple(stored.trend.values), current=stored.is_current)
+        by_stage[stored.labels["stage"]].append(series)
+    return {stage: tuple(stage_series) for stage, stage_series in by_stage.items()}
+
+
+def _open_findings_of_pipeline(connection: sa.Connection, pipeline: str) -> list[_OpenFinding]:
+    benchmarks = _read_benchmarks(connection, pipeline)
+    return _open_findings(connection, _read_series(connection, benchmarks))
+
+
+def _open_findings(connection: sa.Connection, stored_series: Sequence[_StoredSeries]) -> list[_OpenFinding]:
+    """Return a finding for each open slowdown of the series that are not retired, worst first."""
+    slowdowns: list[tuple[_StoredSeries, SlowdownKind, Slowdown]] = []
+    for series in stored_series:
+        if series.is_retired:
+            continue
+        for kind, slowdown in series.trend.slowdowns().items():
+            slowdowns.append((series, kind, slowdown))
+    run_fields = _read_run_fields(connection, {slowdown.run for _, _, slowdown in slowdowns})
+
+    findings = []
+    for series, kind, slowdown in slowdowns:
+        fields = {
+            **run_fields[slowdown.run],
+            **series.labels,
+            "kind": kind,
+            "before": slowdown.before,
+            "now": slowdown.now,
+            "slowdown": math.expm1(series.trend.loss(slowdown.before, slowdown.now)),
+        }
+        findings.append(_OpenFinding(Finding.model_validate(fields), series))
+    return sorted(findings, key=lambda open_finding: -open_finding.finding.slowdown)
+
+
+def _read_run_fields(connection: sa.Connection, run_ids: Collection[int]) -> dict[int, dict[str, object]]:
+    """Return, for each run, what a finding says of the run where it began: its commit, its URL and its time."""
+    fields_by_run = {}
+    for batch in tables.batches(list(run_ids)):
+        query = sa.select(tables.runs).where(tables.runs.c.id.in_(batch))
+        for row in connection.execute(query):
+            fields_by_run[row.id] = {**json.loads(row.details), "since": tables.from_microseconds(row.time)}
+    return fields_by_run
+
+
+def _insert_acceptances(connection: sa.Connection, accepted: Iterable[_OpenFinding], note: str) -> None:
+    now = tables.to_microseconds(datetime.now(timezone.utc))
+    for finding, series in accepted:
+        row = {
+            "series_id": series.id,
+            "run_id": series.trend.run,
+            "kind": finding.kind,
+            "time": now,
+            "details": json.dumps({"note": note}),
+        }
+        connection.execute(tables.acceptances.insert(), row)

@@ -1,7 +1,7 @@
-"""The stored format. A change here needs a migration, and a new `schema.REVISION`.
+"""The tables that hold the history. A change here needs a migration, and a new `schema.REVISION`.
 
-Users' text is stored as ASCII JSON and found by its digest, because the databases differ in collation,
-in the length of an index, and in which characters they take.
+Users' text is stored as ASCII JSON in a `details` column, and is found by its `digest`, because the databases differ
+in collation, in the length of an index, and in which characters they accept. A `time` counts microseconds since 1970.
 """
 
 import hashlib
@@ -13,11 +13,13 @@ from typing import TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import LONGTEXT
 
-_T = TypeVar("_T")
+_Item = TypeVar("_Item")
 _TEXT = sa.Text().with_variant(LONGTEXT(), "mysql")
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
 metadata = sa.MetaData()
 
+# One recorded run of the main branch.
 runs = sa.Table(
     "ci_lib_runs",
     metadata,
@@ -26,7 +28,8 @@ runs = sa.Table(
     sa.Column("time", sa.BigInteger, nullable=False),
     sa.Column("details", _TEXT, nullable=False),
 )
-# One benchmark of one stage, on one GPU model, in one split.
+
+# One benchmark of one stage, on one GPU model, in one history partition, which `details` calls "split".
 benchmarks = sa.Table(
     "ci_lib_benchmarks",
     metadata,
@@ -34,9 +37,12 @@ benchmarks = sa.Table(
     sa.Column("pipeline_digest", sa.String(64), nullable=False),
     sa.Column("digest", sa.String(64), nullable=False),
     sa.Column("details", _TEXT, nullable=False),
+    # The latest run in which every case ran and none failed.
     sa.Column("complete_run_id", sa.Integer),
     sa.UniqueConstraint("pipeline_digest", "digest"),
 )
+
+# One metric of one result of a benchmark's case.
 series = sa.Table(
     "ci_lib_series",
     metadata,
@@ -44,10 +50,13 @@ series = sa.Table(
     sa.Column("benchmark_id", sa.Integer, nullable=False),
     sa.Column("digest", sa.String(64), nullable=False),
     sa.Column("details", _TEXT, nullable=False),
+    # Each holds a `Trend` as JSON. `recompute` derives both from the measurements and the acceptances.
     sa.Column("state", _TEXT),
     sa.Column("checkpoint", _TEXT),
     sa.UniqueConstraint("benchmark_id", "digest"),
 )
+
+# The value of one series in one run, with the gate's verdict on it.
 measurements = sa.Table(
     "ci_lib_measurements",
     metadata,
@@ -62,12 +71,15 @@ measurements = sa.Table(
     sa.Column("details", _TEXT),
     sqlite_with_rowid=False,
 )
+
+# Someone's decision that a slowdown of a series is to stay.
 acceptances = sa.Table(
     "ci_lib_acceptances",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("series_id", sa.Integer, nullable=False),
-    sa.Column("run_id", sa.Integer, nullable=False),  # the series' last at the time
+    # The series' latest run at the time of the decision.
+    sa.Column("run_id", sa.Integer, nullable=False),
     sa.Column("kind", sa.String(16), nullable=False),
     sa.Column("time", sa.BigInteger, nullable=False),
     sa.Column("details", _TEXT, nullable=False),
@@ -75,18 +87,23 @@ acceptances = sa.Table(
 
 
 def digest(*parts: str) -> str:
+    """Return the key of fixed length that a row with these texts is found by."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def microseconds(time: datetime) -> int:
-    """A time without a zone is taken as UTC, so that every machine reads it alike."""
-    return ((time if time.tzinfo else time.replace(tzinfo=timezone.utc)) - _EPOCH) // timedelta(microseconds=1)
+def to_microseconds(time: datetime) -> int:
+    """Return a time as the tables store it."""
+    if time.tzinfo is None:
+        # Take it as UTC, not as local time, so that every machine reads it alike.
+        time = time.replace(tzinfo=timezone.utc)
+    return (time - _EPOCH) // timedelta(microseconds=1)
 
 
-def time_of(microseconds: int) -> datetime:
+def from_microseconds(microseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=microseconds)
 
 
-def batches(items: Sequence[_T], size: int = 200) -> Iterator[Sequence[_T]]:
-    """A statement takes only so many parameters."""
-    return (items[start : start + size] for start in range(0, len(items), size))
+def batches(items: Sequence[_Item], size: int = 200) -> Iterator[Sequence[_Item]]:
+    """Yield the items in slices, because one statement can have only so many parameters."""
+    for start in range(0, len(items), size):
+        yield items[start : start + size]

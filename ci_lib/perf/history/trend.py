@@ -1,6 +1,6 @@
-"""What a series' values add up to: the values to judge by, an open regression, and drift.
+"""What the values of one series add up to: the values to judge the next run by, an open regression, and drift.
 
-A `Trend` is fed a series' points in time order, and depends on nothing else.
+`Trend`, `Slowdown` and `Regression` are stored as JSON under the names of their fields, so those names must not change.
 """
 
 import math
@@ -12,128 +12,246 @@ from typing import Literal, NamedTuple
 
 from ci_lib.results.benchmarks import Better
 
-Kind = Literal["regression", "drift"]
-KEPT = 30
-_RECENT = 10
-_SUSTAINED = 20
+SlowdownKind = Literal["regression", "drift"]
+
+# A trend keeps as many values as the gate looks at.
+_VALUES_KEPT = 30
+# The level of a series is the median of this many values.
+_RECENT_VALUES = 10
+# A level counts as sustained once it has lasted this many values.
+_SUSTAINED_VALUES = 20
+# Where an open slowdown stands is the median of this many values.
+_LATEST_VALUES = 5
+
+# Drift is a loss beyond both of these.
 _LEAST_DRIFT = math.log1p(0.05)
 _DRIFT_SIGMAS = 4
-_AS_GOOD = math.log1p(0.015)
+
+# A value has recovered from a regression if its loss is within either of these.
+_RECOVERY_TOLERANCE = math.log1p(0.015)
+_RECOVERY_SIGMAS = 2
+# The chance that noise alone closes a regression.
+_FALSE_RECOVERY_RISK = 1e-4
+# However quiet a series looks, a single value is lucky at least this often.
+_LEAST_CHANCE_OF_LUCK = 0.03
+
+# Three quarters of the differences between two normal values are smaller than this many standard deviations.
+_UPPER_QUARTILE_IN_SIGMAS = 1.627
 
 
 class Point(NamedTuple):
+    """The value of a series in one run, with the status and the baseline that the gate gave it."""
+
     run: int
     time: int
     value: float
     better: Better
     status: str
     baseline: float | None
+    # In this run every case of the benchmark ran, and none failed.
     complete: bool
 
 
 @dataclass
 class Slowdown:
-    run: int  # where it was first seen
+    """A series has gone from the level `before` to the level `now`. It was first seen in the run with the id `run`."""
+
+    run: int
     before: float
     now: float
 
 
 @dataclass
 class Regression(Slowdown):
-    earlier: list[float]  # the values to go back to
-    slow: list[float]  # the latest values that had not recovered
-    good: list[float]  # those in a row since then that had
+    """A slowdown that the gate confirmed, with what is needed to tell when it is over."""
+
+    # The trend's values from before the regression, to go back to when it recovers.
+    earlier: list[float]
+    # The latest values that had not recovered.
+    slow: list[float]
+    # The values since the last slow one, all of which had recovered.
+    good: list[float]
 
 
 @dataclass
 class Trend:
+    """The state of one series: a summary, of fixed size, of all its points so far.
+
+    Feed it the points in time order with `add`, and each acceptance with `accept` after the point that it followed.
+    It depends on nothing else, so it can always be rebuilt by feeding it again. It does three jobs.
+
+    **It keeps the values that the gate judges by.** These are the latest 30, but not always as they were measured:
+    when a point has regressed, the older values are scaled to its level. So the next build is not blamed for the same
+    slowdown, and the gate still sees how noisy the series is.
+
+    **It follows a regression.** One opens at a point that the gate confirmed, and remembers the unscaled values. It
+    closes when so many values in a row are back at the old level that luck is no explanation. The unscaled values then
+    return, and the gate is sharp again at once. A further regression deepens the open one.
+
+    **It looks for drift,** a slowdown in steps too small for the gate, while no regression is open. Drift opens when
+    even the best of the last 10 values is over 5%, and over 4 sigma, worse than the best level that the series has
+    sustained. It closes when the latest values are within 2.5% of that level.
+
+    Accepting either kind of slowdown closes it, and moves the best level, so that it does not come back as drift.
+    """
+
+    # The values that the gate judges by, oldest first.
     values: list[float] = field(default_factory=list)
     better: Better = "higher"
+    # The id and the time of the latest run that had this series.
     run: int = 0
     time: int = 0
+    # The id of the latest complete run that had it.
     complete_run: int | None = None
+    # The open slowdowns.
     regression: Regression | None = None
     drift: Slowdown | None = None
-    best: float | None = None  # the best level that the series has sustained
-    fresh: int = 0  # how many values have come since the last acceptance
+    # The best level that the series has sustained. Drift is measured from it.
+    best: float | None = None
+    # How many values have come since the last acceptance. Only those can set a new best level.
+    fresh: int = 0
 
     def add(self, point: Point) -> None:
+        """Advance the state by the series' next point."""
         if point.better != self.better:
-            self.better, self.regression, self.drift, self.best = point.better, None, None, None
-        self.run, self.time = point.run, point.time
+            self._reverse_direction(point.better)
+        self.run = point.run
+        self.time = point.time
         if point.complete:
             self.complete_run = point.run
-        if point.status == "regressed":
-            self._regress(point)
-        self.values = [*self.values[1 - KEPT :], point.value]
-        self.fresh += 1
-        if self.regression is None:
-            self._watch_drift()
-        elif point.status != "regressed":
-            self._watch_recovery(self.regression, point.value)
 
-    def accept(self, kind: Kind) -> None:
+        has_regressed = point.status == "regressed"
+        if has_regressed:
+            self._open_regression(point)
+        self.values = _with_latest(self.values, point.value, _VALUES_KEPT)
+        self.fresh += 1
+
+        if self.regression is None:
+            self._update_best_level()
+            self._update_drift()
+        elif not has_regressed:
+            self._update_recovery(self.regression, point.value)
+
+    def accept(self, kind: SlowdownKind) -> None:
+        """Close the open slowdown of this kind, if there is one, and take its level as the normal one."""
         self.fresh = 0
         if kind == "drift" and self.drift:
-            self.best, self.drift = self.drift.now, None
+            self.best = self.drift.now
+            self.drift = None
         elif kind == "regression" and self.regression:
-            # Only this step is accepted: drift from before it still counts.
-            step, self.regression = self.regression.now / self.regression.before, None
-            self.best = self.best and self.best * step
-            self.drift = self.drift and Slowdown(self.drift.run, self.drift.before * step, self.drift.now * step)
+            # Only this step is accepted. Drift from before it still counts, so its levels move by the same step.
+            step = self.regression.now / self.regression.before
+            self.regression = None
+            if self.best:
+                self.best *= step
+            if self.drift:
+                self.drift = Slowdown(self.drift.run, self.drift.before * step, self.drift.now * step)
 
-    def slowdowns(self) -> dict[Kind, Slowdown]:
-        both: dict[Kind, Slowdown | None] = {"regression": self.regression, "drift": self.drift}
-        return {kind: each for kind, each in both.items() if each}
+    def slowdowns(self) -> dict[SlowdownKind, Slowdown]:
+        """Return the slowdowns that are open."""
+        slowdowns: dict[SlowdownKind, Slowdown] = {}
+        if self.regression:
+            slowdowns["regression"] = self.regression
+        if self.drift:
+            slowdowns["drift"] = self.drift
+        return slowdowns
 
     def loss(self, before: float, now: float) -> float:
-        """The logarithm of how much more time the same work takes."""
+        """Return the logarithm of the factor by which the same work takes longer. A gain is negative."""
         change = math.log(now) - math.log(before)
         return change if self.better == "lower" else -change
 
-    def _regress(self, point: Point) -> None:
-        """Move the earlier values to the new level, where they still tell the gate how noisy the series is."""
-        level = median(self.values[-_RECENT:] or [point.value])
-        first = self.regression or Regression(point.run, point.baseline or level, point.value, self.values, [], [])
-        self.regression = Regression(first.run, first.before, point.value, first.earlier, [point.value], [])
+    def _reverse_direction(self, better: Better) -> None:
+        """Forget all that rested on which direction is the better one."""
+        self.better = better
+        self.regression = None
+        self.drift = None
+        self.best = None
+
+    def _open_regression(self, point: Point) -> None:
+        """Open a regression at this point, or deepen the open one, and scale the older values to the new level."""
+        level = median(self.values[-_RECENT_VALUES:]) if self.values else point.value
+        if self.regression is None:
+            before = point.baseline or level
+            self.regression = Regression(point.run, before, point.value, earlier=self.values, slow=[], good=[])
+        self.regression.now = point.value
+        self.regression.slow = [point.value]
+        self.regression.good = []
+
         if self.loss(level, point.value) > 0:
-            self.values = [value * (point.value / level) for value in self.values]
+            step = point.value / level
+            self.values = [value * step for value in self.values]
 
-    def _watch_recovery(self, regression: Regression, value: float) -> None:
-        gap, sigma = self.loss(regression.before, regression.now), _noise(regression.earlier)
-        allowed = min(gap / 2, max(_AS_GOOD, 2 * sigma))
-        if self.loss(regression.before, value) > allowed:
-            regression.slow, regression.good = [*regression.slow[-4:], value], []
+    def _update_recovery(self, regression: Regression, value: float) -> None:
+        """Count a value for or against the recovery from a regression, and close it if there is proof enough."""
+        regression_loss = self.loss(regression.before, regression.now)
+        sigma = _noise(regression.earlier)
+        allowed_loss = max(_RECOVERY_TOLERANCE, _RECOVERY_SIGMAS * sigma)
+        # However noisy the series is, a value that has recovered is nearer to the old level than to the new.
+        allowed_loss = min(regression_loss / 2, allowed_loss)
+
+        if self.loss(regression.before, value) > allowed_loss:
+            regression.slow = _with_latest(regression.slow, value, _LATEST_VALUES)
             regression.now = median(regression.slow)
+            regression.good = []
             return
-        regression.good.append(value)
-        if len(regression.good) >= _beyond_luck(gap - allowed, sigma):
-            self.values, self.regression = (regression.earlier + regression.good)[-KEPT:], None
 
-    def _watch_drift(self) -> None:
-        if self.fresh >= (_SUSTAINED if self.best else _RECENT) and not self.drift:
-            level = median(self.values[-min(self.fresh, _SUSTAINED) :])
-            if self.best is None or self.loss(self.best, level) < 0:
-                self.best = level
+        regression.good.append(value)
+        if len(regression.good) >= _values_to_rule_out_luck(regression_loss - allowed_loss, sigma):
+            restored = regression.earlier + regression.good
+            self.values = restored[-_VALUES_KEPT:]
+            self.regression = None
+
+    def _update_best_level(self) -> None:
+        # A young series gets its first level early, so that it has something to drift from.
+        values_needed = _SUSTAINED_VALUES if self.best else _RECENT_VALUES
+        if self.drift or self.fresh < values_needed:
+            return
+        window = min(self.fresh, _SUSTAINED_VALUES)
+        level = median(self.values[-window:])
+        if self.best is None or self.loss(self.best, level) < 0:
+            self.best = level
+
+    def _update_drift(self) -> None:
         if self.best is None:
             return
-        recent = sorted(self.values[-_RECENT:], reverse=self.better == "higher")
         if self.drift:
-            self.drift.now = median(self.values[-5:])
+            self.drift.now = median(self.values[-_LATEST_VALUES:])
             if self.loss(self.best, self.drift.now) < _LEAST_DRIFT / 2:
                 self.drift = None
-        # Even the best of the recent values must be slow: noise seldom makes a run faster.
-        elif (loss := self.loss(self.best, recent[0])) > _LEAST_DRIFT and loss > _DRIFT_SIGMAS * _noise(self.values):
-            self.drift = Slowdown(self.run, self.best, median(self.values[-5:]))
+        elif self._has_drifted_from(self.best):
+            self.drift = Slowdown(self.run, before=self.best, now=median(self.values[-_LATEST_VALUES:]))
+
+    def _has_drifted_from(self, level: float) -> bool:
+        # Noise seldom makes a run faster, so even the best of the recent values must be slow.
+        recent = self.values[-_RECENT_VALUES:]
+        best_recent = max(recent) if self.better == "higher" else min(recent)
+        loss = self.loss(level, best_recent)
+        return loss > _LEAST_DRIFT and loss > _DRIFT_SIGMAS * _noise(self.values)
+
+
+def _with_latest(values: list[float], latest: float, most: int) -> list[float]:
+    """Return a new list that ends with `latest`, and has lost its oldest values if it would be longer than `most`."""
+    return [*values, latest][-most:]
 
 
 def _noise(values: Sequence[float]) -> float:
-    """The standard deviation of the logarithms, from run-to-run differences, which a step hardly moves."""
-    steps = sorted(abs(b - a) for a, b in pairwise(map(math.log, values)))
-    return steps[len(steps) * 3 // 4] / 1.627 if steps else 0
+    """Estimate the standard deviation of the values' logarithms.
+
+    The estimate comes from the changes from run to run, so a step in the series hardly moves it.
+    """
+    logarithms = map(math.log, values)
+    changes = sorted(abs(after - before) for before, after in pairwise(logarithms))
+    if not changes:
+        return 0
+    upper_quartile = changes[len(changes) * 3 // 4]
+    return upper_quartile / _UPPER_QUARTILE_IN_SIGMAS
 
 
-def _beyond_luck(distance: float, sigma: float) -> int:
-    """How many values in a row must be this much better before noise is no explanation."""
-    chance = NormalDist().cdf(-max(distance, 0) / sigma) if sigma else 0
-    return math.ceil(math.log(1e-4) / math.log(max(chance, 0.03)))
+def _values_to_rule_out_luck(gain: float, sigma: float) -> int:
+    """Return how many values in a row must be better by `gain` before noise of this size is no explanation."""
+    chance_per_value = _LEAST_CHANCE_OF_LUCK
+    if sigma:
+        gain_in_sigmas = max(gain, 0) / sigma
+        chance_per_value = max(NormalDist().cdf(-gain_in_sigmas), _LEAST_CHANCE_OF_LUCK)
+    return math.ceil(math.log(_FALSE_RECOVERY_RISK) / math.log(chance_per_value))

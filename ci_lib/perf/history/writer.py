@@ -1,111 +1,185 @@
-"""Adding runs, within one locked transaction."""
+"""Adds runs to the history's tables."""
 
 import json
 import math
 import statistics
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from ci_lib.perf.history import tables
 from ci_lib.perf.history.model import Recording
 from ci_lib.perf.history.recompute import recompute
-from ci_lib.perf.history.tables import benchmarks, digest, measurements, microseconds, runs, series
 from ci_lib.results.benchmarks import BenchmarkResult, Measurement
 
-_Key = tuple[str, ...]
-_SERIES_KEY = ("benchmark", "case", "name", "metric", "unit")
-_BATCH = 5000
+# The parts of `MetricKey.key`, as a series' `details` names them.
+_SERIES_LABELS = ("benchmark", "case", "name", "metric", "unit")
+_SeriesKey = tuple[str, ...]
+_MEASUREMENTS_PER_INSERT = 5000
+
+
+class _StoredRun(NamedTuple):
+    """A row of the table of runs. These compare in history's order: by time, and then by digest."""
+
+    time: int
+    digest: str
+    id: int
 
 
 class Writer:
+    """Adds any number of runs within one transaction, which must hold the write lock. Call `finish` after the last."""
+
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
-        self._benchmarks: dict[str, int] = {}
-        self._series: dict[int, dict[_Key, int]] = {}
-        self._complete: dict[int, tuple[int, str, int]] = {}  # each benchmark's last: time, digest and id of the run
-        self._changed: dict[int, int] = {}
-        self._pending: list[dict[str, object]] = []
+        self._benchmark_ids_by_digest: dict[str, int] = {}
+        # These two are keyed by a benchmark's id.
+        self._series_ids: dict[int, dict[_SeriesKey, int]] = {}
+        self._latest_complete_runs: dict[int, _StoredRun] = {}
+        # The time of the oldest measurement that each series has gained, by the series' id.
+        self._earliest_changes: dict[int, int] = {}
+        self._unwritten_measurements: list[dict[str, object]] = []
 
     def add(self, recording: Recording) -> bool:
-        key, time = digest(recording.pipeline, recording.id), microseconds(recording.time)
-        if self._connection.scalar(sa.select(runs.c.id).where(runs.c.digest == key)):
+        """Add a run with its measurements. Return False if it was there already."""
+        run_digest = tables.digest(recording.pipeline, recording.id)
+        if self._connection.scalar(sa.select(tables.runs.c.id).where(tables.runs.c.digest == run_digest)):
             return False
-        details = {name: getattr(recording, name) for name in ("pipeline", "id", "split", "commit", "url")}
-        details["nodes"] = {name: stage.node for name, stage in recording.stages.items()}
-        run = self._insert(runs, digest=key, time=time, details=json.dumps(details))
-        for stage, measured in recording.stages.items():
-            for name, result in measured.benchmarks.items():
-                place = {"pipeline": recording.pipeline, "stage": stage, "gpu": measured.gpu, "split": recording.split}
-                benchmark = self._benchmark({**place, "benchmark": name})
-                self._add_result(benchmark, run, time, result)
+
+        run = self._insert_run(recording, run_digest)
+        for stage_id, stage in recording.stages.items():
+            for name, result in stage.benchmarks.items():
+                benchmark_id = self._benchmark_id(recording, stage_id, stage.gpu, name)
+                self._add_measurements(benchmark_id, run, result)
                 if result.complete:
-                    self._complete[benchmark] = max((time, key, run), self._complete.get(benchmark, (time, key, run)))
+                    latest = self._latest_complete_runs.get(benchmark_id, run)
+                    self._latest_complete_runs[benchmark_id] = max(run, latest)
         return True
 
     def finish(self) -> None:
-        self._flush()
-        for benchmark, (_, _, run) in self._complete.items():
-            self._connection.execute(benchmarks.update().where(benchmarks.c.id == benchmark), {"complete_run_id": run})
-        if self._changed:
-            recompute(self._connection, self._changed)
+        """Write what is still held back, and update all that is derived from the measurements."""
+        self._write_measurements()
+        for benchmark_id, run in self._latest_complete_runs.items():
+            update = tables.benchmarks.update().where(tables.benchmarks.c.id == benchmark_id)
+            self._connection.execute(update, {"complete_run_id": run.id})
+        if self._earliest_changes:
+            recompute(self._connection, self._earliest_changes)
 
-    def _add_result(self, benchmark: int, run: int, time: int, result: BenchmarkResult) -> None:
-        usable = {each.key: each for each in result.measurements if each.samples and all(map(_usable, each.samples))}
-        if new := [key for key in usable if key not in self._series[benchmark]]:
-            self._add_series(benchmark, new)
-        common = {"time": time, "run_id": run, "complete": result.complete}
-        for key, measurement in usable.items():
-            series_id = self._series[benchmark][key]
-            self._changed[series_id] = min(time, self._changed.get(series_id, time))
-            self._pending.append({"series_id": series_id, **common, **_columns(measurement)})
-        if len(self._pending) >= _BATCH:
-            self._flush()
+    def _insert_run(self, recording: Recording, run_digest: str) -> _StoredRun:
+        time = tables.to_microseconds(recording.time)
+        details = {
+            "pipeline": recording.pipeline,
+            "id": recording.id,
+            "split": recording.split,
+            "commit": recording.commit,
+            "url": recording.url,
+            "nodes": {stage_id: stage.node for stage_id, stage in recording.stages.items()},
+        }
+        run_id = self._insert(tables.runs, digest=run_digest, time=time, details=json.dumps(details))
+        return _StoredRun(time, run_digest, run_id)
 
-    def _benchmark(self, details: Mapping[str, str]) -> int:
-        key = digest(*details.values())
-        if key not in self._benchmarks:
-            columns = {"pipeline_digest": digest(details["pipeline"]), "digest": key}
-            found = self._connection.execute(sa.select(benchmarks).filter_by(**columns)).first()
-            benchmark = found.id if found else self._insert(benchmarks, **columns, details=json.dumps(details))
-            if found and found.complete_run_id:
-                last = self._connection.execute(sa.select(runs).filter_by(id=found.complete_run_id)).one()
-                self._complete[benchmark] = last.time, last.digest, last.id
-            self._benchmarks[key] = benchmark
-            self._load_series(benchmark)
-        return self._benchmarks[key]
+    def _benchmark_id(self, recording: Recording, stage_id: str, gpu: str, name: str) -> int:
+        """Return the id of a benchmark's row. On first use, find or create the row, and read the ids of its series."""
+        # The order of these labels is part of the digest.
+        labels = {
+            "pipeline": recording.pipeline,
+            "stage": stage_id,
+            "gpu": gpu,
+            "split": recording.split,
+            "benchmark": name,
+        }
+        digest = tables.digest(*labels.values())
+        if digest not in self._benchmark_ids_by_digest:
+            benchmark_id = self._find_or_insert_benchmark(labels, digest)
+            self._benchmark_ids_by_digest[digest] = benchmark_id
+            self._read_series_ids(benchmark_id)
+        return self._benchmark_ids_by_digest[digest]
 
-    def _add_series(self, benchmark: int, keys: list[tuple[str, str, str, str, str]]) -> None:
-        named = {digest(*key): json.dumps(dict(zip(_SERIES_KEY, key, strict=True))) for key in keys}
-        rows = [{"benchmark_id": benchmark, "digest": key, "details": details} for key, details in named.items()]
-        self._connection.execute(series.insert(), rows)
-        self._load_series(benchmark)
+    def _find_or_insert_benchmark(self, labels: dict[str, str], digest: str) -> int:
+        key_columns = {"pipeline_digest": tables.digest(labels["pipeline"]), "digest": digest}
+        row = self._connection.execute(sa.select(tables.benchmarks).filter_by(**key_columns)).first()
+        if row is None:
+            return self._insert(tables.benchmarks, **key_columns, details=json.dumps(labels))
+        if row.complete_run_id:
+            self._latest_complete_runs[row.id] = self._read_run(row.complete_run_id)
+        return int(row.id)
 
-    def _load_series(self, benchmark: int) -> None:
-        rows = self._connection.execute(sa.select(series.c.id, series.c.details).filter_by(benchmark_id=benchmark))
-        self._series[benchmark] = {tuple(json.loads(row.details).values()): row.id for row in rows}
+    def _read_run(self, run_id: int) -> _StoredRun:
+        row = self._connection.execute(sa.select(tables.runs).filter_by(id=run_id)).one()
+        return _StoredRun(row.time, row.digest, row.id)
+
+    def _add_measurements(self, benchmark_id: int, run: _StoredRun, result: BenchmarkResult) -> None:
+        measurements: dict[_SeriesKey, Measurement] = {}
+        for measurement in result.measurements:
+            if measurement.samples and all(map(_is_usable, measurement.samples)):
+                measurements[measurement.key] = measurement
+
+        new_keys = [key for key in measurements if key not in self._series_ids[benchmark_id]]
+        if new_keys:
+            self._insert_series(benchmark_id, new_keys)
+
+        for key, measurement in measurements.items():
+            series_id = self._series_ids[benchmark_id][key]
+            earliest_change = self._earliest_changes.get(series_id, run.time)
+            self._earliest_changes[series_id] = min(run.time, earliest_change)
+            self._unwritten_measurements.append(_measurement_row(measurement, series_id, run, result.complete))
+        if len(self._unwritten_measurements) >= _MEASUREMENTS_PER_INSERT:
+            self._write_measurements()
+
+    def _insert_series(self, benchmark_id: int, keys: Sequence[_SeriesKey]) -> None:
+        rows = []
+        for key in keys:
+            labels = dict(zip(_SERIES_LABELS, key, strict=True))
+            rows.append({"benchmark_id": benchmark_id, "digest": tables.digest(*key), "details": json.dumps(labels)})
+        self._connection.execute(tables.series.insert(), rows)
+        self._read_series_ids(benchmark_id)
+
+    def _read_series_ids(self, benchmark_id: int) -> None:
+        query = sa.select(tables.series.c.id, tables.series.c.details).filter_by(benchmark_id=benchmark_id)
+        series_ids = {}
+        for row in self._connection.execute(query):
+            labels = json.loads(row.details)
+            series_ids[tuple(labels.values())] = row.id
+        self._series_ids[benchmark_id] = series_ids
 
     def _insert(self, table: sa.Table, **columns: object) -> int:
-        key = self._connection.execute(table.insert(), columns).inserted_primary_key
-        assert key is not None
-        return int(key[0])
+        """Insert one row, and return its id."""
+        primary_key = self._connection.execute(table.insert(), columns).inserted_primary_key
+        assert primary_key is not None
+        return int(primary_key[0])
 
-    def _flush(self) -> None:
-        if self._pending:
-            self._connection.execute(measurements.insert(), self._pending)
-            self._pending = []
+    def _write_measurements(self) -> None:
+        if self._unwritten_measurements:
+            self._connection.execute(tables.measurements.insert(), self._unwritten_measurements)
+            self._unwritten_measurements = []
 
 
-def _usable(value: float | None) -> bool:
+def _is_usable(value: float | None) -> bool:
+    """Return whether a value has the finite logarithm that the gate and the trends need."""
     return value is not None and 0 < value < math.inf
 
 
-def _columns(measurement: Measurement) -> dict[str, object]:
-    """Only a bad first sample is followed by more, so counting the later ones would bias the series."""
-    samples, note = measurement.samples, measurement.note
+def _measurement_row(measurement: Measurement, series_id: int, run: _StoredRun, complete: bool) -> dict[str, object]:
+    baseline = measurement.baseline if _is_usable(measurement.baseline) else None
+    details = None
+    if measurement.note or len(measurement.samples) > 1:
+        details = json.dumps({"samples": measurement.samples, "note": measurement.note})
     return {
-        "value": statistics.median(samples) if measurement.status == "regressed" else samples[0],
+        "series_id": series_id,
+        "time": run.time,
+        "run_id": run.id,
+        "complete": complete,
+        "value": _value_for_series(measurement),
         "better": measurement.better,
         "status": measurement.status,
-        "baseline": measurement.baseline if _usable(measurement.baseline) else None,
-        "details": json.dumps({"samples": samples, "note": note}) if note or len(samples) > 1 else None,
+        "baseline": baseline,
+        "details": details,
     }
+
+
+def _value_for_series(measurement: Measurement) -> float:
+    """Return the one value that stands for a measurement's samples."""
+    if measurement.status == "regressed":
+        return statistics.median(measurement.samples)
+    # Only a bad first sample is followed by more, so counting the later ones would bias the series.
+    return measurement.samples[0]

@@ -1,65 +1,62 @@
-"""What history makes of a series' values. The helpers here serve the other history tests too."""
+"""What history makes of a series' values."""
 
 import math
 import random
-from datetime import datetime, timedelta, timezone
+from datetime import timedelta
 
 import pytest
 
 from ci_lib.database.settings import default_database
 from ci_lib.perf import judge
-from ci_lib.perf.history import Recording, StageMeasurements, open_history
-from ci_lib.results.benchmarks import BenchmarkResult, Measurement
+from ci_lib.perf.history import open_history
+from tests.perf.history.recordings import START, measured, recording, stored_series
 
-START = datetime(2024, 1, 1, tzinfo=timezone.utc)
-
-
-def measured(*samples, **changes):
-    return Measurement(
-        **{"benchmark": "gemm", "metric": "time", "better": "lower", "status": "ok", "samples": samples, **changes}
-    )
+USUAL_NOISE = 0.004
 
 
-def run(number, *measurements, complete=True, stage="perf", gpu="gfx90a", **changes):
-    result = BenchmarkResult(complete=complete, measurements=measurements)
-    stages = {stage: StageMeasurements(gpu, {measurements[0].benchmark: result})}
-    time = START + timedelta(hours=number)
-    return Recording(**{"pipeline": "ck", "id": str(number), "time": time, "stages": stages, **changes})
-
-
-def series(history):
-    return history.baseline("ck", ["perf"]).series.get("perf", ())
-
-
-class Main:
-    """A main branch with one case, whose cost is given as a multiple of the first."""
+class MainBranch:
+    """A main branch with one case. A build is given by its cost: the time that it takes, as a multiple of the first."""
 
     def __init__(self, history, better):
-        self.history, self.better, self.builds, self.random = history, better, 0, random.Random(1)
+        self.history = history
+        self.better = better
+        self.build_count = 0
+        self.random = random.Random(1)
 
-    def sample(self, cost, noise=0.004):
-        cost *= math.exp(self.random.gauss(0, noise))
-        return 100 * cost if self.better == "lower" else 100 / cost
+    def sample(self, cost, noise=USUAL_NOISE):
+        noisy_cost = cost * math.exp(self.random.gauss(0, noise))
+        if self.better == "lower":
+            return 100 * noisy_cost
+        return 100 / noisy_cost
 
     def judged(self, cost):
-        values, samples = next((each.values for each in series(self.history)), ()), [self.sample(cost)]
-        while (verdict := judge(values, samples, self.better)).status == "remeasure":
+        """Measure a build until the gate decides, and return the measurement without recording it."""
+        [series] = stored_series(self.history)
+        samples = []
+        while True:
             samples.append(self.sample(cost))
-        return measured(*samples, better=self.better, status=verdict.status, baseline=verdict.baseline)
+            verdict = judge(series.values, samples, self.better)
+            if verdict.status != "remeasure":
+                return measured(*samples, better=self.better, status=verdict.status, baseline=verdict.baseline)
 
     def build(self, *costs):
+        """Judge and record one build after another."""
         for cost in costs:
             self.record([self.judged(cost)])
 
-    def pass_all(self, costs, noise=0.004):
+    def pass_all(self, costs, noise=USUAL_NOISE):
+        """Record builds as having passed, without asking the gate."""
         self.record([measured(self.sample(cost, noise), better=self.better) for cost in costs])
 
     def record(self, measurements):
-        numbered = enumerate(measurements, self.builds)
-        self.builds += self.history.record_all(run(number, each, commit=f"c{number}") for number, each in numbered)
+        recordings = []
+        for number, measurement in enumerate(measurements, self.build_count):
+            recordings.append(recording(number, measurement, commit=f"c{number}"))
+        self.build_count += self.history.record_all(recordings)
 
     def listed(self):
-        return [(each.kind, round(each.slowdown, 1)) for each in self.history.findings("ck")]
+        """Return the kind and the rounded slowdown of each open finding."""
+        return [(finding.kind, round(finding.slowdown, 1)) for finding in self.history.findings("ck")]
 
 
 @pytest.fixture
@@ -70,7 +67,8 @@ def history():
 
 @pytest.fixture(params=["lower", "higher"])
 def main(history, request):
-    main = Main(history, request.param)
+    """A main branch with a long and steady history, of a time and then of a rate."""
+    main = MainBranch(history, request.param)
     main.pass_all([1] * 30)
     return main
 
@@ -135,26 +133,29 @@ def test_noise_is_not_drift(main):
 
 
 def test_a_run_counts_at_its_first_sample_and_a_regression_at_its_typical_one(history):
-    history.record(run(1, measured(9, 1, case="a"), measured(9, 5, 4, case="b", status="regressed", baseline=2)))
-    assert [each.values for each in series(history)] == [(9,), (5,)]
+    history.record(recording(1, measured(9, 1, case="a"), measured(9, 5, 4, case="b", status="regressed", baseline=2)))
+    assert [series.values for series in stored_series(history)] == [(9,), (5,)]
 
 
 def test_values_that_cannot_be_judged_are_left_out(history):
     bad = [measured(value, case=str(value)) for value in (0, -1, math.inf, math.nan)]
-    history.record(run(1, *bad, measured(case="none"), measured(1, case="good")))
-    assert [each.case for each in series(history)] == ["good"]
+    history.record(recording(1, *bad, measured(case="none"), measured(1, case="good")))
+    assert [series.case for series in stored_series(history)] == ["good"]
 
 
 def test_only_a_complete_run_retires_a_series_and_its_finding(history):
     def state():
-        return [each.current for each in series(history)], len(history.findings("ck"))
+        return [series.current for series in stored_series(history)], len(history.findings("ck"))
 
-    kept, slow = measured(1, case="a"), measured(2, case="b", status="regressed", baseline=1)
-    history.record_all([run(1, kept, slow), run(2, kept, complete=False), run(3, measured(1, benchmark="other"))])
+    kept = measured(1, case="a")
+    slow = measured(2, case="b", status="regressed", baseline=1)
+    history.record_all(
+        [recording(1, kept, slow), recording(2, kept, complete=False), recording(3, measured(1, benchmark="other"))]
+    )
     assert state() == ([True, True, True], 1)
-    history.record(run(4, kept))
+    history.record(recording(4, kept))
     assert state() == ([True, False, True], 0)
-    history.record(run(5, slow, complete=False))
+    history.record(recording(5, slow, complete=False))
     assert state() == ([True, False, True], 1)
 
 
@@ -166,15 +167,16 @@ def test_the_order_of_arrival_does_not_matter(history, seed):
         status = "regressed" if chance.random() < 0.1 else "ok"
         return measured(chance.uniform(1, 1.01) + number / 100, case=name, status=status, baseline=1)
 
-    plan = [
-        (number, [case(name, number) for name in chance.sample("abc", 2)], chance.random() < 0.5)
-        for number in range(40)
-    ]
-    late = sorted(plan, key=lambda each: each[0] + chance.uniform(0, 4**seed))
+    plan = []
+    for number in range(40):
+        cases = [case(name, number) for name in chance.sample("abc", 2)]
+        complete = chance.random() < 0.5
+        plan.append((number, cases, complete))
+    late = sorted(plan, key=lambda planned_run: planned_run[0] + chance.uniform(0, 4**seed))
 
-    def runs(pipeline, order):
-        return [run(number, *cases, complete=complete, pipeline=pipeline) for number, cases, complete in order]
+    def recordings(pipeline, runs):
+        return [recording(number, *cases, complete=complete, pipeline=pipeline) for number, cases, complete in runs]
 
-    history.record_all(runs("in order", plan))
-    assert all(map(history.record, runs("late", late)))
+    history.record_all(recordings("in order", plan))
+    assert all(map(history.record, recordings("late", late)))
     assert history.baseline("late", ["perf"]) == history.baseline("in order", ["perf"])
