@@ -1,4 +1,4 @@
-"""A benchmark's cases, and how each is marked in its log."""
+"""A benchmark's cases, and the lines that mark each of them in the benchmark's log."""
 
 import itertools
 import json
@@ -10,36 +10,53 @@ from ci_lib.config import limits
 from ci_lib.config.benchmarks import Benchmark, Files
 from ci_lib.errors import StageFailed
 
+# One value for each axis. The benchmark's script gets them as environment variables.
 Case = Mapping[str, str]
+# Returns the files that match any of these globs.
+FindFiles = Callable[[Sequence[str]], Sequence[str]]
 
-# In perf_<benchmark>.log each is followed by a JSON object: of stage, gpu and branch, or of the case's axes.
+# The first line of perf_<benchmark>.log. A JSON object follows, with the stage, the GPU and the branch.
 HEADER_MARK = "--- ci-lib benchmark "
+# The line before each case's output. A JSON object follows, with the case's axes.
 CASE_MARK = "--- ci-lib case "
-# The last line of a case that ended badly, followed by its exit status.
+# The last line of a case that ended badly. Its exit status follows.
 EXIT_MARK = "--- ci-lib exit status "
 
 
-def written_cases(benchmark: Benchmark, find: Callable[[Sequence[str]], Sequence[str]]) -> list[Case]:
-    """In the order written, the last axis changing fastest, with repeats. `find` expands an axis of files."""
+def written_cases(benchmark: Benchmark, find: FindFiles) -> list[Case]:
+    """Return a benchmark's cases in the order written, with the last axis changing fastest. Repeats are kept.
+
+    `find` expands an axis whose values are files.
+    """
     cases: list[Case] = []
+    # A benchmark that lists no cases has one, without axes.
     for axes in benchmark.cases or [{}]:
-        values = [_matches(axis, find) if isinstance(axis, Files) else axis for axis in axes.values()]
-        if len(cases) + math.prod(map(len, values)) > limits.CASES:
-            raise StageFailed(f"with its files found, the benchmark is over the limit of {limits.CASES:,} cases")
-        cases += [dict(zip(axes, combination, strict=True)) for combination in itertools.product(*values)]
+        values_by_axis = [_axis_values(axis, find) for axis in axes.values()]
+        combination_count = math.prod(len(values) for values in values_by_axis)
+        if len(cases) + combination_count > limits.CASES:
+            raise StageFailed(
+                f"with its files found, the benchmark is over the limit of {limits.CASES:,} cases",
+                hint="Narrow the globs in its 'cases'.",
+            )
+        for combination in itertools.product(*values_by_axis):
+            cases.append(dict(zip(axes, combination, strict=True)))
     return cases
 
 
-def _matches(axis: Files, find: Callable[[Sequence[str]], Sequence[str]]) -> Sequence[str]:
-    if found := find(axis.files):
-        return found
-    raise StageFailed(f"the benchmark has no cases: nothing matches {', '.join(axis.files)}")
+def _axis_values(axis: Files | Sequence[str], find: FindFiles) -> Sequence[str]:
+    if not isinstance(axis, Files):
+        return axis
+    paths = find(axis.files)
+    if not paths:
+        raise StageFailed(f"the benchmark has no cases: nothing matches {', '.join(axis.files)}")
+    return paths
 
 
 def case_text(case: Case) -> str:
-    """What history knows a case by. It can be pasted before a command in a shell."""
+    """Return the text that history knows a case by, such as "M=64 N=8". It can be pasted before a shell command."""
     return " ".join(f"{axis}={shlex.quote(value)}" for axis, value in sorted(case.items()))
 
 
-def marked(mark: str, data: Mapping[str, str]) -> bytes:
-    return f"{mark}{json.dumps(dict(data))}\n".encode()
+def mark_line(mark: str, fields: Mapping[str, str]) -> bytes:
+    """Return a line for a benchmark's log: the mark, and then the fields as JSON."""
+    return f"{mark}{json.dumps(dict(fields))}\n".encode()

@@ -1,6 +1,6 @@
-"""Two builds, measured in turn: how much they differ, with a confidence interval that assumes no distribution.
+"""How much two builds that were measured in turn differ, with a confidence interval that assumes no distribution.
 
-Arithmetic is on costs: logarithms, signed so that more is worse. docs/compare.md gives the method.
+As in the gate, arithmetic is on costs: logarithms, signed so that more is worse. docs/compare.md gives the method.
 """
 
 import math
@@ -9,27 +9,43 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal, NamedTuple
 
+from ci_lib.perf.gate import cost_sign
 from ci_lib.results.benchmarks import Better, MetricKey
 
-RISK = 0.05  # that any interval of a whole comparison misses the truth
+# The chance that any interval of a whole comparison misses the truth.
+RISK = 0.05
+# The smallest change that counts, unless a metric sets its own.
 TOLERANCE = 0.01
+# Each case has two intervals, with two ends each. All four hold together, so the narrower may be picked afterwards.
+_INTERVAL_ENDS = 4
+
+DifferenceStatus = Literal["slower", "faster", "same", "unclear"]
 
 
 class Interval(NamedTuple):
+    """A confidence interval, with the best estimate in its `middle`."""
+
     low: float
     middle: float
     high: float
 
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
 
 @dataclass(frozen=True)
 class Difference:
-    """`slowdown` is the share of time that the new build takes beyond the old. None: too few rounds."""
+    """How one metric differs between two builds. `old` and `new` are each build's best value.
+
+    `slowdown` is the share of time that the new build takes beyond the old. It is None if there were too few rounds.
+    """
 
     measured: MetricKey
     old: float
     new: float
     slowdown: Interval | None
-    status: Literal["slower", "faster", "same", "unclear"]
+    status: DifferenceStatus
 
 
 def difference(
@@ -41,43 +57,86 @@ def difference(
     cases: int = 1,
     tolerance: float | None = None,
 ) -> Difference:
-    """`old[i]` and `new[i]` are from the same round. `cases` counts the comparisons that share the risk."""
-    sign = 1 if better == "lower" else -1
-    before, after = ([sign * math.log(value) for value in values] for values in (old, new))
-    # Two ends of two intervals. All hold together, so the narrower interval may be picked afterwards.
-    risk = RISK / cases / 4
-    found = [each for each in (_by_rounds(before, after, risk), _by_best(before, after, risk)) if each]
-    best = [(min if better == "lower" else max)(values) for values in (old, new)]
-    if not found:
-        return Difference(measured, best[0], best[1], None, "unclear")
-    share = Interval(*map(math.expm1, min(found, key=lambda each: each.high - each.low)))
-    return Difference(measured, best[0], best[1], share, _status(share, TOLERANCE if tolerance is None else tolerance))
+    """Compare two builds' values of one metric.
 
-
-def _status(share: Interval, tolerance: float) -> Literal["slower", "faster", "same", "unclear"]:
-    if share.low > 0 and share.middle > tolerance:
-        return "slower"
-    if share.high < 0 and share.middle < -tolerance:
-        return "faster"
-    return "same" if max(-share.low, share.high) <= 2 * tolerance else "unclear"
-
-
-def _by_rounds(before: Sequence[float], after: Sequence[float], risk: float) -> Interval | None:
-    """The median of the rounds' differences, by the sign test. A slow spell that hits both builds cancels out."""
-    changes, count = sorted(b - a for a, b in zip(before, after, strict=True)), len(before)
-    outside, ways = -1, 0
-    while (ways := ways + math.comb(count, outside + 1)) / 2**count <= risk:
-        outside += 1
-    return Interval(changes[outside], median(changes), changes[-1 - outside]) if outside >= 0 else None
-
-
-def _by_best(before: Sequence[float], after: Sequence[float], risk: float) -> Interval | None:
-    """From each build's best few samples, which are steady where a kernel jumps between a fast and a slow mode.
-
-    Between equal builds, the chance that the k best samples of all are one build's is C(n, k) / C(2n, k).
+    `old[i]` and `new[i]` are from the same round. `cases` is the number of comparisons that share the risk.
     """
-    count, old, new = len(before), sorted(before), sorted(after)
-    for k in range(1, count + 1):
-        if math.comb(count, k) / math.comb(2 * count, k) <= risk:
-            return Interval(new[0] - old[k - 1], median(new[:k]) - median(old[:k]), new[k - 1] - old[0])
+    if tolerance is None:
+        tolerance = TOLERANCE
+    best_of = min if better == "lower" else max
+    slowdown = _slowdown_interval(old, new, better, risk=RISK / cases / _INTERVAL_ENDS)
+    return Difference(measured, best_of(old), best_of(new), slowdown, _status(slowdown, tolerance))
+
+
+def _slowdown_interval(old: Sequence[float], new: Sequence[float], better: Better, risk: float) -> Interval | None:
+    """Return the narrower of two methods' intervals, in shares of time, or None if neither has enough rounds."""
+    sign = cost_sign(better)
+    old_costs = [sign * math.log(value) for value in old]
+    new_costs = [sign * math.log(value) for value in new]
+    candidates = [
+        _interval_from_rounds(old_costs, new_costs, risk),
+        _interval_from_best_samples(old_costs, new_costs, risk),
+    ]
+    intervals = [interval for interval in candidates if interval is not None]
+    if not intervals:
+        return None
+    narrowest = min(intervals, key=lambda interval: interval.width)
+    return Interval(math.expm1(narrowest.low), math.expm1(narrowest.middle), math.expm1(narrowest.high))
+
+
+def _status(slowdown: Interval | None, tolerance: float) -> DifferenceStatus:
+    if slowdown is None:
+        return "unclear"
+    if slowdown.low > 0 and slowdown.middle > tolerance:
+        return "slower"
+    if slowdown.high < 0 and slowdown.middle < -tolerance:
+        return "faster"
+    largest_possible_change = max(-slowdown.low, slowdown.high)
+    if largest_possible_change <= 2 * tolerance:
+        return "same"
+    return "unclear"
+
+
+def _interval_from_rounds(old_costs: Sequence[float], new_costs: Sequence[float], risk: float) -> Interval | None:
+    """Return the sign test's interval for the median of the rounds' differences.
+
+    A slow spell that hits both builds cancels out.
+    """
+    changes = sorted(new - old for old, new in zip(old_costs, new_costs, strict=True))
+    rank = _sign_test_rank(len(changes), risk)
+    if rank == 0:
+        return None
+    return Interval(changes[rank - 1], median(changes), changes[-rank])
+
+
+def _sign_test_rank(rounds: int, risk: float) -> int:
+    """Return the largest k for which the true median lies below the k-th smallest change with a chance within `risk`.
+
+    That is the chance of fewer than k heads in `rounds` tosses of a coin. The result is 0 if no k will do.
+    """
+    rank = 0
+    outcomes = 1
+    while outcomes / 2**rounds <= risk:
+        rank += 1
+        outcomes += math.comb(rounds, rank)
+    return rank
+
+
+def _interval_from_best_samples(old_costs: Sequence[float], new_costs: Sequence[float], risk: float) -> Interval | None:
+    """Return an interval from each build's best few samples.
+
+    Those are steady even where a kernel jumps between a fast and a slow mode. Between equal builds of n samples each,
+    the chance that the k best samples of all belong to one given build is C(n, k) / C(2n, k).
+    """
+    rounds = len(old_costs)
+    old = sorted(old_costs)
+    new = sorted(new_costs)
+    for k in range(1, rounds + 1):
+        chance = math.comb(rounds, k) / math.comb(2 * rounds, k)
+        if chance <= risk:
+            return Interval(
+                low=new[0] - old[k - 1],
+                middle=median(new[:k]) - median(old[:k]),
+                high=new[k - 1] - old[0],
+            )
     return None

@@ -1,6 +1,20 @@
-"""The regression gate. docs/gate.md gives the rule, its limits and its measured accuracy.
+"""The regression gate: decides whether one benchmark case has become slower than its history.
 
-All arithmetic is on costs: logarithms, signed so that more is worse. A difference of costs is a ratio of times.
+`judge` is a pure function. It keeps no state between calls; its caller holds the samples, and asks again after each.
+
+1. History gives a *baseline*, the level of the latest runs, and the *noise* of the case from run to run.
+2. The noise gives a *margin* above the baseline. It is so wide that all the samples of unchanged code exceed it only
+   with a small *risk*. The build has a budget of 1% false alarms, and each case gets an equal share of that.
+3. Noise nearly always makes a run slower, so only the best sample is compared with the margin. One sample within
+   the margin clears the case.
+4. While every sample is beyond the margin, the case is a *suspect*, and the gate asks for another sample. The case
+   has regressed when it is still a suspect after the last sample allowed, or sooner if the evidence is overwhelming.
+
+All arithmetic is on *costs*: logarithms of the values, signed so that more is worse. A difference of two costs is a
+ratio of two times, so neither the unit nor the direction of a metric matters. A sample's *excess* is its cost less the
+baseline's.
+
+docs/gate.md gives the rule in full, with its limits.
 """
 
 import math
@@ -11,26 +25,57 @@ from statistics import NormalDist, fmean, median
 
 from ci_lib.results.benchmarks import Better, Judgement
 
-FALSE_ALARMS = 0.01  # the share of good builds that may fail, divided evenly among their cases
+# The share of good builds that may fail. It is divided evenly among a build's cases.
+FALSE_ALARMS = 0.01
+# The smallest slowdown that counts, unless a metric sets its own.
 TOLERANCE = 0.015
-ORDINARY_SLOWDOWN = 0.1  # a case that cannot show this much is called noisy
-USUAL_CASES = 50
-USUAL_SAMPLES, MOST_SAMPLES = 8, 32
-FEWEST_RUNS, STEP_RUNS, LEVEL_RUNS, NOISE_RUNS = 5, 3, 10, 30
+# A case that cannot detect a slowdown of this size is called noisy.
+ORDINARY_SLOWDOWN = 0.1
 
-_LEAST_NOISE = 0.01  # a calm history does not show the hiccups that every machine has
-_TAIL = 2.5  # timings have a variance, but only just: the chance of x sigmas falls like x ** -2.5
-_FURTHER_SAMPLE = 2 / 3  # what one is worth beside the first, as slow spells last
-_SCATTER_SLACK = 3  # eight normal samples show less than a third of their true scatter about once in 400
-_MOST_SIGMAS = 8  # for a usual build: outliers beyond lie far beyond, so a wider margin mostly blinds the gate
-_GROSS = math.log(3)  # this far beyond the worst run, nothing is put down to noise
+# What the gate assumes of a build whose caller does not give the number of cases.
+USUAL_CASES = 50
+USUAL_SAMPLES = 8
+# The most samples that a suspect may take when the number of cases is known.
+MOST_SAMPLES = 32
+
+# A case with a shorter history than this is new, and is not judged.
+FEWEST_RUNS = 5
+# When this many runs in a row are slow, the main branch has taken a step, and the baseline follows.
+STEP_RUNS = 3
+# How many of the latest runs give the baseline, and how many give the noise.
+LEVEL_RUNS = 10
+NOISE_RUNS = 30
+
+# A calm history does not show the hiccups that every machine has, so the noise counts as at least this much.
+_LEAST_NOISE = 0.01
+# A tolerance below the default lowers that floor in proportion.
+_TOLERANCE_PER_LEAST_NOISE = 1.5
+# Timings have a variance, but only just: the chance of x sigmas falls like x ** -2.5.
+_TAIL_EXPONENT = 2.5
+# Slow spells last, so a further sample is worth only this much beside the first.
+_FURTHER_SAMPLE_WEIGHT = 2 / 3
+# Eight normal samples show less than a third of their true scatter about once in 400 tries.
+_SCATTER_SLACK = 3
+# The widest margin in a usual build. Outliers beyond it lie far beyond, so a wider one would mostly blind the gate.
+_MOST_SIGMAS = 8
+# This far beyond the worst run in history, nothing is put down to noise.
+_GROSS_SLOWDOWN = math.log(3)
+# The exponential of a larger cost would overflow a float.
+_LARGEST_COST = 700
+
 _NORMAL = NormalDist()
-_USUAL_SIGMAS = -_NORMAL.inv_cdf(FALSE_ALARMS / USUAL_CASES)
+_USUAL_RISK = FALSE_ALARMS / USUAL_CASES
+_USUAL_SIGMAS = -_NORMAL.inv_cdf(_USUAL_RISK)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`slowdown` and `detectable` are shares of time: 0.1 is 10% more time for the same work."""
+    """What the gate makes of one case. A case whose status is `new` has no figures.
+
+    `baseline` is in the metric's own unit. `slowdown` compares the median sample with it, and `detectable` is the
+    slowdown that this case would catch half of the time. Both are shares of time: 0.1 is 10% more time for the same
+    work.
+    """
 
     status: Judgement
     baseline: float | None = None
@@ -47,124 +92,203 @@ def judge(
     most_samples: int | None = None,
     tolerance: float | None = None,
 ) -> Verdict:
-    """Judge one case's samples by its earlier values, oldest first. On `remeasure`, add a sample and ask again.
+    """Judge one case's samples by its history, oldest value first. On `remeasure`, add a sample and ask again.
 
-    `cases` counts all that the build judges; given that, a suspect may take 32 samples in place of 8.
-    `most_samples` lowers either limit. `tolerance` is the smallest slowdown that counts.
+    `cases` is the number of cases that the whole build judges. If it is given, a suspect may take 32 samples in place
+    of 8. `most_samples` lowers either limit. `tolerance` is the smallest slowdown that counts.
+
+    Raises ValueError if there are no samples, a value is not positive and finite, or an option is out of range.
     """
     _check_values(history, samples)
     _check_options(better, cases, most_samples, tolerance)
     if len(history) < FEWEST_RUNS:
         return Verdict("new")
-    sign = 1 if better == "lower" else -1
-    past = _Past.of([sign * math.log(value) for value in history][-NOISE_RUNS:], tolerance)
-    excess = [sign * math.log(value) - past.level for value in samples]
-    wanted = USUAL_SAMPLES if cases is None else MOST_SAMPLES
-    budget = max(len(samples), min(wanted, most_samples or wanted))
-    status, margin = _decide(past, excess, budget, FALSE_ALARMS / (cases or USUAL_CASES))
-    return Verdict(status, math.exp(sign * past.level), _share(median(excess)), _share(past.detectable(margin, budget)))
+    if tolerance is None:
+        tolerance = TOLERANCE
+
+    sign = cost_sign(better)
+    history_costs = [sign * math.log(value) for value in history]
+    model = _CaseModel.from_history(history_costs[-NOISE_RUNS:], tolerance)
+    excesses = [sign * math.log(value) - model.baseline for value in samples]
+
+    sample_limit = _sample_limit(len(samples), cases, most_samples)
+    risk = FALSE_ALARMS / (cases or USUAL_CASES)
+    status, margin = _decide(model, excesses, sample_limit, risk)
+    return Verdict(
+        status,
+        baseline=math.exp(sign * model.baseline),
+        slowdown=_share_of_time(median(excesses)),
+        detectable=_share_of_time(model.detectable(margin, sample_limit)),
+    )
+
+
+def cost_sign(better: Better) -> int:
+    """Return the factor that turns the logarithm of a value into a cost, where more is worse."""
+    return 1 if better == "lower" else -1
 
 
 @dataclass(frozen=True)
-class _Past:
-    """What history says of a case. `worst`, `worst_lately` and every margin are measured from `level`."""
+class _CaseModel:
+    """What history says of one case, in costs. The excesses, like every margin, are measured from `baseline`."""
 
-    level: float
+    baseline: float
+    # The standard deviation of a run.
     noise: float
-    runs: int
-    worst: float
-    worst_lately: float
+    # How many runs the baseline rests on.
+    baseline_runs: int
+    # The excess of the worst run in history, and of the worst among those that the baseline rests on.
+    worst_excess: float
+    worst_recent_excess: float
     tolerance: float
 
     @classmethod
-    def of(cls, costs: Sequence[float], tolerance: float | None) -> "_Past":
+    def from_history(cls, costs: Sequence[float], tolerance: float) -> "_CaseModel":
         recent = costs[-LEVEL_RUNS:]
         # A step that main has taken is not this build's fault, though the median is slow to follow it.
-        level = max(median(recent), min(costs[-STEP_RUNS:]))
-        # A few runs can agree by luck.
+        baseline = max(median(recent), min(costs[-STEP_RUNS:]))
+        # A few runs can agree by luck, so a short history counts as noisier than it looks.
         noise = _noise(costs) * LEVEL_RUNS / len(recent)
-        least = math.log1p(TOLERANCE if tolerance is None else tolerance)
-        return cls(level, noise, len(recent), max(costs) - level, max(recent) - level, least)
+        return cls(
+            baseline=baseline,
+            noise=noise,
+            baseline_runs=len(recent),
+            worst_excess=max(costs) - baseline,
+            worst_recent_excess=max(recent) - baseline,
+            tolerance=math.log1p(tolerance),
+        )
 
-    def margin(self, count: int, risk: float) -> float:
-        """What `count` samples of unchanged code all exceed with no greater chance than `risk`."""
-        chance_of_each = risk ** (1 / (1 + (count - 1) * _FURTHER_SAMPLE))
-        error_of_median = math.sqrt(math.pi / 2 / self.runs)
-        most = _MOST_SIGMAS * math.pow(max(1, FALSE_ALARMS / USUAL_CASES / risk), 1 / 4)
-        sigmas = min(math.pow(chance_of_each, -1 / _TAIL) - 1 + error_of_median, most)
-        margin = sigmas * max(self.noise, min(_LEAST_NOISE, self.tolerance / 1.5))
-        if count < USUAL_SAMPLES:  # too few to outlast a slow spell, and the next may be worse than the last
-            margin = max(margin, 2 * self.worst_lately)
-        return max(self.tolerance, min(margin, self.worst + _GROSS))
+    def margin(self, sample_count: int, risk: float) -> float:
+        """Return the excess that this many samples of unchanged code all exceed with no greater chance than `risk`."""
+        least_noise = min(_LEAST_NOISE, self.tolerance / _TOLERANCE_PER_LEAST_NOISE)
+        margin = self._margin_in_sigmas(sample_count, risk) * max(self.noise, least_noise)
+        if sample_count < USUAL_SAMPLES:
+            # So few samples cannot outlast a slow spell, and the next spell may be worse than the last.
+            margin = max(margin, 2 * self.worst_recent_excess)
+        margin = min(margin, self.worst_excess + _GROSS_SLOWDOWN)
+        return max(self.tolerance, margin)
 
-    def shared_offset(self, excess: Sequence[float], risk: float) -> float:
-        """How far all of a build's samples may be off together, as on a slower node.
+    def _margin_in_sigmas(self, sample_count: int, risk: float) -> float:
+        independent_samples = 1 + (sample_count - 1) * _FURTHER_SAMPLE_WEIGHT
+        chance_per_sample = risk ** (1 / independent_samples)
+        tail_sigmas = math.pow(chance_per_sample, -1 / _TAIL_EXPONENT) - 1
+        # The baseline is a median of a few runs, so it has a standard error of its own.
+        baseline_error = math.sqrt(math.pi / 2 / self.baseline_runs)
+        # A build with more cases than usual meets more outliers, so its ceiling rises, but slowly.
+        relative_build_size = max(1, _USUAL_RISK / risk)
+        ceiling = _MOST_SIGMAS * math.pow(relative_build_size, 1 / 4)
+        return min(tail_sigmas + baseline_error, ceiling)
+
+    def shared_offset(self, excesses: Sequence[float], risk: float) -> float:
+        """Return how far all of a build's samples may be off together, as they are on a slower node.
 
         Noise that history shows and the samples do not lies between builds, so measuring again cannot remove it.
         """
-        mean = fmean(excess)
-        within = sum((each - mean) ** 2 for each in excess) / max(1, len(excess) - 1)
-        between = math.sqrt(max(0, self.noise**2 - _SCATTER_SLACK**2 * within))
+        mean = fmean(excesses)
+        squared_deviations = sum((excess - mean) ** 2 for excess in excesses)
+        variance_within_build = squared_deviations / max(1, len(excesses) - 1)
+        variance_between_builds = max(0, self.noise**2 - _SCATTER_SLACK**2 * variance_within_build)
         sigmas = -_NORMAL.inv_cdf(risk)
-        # Noise is itself an estimate, and a large build is sure to hold cases where it came out low.
-        doubt = max(1, sigmas / _USUAL_SIGMAS) ** 2
-        return doubt * min(sigmas * between, self.worst + self.noise)
+        offset = min(sigmas * math.sqrt(variance_between_builds), self.worst_excess + self.noise)
+        # The noise is itself an estimate, and a large build is sure to hold cases where it came out low.
+        safety_factor = max(1, sigmas / _USUAL_SIGMAS) ** 2
+        return safety_factor * offset
 
-    def detectable(self, margin: float, count: int) -> float:
-        """The slowdown that lifts even the best of `count` samples over the margin, half of the time."""
-        return margin + self.noise * _NORMAL.inv_cdf(math.pow(0.5, 1 / count))
+    def detectable(self, margin: float, sample_count: int) -> float:
+        """Return the slowdown that lifts even the best of this many samples over the margin, half of the time."""
+        chance_per_sample = math.pow(0.5, 1 / sample_count)
+        return margin + self.noise * _NORMAL.inv_cdf(chance_per_sample)
 
     def is_noisy(self) -> bool:
-        """A property of the case, so it does not depend on this build's size or samples."""
-        usual = self.detectable(self.margin(USUAL_SAMPLES, FALSE_ALARMS / USUAL_CASES), USUAL_SAMPLES)
-        return usual > max(math.log1p(ORDINARY_SLOWDOWN), 2 * self.tolerance)
+        """Return whether a usual build would miss an ordinary slowdown of this case.
+
+        That is a property of the case, so it depends neither on this build's size nor on its samples.
+        """
+        usual_margin = self.margin(USUAL_SAMPLES, _USUAL_RISK)
+        should_detect = max(math.log1p(ORDINARY_SLOWDOWN), 2 * self.tolerance)
+        return self.detectable(usual_margin, USUAL_SAMPLES) > should_detect
 
 
 def _noise(costs: Sequence[float]) -> float:
-    """Sigma, from the smaller three quarters of the run-to-run changes: steps, drift and outliers hardly move it."""
+    """Estimate a run's standard deviation from the smaller three quarters of the changes from run to run.
+
+    Steps, drift and outliers hardly move this estimate.
+    """
     changes = sorted(abs(after - before) for before, after in pairwise(costs))
-    kept = changes[: math.ceil(len(changes) * 3 / 4)]
-    share = len(kept) / len(changes)
-    edge = _NORMAL.inv_cdf((1 + share) / 2)
-    mean_for_unit_sigma = 2 * math.sqrt(2) * (_NORMAL.pdf(0) - _NORMAL.pdf(edge)) / share
-    return fmean(kept) / mean_for_unit_sigma
+    small_changes = changes[: math.ceil(len(changes) * 3 / 4)]
+
+    # Work out what the mean of those changes would be, if the costs were normal with a standard deviation of 1.
+    share_kept = len(small_changes) / len(changes)
+    cutoff = _NORMAL.inv_cdf((1 + share_kept) / 2)
+    mean_for_unit_sigma = 2 * math.sqrt(2) * (_NORMAL.pdf(0) - _NORMAL.pdf(cutoff)) / share_kept
+    return fmean(small_changes) / mean_for_unit_sigma
 
 
-def _decide(past: _Past, excess: Sequence[float], budget: int, risk: float) -> tuple[Judgement, float]:
-    """The status, and the margin that it rests on."""
-    best, count = min(excess), len(excess)
-    margin = past.margin(budget, risk)
-    if best <= margin:
-        # Nothing fails for an improvement, so its risk is not divided among the cases.
-        if best < 0 and -max(excess) > past.margin(count, FALSE_ALARMS):
-            return "improved", margin
-        return "noisy" if past.is_noisy() else "ok", margin
-    needed = max(past.margin(count, risk), past.shared_offset(excess, risk))
-    if count >= budget:
-        return "regressed" if best > needed else "noisy", needed
-    # Each early look is another chance to err, so it takes twice the evidence.
-    beyond_doubt = count >= USUAL_SAMPLES and best > max(2 * needed, past.worst)
-    return "regressed" if beyond_doubt else "remeasure", margin
+def _sample_limit(samples_taken: int, cases: int | None, most_samples: int | None) -> int:
+    """Return the number of samples after which the gate must decide. Samples taken beyond a limit still count."""
+    limit = USUAL_SAMPLES if cases is None else MOST_SAMPLES
+    if most_samples is not None:
+        limit = min(limit, most_samples)
+    return max(samples_taken, limit)
 
 
-def _share(cost: float) -> float:
-    return math.expm1(min(cost, 700))  # beyond that a float overflows
+def _decide(model: _CaseModel, excesses: Sequence[float], sample_limit: int, risk: float) -> tuple[Judgement, float]:
+    """Return the status of a case, and the margin that it rests on."""
+    best_excess = min(excesses)
+    clearing_margin = model.margin(sample_limit, risk)
+    if best_excess <= clearing_margin:
+        return _status_when_cleared(model, excesses), clearing_margin
+
+    sample_count = len(excesses)
+    confirming_margin = max(model.margin(sample_count, risk), model.shared_offset(excesses, risk))
+    if sample_count >= sample_limit:
+        if best_excess > confirming_margin:
+            return "regressed", confirming_margin
+        return "noisy", confirming_margin
+
+    # Each early look is another chance to err, so deciding before the limit takes twice the evidence.
+    early_margin = max(2 * confirming_margin, model.worst_excess)
+    if sample_count >= USUAL_SAMPLES and best_excess > early_margin:
+        return "regressed", clearing_margin
+    return "remeasure", clearing_margin
+
+
+def _status_when_cleared(model: _CaseModel, excesses: Sequence[float]) -> Judgement:
+    smallest_gain = -max(excesses)
+    # Nothing fails for an improvement, so its risk is not divided among the cases.
+    if smallest_gain > 0 and smallest_gain > model.margin(len(excesses), FALSE_ALARMS):
+        return "improved"
+    if model.is_noisy():
+        return "noisy"
+    return "ok"
+
+
+def _share_of_time(excess: float) -> float:
+    """Turn a difference of costs into the share of time that it adds: 0.1 is 10% more."""
+    return math.expm1(min(excess, _LARGEST_COST))
 
 
 def _check_values(history: Sequence[float], samples: Sequence[float]) -> None:
-    if not len(samples):
+    if len(samples) == 0:
         raise ValueError("there are no samples to judge")
-    for name, values in ("history", history), ("samples", samples):
-        for index, value in enumerate(values):
-            if not 0 < value < math.inf:
-                raise ValueError(f"{name}[{index}] is {value}, but a measurement must be positive and finite")
+    _check_measurements("history", history)
+    _check_measurements("samples", samples)
+
+
+def _check_measurements(argument: str, values: Sequence[float]) -> None:
+    for index, value in enumerate(values):
+        if not 0 < value < math.inf:
+            raise ValueError(f"{argument}[{index}] is {value}, but a measurement must be positive and finite")
 
 
 def _check_options(better: str, cases: int | None, most_samples: int | None, tolerance: float | None) -> None:
     if better not in ("higher", "lower"):
         raise ValueError(f"better must be 'higher' or 'lower', not {better!r}")
-    for name, count in ("cases", cases), ("most_samples", most_samples):
-        if count is not None and not 1 <= count < math.inf:
-            raise ValueError(f"{name} must be at least 1, not {count}")
+    _check_count("cases", cases)
+    _check_count("most_samples", most_samples)
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise ValueError(f"tolerance must be a share of 0 or more, such as 0.05, not {tolerance}")
+
+
+def _check_count(argument: str, count: int | None) -> None:
+    if count is not None and not 1 <= count < math.inf:
+        raise ValueError(f"{argument} must be at least 1, not {count}")

@@ -1,112 +1,153 @@
-"""The rows that a benchmark's cases gave, judged by the baseline."""
+"""Collects the rows that a benchmark's cases gave, and has the gate judge them by the baseline."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.gate import judge
 from ci_lib.results.benchmarks import BenchmarkResult, CaseNote, Measurement, MetricKey, Series
 
+# A measurement with one of these statuses has no final verdict, and takes more samples.
+_UNDECIDED = ("remeasure", "unjudged")
+
 
 @dataclass(frozen=True)
 class StageBaseline:
-    """What one stage on one GPU model is judged by. `series` is None if history could not be read."""
+    """The history that one stage on one GPU model is judged by. `series` is None if it could not be read."""
 
     series: dict[tuple[str, ...], Series] | None
 
     @classmethod
     def of(cls, series: Iterable[Series] | None, gpu: str) -> "StageBaseline":
-        return cls(None if series is None else {each.key: each for each in series if each.gpu == gpu})
+        """Pick the series of one GPU model from all those of a stage."""
+        if series is None:
+            return cls(None)
+        return cls({candidate.key: candidate for candidate in series if candidate.gpu == gpu})
 
     def judged(self, measurement: Measurement, cases: int, most_samples: int | None) -> Measurement:
+        """Return a copy of the measurement that carries the gate's verdict."""
         if self.series is None:
             return measurement.model_copy(update={"status": "unjudged"})
-        known = self.series.get(measurement.key)
+        series = self.series.get(measurement.key)
+        history = series.values if series else ()
         verdict = judge(
-            known.values if known else (),
+            history,
             measurement.samples,
             measurement.better,
             cases=cases,
             most_samples=most_samples,
             tolerance=measurement.tolerance,
         )
-        figures = {"baseline": verdict.baseline, "slowdown": verdict.slowdown, "detectable": verdict.detectable}
-        return measurement.model_copy(update={"status": verdict.status, **figures})
+        return measurement.model_copy(
+            update={
+                "status": verdict.status,
+                "baseline": verdict.baseline,
+                "slowdown": verdict.slowdown,
+                "detectable": verdict.detectable,
+            }
+        )
 
     def expected(self, benchmarks: Iterable[str]) -> list[Series]:
+        """Return the series that these benchmarks had in their last complete runs, and so should have again."""
+        if self.series is None:
+            return []
         names = set(benchmarks)
-        return [each for each in (self.series or {}).values() if each.current and each.benchmark in names]
+        return [series for series in self.series.values() if series.current and series.benchmark in names]
 
 
 class SampleCollector:
-    """Gathers one benchmark's rows. A case that comes again adds a sample."""
+    """Gathers one benchmark's rows into measurements. A case that comes again adds a sample."""
 
-    def __init__(self, benchmark: str, gate: StageBaseline) -> None:
+    def __init__(self, benchmark: str, baseline: StageBaseline) -> None:
         self.measurements: dict[tuple[str, ...], Measurement] = {}
-        self._benchmark, self._gate = benchmark, gate
+        self._benchmark = benchmark
+        self._baseline = baseline
         self._cases: set[str] = set()
+        # Both hold the first note for each pair of a case and a result's name.
         self._failures: dict[tuple[str, str], CaseNote] = {}
         self._skipped: dict[tuple[str, str], CaseNote] = {}
 
     def add(self, case: str, rows: Sequence[Row]) -> bool:
-        """Returns whether any sample was of use. A result that is cleared takes no more of them."""
-        used, is_first = False, case not in self._cases
+        """Add what one run of a case gave, and return whether that brought a verdict any nearer.
+
+        A measurement that has its verdict takes no more samples.
+        """
+        is_first_run = case not in self._cases
         self._cases.add(case)
         for row in rows:
-            if reason := row.failure or row.skipped:
-                remarks = self._failures if row.failure else self._skipped
-                remarks.setdefault((case, row.name), CaseNote(case=case, name=row.name, reason=reason))
-        for new in self._measurements_in(case, rows):
-            old = self.measurements.get(new.key)
-            if old and old.status in ("remeasure", "unjudged"):
-                self.measurements[new.key] = old.model_copy(update={"samples": old.samples + new.samples})
-                used = True
-            elif not old:
-                self.measurements[new.key] = new
-                used |= is_first
-        return used
+            self._note_failure_or_skip(case, row)
 
-    def _measurements_in(self, case: str, rows: Sequence[Row]) -> list[Measurement]:
-        return [
-            Measurement(
-                benchmark=self._benchmark,
-                case=case,
-                name=row.name,
-                metric=reading.metric,
-                unit=reading.unit,
-                better=reading.better,
-                samples=(reading.value,),
-                status="unjudged",
-                tolerance=reading.tolerance,
-                note=row.note,
-            )
-            for row in rows
-            if not row.failure
-            for reading in row.readings
-            if reading.gated
-        ]
+        made_progress = False
+        for measurement in self._measurements_in(case, rows):
+            existing = self.measurements.get(measurement.key)
+            if existing is None:
+                self.measurements[measurement.key] = measurement
+                if is_first_run:
+                    made_progress = True
+            elif existing.status in _UNDECIDED:
+                samples = existing.samples + measurement.samples
+                self.measurements[measurement.key] = existing.model_copy(update={"samples": samples})
+                made_progress = True
+        return made_progress
 
     def judge(self, cases: int, most_samples: int | None) -> list[Measurement]:
-        """Judge what is still open, and return the suspects. `cases` counts all that the build judges."""
+        """Judge the undecided measurements, and return the suspects, which need another sample.
+
+        `cases` is the number of measurements that the whole build judges.
+        """
         for key, measurement in self.measurements.items():
-            if measurement.status in ("remeasure", "unjudged"):
-                self.measurements[key] = self._gate.judged(measurement, cases, most_samples)
-        return [each for each in self.measurements.values() if each.status == "remeasure"]
+            if measurement.status in _UNDECIDED:
+                self.measurements[key] = self._baseline.judged(measurement, cases, most_samples)
+        return [measurement for measurement in self.measurements.values() if measurement.status == "remeasure"]
 
     def judge_final(self, cases: int) -> None:
-        """For results that cannot be measured again."""
+        """Judge the undecided measurements by the samples that they have, because no more can be taken."""
         for key, measurement in self.measurements.items():
-            if measurement.status in ("remeasure", "unjudged"):
-                self.measurements[key] = self._gate.judged(measurement, cases, len(measurement.samples))
+            if measurement.status in _UNDECIDED:
+                self.measurements[key] = self._baseline.judged(measurement, cases, len(measurement.samples))
 
     def result(self, *, finished: bool = True) -> BenchmarkResult:
-        failed = {case for case, _ in self._failures}
-        missing = [each for each in self._gate.expected([self._benchmark]) if each.key not in self.measurements]
+        """Return all that was collected. `finished` is false if some cases never got to run."""
+        lost = tuple(self._lost_metrics()) if finished else ()
         return BenchmarkResult(
             cases=len(self._cases),
-            complete=finished and not failed,
+            complete=finished and not self._failures,
             measurements=tuple(self.measurements.values()),
             failures=tuple(self._failures.values()),
             skipped=tuple(self._skipped.values()),
-            lost=tuple(MetricKey(**dict(each)) for each in missing if finished and each.case not in failed),
+            lost=lost,
         )
+
+    def _note_failure_or_skip(self, case: str, row: Row) -> None:
+        if row.failure:
+            self._failures.setdefault((case, row.name), CaseNote(case=case, name=row.name, reason=row.failure))
+        elif row.skipped:
+            self._skipped.setdefault((case, row.name), CaseNote(case=case, name=row.name, reason=row.skipped))
+
+    def _measurements_in(self, case: str, rows: Sequence[Row]) -> Iterator[Measurement]:
+        """Yield a measurement of one sample for each reading that the gate judges."""
+        for row in rows:
+            if row.failure:
+                continue
+            for reading in row.readings:
+                if not reading.gated:
+                    continue
+                yield Measurement(
+                    benchmark=self._benchmark,
+                    case=case,
+                    name=row.name,
+                    metric=reading.metric,
+                    unit=reading.unit,
+                    better=reading.better,
+                    samples=(reading.value,),
+                    status="unjudged",
+                    tolerance=reading.tolerance,
+                    note=row.note,
+                )
+
+    def _lost_metrics(self) -> Iterator[MetricKey]:
+        """Yield what the baseline has and this run lacks, unless a failure of its case explains that."""
+        failed_cases = {failure.case for failure in self._failures.values()}
+        for series in self._baseline.expected([self._benchmark]):
+            if series.key not in self.measurements and series.case not in failed_cases:
+                yield MetricKey(**dict(series))

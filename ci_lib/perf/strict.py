@@ -1,40 +1,58 @@
-"""What a `strict` benchmark fails for, beyond the gate's regressions."""
+"""What a `strict` benchmark fails for, beyond the regressions that the gate finds."""
 
 from collections.abc import Iterator, Sequence
 from statistics import median
 
 from ci_lib.perf.gate import FEWEST_RUNS, TOLERANCE
-from ci_lib.perf.verdicts import change, quantity, verdict
+from ci_lib.perf.verdicts import change, first_of, quantity, verdict
 from ci_lib.results.benchmarks import BenchmarkResult, Finding, Measurement
 
 
 def strict_failure_reason(name: str, result: BenchmarkResult, findings: Sequence[Finding]) -> str | None:
-    """Why this result does not show that the speed was kept. `findings` are those of its stage and GPU model."""
-    if not (found := list(_objections(name, result, findings))):
+    """Return why this result does not prove that the speed was kept, or None if it does.
+
+    `findings` are the open slowdowns of the main branch, for the result's stage and GPU model.
+    """
+    reasons = list(_reasons_for_doubt(name, result, findings))
+    if not reasons:
         return None
-    return f"{found[0]}{f' (and {len(found) - 1} more)' if found[1:] else ''}; the benchmark is strict"
+    return f"{first_of(reasons)}; this fails because the benchmark is strict"
 
 
-def _objections(name: str, result: BenchmarkResult, findings: Sequence[Finding]) -> Iterator[str]:
+def _reasons_for_doubt(name: str, result: BenchmarkResult, findings: Sequence[Finding]) -> Iterator[str]:
     if not result.measurements:
         yield f"{name} measured nothing"
-    for each in result.measurements:
-        if each.status == "new":
-            yield f"{each.title}: {verdict(each)}, which takes {FEWEST_RUNS} runs of the main branch"
-        elif each.status == "noisy":
-            yield f"{each.title}: {verdict(each)}"
+    for measurement in result.measurements:
+        if measurement.status == "new":
+            yield f"{measurement.title}: {verdict(measurement)}, which takes {FEWEST_RUNS} runs of the main branch"
+        elif measurement.status == "noisy":
+            yield f"{measurement.title}: {verdict(measurement)}"
         else:
-            yield from _still_slow(each, findings)
-    yield from (f"{each.title} is lost" for each in result.lost)
+            yield from _inherited_slowdowns(measurement, findings)
+    for metric in result.lost:
+        yield f"{metric.title} is lost: the main branch measures it, and this run did not"
 
 
-def _still_slow(measurement: Measurement, findings: Sequence[Finding]) -> Iterator[str]:
-    """The baseline follows main's slowdowns, so the gate alone would pass them."""
-    for finding in (each for each in findings if each.key == measurement.key):
-        ratio = median(measurement.samples) / finding.before
-        slowdown = (ratio if measurement.better == "lower" else 1 / ratio) - 1
-        if slowdown > (measurement.tolerance or TOLERANCE):
+def _inherited_slowdowns(measurement: Measurement, findings: Sequence[Finding]) -> Iterator[str]:
+    """Describe each open slowdown of the main branch that this measurement still shows.
+
+    The baseline follows such slowdowns, so the gate alone would pass them.
+    """
+    tolerance = measurement.tolerance or TOLERANCE
+    for finding in findings:
+        if finding.key != measurement.key:
+            continue
+        slowdown = _slowdown_from(finding.before, measurement)
+        if slowdown > tolerance:
             yield (
                 f"{measurement.title} is {change(slowdown)} than the {quantity(finding.before, finding.unit)} "
-                f"before main's {finding.kind} (mend that, or see: ci-lib perf accept)"
+                f"before main's {finding.kind} (restore the speed, or accept the loss with 'ci-lib perf accept')"
             )
+
+
+def _slowdown_from(reference: float, measurement: Measurement) -> float:
+    """Return the share of time that the measurement takes beyond a reference value."""
+    ratio = median(measurement.samples) / reference
+    if measurement.better == "lower":
+        return ratio - 1
+    return 1 / ratio - 1

@@ -1,3 +1,5 @@
+"""The regression gate, on made-up histories and samples."""
+
 import itertools
 import math
 import random
@@ -12,11 +14,12 @@ TWO_MODES = [100, 101, 140, 99, 142, 138, 100, 141, 101, 100] * 3
 
 
 def times(rng, sigma, count, level=100):
+    """Return times around `level`, whose logarithms have normal noise of the size `sigma`."""
     return [level * math.exp(rng.gauss(0, sigma)) for _ in range(count)]
 
 
 def measure(history, source, better="lower", **options):
-    """Take samples for as long as the gate asks. Returns its verdict and their number."""
+    """Draw samples from `source`, over and over, until the gate decides. Return its verdict and their number."""
     samples = []
     for value in itertools.islice(itertools.cycle(source), 100):
         samples.append(value)
@@ -27,6 +30,7 @@ def measure(history, source, better="lower", **options):
 
 
 def outcome(history, source, **options):
+    """Return the status that the gate ends with, and the number of samples that it took."""
     verdict, count = measure(history, source, **options)
     return verdict.status, count
 
@@ -102,7 +106,7 @@ def test_a_step_that_main_took_is_not_blamed_on_this_build():
     assert (verdict.status, count, verdict.baseline) == ("ok", 1, pytest.approx(110))
 
 
-def test_losing_an_earlier_improvement_is_a_regression():
+def test_losing_a_recent_improvement_is_a_regression():
     assert outcome(QUIET[:20] + [0.8 * value for value in QUIET[:10]], [100]) == ("regressed", 8)
 
 
@@ -167,7 +171,8 @@ def test_samples_beyond_the_cap_count():
 def test_the_gate_never_asks_for_more_than_its_limit(options, limit):
     rng = random.Random(1)
     for sigma, level in itertools.product([0, 0.01, 0.1, 1], [100, 102, 105, 130, 1000]):
-        history, samples = times(rng, sigma, rng.randint(5, 30)), times(rng, sigma, 40, level)
+        history = times(rng, sigma, rng.randint(5, 30))
+        samples = times(rng, sigma, 40, level)
         assert measure(history, samples, **options)[1] <= limit
 
 

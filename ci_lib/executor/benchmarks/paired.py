@@ -1,14 +1,18 @@
-"""The benchmarks of two builds, in turn on one GPU."""
+"""Runs the benchmarks of two builds in turn on one GPU, so that the machine's ups and downs hit both alike."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ci_lib.errors import StageFailed
-from ci_lib.executor.benchmarks.cases import Cases, open_cases
+from ci_lib.executor.benchmarks.cases import CaseRunner, open_case_runner
 from ci_lib.executor.benchmarks.measure import hardware_name
 from ci_lib.executor.context import StageContext
-from ci_lib.perf.formats.model import Reading, Row
+from ci_lib.perf.formats.model import Reading
 from ci_lib.results.benchmarks import MetricKey, describe
+
+_Build = Literal["old", "new"]
 
 
 class NewBuildFailed(StageFailed):
@@ -17,38 +21,68 @@ class NewBuildFailed(StageFailed):
 
 @dataclass
 class Samples:
-    """One result's readings, by round, for the old and for the new build."""
+    """One metric's readings in the old and in the new build, each by the index of its round."""
 
     old: dict[int, Reading] = field(default_factory=dict)
     new: dict[int, Reading] = field(default_factory=dict)
 
+    def add(self, build: _Build, round_index: int, reading: Reading) -> None:
+        if build == "old":
+            self.old[round_index] = reading
+        else:
+            self.new[round_index] = reading
+
 
 def measure_paired(old: StageContext, new: StageContext, rounds: int) -> dict[MetricKey, Samples]:
-    """Both scenes have run their steps, and have the same benchmarks."""
-    found: dict[MetricKey, Samples] = defaultdict(Samples)
+    """Run each case of both builds `rounds` times, and return the readings of each metric.
+
+    Both stages must have run their steps, and must have the same benchmarks.
+    """
+    samples: dict[MetricKey, Samples] = defaultdict(Samples)
     gpu = hardware_name(new.gpus)
     for name in new.job.stage.benchmarks:
-        with open_cases(old, name, gpu) as before, open_cases(new, name, gpu) as after:
-            for number in range(rounds):
-                new.log.begin(f"{name}: round {number + 1} of {rounds}")
-                sides = [("old", before), ("new", after)]
-                for text in {**before.by_text, **after.by_text}:
-                    # Each goes first half of the time, so that warming up favours neither.
-                    for side, cases in reversed(sides) if number % 2 else sides:
-                        for measured, reading in _readings(name, text, side, cases):
-                            getattr(found[measured], side)[number] = reading
-    return found
+        with open_case_runner(old, name, gpu) as old_runner, open_case_runner(new, name, gpu) as new_runner:
+            for round_index in range(rounds):
+                new.log.begin(f"{name}: round {round_index + 1} of {rounds}")
+                for build, key, reading in _run_round(name, old_runner, new_runner, round_index):
+                    samples[key].add(build, round_index, reading)
+    return samples
 
 
-def _readings(benchmark: str, text: str, side: str, cases: Cases) -> list[tuple[MetricKey, Reading]]:
-    rows = cases.run(cases.by_text[text]) if text in cases.by_text else []
-    failed = next((row for row in rows if row.failure), Row(failure=cases.output.forbidden))
-    if failed.failure:
-        kind = NewBuildFailed if side == "new" else StageFailed
-        raise kind(f"{describe(benchmark, text, failed.name)} failed in the {side} build: {failed.failure}")
-    return [
-        (MetricKey(benchmark=benchmark, case=text, name=row.name, metric=reading.metric, unit=reading.unit), reading)
-        for row in rows
-        for reading in row.readings
-        if reading.gated
-    ]
+def _run_round(
+    benchmark: str, old_runner: CaseRunner, new_runner: CaseRunner, round_index: int
+) -> Iterator[tuple[_Build, MetricKey, Reading]]:
+    """Run each case in one build and straight away in the other, and yield every reading."""
+    turns: list[tuple[_Build, CaseRunner]] = [("old", old_runner), ("new", new_runner)]
+    # Each build goes first half of the time, so that warming up favours neither.
+    if round_index % 2 == 1:
+        turns.reverse()
+
+    cases_of_either_build = old_runner.cases | new_runner.cases
+    for case in cases_of_either_build:
+        for build, runner in turns:
+            for key, reading in _run_case(benchmark, case, build, runner):
+                yield build, key, reading
+
+
+def _run_case(benchmark: str, case: str, build: _Build, runner: CaseRunner) -> Iterator[tuple[MetricKey, Reading]]:
+    """Run a case, if this build has it, and yield its gated readings. Any failure ends the whole comparison."""
+    rows = runner.run(case) if case in runner.cases else []
+    for row in rows:
+        if row.failure:
+            raise _failure_in(build, describe(benchmark, case, row.name), row.failure)
+    if runner.log.forbidden:
+        raise _failure_in(build, describe(benchmark, case, ""), runner.log.forbidden)
+
+    for row in rows:
+        for reading in row.readings:
+            if reading.gated:
+                key = MetricKey(benchmark=benchmark, case=case, name=row.name, metric=reading.metric, unit=reading.unit)
+                yield key, reading
+
+
+def _failure_in(build: _Build, subject: str, reason: str) -> StageFailed:
+    message = f"{subject} failed in the {build} build: {reason}"
+    if build == "new":
+        return NewBuildFailed(message)
+    return StageFailed(message)

@@ -1,75 +1,104 @@
-"""Which case gave each result of a log or a table that does not say."""
+"""Works out which case gave each result, for the logs and tables that do not say."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 
 from ci_lib.errors import UsageError
 from ci_lib.perf.cases import Case, case_text
-from ci_lib.perf.ck.problems import problem_of
+from ci_lib.perf.ck.problems import Problem, problem_of
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.logs import Result
 
-_SORTED = "gemm"
-_NAMED = ("gemm", "onnx_gemm", "splitK_gemm")
+# CK sorts the columns of this suite's table by problem. In the other tables they are in the order of the calls.
+_SUITE_WITH_SORTED_COLUMNS = "gemm"
+# In these suites ckProfiler names the problem of each result, and that name is part of the result's series.
+_SUITES_WITH_NAMED_RESULTS = ("gemm", "onnx_gemm", "splitK_gemm")
 
 
 class UnknownCase(UsageError):
-    """A guess could compare one case with another's history."""
+    """It is not clear which case gave a result. A guess could compare one case with another's history."""
 
 
 def without_cases(rows: Sequence[Row]) -> list[Result]:
-    if (unnamed := sum(not row.name and bool(row.readings) for row in rows)) > 1:
+    """Return rows as results of no case, which is safe only if their names tell them apart."""
+    unnamed = [row for row in rows if row.readings and not row.name]
+    if len(unnamed) > 1:
         raise UnknownCase(
-            f"its {unnamed} results are known only by position, and no benchmark in ci.yaml lists their cases"
+            f"its {len(unnamed)} results are known only by position, and no benchmark in ci.yaml lists their cases"
         )
     return [Result("", row) for row in rows]
 
 
 def with_cases(rows: Sequence[Row], cases: Sequence[Case], script: str, variables: Mapping[str, str]) -> list[Result]:
-    """By name where the script shows which problem each case is; otherwise by position."""
-    texts = [case_text(case) for case in cases]
-    if len(set(texts)) == 1 and all(row.name for row in rows):
-        return [Result(texts[0], row) for row in rows]
-    problems = [problem_of(script, {**variables, **case}) for case in cases]
+    """Pair each row with its case: by name if the script shows each case's problem, and otherwise by position."""
+    case_texts = [case_text(case) for case in cases]
+    has_one_case = len(set(case_texts)) == 1
+    if has_one_case and all(row.name for row in rows):
+        return [Result(case_texts[0], row) for row in rows]
+
+    problems = _problems_of(cases, script, variables)
     if all(problems) and any(row.name for row in rows):
-        return _by_name(rows, texts, [problem.name for problem in problems if problem])
-    if all(row.failure for row in rows) and len(rows) != len(cases):
-        return without_cases(rows)  # that nothing worked is the news, not the count
-    _check_count(len(rows), len(cases))
-    return [Result(text, row) for text, row in zip(texts, rows, strict=True)]
+        problem_names = [problem.name for problem in problems if problem]
+        return _pair_by_name(rows, case_texts, problem_names)
+
+    if len(rows) != len(cases) and all(row.failure for row in rows):
+        # The news is that nothing worked, and a complaint about the count would hide it.
+        return without_cases(rows)
+    _require_one_result_per_case(len(rows), len(cases))
+    return [Result(text, row) for text, row in zip(case_texts, rows, strict=True)]
 
 
-def _by_name(rows: Sequence[Row], cases: Sequence[str], names: Sequence[str]) -> list[Result]:
-    """Cases of the same problem take its results in turn. A problem that no case has is known by its name alone."""
-    waiting: dict[str, list[str]] = defaultdict(list)
-    for case, name in zip(cases, names, strict=True):
-        waiting[name].append(case)
+def _pair_by_name(rows: Sequence[Row], case_texts: Sequence[str], problem_names: Sequence[str]) -> list[Result]:
+    """Give each row to the case that has its problem. Cases that have the same problem take its rows in turn."""
+    cases_by_problem: dict[str, deque[str]] = defaultdict(deque)
+    for case, problem_name in zip(case_texts, problem_names, strict=True):
+        cases_by_problem[problem_name].append(case)
+
     results = []
     for row in rows:
-        turns = waiting.get(row.name, [""])
-        turns.append(turns.pop(0))
-        results.append(Result(turns[-1], row))
+        queue = cases_by_problem.get(row.name)
+        if queue:
+            results.append(Result(queue[0], row))
+            queue.rotate(-1)
+        else:
+            # A problem that no case has is known by its name alone.
+            results.append(Result("", row))
     return results
 
 
 def columns(
     suite: str, width: int, cases: Sequence[Case], script: str, variables: Mapping[str, str]
 ) -> list[tuple[str, str]]:
-    """The case and the name of each column of results in one of CK's tables."""
-    _check_count(width, len(cases))
-    problems = [problem_of(script, {**variables, **case}) for case in cases]
-    if suite in _NAMED and not all(problems):
+    """Return the case and the result's name for each of the `width` columns of results in one of CK's tables."""
+    _require_one_result_per_case(width, len(cases))
+    problems = _problems_of(cases, script, variables)
+    if suite in _SUITES_WITH_NAMED_RESULTS and not all(problems):
         raise UnknownCase(
             f"the script of {suite} must spell out its call of ckProfiler, to show which problem a case is"
         )
-    pairs = list(zip(cases, problems, strict=True))
-    if suite == _SORTED:
-        pairs.sort(key=lambda pair: pair[1].sort_key if pair[1] else "")
-    return [(case_text(case), problem.name if problem else "") for case, problem in pairs]
+
+    cases_with_problems = list(zip(cases, problems, strict=True))
+    if suite == _SUITE_WITH_SORTED_COLUMNS:
+        cases_with_problems.sort(key=_column_order)
+
+    labels = []
+    for case, problem in cases_with_problems:
+        result_name = problem.name if problem else ""
+        labels.append((case_text(case), result_name))
+    return labels
 
 
-def _check_count(results: int, cases: int) -> None:
-    if results != cases:
+def _column_order(case_with_problem: tuple[Case, Problem | None]) -> str:
+    _, problem = case_with_problem
+    return problem.sort_key if problem else ""
+
+
+def _problems_of(cases: Sequence[Case], script: str, variables: Mapping[str, str]) -> list[Problem | None]:
+    return [problem_of(script, {**variables, **case}) for case in cases]
+
+
+def _require_one_result_per_case(result_count: int, case_count: int) -> None:
+    if result_count != case_count:
         raise UnknownCase(
-            f"it has {results} results, known only by position, but the pipeline has {cases} cases for them"
+            f"it has {result_count} results, known only by position, but the pipeline has {case_count} cases for them"
         )

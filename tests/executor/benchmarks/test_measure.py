@@ -14,14 +14,18 @@ def profiler(tmp_path):
 
 @pytest.fixture
 def configure(project):
-    def write(benchmark, stage=(), **keys):
-        project.configure({"perf": {"benchmarks": {"gemm": benchmark}, **dict(stage)}}, **keys).commit()
+    """A function that commits a pipeline whose one stage, `perf`, has one benchmark, `gemm`."""
+
+    def write(benchmark, stage_keys=(), **pipeline_keys):
+        stage = {"benchmarks": {"gemm": benchmark}, **dict(stage_keys)}
+        project.configure({"perf": stage}, **pipeline_keys).commit()
 
     return write
 
 
 @pytest.fixture
-def seasoned(project, configure, profiler):
+def project_with_history(project, configure, profiler):
+    """A project whose cases `a` and `b` have enough history to be judged."""
     configure(profiler.benchmark("a", "b"))
     build_history(project)
     profiler.take_calls()
@@ -33,7 +37,7 @@ def gemm(run):
 
 
 def verdicts(run):
-    return {each.case: each.status for each in gemm(run).measurements}
+    return {measurement.case: measurement.status for measurement in gemm(run).measurements}
 
 
 def test_each_case_runs_once_in_the_container_with_its_axes_as_variables(project, configure, image):
@@ -52,47 +56,48 @@ def test_each_case_runs_once_in_the_container_with_its_axes_as_variables(project
     assert "gemm: case 2 of 2: A=p B=1" in project.log("perf")
 
 
-def test_only_a_suspect_is_measured_again_and_one_bad_sample_fails_nothing(seasoned, profiler):
+def test_only_a_suspect_is_measured_again_and_one_bad_sample_fails_nothing(project_with_history, profiler):
     profiler.set("b", 70, once=True)
 
-    run = seasoned.run()
+    run = project_with_history.run()
 
     assert (run.status, verdicts(run)) == ("passed", {"SHAPE=a": "ok", "SHAPE=b": "ok"})
     calls = profiler.take_calls()
     assert (calls.count("a"), calls.count("b") > 1) == (1, True)
 
 
-def test_a_confirmed_regression_fails_and_is_named(seasoned, profiler):
-    seasoned.git("switch", "--create", "topic")
+def test_a_confirmed_regression_fails_and_is_named(project_with_history, profiler):
+    project_with_history.git("switch", "--create", "topic")
     profiler.set("b", 100 / 1.1)
 
-    done = seasoned.cli("run")
+    done = project_with_history.cli("run")
 
     assert done.returncode == 1
     assert "gemm [SHAPE=b] tflops regressed: 10.0% worse than 100 TFlops in" in done.stdout
-    assert "would show" in done.stdout
+    assert "the smallest detectable slowdown is " in done.stdout
 
 
-def test_a_regression_on_main_fails_once_and_stays_listed_until_it_recovers(seasoned, profiler):
+def test_a_regression_on_main_fails_once_and_stays_listed_until_it_recovers(project_with_history, profiler):
     profiler.set("b", 80)
-    assert seasoned.run().status == "failed"
+    assert project_with_history.run().status == "failed"
 
-    later = seasoned.run(branch="PR-1")
-    assert (later.status, [(each.kind, each.case) for each in later.findings]) == (
-        "passed",
-        [("regression", "SHAPE=b")],
-    )
-    assert "regression: gemm [SHAPE=b] tflops on perf" in seasoned.cli("run").stdout
+    later = project_with_history.run(branch="PR-1")
+    assert later.status == "passed"
+    assert [(finding.kind, finding.case) for finding in later.findings] == [("regression", "SHAPE=b")]
+    assert "regression: gemm [SHAPE=b] tflops on perf" in project_with_history.cli("run").stdout
 
     profiler.set("b", 100)
-    build_history(seasoned, 4)
-    assert seasoned.run().findings == ()
+    build_history(project_with_history, 4)
+    assert project_with_history.run().findings == ()
 
 
 @pytest.mark.parametrize("how", ["branch", "edit", "posing"])
 def test_only_an_unedited_main_sets_the_baseline(project, configure, profiler, how):
     configure(profiler.benchmark("a"))
-    project.git("switch", "--create", "topic") if how != "edit" else project.write("draft", "")
+    if how == "edit":
+        project.write("draft", "")
+    else:
+        project.git("switch", "--create", "topic")
     if how == "posing":
         project.commit()
     build_history(project, 5, branch="main" if how == "posing" else None)
@@ -100,16 +105,20 @@ def test_only_an_unedited_main_sets_the_baseline(project, configure, profiler, h
     assert verdicts(project.run()) == {"SHAPE=a": "new"}
 
 
-def test_a_case_is_known_by_its_axes_not_its_position_and_a_lost_one_is_reported(seasoned, configure, profiler):
+def test_a_case_is_known_by_its_axes_not_its_position_and_a_lost_one_is_reported(
+    project_with_history, configure, profiler
+):
     configure(profiler.benchmark("c", "b"))
 
-    run = seasoned.run()
+    run = project_with_history.run()
 
     assert (run.status, verdicts(run)) == ("passed", {"SHAPE=c": "new", "SHAPE=b": "ok"})
-    assert [each.case for each in gemm(run).lost] == ["SHAPE=a"]
+    assert [metric.case for metric in gemm(run).lost] == ["SHAPE=a"]
 
 
-def test_another_gpu_model_or_split_parameter_has_its_own_history(project, configure, profiler, tmp_path, monkeypatch):
+def test_another_gpu_model_or_history_partition_has_its_own_history(
+    project, configure, profiler, tmp_path, monkeypatch
+):
     monkeypatch.setenv("PATH", path_with(fake_tool(tmp_path / "bin", "rocminfo", rocminfo_text("gfx90a"))))
     parameters = {"COMPILER": {"type": "choice", "choices": ["old", "new"]}, "NOTE": {"type": "string"}}
     configure(profiler.benchmark("a"), {"gpu": "amd"}, parameters=parameters, perf={"split_by": "COMPILER"})
@@ -123,11 +132,11 @@ def test_another_gpu_model_or_split_parameter_has_its_own_history(project, confi
     assert (verdicts(other), other.stages["perf"].gpu_model) == ({"SHAPE=a": "new"}, "gfx908 (104 CUs)")
 
 
-def test_remeasure_0_judges_by_one_sample(seasoned, configure, profiler):
+def test_remeasure_0_judges_by_one_sample(project_with_history, configure, profiler):
     configure(profiler.benchmark("a", "b", remeasure=0))
     profiler.set("b", 50)
 
-    assert verdicts(seasoned.run()) == {"SHAPE=a": "ok", "SHAPE=b": "regressed"}
+    assert verdicts(project_with_history.run()) == {"SHAPE=a": "ok", "SHAPE=b": "regressed"}
     assert profiler.take_calls() == ["a", "b"]
 
 
@@ -152,12 +161,12 @@ def test_a_bad_case_fails_the_stage_by_name_and_the_rest_still_run(project, conf
     assert project.cli("perf", "check", result.folder / "artifacts/perf/perf_gemm.log").returncode == 1
 
 
-def test_a_suspect_that_fails_when_measured_again_fails_the_stage(seasoned, configure, profiler):
+def test_a_suspect_that_fails_when_measured_again_fails_the_stage(project_with_history, configure, profiler):
     benchmark = profiler.benchmark("a", "b")
     configure({**benchmark, "run": f'test ! -e "ran-$SHAPE"; touch "ran-$SHAPE"\n{benchmark["run"]}'})
     profiler.set("b", 90)
 
-    assert "gemm [SHAPE=b] failed: it exited with status 1" in seasoned.run().stages["perf"].reason
+    assert "gemm [SHAPE=b] failed: it exited with status 1" in project_with_history.run().stages["perf"].reason
 
 
 def test_an_axis_of_files_and_result_files_that_only_the_case_itself_wrote(project, configure):

@@ -15,41 +15,46 @@ def profiler(tmp_path, project):
 
 
 def configure(project, benchmark, strict="RELEASE"):
+    """Commit a pipeline with one benchmark, which is strict under the condition `strict`."""
     stages = {"perf": {"benchmarks": {"gemm": {**benchmark, "strict": strict}}}}
     project.configure(stages, parameters={"RELEASE": {"type": "boolean"}}).commit()
 
 
-def release(project):
+def run_release(project):
+    """Run the pipeline with the benchmark strict, and return its stage's result."""
     return project.run(parameters={"RELEASE": True}).stages["perf"]
 
 
 def test_too_little_history_fails_only_while_strict_and_such_a_run_still_counts(project, profiler):
     build_history(project, runs=4)
-    early = release(project)
+    early = run_release(project)
     assert early.status == "failed"
     assert "gemm [SHAPE=a] tflops: too little history to judge, which takes 5 runs" in early.reason
-    assert release(project).status == "passed"
+    assert run_release(project).status == "passed"
 
 
 def test_a_regression_that_main_took_fails_until_the_speed_is_back_or_it_is_accepted(project, profiler):
     build_history(project, runs=6)
     profiler.set("b", 80)
     assert [project.run().status for _ in range(2)] == ["failed", "passed"]
-    assert "[SHAPE=b] tflops is 25.0% worse than the 100 TFlops before main's regression" in release(project).reason
+    assert "[SHAPE=b] tflops is 25.0% worse than the 100 TFlops before main's regression" in run_release(project).reason
 
     project.git("switch", "--create", "mended")
     profiler.set("b", 100)
-    assert release(project).status == "passed"
+    assert run_release(project).status == "passed"
 
     profiler.set("b", 80)
     assert project.cli("perf", "accept", "--all").returncode == 0
-    assert release(project).status == "passed"
+    assert run_release(project).status == "passed"
 
 
 def test_a_lost_result_fails(project, profiler):
     build_history(project, runs=5)
     configure(project, profiler.benchmark("a"))
-    assert release(project).reason == "gemm [SHAPE=b] tflops is lost; the benchmark is strict"
+    assert run_release(project).reason == (
+        "gemm [SHAPE=b] tflops is lost: the main branch measures it, and this run did not; "
+        "this fails because the benchmark is strict"
+    )
 
 
 def test_noise_and_an_empty_result_are_no_evidence():
