@@ -16,17 +16,24 @@ import ci_lib
 from ci_lib.lifecycle.cache import preview_cached_jobs
 from ci_lib.lifecycle.start import plan_local_run
 
-CACHES = {"all": True, "ignore": {"ignore": ["docs/**", "*.md"]}, "paths": {"paths": ["src/**"], "ignore": ["*.md"]}}
+# Each stage has one of these values for the key `cache`.
+CACHES = {
+    "all": True,
+    "ignore": {"ignore": ["docs/**", "*.md"]},
+    "paths": {"paths": ["src/**"], "ignore": ["*.md"]},
+}
+MOST_TIMES_GIT_STATUS = 3
 
 
-def stored(folder: Path, files: int) -> Project:
+def cached_project(folder: Path, files: int) -> Project:
+    """Return a project that has run once, so that the store holds each of its stages."""
     stages = {name: {"run": "true", "cache": cache} for name, cache in CACHES.items()}
     project = Project(folder / f"files{files}", stages, files, name=f"files{files}")
     project.run()
     return project
 
 
-def look_up(project: Project, stage: str) -> harness.Timer:
+def lookup_timer(project: Project, stage: str) -> harness.Timer:
     plan = plan_local_run(ci_lib.load(project.root / "ci.yaml"), {}, [stage], None)
 
     def timer() -> float:
@@ -43,15 +50,19 @@ def main() -> int:
     parser.add_argument("--files", type=int, default=50_000, help="default: %(default)s")
     options = parser.parse_args()
     with harness.scratch() as folder:
-        small, large = stored(folder, options.files // 10), stored(folder, options.files)
-        timers = lambda: large.git("status").seconds, look_up(small, "all"), *(look_up(large, name) for name in CACHES)
-        status, usual, *times = harness.best(options.rounds, *timers)
-    met = [
-        harness.ratio(f"cache key, {options.files:,} files, cache: {cache}", seconds, "git status", status, 3)
-        for cache, seconds in zip(CACHES.values(), times, strict=True)
-    ]
-    met.append(harness.growth("cache key", options.files, "files", usual, times[0]))
-    return 0 if all(met) else 1
+        small = cached_project(folder, options.files // 10)
+        large = cached_project(folder, options.files)
+        large_timers = [lookup_timer(large, stage) for stage in CACHES]
+        status_seconds, small_seconds, *large_times = harness.best(
+            options.rounds, lambda: large.git("status").seconds, lookup_timer(small, "all"), *large_timers
+        )
+    seconds_by_stage = dict(zip(CACHES, large_times, strict=True))
+    verdicts = []
+    for stage, seconds in seconds_by_stage.items():
+        name = f"cache key, {options.files:,} files, cache: {CACHES[stage]}"
+        verdicts.append(harness.ratio(name, seconds, "git status", status_seconds, MOST_TIMES_GIT_STATUS))
+    verdicts.append(harness.growth("cache key", options.files, "files", small_seconds, seconds_by_stage["all"]))
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

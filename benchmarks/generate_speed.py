@@ -8,38 +8,53 @@ Each job says what its stage says, as far as a freestyle job can.
 import os
 import shutil
 import sys
-from functools import partial
 from pathlib import Path
 
 import harness
 from harness import Project
 
-FEW, USUAL, MANY = 3, 100, 1000
+# These are numbers of stages.
+FEW = 3
+USUAL = 100
+MANY = 1000
+# The first stage of each group builds a package, and the others test it.
+GROUP_SIZE = 10
+RACKS = 7
+# ci-lib may take this share of the time that jenkins-jobs takes.
+LIMIT_WITH_FEW = 0.7
+LIMIT_WITH_MANY = 0.4
 
 
 def stage(number: int) -> dict[str, object]:
-    """One in ten builds a package, and the next nine test it."""
-    common = {"agent": f"linux && rack{number % 7}", "timeout": "90m", "run": f"./ci/step.sh {number}"}
-    if number % 10:
-        return common | {"install": [f"tests{number // 10}"], "junit": ["reports/*.xml"]}
-    return common | {"packages": {f"tests{number // 10}": "build/*.deb"}}
+    """Return a stage of ci.yaml."""
+    group, position = divmod(number, GROUP_SIZE)
+    common = {"agent": f"linux && rack{number % RACKS}", "timeout": "90m", "run": f"./ci/step.sh {number}"}
+    if position == 0:
+        return common | {"packages": {f"tests{group}": "build/*.deb"}}
+    return common | {"install": [f"tests{group}"], "junit": ["reports/*.xml"]}
 
 
 def job(number: int) -> dict[str, object]:
-    steps: list[object] = [{"shell": f"./ci/step.sh {number}"}]
-    if number % 10:
-        steps.insert(0, {"copyartifact": {"project": f"stage{number // 10 * 10}", "filter": "build/*.deb"}})
-    keep = {"junit": {"results": "reports/*.xml"}} if number % 10 else {"archive": {"artifacts": "build/*.deb"}}
+    """Return the job of Jenkins Job Builder that matches `stage(number)`."""
+    group, position = divmod(number, GROUP_SIZE)
+    script = {"shell": f"./ci/step.sh {number}"}
+    if position == 0:
+        builders = [script]
+        publisher = {"archive": {"artifacts": "build/*.deb"}}
+    else:
+        fetch_package = {"copyartifact": {"project": f"stage{group * GROUP_SIZE}", "filter": "build/*.deb"}}
+        builders = [fetch_package, script]
+        publisher = {"junit": {"results": "reports/*.xml"}}
     return {
         "name": f"stage{number}",
-        "node": f"linux && rack{number % 7}",
+        "node": f"linux && rack{number % RACKS}",
         "wrappers": [{"timeout": {"timeout": 90}}],
-        "builders": steps,
-        "publishers": [keep],
+        "builders": builders,
+        "publishers": [publisher],
     }
 
 
-def ours(folder: Path, count: int) -> harness.Timer:
+def generate_timer(folder: Path, count: int) -> harness.Timer:
     stages = {f"stage{number}": stage(number) for number in range(count)}
     project = Project(folder / f"stages{count}", stages, defaults={"image": "ubuntu:22.04"})
 
@@ -51,8 +66,9 @@ def ours(folder: Path, count: int) -> harness.Timer:
     return generate
 
 
-def theirs(folder: Path, count: int, program: str) -> harness.Timer:
-    jobs, settings = folder / f"jobs{count}.yaml", folder / "jenkins_jobs.ini"
+def jenkins_jobs_timer(folder: Path, count: int, program: str) -> harness.Timer:
+    jobs = folder / f"jobs{count}.yaml"
+    settings = folder / "jenkins_jobs.ini"
     harness.write_yaml(jobs, [{"job": job(number)} for number in range(count)])
     settings.write_text("[jenkins]\nurl=http://jenkins.invalid\nquery_plugins_info=False\n")
 
@@ -72,15 +88,26 @@ def main() -> int:
     harness.require(options.jenkins_jobs, "jenkins-jobs is not installed. Run: pip install '.[bench]'")
     with harness.scratch() as folder:
         os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
-        jobs = partial(theirs, folder, program=options.jenkins_jobs)
-        few, one_job = harness.best(3 * options.rounds, ours(folder, FEW), jobs(1))
-        usual, many, many_jobs = harness.best(options.rounds, ours(folder, USUAL), ours(folder, MANY), jobs(MANY))
-    met = [
-        harness.ratio(f"generate, {FEW} stages", few, "jenkins-jobs with 1 job", one_job, 0.7),
-        harness.ratio(f"generate, {MANY:,} stages", many, f"jenkins-jobs with {MANY:,} jobs", many_jobs, 0.4),
-        harness.growth("generate", MANY, "stages", usual, many),
+        # Start-up is all of these short times, and it varies much, so they get more rounds.
+        few_stages, one_job = harness.best(
+            3 * options.rounds,
+            generate_timer(folder, FEW),
+            jenkins_jobs_timer(folder, 1, options.jenkins_jobs),
+        )
+        usual_stages, many_stages, many_jobs = harness.best(
+            options.rounds,
+            generate_timer(folder, USUAL),
+            generate_timer(folder, MANY),
+            jenkins_jobs_timer(folder, MANY, options.jenkins_jobs),
+        )
+    verdicts = [
+        harness.ratio(f"generate, {FEW} stages", few_stages, "jenkins-jobs with 1 job", one_job, LIMIT_WITH_FEW),
+        harness.ratio(
+            f"generate, {MANY:,} stages", many_stages, f"jenkins-jobs with {MANY:,} jobs", many_jobs, LIMIT_WITH_MANY
+        ),
+        harness.growth("generate", MANY, "stages", usual_stages, many_stages),
     ]
-    return 0 if all(met) else 1
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

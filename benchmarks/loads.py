@@ -7,33 +7,37 @@ from harness import Project
 
 
 def empty_stages(folder: Path, count: int, image: str = "") -> harness.Timer:
-    stage = {"run": "true", **(harness.in_container(image) if image else {})}
+    """Return a timer for a run of `count` stages that do nothing."""
+    stage = {"run": "true", **harness.in_container(image)}
     project = Project(folder / f"stages{count}", {f"stage{number}": stage for number in range(count)})
 
     def run() -> float:
         seconds = project.run().seconds
-        used = {bool(result.get("image")) for result in project.results().values()}
-        harness.require(used == {bool(image)}, "a stage ran in the wrong place")
+        for result in project.results().values():
+            ran_in_container = bool(result.get("image"))
+            harness.require(ran_in_container == bool(image), "a stage ran in the wrong place")
         return seconds
 
     return run
 
 
 def benchmark_cases(folder: Path, count: int, image: str = "") -> harness.Timer:
-    """Each run is recorded, so those after the first are judged by a history."""
+    """Return a timer for a run of `count` benchmark cases. Each run is recorded, so later ones have a history."""
+    sizes = list(range(1, count + 1))
     benchmark = {
         "format": "regex",
         "run": 'echo "took $SIZE ms"',
-        "cases": {"SIZE": list(range(1, count + 1))},
+        "cases": {"SIZE": sizes},
         "metrics": {"time": {"pattern": r"took (\d+) ms", "better": "lower"}},
     }
-    stage = {"benchmarks": {"echo": benchmark}, **(harness.in_container(image) if image else {})}
+    stage = {"benchmarks": {"echo": benchmark}, **harness.in_container(image)}
     project = Project(folder / f"cases{count}", {"perf": stage}, name=f"cases{count}")
 
     def run() -> float:
         seconds = project.run().seconds
-        measured = project.results()["perf"]["benchmarks"]["echo"]["measurements"]
-        harness.require([each["samples"] for each in measured] == [[n + 1] for n in range(count)], "cases are missing")
+        measurements = project.results()["perf"]["benchmarks"]["echo"]["measurements"]
+        samples = [measurement["samples"] for measurement in measurements]
+        harness.require(samples == [[size] for size in sizes], "cases are missing")
         return seconds
 
     return run

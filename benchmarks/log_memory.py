@@ -11,7 +11,7 @@ import sys
 import harness
 from harness import MB, Project
 
-# A name, an endless source, and how many bytes of it the stage prints.
+# Each load has a name, a command that prints for ever, and the number of its bytes that the stage prints.
 LOADS = [
     ("1 GB of lines", "yes '[ 42%] Building CXX object library/src/CMakeFiles/gemm.dir/instance.cpp.o'", 1000 * MB),
     ("100 MB of binary", "cat /dev/urandom", 100 * MB),
@@ -24,18 +24,22 @@ def measure(runtime: str, image: str, name: str, source: str, size: int) -> bool
     with harness.scratch() as folder:
         project = Project(folder / "checkout", {"print": stage | harness.in_container(image)})
         finished = project.run(runtime, quiet=True)
-        harness.require((project.latest / "logs/print.log").stat().st_size >= size, f"{name}: the log is cut short")
+        log_size = (project.latest / "logs/print.log").stat().st_size
+        harness.require(log_size >= size, f"{name}: the log is cut short")
     return harness.memory(f"{name}, {runtime}, in {finished.seconds:.1f} s", finished.peak)
 
 
 def main() -> int:
     parser = harness.parser(__doc__, image=True)
-    parser.add_argument("--runtime", choices=["docker", "host"], help="left out: both")
+    parser.add_argument("--runtime", choices=["docker", "host"], help="default: both")
     options = parser.parse_args()
     os.environ["TOKEN"] = "not-a-real-token"
     runtimes = [options.runtime] if options.runtime else ["docker", "host"]
-    met = [measure(runtime, options.image, *load) for runtime in runtimes for load in LOADS]
-    return 0 if all(met) else 1
+    verdicts = []
+    for runtime in runtimes:
+        for name, source, size in LOADS:
+            verdicts.append(measure(runtime, options.image, name, source, size))
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

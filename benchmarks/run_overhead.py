@@ -11,32 +11,50 @@ from pathlib import Path
 import harness
 import loads
 
-STAGES, CASES = 8, 50
+ADDED_STAGES = 8
+ADDED_CASES = 50
+MOST_TIMES_DOCKER_RUN = 2
+MOST_TIMES_DOCKER_EXEC = 1
 
 
 def repeated(count: int, *command: str) -> harness.Timer:
+    """Return a timer that runs the command `count` times."""
     return lambda: sum(harness.execute(*command).seconds for _ in range(count))
 
 
-def further_stage(folder: Path, image: str, rounds: int) -> bool:
-    one, many = (loads.empty_stages(folder, count, image) for count in (1, 1 + STAGES))
-    docker = repeated(STAGES, "docker", "run", "--rm", "--network=none", image, "true")
-    first, all_, plain = harness.best(rounds, one, many, docker)
-    return harness.ratio("each further stage", (all_ - first) / STAGES, "docker run", plain / STAGES, 2)
+def measure_further_stage(folder: Path, image: str, rounds: int) -> bool:
+    one_seconds, many_seconds, docker_seconds = harness.best(
+        rounds,
+        loads.empty_stages(folder, 1, image),
+        loads.empty_stages(folder, 1 + ADDED_STAGES, image),
+        repeated(ADDED_STAGES, "docker", "run", "--rm", "--network=none", image, "true"),
+    )
+    per_stage = (many_seconds - one_seconds) / ADDED_STAGES
+    per_command = docker_seconds / ADDED_STAGES
+    return harness.ratio("each further stage", per_stage, "docker run", per_command, MOST_TIMES_DOCKER_RUN)
 
 
-def further_case(folder: Path, image: str, rounds: int) -> bool:
-    one, many = (loads.benchmark_cases(folder, count, image) for count in (1, 1 + CASES))
+def measure_further_case(folder: Path, image: str, rounds: int) -> bool:
     with harness.idle_container(image) as container:
-        first, all_, plain = harness.best(rounds, one, many, repeated(CASES, "docker", "exec", container, "true"))
-    return harness.ratio("each further case", (all_ - first) / CASES, "docker exec", plain / CASES, 1)
+        one_seconds, many_seconds, docker_seconds = harness.best(
+            rounds,
+            loads.benchmark_cases(folder, 1, image),
+            loads.benchmark_cases(folder, 1 + ADDED_CASES, image),
+            repeated(ADDED_CASES, "docker", "exec", container, "true"),
+        )
+    per_case = (many_seconds - one_seconds) / ADDED_CASES
+    per_command = docker_seconds / ADDED_CASES
+    return harness.ratio("each further case", per_case, "docker exec", per_command, MOST_TIMES_DOCKER_EXEC)
 
 
 def main() -> int:
     options = harness.parser(__doc__, rounds=4, image=True).parse_args()
     with harness.scratch() as folder:
-        met = [measure(folder, options.image, options.rounds) for measure in (further_stage, further_case)]
-    return 0 if all(met) else 1
+        verdicts = [
+            measure_further_stage(folder, options.image, options.rounds),
+            measure_further_case(folder, options.image, options.rounds),
+        ]
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

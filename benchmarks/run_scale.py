@@ -14,12 +14,18 @@ from harness import Project
 
 
 def many_files(folder: Path, count: int) -> harness.Timer:
+    """Return a timer for a run whose one stage counts the `count` files of its checkout."""
     stage = {"run": f"test $(find . -name .git -prune -o -type f -print | wc -l) = {count}"}
     project = Project(folder / f"files{count}", {"count": stage}, count)
     return lambda: project.run().seconds
 
 
-LOADS = {"stages": (loads.empty_stages, 300), "cases": (loads.benchmark_cases, 1000), "files": (many_files, 20_000)}
+# Each unit has a function that returns a timer for a given size, and the default of the larger size.
+LOADS = {
+    "stages": (loads.empty_stages, 300),
+    "cases": (loads.benchmark_cases, 1000),
+    "files": (many_files, 20_000),
+}
 
 
 def main() -> int:
@@ -27,13 +33,15 @@ def main() -> int:
     for unit, (_, size) in LOADS.items():
         parser.add_argument(f"--{unit}", type=int, default=size, help="the larger size (default: %(default)s), or 0")
     options = parser.parse_args()
-    met = []
-    for unit, (load, _) in LOADS.items():
-        if size := getattr(options, unit):
-            with harness.scratch() as folder:
-                times = harness.best(options.rounds, load(folder, size // 10), load(folder, size))
-            met.append(harness.growth("run", size, unit, *times))
-    return 0 if all(met) else 1
+    verdicts = []
+    for unit, (make_timer, _) in LOADS.items():
+        size = getattr(options, unit)
+        if size == 0:
+            continue
+        with harness.scratch() as folder:
+            usual, tenfold = harness.best(options.rounds, make_timer(folder, size // 10), make_timer(folder, size))
+        verdicts.append(harness.growth("run", size, unit, usual, tenfold))
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":
