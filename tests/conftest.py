@@ -1,3 +1,5 @@
+"""The fixtures that every test can use."""
+
 import os
 import re
 import sys
@@ -10,35 +12,43 @@ from tests.support import engine
 from tests.support.project import Project
 
 pytest_plugins = [
-    f"tests.support.{part}" for part in ("databases", "github", "redis", "registry", "rest", "s3", "sshd")
+    "tests.support.databases",
+    "tests.support.fast",
+    "tests.support.github",
+    "tests.support.redis",
+    "tests.support.registry",
+    "tests.support.rest",
+    "tests.support.s3",
+    "tests.support.sshd",
 ]
 
+# Every run tries the same examples, and a busy machine fails none of them.
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
 hypothesis.settings.load_profile("seeded")
 
-_INHERITED = re.compile(r"CI_LIB_|GIT_|CHANGE_|JENKINS_|BUILD_|(NODE|BRANCH|TAG)_NAME$|\w+_VISIBLE_DEVICES$")
+# These variables come from the user's shell or from a real Jenkins build, and would change what ci-lib does.
+_INHERITED_VARIABLE = re.compile(r"CI_LIB_|GIT_|CHANGE_|JENKINS_|BUILD_|(NODE|BRANCH|TAG)_NAME$|\w+_VISIBLE_DEVICES$")
 
 
 @pytest.fixture(autouse=True)
 def own_machine(tmp_path, monkeypatch):
-    """Each test has its own locks and cache, and sees nothing of the user's or of a real Jenkins build."""
-    for name in filter(_INHERITED.match, list(os.environ)):
-        monkeypatch.delenv(name)
-    variables = {
-        "CI_LIB_LOCK_DIR": tmp_path / "locks",
-        "CI_LIB_HOME": tmp_path / "home",
-        "CI_LIB_MIN_FREE_DISK": "10m",
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "GIT_CONFIG_GLOBAL": os.devnull,
-    }
-    for name, value in variables.items():
-        monkeypatch.setenv(name, str(value))
+    """Give each test its own locks and cache, and hide the user's settings and any real Jenkins build from it."""
+    for name in list(os.environ):
+        if _INHERITED_VARIABLE.match(name):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("CI_LIB_LOCK_DIR", str(tmp_path / "locks"))
+    monkeypatch.setenv("CI_LIB_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("CI_LIB_MIN_FREE_DISK", "10m")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    # The command `ci-lib` is installed beside this Python.
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
 
 @pytest.fixture
 def project(tmp_path):
+    """An empty git repository."""
     return Project(tmp_path / "project")
 
 
@@ -52,10 +62,11 @@ def docker():
 
 @pytest.fixture
 def image(docker):
-    """Debian with g++, CMake, git and GoogleTest's sources."""
+    """The name of an image of Debian with g++, CMake, git and GoogleTest's sources."""
     return engine.require_image(docker, "ci-lib-test/base")
 
 
 @pytest.fixture
 def rocm_image(docker):
+    """The name of an image of Debian with hipcc and rocminfo."""
     return engine.require_image(docker, "ci-lib-test/rocm")

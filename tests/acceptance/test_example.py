@@ -15,6 +15,7 @@ EXAMPLE = ("-f", "examples/gemm/ci.yaml")
 
 @pytest.fixture
 def example(project):
+    """A repository that holds a copy of the example."""
     for folder in "examples", "docker":
         shutil.copytree(ROOT / folder, project.root / folder)
     project.commit()
@@ -55,8 +56,8 @@ def test_make_demo_runs_on_the_host_and_says_so_when_docker_cannot(example, tmp_
 
 
 def test_hipcc_builds_it_for_gfx90a_and_its_gpu_stage_faults_without_a_gpu(example, rocm_image):
-    # Hides any card that this machine has.
     hip = (*EXAMPLE, "run", "test-hip", "-p", "BACKEND=hip", "-p", f"BASE_IMAGE={rocm_image}")
+    # The variable hides any card that this machine has.
     done = example.cli(*hip, ROCR_VISIBLE_DEVICES="none")
 
     stages = example.result()["stages"]

@@ -13,12 +13,11 @@ from tests.support.project import read_run, statuses
 AGENTS = [Agent(name) for name in ("control", "builder", "left", "right", "publisher")]
 
 
-def essence(run):
-    """What does not depend on the machine or the moment."""
-    stages = {
-        name: (stage["status"], stage["reason"], stage["tests"], stage["artifacts"], list(stage["packages"]))
-        for name, stage in run["stages"].items()
-    }
+def comparable_parts(run):
+    """Return those parts of a run.json that depend on neither the machine nor the moment."""
+    stages = {}
+    for name, stage in run["stages"].items():
+        stages[name] = (stage["status"], stage["reason"], stage["tests"], stage["artifacts"], list(stage["packages"]))
     return run["status"], run["commit"], run["parameters"], stages
 
 
@@ -39,9 +38,9 @@ def test_jenkins_and_a_local_run_agree(project, image, broken, expected):
     build = make_job(project, AGENTS).build(timeout=800)
     local = project.cli("run")
 
-    there, here = read_run(build.artifacts), project.result()
-    assert list(statuses(there).values()) == expected, build.log
-    assert essence(there) == essence(here)
+    jenkins_run = read_run(build.artifacts)
+    assert list(statuses(jenkins_run).values()) == expected, build.log
+    assert comparable_parts(jenkins_run) == comparable_parts(project.result())
     assert (build.result, local.returncode) == (("FAILURE", 1) if broken else ("SUCCESS", 0))
     assert (nodes_of(build, "build"), nodes_of(build, "publish")) == (["builder"], [])
     if broken == "build":
@@ -66,7 +65,8 @@ def test_it_is_compiled_again_only_when_an_input_changes(project, image, docker)
         return run.stages["build"].status
 
     def why_missed(*arguments):
-        return project.cli("plan", "build", *arguments).stdout.splitlines()[1].partition("stored pass: ")[2]
+        stage_line = project.cli("plan", "build", *arguments).stdout.splitlines()[1]
+        return stage_line.partition("stored pass: ")[2]
 
     project.write("flags.cmake", "")
     configure()
@@ -82,6 +82,7 @@ def test_it_is_compiled_again_only_when_an_input_changes(project, image, docker)
     project.write("flags.cmake", "", mode=0o755)
     assert why_missed() == "the source files"
     project.write("flags.cmake", "")
-    other = docker.images.build(fileobj=io.BytesIO(f"FROM {image}\nENV OTHER=1".encode()), tag="ci-lib-test/other")[0]
-    configure(other.tags[0])
+    dockerfile = io.BytesIO(f"FROM {image}\nENV OTHER=1".encode())
+    other_image, _ = docker.images.build(fileobj=dockerfile, tag="ci-lib-test/other")
+    configure(other_image.tags[0])
     assert (why_missed(), build()) == ("the image", "passed")

@@ -34,6 +34,7 @@ def source(tmp_path):
 
 
 def call(*command, cwd=None):
+    """Run a command that must succeed, without the PYTHONPATH through which it could find this checkout."""
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,4 +1,4 @@
-"""A strict stand-in for Jenkins that really runs a Jenkinsfile. See docs/simulator.md."""
+"""A strict stand-in for Jenkins that really runs a Jenkinsfile. See README.md in this folder."""
 
 from tests.simulator.builds import Build, Running
 from tests.simulator.jvm import Refused, evaluate

@@ -11,9 +11,19 @@ def jenkins(tmp_path):
 
 @pytest.fixture
 def start(jenkins):
-    return lambda script: jenkins.job("job", script=script).start(timeout=120)
+    """A function that starts a script, and returns the running build."""
+
+    def start_script(script):
+        return jenkins.job("job", script=script).start(timeout=120)
+
+    return start_script
 
 
 @pytest.fixture
 def run(start):
-    return lambda script: start(script).wait()
+    """A function that runs a script to its end, and returns the build."""
+
+    def run_script(script):
+        return start(script).wait()
+
+    return run_script

@@ -33,7 +33,7 @@ class Refused(Exception):
 
 
 def evaluate(sources):
-    """The values of Groovy expressions, by plain Groovy with no sandbox."""
+    """Return the values of Groovy expressions, as plain Groovy computes them with no sandbox."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with launch("evaluate", folder, {"sources": list(sources)}) as process:
@@ -45,6 +45,7 @@ def evaluate(sources):
 
 
 def launch(mode, folder, request):
+    """Start the simulator in the mode "build" or "evaluate", and return its process. It reports into the folder."""
     command = [require_program("java"), *JVM_OPTIONS, "-cp", _classpath(), "simulator.Main", mode, folder]
     (folder / "request.json").write_text(_to_json(request))
     with (folder / "jvm.log").open("wb") as log:
@@ -61,34 +62,54 @@ def read_report(folder):
 
 
 def _to_json(value):
+    def as_unicode_escape(match):
+        return f"\\u{ord(match[1]):04x}"
+
     # Groovy 2.4's parser can lose the end of a string among escaped backslashes and quotes.
-    return re.sub(r'\\(["\\])', lambda match: f"\\u{ord(match[1]):04x}", json.dumps(value))
+    return re.sub(r'\\(["\\])', as_unicode_escape, json.dumps(value))
 
 
 @functools.cache
 def _classpath():
     compiler = Path(require_program("groovyc")).resolve()
-    jars = [jar for pattern in JARS for jar in sorted((compiler.parents[1] / "lib").glob(pattern))]
-    return os.pathsep.join(map(str, [_compiled(compiler, jars), *jars]))
+    library_folder = compiler.parents[1] / "lib"
+    jars = []
+    for pattern in JARS:
+        jars += sorted(library_folder.glob(pattern))
+    classes = _compiled_classes(compiler, jars)
+    return os.pathsep.join(map(str, [classes, *jars]))
 
 
-def _compiled(compiler, jars):
+def _compiled_classes(compiler, jars):
+    """Return the folder of the simulator's classes. They are compiled unless an earlier run has left them."""
     sources = sorted(SOURCES.rglob("*.groovy"))
-    digest = hashlib.sha256(repr(jars).encode() + b"".join(source.read_bytes() for source in sources))
-    cache = Path(tempfile.gettempdir()) / f"ci-lib-simulator-{os.getuid()}"
-    cache.mkdir(mode=0o700, exist_ok=True)
-    if cache.lstat().st_uid != os.getuid():
-        raise RuntimeError(f"{cache} belongs to another user; remove it, or set TMPDIR")
+    digest = hashlib.sha256(repr(jars).encode())
+    for source in sources:
+        digest.update(source.read_bytes())
+    cache = _cache_folder()
     classes = cache / digest.hexdigest()[:16]
+    # Several pytest workers may get here at once.
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not classes.exists():
             unfinished = cache / "unfinished"
             shutil.rmtree(unfinished, ignore_errors=True)
-            command = [compiler, "--encoding", "UTF-8", "-d", unfinished, *sources]
-            environment = {**os.environ, "JAVA_OPTS": " ".join(JVM_OPTIONS)}
-            done = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=cache)
-            if done.returncode:
-                raise RuntimeError(f"the simulator does not compile:\n{done.stdout}{done.stderr}")
+            _compile(compiler, sources, unfinished)
             unfinished.rename(classes)
     return classes
+
+
+def _cache_folder():
+    cache = Path(tempfile.gettempdir()) / f"ci-lib-simulator-{os.getuid()}"
+    cache.mkdir(mode=0o700, exist_ok=True)
+    if cache.lstat().st_uid != os.getuid():
+        raise RuntimeError(f"{cache} belongs to another user; remove it, or set TMPDIR")
+    return cache
+
+
+def _compile(compiler, sources, target):
+    command = [compiler, "--encoding", "UTF-8", "-d", target, *sources]
+    environment = {**os.environ, "JAVA_OPTS": " ".join(JVM_OPTIONS)}
+    process = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=target.parent)
+    if process.returncode != 0:
+        raise RuntimeError(f"the simulator does not compile:\n{process.stdout}{process.stderr}")

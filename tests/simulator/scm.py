@@ -21,7 +21,7 @@ GIT_ENV = {
 
 @dataclass(frozen=True)
 class PullRequest:
-    """`source` is a branch of the job's repository, even when it stands for a fork's."""
+    """A pull request. Its `source` is a branch of the job's repository, even when it stands for a fork's."""
 
     number: int
     source: str
@@ -31,6 +31,8 @@ class PullRequest:
 
 @dataclass(frozen=True)
 class Source:
+    """What one build is made from. `name` is that of a multibranch job's child, and is empty for a plain job."""
+
     name: str
     variables: dict[str, str]
     checkout: dict[str, object] | None
@@ -38,9 +40,10 @@ class Source:
 
 
 def plain_branch(repository, script_path, branch):
-    """A plain job pins nothing: each checkout takes the branch as it is by then."""
+    """Return a plain job's source, which pins nothing: each checkout takes the branch as it is by then."""
     checkout = _checkout(repository, f"origin/{branch}", [EVERY_BRANCH])
-    return Source("", {}, checkout, _git(repository, "show", f"refs/heads/{branch}:{script_path}"))
+    jenkinsfile = _git(repository, "show", f"refs/heads/{branch}:{script_path}")
+    return Source("", {}, checkout, jenkinsfile)
 
 
 def branch(repository, script_path, name):
@@ -67,10 +70,12 @@ def pull_request(repository, script_path, request):
     }
     if request.fork:
         variables["CHANGE_FORK"] = "stranger"
+        # Jenkins does not trust a fork's Jenkinsfile, and takes the target's.
         jenkinsfile = _git(repository, "show", f"{base}:{script_path}")
     else:
         jenkinsfile = _merged_file(repository, script_path, head, base)
-    return Source(name, variables, _checkout(repository, name, refspecs, head, base), jenkinsfile)
+    checkout = _checkout(repository, name, refspecs, head, base)
+    return Source(name, variables, checkout, jenkinsfile)
 
 
 def _pinned(repository, script_path, name, ref, variables):
@@ -81,6 +86,7 @@ def _pinned(repository, script_path, name, ref, variables):
 
 
 def _checkout(repository, name, refspecs, head=None, base=None):
+    """Return what the step `checkout` does: fetch `refspecs`, go to `head`, and merge `base` into it."""
     return {
         "url": str(repository),
         "branch": name,
@@ -104,7 +110,8 @@ def _commit(repository, ref):
 
 
 def _git(folder, *arguments):
-    done = subprocess.run(["git", *arguments], cwd=folder, env={**os.environ, **GIT_ENV}, capture_output=True)
-    if done.returncode:
-        raise ValueError(f"git {arguments[0]} failed: {(done.stdout + done.stderr).decode(errors='replace')}")
-    return done.stdout
+    process = subprocess.run(["git", *arguments], cwd=folder, env={**os.environ, **GIT_ENV}, capture_output=True)
+    if process.returncode != 0:
+        output = (process.stdout + process.stderr).decode(errors="replace")
+        raise ValueError(f"git {arguments[0]} failed: {output}")
+    return process.stdout

@@ -11,6 +11,7 @@ from tests.simulator import scm
 from tests.simulator.builds import Running
 
 URL = "https://jenkins.invalid/"
+# A cause is the name of Jenkins' class for it, and its description.
 CAUSES = {
     "user": ("hudson.model.Cause$UserIdCause", "Started by user tester"),
     "timer": ("hudson.triggers.TimerTrigger$TimerTriggerCause", "Started by timer"),
@@ -26,6 +27,8 @@ PARAMETERIZED_TIMER = (
 
 @dataclass(frozen=True)
 class Agent:
+    """An agent. Its first `fail_checkouts` checkouts fail."""
+
     name: str
     labels: Sequence[str] = ()
     executors: int = 1
@@ -34,8 +37,9 @@ class Agent:
 
 
 class Jenkins:
-    """With a `seed`, the branches of a `parallel` take their turns in a random order.
+    """The simulated controller, which keeps its jobs and its agents' workspaces under `root`.
 
+    With a `seed`, the branches of a `parallel` take their turns in a random order.
     `sleep_speedup` shortens `sleep` and the wait for a lost agent; `silence_speedup`, a timeout on activity.
     `missing_steps` are those of plugins that the server lacks.
     """
@@ -63,29 +67,24 @@ class Jenkins:
         self.missing_steps = list(missing_steps)
 
     def job(self, name, repository=None, multibranch=True, script_path="Jenkinsfile", script=None):
+        """Return a job that builds a repository's Jenkinsfile, or else a plain job that runs the text `script`."""
         if (repository is None) == (script is None):
             raise ValueError("a job needs either a repository or a script")
-        repository = repository and Path(repository).resolve()
-        return Job(self, name, repository, multibranch and script is None, script_path, script)
+        if repository is None:
+            multibranch = False
+        else:
+            repository = Path(repository).resolve()
+        return Job(self, name, repository, multibranch, script_path, script)
 
     def workspace(self, agent_name, job):
-        return self.root / "agents" / agent_name / "workspace" / (job if isinstance(job, str) else job.name)
+        """Return the folder in which an agent builds a job, given as a Job or by its name."""
+        job_name = job if isinstance(job, str) else job.name
+        return self.root / "agents" / agent_name / "workspace" / job_name
 
     def describe(self, job):
-        """The part of a build's request that the server decides."""
-        agents = [
-            {
-                **vars(agent),
-                "labels": list(agent.labels),
-                "env": _texts(agent.env),
-                "workspace": str(self.workspace(agent.name, job)),
-            }
-            for agent in self.agents
-        ]
-        credentials = {
-            name: {"kind": "text", "text": secret} if isinstance(secret, str) else secret
-            for name, secret in self.credentials.items()
-        }
+        """Return the part of a build's request that the server decides."""
+        agents = [self._describe_agent(agent, job) for agent in self.agents]
+        credentials = {name: _describe_credential(secret) for name, secret in self.credentials.items()}
         return {
             "agents": agents,
             "env": _texts(self.env),
@@ -98,6 +97,24 @@ class Jenkins:
             "missing_steps": self.missing_steps,
         }
 
+    def _describe_agent(self, agent, job):
+        return {
+            **vars(agent),
+            "labels": list(agent.labels),
+            "env": _texts(agent.env),
+            "workspace": str(self.workspace(agent.name, job)),
+        }
+
+
+def _describe_credential(secret):
+    if isinstance(secret, str):
+        return {"kind": "text", "text": secret}
+    return secret
+
+
+def _no_properties():
+    return {"parameters": {}, "triggers": [], "discarder": None, "options": {}}
+
 
 @dataclass
 class History:
@@ -106,9 +123,7 @@ class History:
     builds: int = 0
     successful_commit: str | None = None
     variables: dict | None = None
-    properties: dict = field(
-        default_factory=lambda: {"parameters": {}, "triggers": [], "discarder": None, "options": {}}
-    )
+    properties: dict = field(default_factory=_no_properties)
 
     def remember(self, report):
         self.properties = report["job_properties"]
@@ -116,12 +131,16 @@ class History:
         if report["result"] == "SUCCESS" and report["commit"]:
             self.successful_commit = report["commit"]
 
-    def parameter_values(self, given):
-        """Like Jenkins, this drops the values of parameters that the job does not define."""
-        defined = self.properties["parameters"]
-        if given and not defined:
+    def parameter_values(self, submitted):
+        """Return each parameter's value. Like Jenkins, this drops the values of those that the job does not define."""
+        definitions = self.properties["parameters"]
+        if submitted and not definitions:
             raise ValueError("the job is not parameterized until a build of this branch has run `properties`")
-        return {name: _value(name, it, given.get(name, it["default"])) for name, it in defined.items()}
+        values = {}
+        for name, definition in definitions.items():
+            value = submitted.get(name, definition["default"])
+            values[name] = _typed_value(name, definition, value)
+        return values
 
 
 @dataclass
@@ -135,33 +154,38 @@ class Job:
     histories: dict[str, History] = field(default_factory=lambda: defaultdict(History), repr=False)
 
     def build(self, *arguments, **options):
+        """Run a build to its end, and return it. The arguments are those of `start`."""
         return self.start(*arguments, **options).wait()
 
     def start(
         self, branch="main", pull_request=None, tag=None, parameters=None, cause="user", timeout=300, comment=None
     ):
+        """Start a build, and return it while it runs. `cause` is a key of CAUSES."""
         source = self._source(branch, pull_request, tag)
         history = self.histories[source.name]
         values = history.parameter_values(parameters or {})
         history.builds += 1
-        path = [self.name, quote(source.name, safe="")] if source.name else [self.name]
+        path = [self.name]
+        if source.name:
+            path.append(quote(source.name, safe=""))
         folder = self.jenkins.root.joinpath("jobs", *path, str(history.builds))
         folder.mkdir(parents=True)
         (folder / "Jenkinsfile").write_bytes(source.jenkinsfile)
-        previous = {"previous_successful_commit": history.successful_commit}
+        variables = _build_variables(path, history.builds) | source.variables
+        if comment:
+            variables["GITHUB_COMMENT"] = comment
+        checkout = None
+        if source.checkout:
+            checkout = {**source.checkout, "previous_successful_commit": history.successful_commit}
         request = {
             **self.jenkins.describe(self),
             "number": history.builds,
-            "variables": {
-                **_build_variables(path, history.builds),
-                **source.variables,
-                **({"GITHUB_COMMENT": comment} if comment else {}),
-            },
+            "variables": variables,
             "parameters": values,
             "job_properties": history.properties,
             "previous_variables": history.variables,
             "causes": [self._cause(cause, parameters)],
-            "scm": source.checkout and {**source.checkout, **previous},
+            "scm": checkout,
         }
         return Running(folder, request, history.remember, timeout)
 
@@ -174,8 +198,9 @@ class Job:
             return scm.pull_request(self.repository, self.script_path, pull_request)
         if tag:
             return scm.tag(self.repository, self.script_path, tag)
-        of_branch = scm.branch if self.multibranch else scm.plain_branch
-        return of_branch(self.repository, self.script_path, branch)
+        if self.multibranch:
+            return scm.branch(self.repository, self.script_path, branch)
+        return scm.plain_branch(self.repository, self.script_path, branch)
 
     def _cause(self, cause, parameters):
         kind, description = CAUSES[cause]
@@ -201,12 +226,12 @@ def _build_variables(path, number):
     }
 
 
-def _value(name, definition, given):
+def _typed_value(name, definition, value):
     if definition["kind"] == "booleanParam":
-        return str(given).lower() == "true"
-    if definition["kind"] == "choice" and given not in definition["choices"]:
-        raise ValueError(f"Illegal choice for parameter {name}: {given}")
-    return str(given)
+        return str(value).lower() == "true"
+    if definition["kind"] == "choice" and value not in definition["choices"]:
+        raise ValueError(f"Illegal choice for parameter {name}: {value}")
+    return str(value)
 
 
 def _texts(variables):

@@ -4,6 +4,7 @@ from tests.simulator import Refused, evaluate
 
 
 def repeated(text, count, separator=", "):
+    """Join `count` copies of the text, in each of which `#` becomes the copy's number."""
     return separator.join(text.replace("#", str(number)) for number in range(count))
 
 

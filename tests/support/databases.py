@@ -1,9 +1,8 @@
-"""Real MariaDB and PostgreSQL servers on loopback. `server.database()` is a new one."""
+"""Real MariaDB and PostgreSQL servers on loopback, and the means to start any other server program."""
 
 import glob
 import os
 import pwd
-import shutil
 import signal
 import socket
 import subprocess
@@ -18,14 +17,19 @@ import pytest
 import sqlalchemy as sa
 
 from ci_lib.database.model import Database
-from tests.support.parts import missing
+from tests.support.parts import require_program
 
-USER, PASSWORD = "tester", "pä55 w@rd/€"
+USER = "tester"
+PASSWORD = "pä55 w@rd/€"
+# Another process may take a free port before the server does.
+START_ATTEMPTS = 3
 
 
 def program(name):
-    folders = [os.environ["PATH"], "/usr/sbin", *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)]
-    return shutil.which(name, path=os.pathsep.join(folders)) or missing(f"{name} is not installed")
+    """Return the path of a server's program, which Debian often keeps outside a user's PATH."""
+    postgresql_folders = sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
+    folders = [os.environ["PATH"], "/usr/sbin", *postgresql_folders]
+    return require_program(name, os.pathsep.join(folders))
 
 
 def free_port():
@@ -35,8 +39,11 @@ def free_port():
 
 @contextmanager
 def serving(command_for, log, ready, stop=signal.SIGKILL, **options):
-    """The port of a server whose log has said `ready`. Another process may take a port first, so it has three tries."""
-    for _ in range(3):
+    """Start a server, and yield its port once the file `log` holds the text `ready`.
+
+    `command_for` returns the command for a given port. The signal `stop` ends the server. `options` go to Popen.
+    """
+    for _ in range(START_ATTEMPTS):
         port = free_port()
         with log.open("w") as output:
             process = subprocess.Popen(command_for(port), stdout=output, stderr=output, **options)
@@ -53,10 +60,11 @@ def serving(command_for, log, ready, stop=signal.SIGKILL, **options):
 
 
 @contextmanager
-def _unprivileged():
-    """A folder, and Popen's options to work in it. The servers refuse to run as root."""
+def _unprivileged_folder():
+    """Yield a new folder, and Popen's options to work in it as a user who is not root, as the servers demand."""
     with tempfile.TemporaryDirectory(prefix="ci-lib-database-") as folder:
-        options = {"cwd": folder, "env": {"PATH": f"{os.environ['PATH']}:/usr/sbin", "LC_ALL": "C", "TMPDIR": folder}}
+        environment = {"PATH": f"{os.environ['PATH']}:/usr/sbin", "LC_ALL": "C", "TMPDIR": folder}
+        options = {"cwd": folder, "env": environment}
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
@@ -64,24 +72,28 @@ def _unprivileged():
         yield Path(folder), options
 
 
-def _prepare(command, options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
+def _run_setup(command, options):
+    process = subprocess.run(command, capture_output=True, text=True, **options)
+    assert process.returncode == 0, process.stdout + process.stderr
 
 
 @dataclass(frozen=True)
 class Server:
+    """A running database server."""
+
     scheme: str
     port: int
     admin_url: str
 
     def administer(self, *statements):
+        """Run SQL statements as the server's administrator."""
         engine = sa.create_engine(self.admin_url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
         with engine.connect() as connection:
             for statement in statements:
                 connection.execute(sa.text(statement))
 
     def database(self):
+        """Create an empty database, and return ci-lib's settings for it."""
         name = f"test_{uuid.uuid4().hex}"
         self.administer(f"CREATE DATABASE {name}")
         return Database(f"{self.scheme}://127.0.0.1:{self.port}/{name}", USER, PASSWORD)
@@ -89,17 +101,25 @@ class Server:
 
 @pytest.fixture(scope="session")
 def mariadb():
-    """With the defaults of an old server: Latin-1, blind to case, and tables without transactions."""
-    with _unprivileged() as (folder, options):
-        common = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M", "--skip-name-resolve"]
-        _prepare(
-            [program("mariadb-install-db"), *common, "--skip-test-db", "--auth-root-authentication-method=normal"],
-            options,
-        )
-        command = [program("mariadbd"), *common, f"--socket={folder}/socket", "--bind-address=127.0.0.1"]
-        command += ["--character-set-server=latin1", "--default-storage-engine=MyISAM"]
-        command += ["--innodb-flush-log-at-trx-commit=0"]
-        with serving(lambda p: [*command, f"--port={p}"], folder / "log", "ready for connections", **options) as port:
+    """MariaDB with the defaults of an old server: Latin-1, blind to case, and tables without transactions."""
+    with _unprivileged_folder() as (folder, options):
+        common_flags = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M", "--skip-name-resolve"]
+        setup_flags = ["--skip-test-db", "--auth-root-authentication-method=normal"]
+        _run_setup([program("mariadb-install-db"), *common_flags, *setup_flags], options)
+
+        def command_for(port):
+            return [
+                program("mariadbd"),
+                *common_flags,
+                f"--socket={folder}/socket",
+                "--bind-address=127.0.0.1",
+                "--character-set-server=latin1",
+                "--default-storage-engine=MyISAM",
+                "--innodb-flush-log-at-trx-commit=0",
+                f"--port={port}",
+            ]
+
+        with serving(command_for, folder / "log", "ready for connections", **options) as port:
             server = Server("mysql", port, f"mysql+pymysql://root@localhost/?unix_socket={folder}/socket")
             server.administer(f"GRANT ALL ON *.* TO {USER}@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'")
             yield server
@@ -107,12 +127,14 @@ def mariadb():
 
 @pytest.fixture(scope="session")
 def postgresql():
-    with _unprivileged() as (folder, options):
-        login = ["--username=admin", "--auth-local=trust", "--auth-host=scram-sha-256"]
-        _prepare([program("initdb"), "--no-sync", "--encoding=UTF8", *login, "data"], options)
-        command = [program("postgres"), "-D", "data", "-F", "-h", "127.0.0.1", "-k", str(folder), "-p"]
-        ready = "ready to accept connections"
-        with serving(lambda port: [*command, str(port)], folder / "log", ready, signal.SIGQUIT, **options) as port:
+    with _unprivileged_folder() as (folder, options):
+        login_flags = ["--username=admin", "--auth-local=trust", "--auth-host=scram-sha-256"]
+        _run_setup([program("initdb"), "--no-sync", "--encoding=UTF8", *login_flags, "data"], options)
+
+        def command_for(port):
+            return [program("postgres"), "-D", "data", "-F", "-h", "127.0.0.1", "-k", str(folder), "-p", str(port)]
+
+        with serving(command_for, folder / "log", "ready to accept connections", signal.SIGQUIT, **options) as port:
             server = Server("postgresql", port, f"postgresql+psycopg://admin@/postgres?host={folder}&port={port}")
             server.administer(f"CREATE ROLE {USER} LOGIN SUPERUSER PASSWORD '{PASSWORD}'")
             yield server

@@ -3,10 +3,12 @@
 import docker
 import docker.errors
 
-from tests.support.parts import missing
+from tests.support.parts import missing, skip_if_fast
 
 
 def connect():
+    """Return a client of the engine that DOCKER_HOST names."""
+    skip_if_fast("Docker")
     try:
         return docker.from_env()
     except docker.errors.DockerException:
@@ -14,4 +16,7 @@ def connect():
 
 
 def require_image(client, name):
-    return name if client.images.list(name) else missing(f"the image {name} is missing; .ci/images makes it")
+    """Return the name of an image that the test needs, once the engine is known to have it."""
+    if not client.images.list(name):
+        missing(f"the image {name} is missing; .ci/images makes it")
+    return name

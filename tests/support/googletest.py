@@ -22,6 +22,7 @@ TEST(%s, IsNotBroken) { EXPECT_STRNE(getenv("BREAK"), getenv("SUITE")); }
 
 
 def write_pipeline(project, image, **build_keys):
+    """Write a pipeline that builds GoogleTest once and tests it twice. The parameter BREAK names a part to fail."""
     for suite in "left", "right":
         project.write(f"{suite}.cpp", SOURCE % (suite, suite))
     package = {"tree": "staging", "version": "1.12.1", "name": "our-gtest"}
@@ -36,9 +37,9 @@ def write_pipeline(project, image, **build_keys):
         },
         "publish": {"agent": "publisher", "fetch": "gtest", "when": "BREAK == 'never'", "run": "true"},
     }
-    keys = {
-        "parameters": {name: {"type": "string"} for name in ("BREAK", "NOTE")},
-        "jenkins": {"agent": "control"},
-        "defaults": {"image": image},
-    }
-    return project.configure(stages, **keys)
+    return project.configure(
+        stages,
+        parameters={"BREAK": {"type": "string"}, "NOTE": {"type": "string"}},
+        jenkins={"agent": "control"},
+        defaults={"image": image},
+    )

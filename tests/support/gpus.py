@@ -3,28 +3,43 @@
 import os
 import shlex
 
+_ROCMINFO_START = "\x1b[37mROCk module is loaded\x1b[0m\n==========\nHSA Agents\n==========\n"
+_ROCMINFO_END = "*** Done ***\n"
+_FIRST_CARD_SERIAL = 0xA0
 
-def _agent(number, name, kind, uuid):
-    isa = f"  ISA Info:\n    ISA 1\n      Name:                    amdgcn-amd-amdhsa--{name}:sramecc+:xnack-\n"
-    return (
-        f"*******\nAgent {number}                  \n*******\n"
-        f"  Name:                    {name}     \n"
-        + (f"  Uuid:                    {uuid}     \n" if uuid else "")
-        + f"  Marketing Name:          Synthetic {kind}\n"
-        f"  Device Type:             {kind}     \n"
-        f"  Compute Unit:            104\n" + (isa if kind == "GPU" else "")
-    )
+
+def _agent_text(number, name, kind, uuid):
+    """Return rocminfo's paragraph on one HSA agent, which is a CPU or a GPU."""
+    text = f"*******\nAgent {number}                  \n*******\n"
+    text += f"  Name:                    {name}     \n"
+    if uuid:
+        text += f"  Uuid:                    {uuid}     \n"
+    text += f"  Marketing Name:          Synthetic {kind}\n"
+    text += f"  Device Type:             {kind}     \n"
+    text += "  Compute Unit:            104\n"
+    if kind == "GPU":
+        text += f"  ISA Info:\n    ISA 1\n      Name:                    amdgcn-amd-amdhsa--{name}:sramecc+:xnack-\n"
+    return text
 
 
 def rocminfo_text(*architectures, uuid="GPU-{:016x}"):
-    """One CPU, then a GPU of each architecture. `uuid` may be 'GPU-XX' or None, as on some real machines."""
-    cards = [_agent(n + 2, arch, "GPU", uuid and uuid.format(0xA0 + n)) for n, arch in enumerate(architectures)]
-    head = "\x1b[37mROCk module is loaded\x1b[0m\n==========\nHSA Agents\n==========\n"
-    return head + _agent(1, "Synthetic CPU", "CPU", uuid and "CPU-XX") + "".join(cards) + "*** Done ***\n"
+    """Return rocminfo's output for one CPU and a GPU of each architecture.
+
+    `uuid` is the pattern of the cards' identifiers. It may be 'GPU-XX' or None, as on some real machines.
+    """
+    cpu_uuid = "CPU-XX" if uuid else None
+    agents = [_agent_text(1, "Synthetic CPU", "CPU", cpu_uuid)]
+    for index, architecture in enumerate(architectures):
+        card_uuid = uuid.format(_FIRST_CARD_SERIAL + index) if uuid else None
+        agents.append(_agent_text(len(agents) + 1, architecture, "GPU", card_uuid))
+    return _ROCMINFO_START + "".join(agents) + _ROCMINFO_END
 
 
 def fake_tool(folder, name, text, status=0):
-    """A program that prints the file `<name>.txt` beside it and exits with `<name>.status`. Both may be rewritten."""
+    """Write a program that prints `text` and exits with `status`, and return its folder.
+
+    It reads them from the files `<name>.txt` and `<name>.status` beside it, which a test may rewrite.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.txt").write_text(text)
     (folder / f"{name}.status").write_text(str(status))
@@ -34,10 +49,11 @@ def fake_tool(folder, name, text, status=0):
 
 
 def path_with(folder):
+    """Return a value for PATH that has the folder first."""
     return f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 
 def breaking_script(name="rocminfo"):
-    """A stage's script that leaves the fake tool reporting a broken GPU, and fails."""
-    said = shlex.quote("hsa api call failure: HSA_STATUS_ERROR_OUT_OF_RESOURCES")
-    return f'echo {said} > "$(command -v {name}).txt"; exit 1'
+    """Return a stage's script that leaves the fake tool reporting a broken GPU, and fails."""
+    error_line = shlex.quote("hsa api call failure: HSA_STATUS_ERROR_OUT_OF_RESOURCES")
+    return f'echo {error_line} > "$(command -v {name}).txt"; exit 1'

@@ -20,6 +20,10 @@ class Redis:
 @pytest.fixture
 def redis(tmp_path_factory):
     folder = tmp_path_factory.mktemp("redis")
-    command = [program("redis-server"), "--bind", "127.0.0.1", "--save", "", "--requirepass", Redis.password, "--port"]
-    with serving(lambda port: [*command, str(port)], folder / "log", "Ready to accept", cwd=folder) as port:
+    server = program("redis-server")
+
+    def command_for(port):
+        return [server, "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--requirepass", Redis.password]
+
+    with serving(command_for, folder / "log", "Ready to accept", cwd=folder) as port:
         yield Redis(f"127.0.0.1:{port}")

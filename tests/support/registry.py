@@ -10,7 +10,10 @@ import pytest
 from ci_lib.config.services import registry_login
 from tests.support.databases import program, serving
 
-USER, PASSWORD = "pusher", "s3cret p@ss:word"
+USER = "pusher"
+PASSWORD = "s3cret p@ss:word"
+# The registry hashes the password for every request, so the cheapest setting saves time.
+_BCRYPT_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -20,20 +23,22 @@ class Registry:
     password: str = PASSWORD
 
     def repository(self):
-        """The name of a new one."""
+        """Return the name of a repository that no other test uses."""
         return f"{self.address}/test/r{uuid.uuid4().hex}"
 
     def login(self, image):
-        """The variables that let ci-lib in for a pipeline's image."""
-        return dict(zip(registry_login(image), (self.password, self.user), strict=True))
+        """Return the variables that let ci-lib in for a pipeline's image."""
+        password_variable, user_variable = registry_login(image)
+        return {password_variable: self.password, user_variable: self.user}
 
 
 @pytest.fixture(scope="session")
 def registry(tmp_path_factory):
     folder = tmp_path_factory.mktemp("registry")
-    (folder / "users").write_bytes(f"{USER}:".encode() + bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(4)))
+    password_hash = bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(_BCRYPT_ROUNDS))
+    (folder / "users").write_text(f"{USER}:{password_hash.decode()}")
 
-    def command(port):
+    def command_for(port):
         settings = [
             "version: 0.1",
             f"storage: {{filesystem: {{rootdirectory: '{folder}/data'}}}}",
@@ -43,5 +48,5 @@ def registry(tmp_path_factory):
         (folder / "config.yml").write_text("\n".join(settings))
         return [program("docker-registry"), "serve", str(folder / "config.yml")]
 
-    with serving(command, folder / "log", "listening on", env={"PATH": os.environ["PATH"]}) as port:
+    with serving(command_for, folder / "log", "listening on", env={"PATH": os.environ["PATH"]}) as port:
         yield Registry(f"127.0.0.1:{port}")

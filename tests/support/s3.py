@@ -1,4 +1,4 @@
-"""A real S3 server, SeaweedFS, on loopback. Import the fixture `s3` by name: it gives each test a fresh prefix.
+"""A real S3 server, SeaweedFS, on loopback. The fixture `s3` gives each test a fresh prefix.
 
 For its first 15 to 20 seconds the server makes writes wait, so the first test to use it is slow.
 """
@@ -19,9 +19,13 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from tests.support.databases import START_ATTEMPTS
 from tests.support.parts import require_program
 
-BUCKET, ACCESS_KEY, SECRET_KEY = "ci-lib", "TESTACCESSKEY", "test/Secret+Key0123456789"
+BUCKET = "ci-lib"
+ACCESS_KEY = "TESTACCESSKEY"
+SECRET_KEY = "test/Secret+Key0123456789"
+_START_SECONDS = 120
 _SERVICES = ("master", "volume", "filer", "s3")
 _SERVER = pytest.StashKey()
 
@@ -41,35 +45,71 @@ class S3:
 
     @property
     def login(self):
-        """The variables that ci-lib reads."""
+        """The variables with which ci-lib logs in."""
         return {"CI_LIB_STORE_USER": self.access_key, "CI_LIB_STORE_PASSWORD": self.secret_key}
 
 
 def _keep_off_amazon(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
+    """Hide the user's AWS settings and proxy, so that boto3 can reach nothing but the test's server."""
+    for name in list(os.environ):
+        if name.startswith("AWS_"):
+            monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     for name in "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG":
         monkeypatch.setenv(name, os.devnull)
-    monkeypatch.setenv("no_proxy", ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")])))
+    direct_hosts = ["127.0.0.1"]
+    if os.environ.get("no_proxy"):
+        direct_hosts.append(os.environ["no_proxy"])
+    monkeypatch.setenv("no_proxy", ",".join(direct_hosts))
 
 
-def _free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+def _choose_ports():
+    """Return a free port for each of SeaweedFS' options that takes one."""
+    ports = {}
+    # The sockets stay open until all are chosen, so that no port comes twice.
+    with ExitStack() as listeners:
+        for service in _SERVICES:
+            for option in f"{service}.port", f"{service}.port.grpc":
+                listener = listeners.enter_context(socket.create_server(("127.0.0.1", 0)))
+                ports[option] = listener.getsockname()[1]
+    return ports
+
+
+def _weed_command(folder, ports):
+    port_flags = [f"-{option}={port}" for option, port in ports.items()]
+    return [
+        require_program("weed"),
+        "server",
+        f"-dir={folder}",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=1024",
+        "-master.electionTimeout=1s",
+        "-volume.max=32",
+        "-volume.minFreeSpace=0",
+        "-filer",
+        f"-filer.localSocket={folder}/filer.sock",
+        "-s3",
+        "-s3.ip.bind=127.0.0.1",
+        f"-s3.config={folder}/s3.json",
+        "-s3.port.iceberg=0",
+        f"-s3.localSocket={folder}/s3.sock",
+        *port_flags,
+    ]
 
 
 @contextmanager
 def _weed(folder):
-    names = [f"{service}.port{kind}" for service in _SERVICES for kind in ("", ".grpc")]
-    ports = dict(zip(names, _free_ports(len(names)), strict=True))
-    identity = {"name": "tester", "credentials": [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [{**identity, "actions": ["Admin"]}]}))
-    command = [require_program("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
-    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-master.electionTimeout=1s"]
-    command += ["-volume.max=32", "-volume.minFreeSpace=0", "-filer", f"-filer.localSocket={folder}/filer.sock"]
-    command += ["-s3", "-s3.ip.bind=127.0.0.1", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0"]
-    command += [f"-s3.localSocket={folder}/s3.sock", *(f"-{name}={port}" for name, port in ports.items())]
+    """Start SeaweedFS in the folder, and yield its process and its port for S3."""
+    identity = {
+        "name": "tester",
+        "credentials": [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}],
+        "actions": ["Admin"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    ports = _choose_ports()
+    command = _weed_command(folder, ports)
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(command, cwd=folder, env={"HOME": str(folder)}, stdout=log, stderr=log)
     try:
@@ -77,8 +117,10 @@ def _weed(folder):
     finally:
         process.kill()
         process.wait()
-        for service in _SERVICES:  # no option moves these
-            Path(f"/tmp/seaweedfs-{service}-grpc-{ports[f'{service}.port.grpc']}.sock").unlink(missing_ok=True)
+        # No option moves these sockets into the folder.
+        for service in _SERVICES:
+            grpc_port = ports[f"{service}.port.grpc"]
+            Path(f"/tmp/seaweedfs-{service}-grpc-{grpc_port}.sock").unlink(missing_ok=True)
 
 
 def _connect(endpoint):
@@ -89,8 +131,9 @@ def _connect(endpoint):
 
 
 def _comes_up(process, client):
-    end = time.monotonic() + 120
-    while process.poll() is None and time.monotonic() < end:
+    """Wait until the server has the bucket and accepts a write. Return False if it ends or takes too long."""
+    deadline = time.monotonic() + _START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
         try:
             if not client.list_buckets()["Buckets"]:
                 client.create_bucket(Bucket=BUCKET)
@@ -103,8 +146,8 @@ def _comes_up(process, client):
 
 @contextmanager
 def _serving():
-    """Its endpoint and a client. Another process may take a port first, so it has three tries."""
-    for _ in range(3):
+    """Yield the endpoint of a new server, and a client of it."""
+    for _ in range(START_ATTEMPTS):
         with tempfile.TemporaryDirectory(prefix="ci-lib-s3-") as folder, _weed(Path(folder)) as (process, port):
             endpoint = f"http://127.0.0.1:{port}"
             with closing(_connect(endpoint)) as client:
@@ -117,10 +160,12 @@ def _serving():
 
 @pytest.fixture
 def s3(pytestconfig, monkeypatch):
-    """It does not log in: set the variables of `s3.login`, or hand the keys to Jenkins."""
+    """A fresh prefix in the bucket. To log in, set the variables of `s3.login`, or hand the keys to Jenkins."""
     _keep_off_amazon(monkeypatch)
-    if _SERVER not in pytestconfig.stash:  # a session fixture would start once for each module that imports it
+    # A session fixture would start a server for each module that imports it.
+    if _SERVER not in pytestconfig.stash:
         stack = ExitStack()
         pytestconfig.add_cleanup(stack.close)
         pytestconfig.stash[_SERVER] = stack.enter_context(_serving())
-    return S3(*pytestconfig.stash[_SERVER], prefix=uuid.uuid4().hex)
+    endpoint, client = pytestconfig.stash[_SERVER]
+    return S3(endpoint, client, prefix=uuid.uuid4().hex)

@@ -17,11 +17,12 @@ HOST_KEY_TYPES = ("ed25519", "ecdsa", "rsa")
 
 
 def make_key(path, kind="ed25519", passphrase=""):
-    """Returns the public key's line."""
-    size = ["-b", "2048"] if kind == "rsa" else []
-    subprocess.run(
-        [program("ssh-keygen"), "-q", "-t", kind, *size, "-a", "1", "-N", passphrase, "-f", path], check=True
-    )
+    """Write a new private key to `path`, and return the line of its public key."""
+    # One round of key derivation and a short RSA key are the quickest to make.
+    command = [program("ssh-keygen"), "-q", "-t", kind, "-a", "1", "-N", passphrase, "-f", path]
+    if kind == "rsa":
+        command += ["-b", "2048"]
+    subprocess.run(command, check=True)
     return Path(f"{path}.pub").read_text().strip()
 
 
@@ -38,12 +39,19 @@ class Sshd:
             print(public_key, file=file)
 
     def tunnel(self, **changes):
-        login = {"user": getpass.getuser(), "key_file": str(self.folder / "login"), "host_key": self.host_key()}
-        return Tunnel(**{"host": "127.0.0.1", "port": self.port, **login, **changes})
+        """Return ci-lib's settings for a tunnel through this server. They work, unless `changes` spoil them."""
+        settings = {
+            "host": "127.0.0.1",
+            "port": self.port,
+            "user": getpass.getuser(),
+            "key_file": str(self.folder / "login"),
+            "host_key": self.host_key(),
+        }
+        return Tunnel(**settings | changes)
 
 
 def _require_login(server):
-    """sshd turns away a locked account, such as nobody, whatever key it has."""
+    """Check that this user can log in. sshd turns away a locked account, such as nobody, whatever key it has."""
     with paramiko.Transport(("127.0.0.1", server.port)) as transport:
         try:
             transport.connect(username=getpass.getuser(), pkey=paramiko.PKey.from_path(server.folder / "login"))
@@ -70,9 +78,13 @@ def sshd(tmp_path_factory):
     ]
     (folder / "config").write_text("\n".join(settings) + "\n")
     if os.geteuid() == 0:
-        os.makedirs("/run/sshd", mode=0o755, exist_ok=True)  # as root it insists on this empty folder
-    command = [program("sshd"), "-D", "-e", "-f", str(folder / "config"), "-p"]
-    with serving(lambda port: [*command, str(port)], folder / "log", "Server listening") as port:
+        # As root, sshd insists on this empty folder.
+        os.makedirs("/run/sshd", mode=0o755, exist_ok=True)
+
+    def command_for(port):
+        return [program("sshd"), "-D", "-e", "-f", str(folder / "config"), "-p", str(port)]
+
+    with serving(command_for, folder / "log", "Server listening") as port:
         server = Sshd(port, folder)
         server.authorize(make_key(folder / "login"))
         _require_login(server)

@@ -19,34 +19,39 @@ from ci_lib.workspace.snapshot import copy_snapshot
 
 
 def plan_of(project, fork=False, **parameters):
-    facts = BuildContext(trigger="push", branch="main", fork=fork, pull_request=1 if fork else None)
-    return make_plan(project.load(), parameters, facts, lambda: None)
+    """Return the plan for a push to main, or with `fork` for a fork's pull request."""
+    pull_request = 1 if fork else None
+    build_context = BuildContext(trigger="push", branch="main", fork=fork, pull_request=pull_request)
+    return make_plan(project.load(), parameters, build_context, lambda: None)
 
 
 class Agent:
-    """Each use has a log of its own; `said` is the latest."""
+    """A machine that sets up stages in one runtime. Each use of it writes a log of its own."""
 
     def __init__(self, project, runtime="docker"):
-        self.project, self.runtime = project, runtime
+        self.project = project
+        self.runtime = runtime
 
     @property
     def said(self):
+        """The text of the latest log."""
         return self._log.read_text()
 
     @contextmanager
     def run_context(self):
+        """Yield the context of a new run, and a log."""
         folder = self.project.root.parent / uuid.uuid4().hex
         self._log = folder / "log"
-        options = RunSettings(self.project.root, folder, "node", choose_runtime(self.runtime))
+        settings = RunSettings(self.project.root, folder, "node", choose_runtime(self.runtime))
         with (
             closing(StageLog("stage", self._log, Masker([]), Listener())) as log,
-            open_run_context(options, self.project.root, StopSignal(), Listener()) as run_context,
+            open_run_context(settings, self.project.root, StopSignal(), Listener()) as run_context,
         ):
             yield run_context, log
 
     @contextmanager
     def session(self, plan, stage="a", pushed=None):
-        """Open the stage's session. `pushed` stands for what the stages before it have pushed."""
+        """Yield the stage's session and its log. `pushed` stands for what the stages before it have pushed."""
         job = plan.jobs[stage]
         finished_stages = {need: StageResult(status=Status.PASSED, pushed=pushed or {}) for need in job.waits_for}
         with self.run_context() as (run_context, log), open_stage_folder(run_context, stage) as stage_folder:

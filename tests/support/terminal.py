@@ -10,12 +10,16 @@ import time
 
 from tests.support.project import CI_LIB
 
+_CHUNK_BYTES = 64 * 1024
+
 
 class Terminal:
+    """A running ci-lib command and its terminal. `seen` is what has been read from it so far."""
+
     def __init__(self, project, *arguments, **variables):
         self.seen = ""
         self._master, slave = os.openpty()
-        self.resize(30, 100)
+        self.resize(rows=30, columns=100)
         self._process = subprocess.Popen(
             ["setsid", "--ctty", *CI_LIB, *map(str, arguments)],
             cwd=project.root,
@@ -40,22 +44,28 @@ class Terminal:
     def type(self, text):
         os.write(self._master, text.encode())
 
-    def _read(self, end):
-        assert select.select([self._master], [], [], max(0, end - time.monotonic()))[0], self.seen
+    def _read(self, deadline):
+        """Add the next output to `seen`, and return it. It is empty once the command has closed the terminal."""
+        seconds_left = max(0, deadline - time.monotonic())
+        readable, _, _ = select.select([self._master], [], [], seconds_left)
+        assert readable, self.seen
         try:
-            data = os.read(self._master, 65536)
-        except OSError:  # the other end has closed
+            data = os.read(self._master, _CHUNK_BYTES)
+        except OSError:
+            # Linux reports a closed terminal as an error.
             data = b""
         self.seen += data.decode(errors="replace")
         return data
 
     def expect(self, text, seconds=120):
-        end = time.monotonic() + seconds
+        """Read until the text has been seen."""
+        deadline = time.monotonic() + seconds
         while text not in self.seen:
-            assert self._read(end), self.seen
+            assert self._read(deadline), self.seen
 
     def wait(self, seconds=120):
-        end = time.monotonic() + seconds
-        while self._read(end):
+        """Read to the end, and return the command's exit status."""
+        deadline = time.monotonic() + seconds
+        while self._read(deadline):
             pass
         return self._process.wait()

@@ -5,20 +5,21 @@ import pytest
 from ci_lib.cli import main
 from ci_lib.jenkins.client import connection, polling
 from tests.support.rest.server import FakeJenkins
-from tests.support.rest.site import open_site
+from tests.support.rest.site import open_sandbox
 
 __all__ = ["FakeJenkins"]
 
 
 @pytest.fixture
 def jenkins_server():
+    """A running fake Jenkins."""
     with FakeJenkins() as server:
         yield server
 
 
 @pytest.fixture
 def fake_jenkins(jenkins_server, monkeypatch):
-    """The same, with this process logged in to it, and not pausing between tries."""
+    """The fake Jenkins, with this process logged in to it and not pausing between tries."""
     for name, value in jenkins_server.variables.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(connection, "PAUSES", (0,) * len(connection.PAUSES))
@@ -28,22 +29,22 @@ def fake_jenkins(jenkins_server, monkeypatch):
 
 @pytest.fixture
 def any_jenkins(jenkins_server, monkeypatch):
-    """For tests that inject no fault, and so can be pointed at a real server."""
-    with open_site(jenkins_server, monkeypatch) as site:
-        yield site
+    """A folder on the fake Jenkins or on a real one, for tests that inject no fault."""
+    with open_sandbox(jenkins_server, monkeypatch) as sandbox:
+        yield sandbox
 
 
 @pytest.fixture
 def jenkins_command(project, monkeypatch, capfd):
-    """Runs `ci-lib jenkins` in the project, in this process. It gives the exit status, the output and the errors."""
+    """A function that runs `ci-lib jenkins` in this process, and returns the exit status, output and errors."""
     monkeypatch.chdir(project.root)
 
     def run(*arguments):
         capfd.readouterr()
-        with pytest.raises(SystemExit) as ended:
+        with pytest.raises(SystemExit) as exit_info:
             main(["jenkins", *map(str, arguments)])
         output, errors = capfd.readouterr()
         assert "a bug in ci-lib" not in errors, errors
-        return ended.value.code, output, errors
+        return exit_info.value.code, output, errors
 
     return run

@@ -10,7 +10,8 @@ class Reply:
     status: int = 200
     body: bytes = b""
     headers: dict = field(default_factory=dict)
-    cut: int | None = None  # the connection ends after this many bytes of the body
+    # The connection ends after this many bytes of the body.
+    cut: int | None = None
 
 
 def error(status, text=""):
@@ -18,14 +19,19 @@ def error(status, text=""):
 
 
 def as_json(request, data, maps=()):
-    """Only the fields that `tree` names, if it is given. The keys in `maps` are data, and no fields."""
-    names = set(re.findall(r"\w+", request.query.get("tree", "")))
-    if names:
-        names.update(maps)
+    """Return the data as a JSON reply, with only the fields that the request's `tree` names, if it has one.
 
-    def prune(value):
-        if isinstance(value, dict):
-            return {key: prune(item) for key, item in value.items() if not names or key in names or key == "_class"}
-        return list(map(prune, value)) if isinstance(value, list) else value
+    The names in `maps` are keys of mappings and not fields, so they are kept although `tree` leaves them out.
+    """
+    requested_fields = set(re.findall(r"\w+", request.query.get("tree", "")))
+    if requested_fields:
+        data = _keep_fields(data, {*requested_fields, *maps, "_class"})
+    return Reply(body=json.dumps(data).encode(), headers={"Content-Type": "application/json;charset=utf-8"})
 
-    return Reply(body=json.dumps(prune(data)).encode(), headers={"Content-Type": "application/json;charset=utf-8"})
+
+def _keep_fields(value, names):
+    if isinstance(value, dict):
+        return {key: _keep_fields(item, names) for key, item in value.items() if key in names}
+    if isinstance(value, list):
+        return [_keep_fields(item, names) for item in value]
+    return value

@@ -14,12 +14,21 @@ from tests.support.project import wait_until
 from tests.support.rest.installation import Credential
 from tests.support.rest.state import Run
 
-# Read on import, since each test starts without these variables.
-REAL = os.environ.get("CI_LIB_TEST_JENKINS") and {
-    "JENKINS_URL": os.environ["CI_LIB_TEST_JENKINS"],
-    "JENKINS_USER": os.environ.get("JENKINS_USER", ""),
-    "JENKINS_TOKEN": os.environ.get("JENKINS_TOKEN", ""),
-}
+
+def _real_login():
+    """Return the variables that lead ci-lib to the real controller, or None if the tests have none."""
+    url = os.environ.get("CI_LIB_TEST_JENKINS")
+    if not url:
+        return None
+    return {
+        "JENKINS_URL": url,
+        "JENKINS_USER": os.environ.get("JENKINS_USER", ""),
+        "JENKINS_TOKEN": os.environ.get("JENKINS_TOKEN", ""),
+    }
+
+
+# The variables are read on import, since each test starts without them.
+REAL = _real_login()
 BINARY = bytes(range(256))
 
 _JOB = f"""<flow-definition>
@@ -41,13 +50,16 @@ _TEXT_CREDENTIAL = """<org.jenkinsci.plugins.plaincredentials.impl.StringCredent
 <id>{id}</id><secret>nothing</secret></org.jenkinsci.plugins.plaincredentials.impl.StringCredentialsImpl>"""
 
 
-def _what_the_script_does(parameters):
+def _imitate_script(parameters):
+    """Return the build that the script in `_JOB` makes on a real controller."""
     result = "FAILURE" if parameters.get("FAIL") == "true" else "SUCCESS"
     log = f"word: {parameters.get('WORD', '')}\nFinished: {result}\n"
     return Run(result, log, {"logs/test.log": b"tested\n", "packages/a b+1.deb": BINARY}, building=True)
 
 
-class Site:
+class Sandbox:
+    """The name of a folder that no other test uses, and clients of the server on which it lies."""
+
     def __init__(self, fake):
         self.folder = f"ci-lib-test-{uuid.uuid4().hex[:12]}"
         self.connection = Connection.configured()
@@ -55,15 +67,16 @@ class Site:
         self._fake = fake
 
     def scripted_job(self):
-        """The path of a job that prints WORD, archives two files, and fails if FAIL is set."""
+        """Create a job that prints WORD, archives two files and fails if FAIL is set. Return its path."""
+        path = f"{self.folder}/scripted"
         self.library.create_job(self.folder, EMPTY_FOLDER)
-        self.library.create_job(path := f"{self.folder}/scripted", _JOB)
+        self.library.create_job(path, _JOB)
         if not REAL:
-            self._fake.job(path).script = _what_the_script_does
+            self._fake.job(path).script = _imitate_script
         return path
 
     def add_text_credential(self, id_):
-        """Put it in the folder, which must exist."""
+        """Add a credential of secret text to the folder, which must exist."""
         if REAL:
             address = f"job/{self.folder}/credentials/store/folder/domain/_/createCredentials"
             self.connection.post(address, _TEXT_CREDENTIAL.format(id=id_).encode())
@@ -88,12 +101,13 @@ class Site:
 
 
 @contextmanager
-def open_site(fake, monkeypatch):
+def open_sandbox(fake, monkeypatch):
+    """Log this process in to the real controller, or else to the fake, and yield a Sandbox that is removed later."""
     for name, value in (REAL or fake.variables).items():
         monkeypatch.setenv(name, value)
-    site = Site(fake)
+    sandbox = Sandbox(fake)
     try:
-        yield site
+        yield sandbox
     finally:
         with suppress(NotFound):
-            site.connection.post(f"job/{site.folder}/doDelete")
+            sandbox.connection.post(f"job/{sandbox.folder}/doDelete")
