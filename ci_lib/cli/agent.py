@@ -53,7 +53,7 @@ def plan(protocol: int) -> int:
     from ci_lib.report.text import plan_table
 
     call = _open_call(protocol)
-    return _finish("plan", plan(call, lambda made: call.say("\n".join(plan_table(made)))))
+    return _finish("plan", plan(call, lambda build_plan: call.say("\n".join(plan_table(build_plan)))))
 
 
 @agent.command()

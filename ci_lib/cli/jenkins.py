@@ -27,7 +27,7 @@ _branch = click.option("--branch", help="The branch, a tag, or PR-<n>. Default: 
 
 
 class _Signalled(BaseException):
-    """Raised at once, unlike `Interrupted`: a read may block, and there is little to clean up."""
+    """A signal. Unlike `Interrupted` it is raised at once, since a read may block, and there is little to clean up."""
 
     def __init__(self, number: int) -> None:
         self.exit_code = 128 + number
@@ -38,25 +38,27 @@ def _raise_signal(number: int, _frame: object) -> None:
 
 
 class _Group(click.Group):
+    """Ends a command on a signal or a fault with the words that say how to get back to its build."""
+
     def invoke(self, context: click.Context) -> object:
         previous = {number: signal.signal(number, _raise_signal) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             return super().invoke(context)
         except _Signalled as signalled:
-            _note(f"ci-lib: interrupted. {context.meta.get('standing', '')}".rstrip())
+            _note(f"ci-lib: interrupted. {context.meta.get('parting_words', '')}".rstrip())
             return signalled.exit_code
         except Fault as error:
-            if context.meta.get("standing"):
-                raise type(error)(f"{error}\n{context.meta['standing']}") from error
+            if context.meta.get("parting_words"):
+                raise type(error)(f"{error}\n{context.meta['parting_words']}") from error
             raise
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
 
 
-def _stand(text: str) -> None:
-    """What to tell the user if the command ends early from here on."""
-    click.get_current_context().meta["standing"] = text
+def _set_parting_words(text: str) -> None:
+    """Set what the user is told if the command ends early from here on."""
+    click.get_current_context().meta["parting_words"] = text
 
 
 def _note(text: str) -> None:
@@ -105,8 +107,10 @@ def sync(settings: Settings, plain: bool, jenkinsfile: Path | None, dry_run: boo
     from ci_lib.jenkins.client.sync import prepare
 
     pipeline = settings.load()
-    path = jenkinsfile or Path(settings.files[0] if settings.files else find_default()).with_name("Jenkinsfile")
-    change = prepare(Connection.configured(), pipeline, path, _note, plain=plain)
+    if jenkinsfile is None:
+        configuration = settings.files[0] if settings.files else find_default()
+        jenkinsfile = Path(configuration).with_name("Jenkinsfile")
+    change = prepare(Connection.configured(), pipeline, jenkinsfile, _note, plain=plain)
     if change.before == change.after:
         click.echo(f"{change.url} is up to date")
     elif dry_run:
@@ -179,14 +183,17 @@ def build(settings: Settings, parameters: tuple[str, ...], branch: str | None, n
     if values and pipeline.job_parameters():
         job = job.with_parameters(_note)
     form = job.check(values)
-    _stand(f"See whether a build was queued: {job.url}")
-    ticket = job.start(form)
-    _note(f"{'The same build was already queued' if ticket.shared else 'Queued'}: {job.url}")
+    _set_parting_words(f"See whether a build was queued: {job.url}")
+    queue_item = job.start(form)
+    if queue_item.shared:
+        _note(f"The same build was already queued: {job.url}")
+    else:
+        _note(f"Queued: {job.url}")
     if no_wait:
         return 0
-    _stand(f"If the build still waits or runs, find it or cancel it at {job.url}")
-    started = job.wait_for_start(ticket, _note)
-    _stand(
+    _set_parting_words(f"If the build still waits or runs, find it or cancel it at {job.url}")
+    started = job.wait_for_start(queue_item, _note)
+    _set_parting_words(
         f"The build was not stopped; its page has a button for that. "
         f"To go on: ci-lib jenkins logs --follow {shlex.quote(started.url)}"
     )
@@ -208,11 +215,13 @@ def logs(settings: Settings, name: str | None, stage: str | None, following: boo
     """Print a build's log. BUILD is a number or a link; by default, the branch's last build."""
     from ci_lib.jenkins.client.logs import console, follow, stage_log
 
-    found = _open(settings, name, branch, patient=following)
+    chosen_build = _open(settings, name, branch, patient=following)
     if stage is not None:
-        _show(stage_log(found, stage, following, _note))
+        _show(stage_log(chosen_build, stage, following, _note))
+    elif following:
+        _show(follow(chosen_build, _note))
     else:
-        _show(follow(found, _note) if following else console(found))
+        _show(console(chosen_build))
 
 
 @jenkins.command()
@@ -223,15 +232,30 @@ def logs(settings: Settings, name: str | None, stage: str | None, following: boo
 @click.pass_obj
 def artifacts(settings: Settings, words: tuple[str, ...], out: Path | None, branch: str | None) -> None:
     """List a build's artifacts, or download them. BUILD is a number or a link; by default, the branch's last build."""
-    from ci_lib.jenkins.client.artifacts import place_of, select
+    from ci_lib.jenkins.client.artifacts import download_target, select
     from ci_lib.jenkins.client.connection import printable
+
+    name, patterns = _split_build_from_globs(words)
+    chosen_build = _open(settings, name, branch)
+    paths = select(chosen_build, patterns)
+    if out is None:
+        for path in paths:
+            click.echo(printable(path))
+        return
+    # Every target is checked before any is written.
+    targets = {path: download_target(path, out) for path in paths}
+    for path, target in targets.items():
+        chosen_build.download_artifact(path, target, Deadline())
+        click.echo(printable(str(target)))
+
+
+def _split_build_from_globs(words: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
+    """Return the build that the first word names, if it names one, and the other words."""
     from ci_lib.jenkins.client.links import is_build_name
 
-    named = bool(words and (is_build_name(words[0]) or re.match(r"[\s<]*\w+://", words[0])))
-    found = _open(settings, words[0] if named else None, branch)
-    paths = select(found, words[named:])
-    targets = {path: place_of(path, out) for path in paths} if out else {}  # all are checked before any is written
-    for path in paths:
-        if out:
-            found.download_artifact(path, targets[path], Deadline())
-        click.echo(printable(str(targets.get(path, path))))
+    if not words:
+        return None, ()
+    is_link = re.match(r"[\s<]*\w+://", words[0]) is not None
+    if is_link or is_build_name(words[0]):
+        return words[0], words[1:]
+    return None, words

@@ -27,7 +27,7 @@ MOST_ATTEMPTS = 3
 # The Jenkinsfile lets a stage be silent for at least this long.
 SHORTEST_SILENCE_SECONDS = 600
 
-_OUTCOMES = {"node": "node-fault", "node-or-change": "gpu-lost", "service": "service-fault", "history": "fault"}
+_OUTCOME_BY_BLAME = {"node": "node-fault", "node-or-change": "gpu-lost", "service": "service-fault", "history": "fault"}
 _TABLE_ESCAPES = str.maketrans({"\t": " ", "\r": " ", "\n": "\x1f"})
 
 R = TypeVar("R", bound=Record)
@@ -50,7 +50,8 @@ class PlanRequest(Record):
     digest: str
     configuration: tuple[Layer, ...]
     parameters: dict[str, bool | str | None] = {}
-    previous_defaults: str | None = None  # the fingerprints of the previous build's defaults
+    # The fingerprints of the previous build's defaults. See `jenkins.parameters`.
+    previous_defaults: str | None = None
     causes: str = ""
     checkout: dict[str, str | None] = {}
 
@@ -65,7 +66,8 @@ class ReportRequest(Record):
     attempts: dict[str, tuple[AttemptRecord, ...]] = {}
     ended: dict[str, Status] = {}
     aborted: bool = False
-    main_branch: str | None = None  # for a build that got no plan
+    # A build that got no plan has no other way to know it.
+    main_branch: str | None = None
     html_description: bool = False
 
 
@@ -102,7 +104,7 @@ def _outcome(result: StageResult) -> str:
     if result.status is Status.ABORTED:
         # The signal was no abort of the build, or the Jenkinsfile would not be reading this.
         return "lost"
-    return _OUTCOMES.get(result.blame or "", str(result.status))
+    return _OUTCOME_BY_BLAME.get(result.blame or "", str(result.status))
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, str]]) -> None:

@@ -1,74 +1,114 @@
 """The Jenkinsfile's records of attempts, merged into the result of the build."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ci_lib.jenkins.protocol import AttemptRecord, ReportRequest
 from ci_lib.lifecycle.finish import build_run_result, never_started
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import Attempt, Blame, RunResult, StageResult, Status
 
-_BLAME: dict[str, Blame] = {"node-fault": "node", "lost": "node", "gpu-lost": "node-or-change"}
-_FINAL = ("passed", "failed", "fault")
-_NO_INSTALL = 75
+# With these outcomes an attempt ended the stage with ci-lib's own verdict.
+_FINAL_OUTCOMES = ("passed", "failed", "fault")
+# Any other outcome of a fault blames a service.
+_BLAME_BY_OUTCOME: dict[str, Blame] = {"node-fault": "node", "lost": "node", "gpu-lost": "node-or-change"}
+# A Jenkinsfile of protocol 1 passes on only the exit status with which ci-lib failed to start.
+_PROBLEM_BY_EXIT_STATUS = {
+    75: "pip could not install jenkins.ci_lib; the console says why",
+    127: "ci-lib (or, with jenkins.ci_lib, python3) is not on the agent's PATH",
+}
 _NO_RESULT = StageResult(status=Status.FAULT, reason="the stage left no result", blame="service")
 
 
 def merge(plan: Plan | None, request: ReportRequest) -> RunResult:
-    planning = _final(request.attempts.get("plan", ()), request.ended.get("plan"))
+    """Return the result of the build. `plan` is None if planning did not pass."""
+    planning = _final_result(request.attempts.get("plan", ()), request.ended.get("plan"))
     if plan is None:
         return build_run_result(None, {}, control={"plan": planning}, aborted=request.aborted)
+
     stages: dict[str, StageResult] = {}
     for job in plan.jobs.values():
-        stages[job.id] = _stage(job, request, stages)
-    reporting = StageResult(status=Status.PASSED, faults=_faults(request.attempts.get("report", ())[:-1]))
+        stages[job.id] = _result_of(job, request, stages)
+    # The last attempt at the report is the one that runs this code.
+    earlier_report_attempts = request.attempts.get("report", ())[:-1]
+    reporting = StageResult(status=Status.PASSED, faults=_faults_in(earlier_report_attempts))
     return build_run_result(plan, stages, control={"plan": planning, "report": reporting}, aborted=request.aborted)
 
 
-def _stage(job: Job, request: ReportRequest, earlier: dict[str, StageResult]) -> StageResult:
-    if tries := request.attempts.get(job.id):
-        result = _final(tries, request.ended.get(job.id))
+def _result_of(job: Job, request: ReportRequest, finished_stages: Mapping[str, StageResult]) -> StageResult:
+    attempts = request.attempts.get(job.id)
+    if attempts:
+        result = _final_result(attempts, request.ended.get(job.id))
         return result.model_copy(update={"allow_failure": job.stage.allow_failure})
     if request.aborted and job.id not in request.ended:
         return never_started(job)
-    return job.result_without_running(earlier) or _NO_RESULT
+    return job.result_without_running(finished_stages) or _NO_RESULT
 
 
-def _final(tries: Sequence[AttemptRecord], status: Status | None) -> StageResult:
-    if not tries:
+def _final_result(attempts: Sequence[AttemptRecord], jenkins_status: Status | None) -> StageResult:
+    """Return the last attempt's result, with the faults of all attempts.
+
+    `jenkins_status` is what the Jenkinsfile made of them.
+    """
+    if not attempts:
         return _NO_RESULT
-    last, faults = tries[-1], _faults(tries)
+    last = attempts[-1]
     result = last.answer() or StageResult(status=Status.FAULT, node=last.node)
-    update: dict[str, object] = {"faults": faults}
+    result = result.model_copy(update={"faults": _faults_in(attempts)})
+
+    if last.outcome in _FINAL_OUTCOMES:
+        return result
     if last.outcome == "aborted":
-        update |= {"status": Status.ABORTED, "reason": "the build was aborted", "blame": None}
-    elif last.outcome == "gpu-lost" and status is Status.FAILED:
-        update |= {"status": status, "reason": f"it took down the GPUs of two nodes: {result.reason}", "blame": None}
-    elif last.outcome not in _FINAL:
-        # Running out of agents says less than what was wrong with the one before.
-        reason = "; then ".join(fault.reason for fault in faults[-2 if last.outcome == "no-agent" else -1 :])
-        update |= {"status": Status.FAULT, "reason": reason, "blame": faults[-1].blame, "packages": {}, "outputs": None}
-        update["log"] = next((fault.log for fault in reversed(faults) if fault.log), None)
-    return result.model_copy(update=update)
+        return result.model_copy(update={"status": Status.ABORTED, "reason": "the build was aborted", "blame": None})
+    if last.outcome == "gpu-lost" and jenkins_status is Status.FAILED:
+        reason = f"it took down the GPUs of two nodes: {result.reason}"
+        return result.model_copy(update={"status": Status.FAILED, "reason": reason, "blame": None})
+    return _as_fault(result, ran_out_of_agents=last.outcome == "no-agent")
 
 
-def _faults(tries: Sequence[AttemptRecord]) -> tuple[Attempt, ...]:
-    return tuple(_fault(try_) for try_ in tries if try_.outcome not in (*_FINAL, "aborted"))
-
-
-def _fault(try_: AttemptRecord) -> Attempt:
-    answer = try_.answer()
-    if answer and answer.status in (Status.FAULT, Status.ABORTED):
-        reason = answer.reason
-    elif try_.outcome == "lost":
-        reason = "the connection to the agent was lost"
-    elif try_.problem:
-        reason = f"the checkout failed: {try_.problem}" if try_.outcome == "checkout-fault" else try_.problem
-    elif try_.status == _NO_INSTALL:
-        reason = "pip could not install jenkins.ci_lib; the console says why"
-    elif try_.status == 127:
-        reason = "ci-lib (or, with jenkins.ci_lib, python3) is not on the agent's PATH"
-    else:
-        reason = f"ci-lib exited with status {try_.status} and left no result"
-    return Attempt(
-        node=try_.node, blame=_BLAME.get(try_.outcome, "service"), reason=reason, log=answer.log if answer else None
+def _as_fault(result: StageResult, *, ran_out_of_agents: bool) -> StageResult:
+    """Return the result of a stage whose every attempt was a fault."""
+    faults = result.faults
+    # That no agent was left says less than what was wrong with the one before, so both are named.
+    named_faults = faults[-2:] if ran_out_of_agents else faults[-1:]
+    logs = [fault.log for fault in faults if fault.log]
+    return result.model_copy(
+        update={
+            "status": Status.FAULT,
+            "reason": "; then ".join(fault.reason for fault in named_faults),
+            "blame": faults[-1].blame,
+            "log": logs[-1] if logs else None,
+            # The stage may have passed, and only its stash have failed.
+            "packages": {},
+            "outputs": None,
+        }
     )
+
+
+def _faults_in(attempts: Sequence[AttemptRecord]) -> tuple[Attempt, ...]:
+    faults = []
+    for attempt in attempts:
+        if attempt.outcome in _FINAL_OUTCOMES or attempt.outcome == "aborted":
+            continue
+        answer = attempt.answer()
+        fault = Attempt(
+            node=attempt.node,
+            blame=_BLAME_BY_OUTCOME.get(attempt.outcome, "service"),
+            reason=_reason_for_fault(attempt, answer),
+            log=answer.log if answer else None,
+        )
+        faults.append(fault)
+    return tuple(faults)
+
+
+def _reason_for_fault(attempt: AttemptRecord, answer: StageResult | None) -> str:
+    if answer and answer.status in (Status.FAULT, Status.ABORTED):
+        return answer.reason
+    if attempt.outcome == "lost":
+        return "the connection to the agent was lost"
+    if attempt.problem and attempt.outcome == "checkout-fault":
+        return f"the checkout failed: {attempt.problem}"
+    if attempt.problem:
+        return attempt.problem
+    if attempt.status in _PROBLEM_BY_EXIT_STATUS:
+        return _PROBLEM_BY_EXIT_STATUS[attempt.status]
+    return f"ci-lib exited with status {attempt.status} and left no result"

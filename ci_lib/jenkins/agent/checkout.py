@@ -10,11 +10,14 @@ from ci_lib.results.run import Revision
 from ci_lib.system.git import GitError, Repository
 
 _FETCH_SECONDS = 120
-_IDENTITY = {
-    f"GIT_{role}_{key}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for key, value in (("NAME", "ci-lib"), ("EMAIL", "ci-lib@localhost"))
+_MERGE_IDENTITY = {
+    "GIT_AUTHOR_NAME": "ci-lib",
+    "GIT_AUTHOR_EMAIL": "ci-lib@localhost",
+    "GIT_COMMITTER_NAME": "ci-lib",
+    "GIT_COMMITTER_EMAIL": "ci-lib@localhost",
 }
+# By the end of the name of the cause's class. Of several causes, the first here counts.
+_TRIGGER_BY_CAUSE = {"TimerTriggerCause": "schedule", "CommentCause": "comment", "UserIdCause": "manual"}
 
 
 def clean(repository: Repository) -> None:
@@ -66,35 +69,38 @@ def _pull_request_number(pull_request_id: str | None) -> int | None:
 
 
 def _trigger(causes: str, is_pull_request: bool) -> str:
-    for word, trigger in (("TimerTriggerCause", "schedule"), ("CommentCause", "comment"), ("UserIdCause", "manual")):
-        if re.search(rf'"_class": ?"[^"]*{word}"', causes):  # not the description, which quotes a comment
+    for class_suffix, trigger in _TRIGGER_BY_CAUSE.items():
+        # Only the class counts. A cause's description may quote a comment.
+        if re.search(rf'"_class": ?"[^"]*{class_suffix}"', causes):
             return trigger
     return "pull_request" if is_pull_request else "push"
 
 
 def _revision(repository: Repository, is_pull_request: bool) -> Revision:
     commit, *parents = repository.run("rev-list", "--parents", "--max-count=1", "HEAD", "--").split()
-    # Jenkins merges the base into the head, and its merge is the one commit that no remote has.
-    if (
-        is_pull_request
-        and len(parents) == 2
-        and not repository.run("for-each-ref", "--contains", commit, "refs/remotes")
-    ):
-        return Revision(commit=parents[0], base=parents[1], tree=repository.tree())
+    if is_pull_request and len(parents) == 2 and not _is_on_a_remote(repository, commit):
+        # Jenkins has merged the base into the head. Its merge is the one commit that no remote has.
+        head, base = parents
+        return Revision(commit=head, base=base, tree=repository.tree())
     return Revision(commit=commit, tree=repository.tree())
 
 
+def _is_on_a_remote(repository: Repository, commit: str) -> bool:
+    return bool(repository.run("for-each-ref", "--contains", commit, "refs/remotes"))
+
+
 def _since(repository: Repository, facts: BuildContext, request: PlanRequest, main_branch: str) -> str | None:
+    """Return the commit from which the build's changes are counted, if one is known."""
     if facts.is_branch(main_branch):
-        previous = request.checkout.get("GIT_PREVIOUS_SUCCESSFUL_COMMIT")
-        return repository.commit(previous) if previous else None
+        last_success = request.checkout.get("GIT_PREVIOUS_SUCCESSFUL_COMMIT")
+        return repository.commit(last_success) if last_success else None
     if facts.revision.base or facts.tag:
         return facts.revision.base
     target = os.environ.get("CHANGE_TARGET") or main_branch
     if not _was_just_fetched(repository, target):
         # GitHub's branch source fetches only what it builds. This fetch has no login, so it may well fail.
-        wanted = f"+refs/heads/{target}:refs/remotes/origin/{target}"
-        repository.try_run("fetch", "--quiet", "origin", wanted, seconds=_FETCH_SECONDS)
+        ref_spec = f"+refs/heads/{target}:refs/remotes/origin/{target}"
+        repository.try_run("fetch", "--quiet", "origin", ref_spec, seconds=_FETCH_SECONDS)
     return repository.fork_point(target)
 
 
@@ -108,11 +114,11 @@ def _was_just_fetched(repository: Repository, branch: str) -> bool:
 
 
 def check_out_merged(repository: Repository, head: str, base: str | None) -> None:
-    """As Jenkins makes a pull request's tree."""
+    """Check out `head`, and merge `base` into it as Jenkins does for a pull request."""
     repository.run("checkout", "--quiet", "--force", "--detach", head)
     if base:
         repository.run(
-            "merge", "--quiet", "--no-edit", "--no-gpg-sign", "--no-verify", "--ff", base, variables=_IDENTITY
+            "merge", "--quiet", "--no-edit", "--no-gpg-sign", "--no-verify", "--ff", base, variables=_MERGE_IDENTITY
         )
 
 

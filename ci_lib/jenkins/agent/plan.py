@@ -27,6 +27,7 @@ from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
 
+_LONGEST_RUN_ID = 60
 _OLD_JENKINSFILE = (
     "this Jenkinsfile was written by an earlier ci-lib. It still works, but it can run a stage twice "
     "and it hides stages from Jenkins' graph. Run `ci-lib generate` and commit the result."
@@ -53,36 +54,55 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
     checkout.clean(repository)
     pipeline = _trusted_pipeline(repository.root, request)
     facts = checkout.build_facts(repository, request, pipeline.main_branch)
-    made = make_plan(
+    build_plan = make_plan(
         pipeline,
         chosen_parameters(pipeline, request, call.listener.warning),
         facts,
         changes_in(repository, facts),
         stages=selected_stages(pipeline, request, facts),
-        run_id=re.sub(r"[^A-Za-z0-9_.-]+", "-", os.environ.get("BUILD_TAG", ""))[-60:] or None,
+        run_id=_run_id(),
         url=os.environ.get("BUILD_URL"),
     )
-    refused = [job for job in made.jobs.values() if job.skip_cause is SkipCause.FORK]
-    if refused and all(job.action == "skipped" for job in made.jobs.values()):
-        raise UsageError(f"no stage may test this fork's change. {refused[0].id}: {refused[0].reason}")
-    require_runnable(made)
-    made = made.model_copy(update={"baseline": read_baseline(made, shared_or_default(made))})
-    store_access = agent_store_access(made)
-    made = mark_cached_jobs(
-        made, repository.root, choose_runtime(None), store_access if store_access.transfers_files else None, Deadline()
-    )
-    files.write_text(PLAN, made.model_dump_json(exclude_defaults=True, by_alias=True))
+    _require_fork_to_be_tested(build_plan)
+    require_runnable(build_plan)
+    baseline = read_baseline(build_plan, shared_or_default(build_plan))
+    build_plan = build_plan.model_copy(update={"baseline": baseline})
+    build_plan = _with_cached_jobs(build_plan, repository.root)
+
+    files.write_text(PLAN, build_plan.model_dump_json(exclude_defaults=True, by_alias=True))
     if call.protocol == FIRST_PROTOCOL:
-        schedule.write_first_protocol_schedule(pipeline, made)
+        schedule.write_first_protocol_schedule(pipeline, build_plan)
     else:
-        schedule.write_schedule(made)
-    return made
+        schedule.write_schedule(build_plan)
+    return build_plan
+
+
+def _run_id() -> str | None:
+    """Return an id from Jenkins' tag for the build, fit for a container's name. Its end holds the build's number."""
+    build_tag = re.sub(r"[^A-Za-z0-9_.-]+", "-", os.environ.get("BUILD_TAG", ""))
+    return build_tag[-_LONGEST_RUN_ID:] or None
+
+
+def _require_fork_to_be_tested(build_plan: Plan) -> None:
+    """Refuse a build that would be green only because a fork may run none of its stages."""
+    jobs = build_plan.jobs.values()
+    refused = [job for job in jobs if job.skip_cause is SkipCause.FORK]
+    if refused and all(job.action == "skipped" for job in jobs):
+        raise UsageError(f"no stage may test this fork's change. {refused[0].id}: {refused[0].reason}")
+
+
+def _with_cached_jobs(build_plan: Plan, checkout_root: Path) -> Plan:
+    store_access = agent_store_access(build_plan)
+    # This agent's own cache says nothing about the agents on which the stages will run.
+    shared_access = store_access if store_access.transfers_files else None
+    return mark_cached_jobs(build_plan, checkout_root, choose_runtime(None), shared_access, Deadline())
 
 
 def _trusted_pipeline(root: Path, request: PlanRequest) -> Pipeline:
-    for path in filter(None, (layer.path for layer in request.configuration)):
-        if not files.is_inside(root / path, root):
-            raise UsageError(f"{path} is a link that leads out of the checkout")
+    """Load the checkout's configuration, which must be the one that the Jenkinsfile was generated from."""
+    for layer in request.configuration:
+        if layer.path and not files.is_inside(root / layer.path, root):
+            raise UsageError(f"{layer.path} is a link that leads out of the checkout")
     pipeline = load_layers(root, request.configuration)
     if digest(pipeline) == request.digest:
         return pipeline

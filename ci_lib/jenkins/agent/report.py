@@ -43,7 +43,10 @@ def report(call: AgentCall) -> StageResult:
 def _write_report(request: ReportRequest, warn: Callable[[str], None]) -> RunResult:
     plan = protocol.read(Plan, PLAN) if PLAN.exists() else None
     run = merge(plan, request)
-    run = _with_plan(run, plan, warn) if plan else _without_plan(run, request)
+    if plan:
+        run = _tell_services(run, plan, warn)
+    else:
+        run = _with_jenkins_facts(run, request)
     run.save(RUN)
     save_report(run, plan.baseline if plan else Baseline(), RUN, warn)
     is_main = run.branch == request.main_branch and not os.environ.get("CHANGE_ID")
@@ -78,17 +81,25 @@ def _answer_in_first_protocol(run: RunResult) -> Answer:
     return Answer(StageResult(status=Status.FAILED if is_red else Status.PASSED))
 
 
-def _with_plan(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> RunResult:
-    run.save(RUN)  # before any service can hang
+def _tell_services(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> RunResult:
+    """Tell GitHub, the store and the perf history that the build has ended. Return the run with what they add."""
+    # The result is saved first, in case one of them hangs.
+    run.save(RUN)
     notifications.run_ended(plan, run, warn)
     if plan.store:
-        release(store_access := agent_store_access(plan), plan)
-        run = run.model_copy(update={"store": store_access.store.location if store_access.transfers_files else None})
+        store_access = agent_store_access(plan)
+        release(store_access, plan)
+        if store_access.transfers_files:
+            run = run.model_copy(update={"store": store_access.store.location})
     return record_if_baseline(run, shared_or_default(plan))
 
 
-def _without_plan(run: RunResult, request: ReportRequest) -> RunResult:
-    """What Jenkins itself says of the build. A plain job has no BRANCH_NAME, and builds the main branch."""
-    branch = "" if os.environ.get("TAG_NAME") else os.environ.get("BRANCH_NAME") or request.main_branch or ""
-    known = {"pipeline": os.environ.get("JOB_NAME", ""), "url": os.environ.get("BUILD_URL"), "branch": branch}
-    return run.model_copy(update=known)
+def _with_jenkins_facts(run: RunResult, request: ReportRequest) -> RunResult:
+    """Add what Jenkins itself says of a build that has no plan."""
+    if os.environ.get("TAG_NAME"):
+        branch = ""
+    else:
+        # A plain job has no BRANCH_NAME, and builds the main branch.
+        branch = os.environ.get("BRANCH_NAME") or request.main_branch or ""
+    facts = {"pipeline": os.environ.get("JOB_NAME", ""), "url": os.environ.get("BUILD_URL"), "branch": branch}
+    return run.model_copy(update=facts)

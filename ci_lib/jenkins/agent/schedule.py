@@ -3,10 +3,11 @@
 from ci_lib.config.graph import cells_of
 from ci_lib.config.model import Pipeline
 from ci_lib.jenkins import protocol
+from ci_lib.jenkins.agent.folders import folders_given, folders_taken
 from ci_lib.jenkins.agent.layout import StageNode, lay_out
 from ci_lib.jenkins.jenkinsfile.render import fixed_label
 from ci_lib.jenkins.protocol import RUN
-from ci_lib.plan.model import Job, Plan
+from ci_lib.plan.model import Plan
 from ci_lib.system import files
 
 _LONGEST_REASON = 300
@@ -46,17 +47,3 @@ def write_first_protocol_schedule(pipeline: Pipeline, plan: Plan) -> None:
         # That Jenkinsfile would drop an empty field.
         lines.append("\t".join(field or " " for field in fields) + "\n")
     files.write_text(RUN / "plan.tsv", "".join(lines))
-
-
-def folders_taken(job: Job) -> list[str]:
-    """Return the folders of the run that a stage needs from earlier stages."""
-    packages = [f"packages/{package_input.package}" for package_input in job.package_inputs]
-    outputs = [f"outputs/{need}" for need in job.outputs_from]
-    return packages + outputs
-
-
-def folders_given(job: Job) -> list[str]:
-    """Return the folders of the run in which a stage leaves what it hands on."""
-    packages = [f"packages/{job.package_id(name)}" for name in job.stage.packages]
-    outputs = [f"outputs/{job.id}"] if job.stage.outputs else []
-    return packages + outputs

@@ -8,8 +8,9 @@ from ci_lib.executor.context import RunSettings
 from ci_lib.executor.scratch import open_run_context
 from ci_lib.executor.stage import run_stage
 from ci_lib.jenkins import protocol
-from ci_lib.jenkins.agent import checkout, schedule
+from ci_lib.jenkins.agent import checkout
 from ci_lib.jenkins.agent.answering import AgentCall, Answer
+from ci_lib.jenkins.agent.folders import folders_given
 from ci_lib.jenkins.protocol import PLAN, RUN, SOURCE, StageRequest
 from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.cache import agent_store_access, release
@@ -23,8 +24,9 @@ from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.git import Repository
 
 _LARGE_STASH = 100 * 10**6
-# On an abort Jenkins signals a process's children first, and the process itself once they have ended.
-_SIGNAL_LAG_SECONDS = 2
+# On an abort Jenkins signals a process's children first. It waits up to five seconds for a child to
+# disappear before it signals the process itself.
+_SIGNAL_LAG_SECONDS = 7
 # Jenkins also signals every process that has one of these in its environment, and waits for each.
 _PROCESS_COOKIES = ("JENKINS_SERVER_COOKIE", "JENKINS_NODE_COOKIE")
 
@@ -37,44 +39,59 @@ def stage(call: AgentCall, request: StageRequest) -> StageResult:
 
 
 def _stage(request: StageRequest, listener: Listener) -> Answer:
-    made = protocol.read(Plan, PLAN)
-    ended = {job.id: job.cached for job in made.jobs.values() if job.cached}
-    ended |= {id_: answer for id_, tries in request.attempts.items() if tries and (answer := tries[-1].answer())}
-    options = RunSettings(
-        SOURCE.resolve(),
-        RUN.resolve(),
-        node_name(),
-        choose_runtime(None),
-        store_access=agent_store_access(made),
+    plan = protocol.read(Plan, PLAN)
+    job = plan.jobs[request.stage]
+    store_access = agent_store_access(plan)
+    settings = RunSettings(
+        checkout=SOURCE.resolve(),
+        folder=RUN.resolve(),
+        node=node_name(),
+        runtime=choose_runtime(None),
+        store_access=store_access,
         signal_lag=_SIGNAL_LAG_SECONDS,
     )
-    notifications.stage_started(made, request.stage, listener.warning)
+
+    notifications.stage_started(plan, job.id, listener.warning)
     with stop_on_signals() as stop:
-        checkout.pin(Repository(options.checkout, Deadline(stop)), made.facts.revision)
-        with open_run_context(options, Path.cwd(), stop, listener) as run_context:
-            result = run_stage(made.jobs[request.stage], made, run_context, ended)
-    notifications.stage_ended(made, request.stage, result, listener.warning)
+        checkout.pin(Repository(settings.checkout, Deadline(stop)), plan.facts.revision)
+        with open_run_context(settings, Path.cwd(), stop, listener) as run_context:
+            result = run_stage(job, plan, run_context, _finished_stages(plan, request))
+    notifications.stage_ended(plan, job.id, result, listener.warning)
+
     if result.status is Status.FAULT:
         return Answer(_set_aside(request, result))
-    if options.store_access and not options.store_access.store.shared:  # the report, on another agent, cannot
-        release(options.store_access, made)
-    folders = _leave_for_stash(made.jobs[request.stage], result, listener)
-    has_junit = _leave_junit_reports(request.stage, result)
+    if not store_access.store.shared:
+        # The report runs on another agent, and cannot release this one's own cache.
+        release(store_access, plan)
+    folders = _leave_for_stash(job, result, listener)
+    has_junit = _leave_junit_reports(job.id, result)
     return Answer(result, {"folders": " ".join(folders), "has_junit": str(has_junit).lower()})
+
+
+def _finished_stages(plan: Plan, request: StageRequest) -> dict[str, StageResult]:
+    """Return the results of the plan's cached jobs, and of those needs of the stage that have run."""
+    results = {job.id: job.cached for job in plan.jobs.values() if job.cached}
+    for stage_id, attempts in request.attempts.items():
+        answer = attempts[-1].answer() if attempts else None
+        if answer:
+            results[stage_id] = answer
+    return results
 
 
 def _leave_for_stash(job: Job, result: StageResult, listener: Listener) -> list[str]:
     """Remove the files that are in the store. Return the folders that the Jenkinsfile must stash."""
-    for folder in {(RUN / file.path).parent for file in result.files if file.in_store}:
+    stored_folders = {(RUN / file.path).parent for file in result.files if file.in_store}
+    for folder in stored_folders:
         files.remove_tree(folder)
-    if (size := sum(file.size for file in result.files if not file.in_store)) > _LARGE_STASH:
+    stashed_bytes = sum(file.size for file in result.files if not file.in_store)
+    if stashed_bytes > _LARGE_STASH:
         listener.warning(
-            f"{job.id} sends {size / 1e6:,.0f} MB through the Jenkins controller, which copes badly with over "
+            f"{job.id} sends {stashed_bytes / 1e6:,.0f} MB through the Jenkins controller, which copes badly with over "
             f"{_LARGE_STASH // 10**6} MB. With a `store` in ci.yaml, packages go past it."
         )
     if not result.status.succeeded:
         return []
-    return [folder for folder in schedule.folders_given(job) if (RUN / folder).exists()]
+    return [folder for folder in folders_given(job) if (RUN / folder).exists()]
 
 
 def _leave_junit_reports(stage: str, result: StageResult) -> bool:
@@ -87,13 +104,14 @@ def _leave_junit_reports(stage: str, result: StageResult) -> bool:
 
 
 def _set_aside(request: StageRequest, result: StageResult) -> StageResult:
-    """Keep a faulty attempt's files apart from those of the attempt that follows."""
-    name = f"{request.stage}.attempt{request.attempt}"
-    for old, new in (
-        (f"logs/{request.stage}.log", f"logs/{name}.log"),
-        (f"artifacts/{request.stage}", f"artifacts/{name}"),
-    ):
-        with suppress(FileNotFoundError):
-            (RUN / old).rename(RUN / new)
-    moved = tuple(f"artifacts/{name}/{path.split('/', 2)[2]}" for path in result.artifacts)
-    return result.model_copy(update={"log": result.log and f"logs/{name}.log", "artifacts": moved, "tests": None})
+    """Rename a faulty attempt's log and artifacts, so that those of the next attempt do not replace them."""
+    attempt_name = f"{request.stage}.attempt{request.attempt}"
+    log = f"logs/{attempt_name}.log"
+    old_artifacts = f"artifacts/{request.stage}"
+    new_artifacts = f"artifacts/{attempt_name}"
+    with suppress(FileNotFoundError):
+        (RUN / f"logs/{request.stage}.log").rename(RUN / log)
+    with suppress(FileNotFoundError):
+        (RUN / old_artifacts).rename(RUN / new_artifacts)
+    artifacts = tuple(new_artifacts + path.removeprefix(old_artifacts) for path in result.artifacts)
+    return result.model_copy(update={"log": log if result.log else None, "artifacts": artifacts, "tests": None})

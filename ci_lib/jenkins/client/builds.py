@@ -24,7 +24,8 @@ class MissingArtifact(NotFound):
 class State(Record):
     number: int
     building: bool
-    result: str | None = None  # it can be set while the build still runs
+    # It can be set while the build still runs.
+    result: str | None = None
 
 
 class _Artifact(Record):
@@ -37,7 +38,7 @@ class _Artifacts(Record):
 
 @dataclass(frozen=True)
 class Build:
-    """Its addresses are made from names and numbers, never taken from the server's replies."""
+    """One build. Its addresses are made from names and numbers, never taken from the server's replies."""
 
     connection: Connection
     job: tuple[str, ...]
@@ -45,7 +46,7 @@ class Build:
 
     @classmethod
     def named(cls, connection: Connection, job: tuple[str, ...], name: str) -> "Build":
-        """By its number, or by a permalink, which is resolved once so that it cannot move."""
+        """Find a build by its number, or by a permalink, which is resolved once so that it cannot move."""
         if name.isdigit():
             return cls(connection, job, int(name))
         try:
@@ -81,7 +82,7 @@ class Build:
         return sorted(artifact.relativePath for artifact in listed.artifacts)
 
     def read_artifact(self, path: str, limit: int) -> bytes:
-        """A small file. One of over `limit` bytes is an error."""
+        """Return the content of a small file. One of over `limit` bytes is an error."""
         buffer = io.BytesIO()
         self.copy_artifact(path, buffer, Deadline(), limit=limit)
         return buffer.getvalue()
@@ -94,7 +95,7 @@ class Build:
         progress: Callable[[int], None] | None = None,
         size: int | None = None,
     ) -> None:
-        """`target` appears whole or not at all. `progress` gets the bytes so far, which fall if it starts again."""
+        """Write `target` whole or not at all. `progress` gets the bytes so far, which fall if it starts again."""
         with files.replacing(target) as file:
             self.copy_artifact(path, file, deadline, progress, limit=size, exact=size is not None)
 
@@ -113,21 +114,20 @@ class Build:
         try:
             Download(self.connection, address, file, deadline, progress, limit, exact).run()
         except NotFound:
-            why = (
-                "The build is still running."
-                if self.state().building
-                else "Either the build never archived it, or it is gone: old artifacts get discarded."
-            )
-            raise MissingArtifact(f"{self.url} has no artifact {printable(path)}. {why}") from None
+            if self.state().building:
+                reason = "The build is still running."
+            else:
+                reason = "Either the build never archived it, or it is gone: old artifacts get discarded."
+            raise MissingArtifact(f"{self.url} has no artifact {printable(path)}. {reason}") from None
 
 
 def check_artifact_path(path: str) -> None:
-    if "\0" in path or {"", ".", ".."} & set(path.split("/")):
+    if "\0" in path or any(segment in ("", ".", "..") for segment in path.split("/")):
         raise UsageError(f"{path!r} is not a path inside a build's artifacts")
 
 
 def open_build(link: str) -> Build:
-    """The build behind any link to it or to one of its pages. A job's link stands for its last build."""
+    """Return the build behind any link to it or to one of its pages. A job's link stands for its last build."""
     login = Login.from_environment()
-    found = parse_link(link, login.server)
-    return Build.named(Connection(found.root, login), found.job, found.build)
+    parts = parse_link(link, login.server)
+    return Build.named(Connection(parts.root, login), parts.job, parts.build)

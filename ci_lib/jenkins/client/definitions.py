@@ -5,6 +5,7 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 from xml.etree.ElementTree import Element, SubElement
 
+from ci_lib.config.fields import as_text
 from ci_lib.config.model import Parameter, Pipeline
 from ci_lib.config.services import address_of
 from ci_lib.errors import BadAddress, UsageError
@@ -14,7 +15,8 @@ from ci_lib.system.git import Repository
 MULTIBRANCH = "org.jenkinsci.plugins.workflow.multibranch.WorkflowMultiBranchProject"
 PLAIN = "flow-definition"
 
-_SOURCE_ID = "ci-lib"  # with another id, Jenkins would take every branch for a new one
+# With another id, Jenkins would take every branch for a new one.
+_SOURCE_ID = "ci-lib"
 _GIT_SOURCE = "jenkins.plugins.git.GitSCMSource"
 _GIT_SCM = "hudson.plugins.git.GitSCM"
 _FROM_SCM = "org.jenkinsci.plugins.workflow.cps.CpsScmFlowDefinition"
@@ -44,22 +46,25 @@ def empty(kind: str) -> Element:
 
 
 def update(job: Element, pipeline: Pipeline, script: str, note: Callable[[str], None]) -> None:
+    """Set the job's script, its repository and, in a plain job, its parameters."""
     if job.tag == MULTIBRANCH:
         _update_sources(job, pipeline, note)
-        holder, wanted = job.find("factory"), _FACTORY
-    else:
-        holder, wanted = job.find("definition"), _FROM_SCM
-    if holder is None or holder.get("class") != wanted:
+        _update_script_path(job.find("factory"), _FACTORY, script)
+        return
+    _update_script_path(job.find("definition"), _FROM_SCM, script)
+    _update_scm(job, pipeline, note)
+    for name, parameter in pipeline.job_parameters().items():
+        definitions = child(job, "properties/hudson.model.ParametersDefinitionProperty/parameterDefinitions")
+        _update_parameter(definitions, _parameter_definition(name, parameter))
+
+
+def _update_script_path(script_source: Element | None, expected_class: str, script: str) -> None:
+    if script_source is None or script_source.get("class") != expected_class:
         raise UsageError(
-            "the job does not take its script from the repository, and sync would lose the one it has. "
-            "Change that on its Configure page, or set jenkins.job to a new name."
+            "the job does not take its script from the repository, and sync would lose the one it has",
+            hint="Change that on its Configure page, or set jenkins.job to a new name.",
         )
-    put(holder, "scriptPath", script)
-    if job.tag == PLAIN:
-        _update_scm(job, pipeline, note)
-        for name, parameter in pipeline.job_parameters().items():
-            path = "properties/hudson.model.ParametersDefinitionProperty/parameterDefinitions"
-            _update_parameter(child(job, path), _definition(name, parameter))
+    put(script_source, "scriptPath", script)
 
 
 def git_source(job: Element) -> Element | None:
@@ -85,9 +90,11 @@ def source_remote(job: Element) -> str | None:
 
 
 def origin_without_login(checkout: Repository) -> str | None:
-    """The user's own token must not reach the server."""
+    """Return the URL of the remote `origin` without the user's own token, which must not reach the server."""
     origin = checkout.try_run("config", "--get", "remote.origin.url")
-    return origin and re.sub(r"(?i)^(https?://)[^/]*@", r"\1", origin)
+    if not origin:
+        return None
+    return re.sub(r"(?i)^(https?://)[^/]*@", r"\1", origin)
 
 
 def _update_sources(job: Element, pipeline: Pipeline, note: Callable[[str], None]) -> None:
@@ -95,15 +102,18 @@ def _update_sources(job: Element, pipeline: Pipeline, note: Callable[[str], None
     if not data.findall("*/source"):
         added = SubElement(SubElement(data, "jenkins.branch.BranchSource"), "source", {"class": _GIT_SOURCE})
         put(added, "id", _SOURCE_ID)
-        child(added, "traits/jenkins.plugins.git.traits.BranchDiscoveryTrait")  # or no branch is found
-    if (source := git_source(job)) is not None:
+        # Without this trait, a scan finds no branch.
+        child(added, "traits/jenkins.plugins.git.traits.BranchDiscoveryTrait")
+    source = git_source(job)
+    if source is not None:
         _update_remote(source, "remote", pipeline)
     elif pipeline.jenkins.repository or pipeline.jenkins.credentials:
         note("The job keeps its own branch sources, so jenkins.repository and jenkins.credentials do not apply.")
 
 
 def _update_scm(job: Element, pipeline: Pipeline, note: Callable[[str], None]) -> None:
-    if (scm := git_scm(job)) is not None:
+    scm = git_scm(job)
+    if scm is not None:
         _update_remote(child(scm, "userRemoteConfigs/hudson.plugins.git.UserRemoteConfig"), "url", pipeline)
         if not scm.findall("branches/*"):
             put(scm, "branches/hudson.plugins.git.BranchSpec/name", f"*/{pipeline.main_branch}")
@@ -120,7 +130,8 @@ def _update_remote(remote: Element, tag: str, pipeline: Pipeline) -> None:
 
 def _repository(pipeline: Pipeline) -> str:
     if not pipeline.jenkins.repository:
-        if not (origin := origin_without_login(Repository(pipeline.origin.checkout))):
+        origin = origin_without_login(Repository(pipeline.origin.checkout))
+        if not origin:
             raise UsageError("the checkout has no remote named origin. Set jenkins.repository.")
         return origin
     try:
@@ -133,33 +144,36 @@ def _repository(pipeline: Pipeline) -> str:
     return url
 
 
-def _definition(name: str, parameter: Parameter) -> Element:
-    """The same as the Jenkinsfile sets, for the first build, which starts before that is read."""
+def _parameter_definition(name: str, parameter: Parameter) -> Element:
+    """Return what the Jenkinsfile will set too. The first build starts before that is read."""
     default = parameter.default_value
     kind = "Text" if "\n" in str(default) else parameter.type.title()
     element = Element(f"hudson.model.{kind}ParameterDefinition")
     put(element, "name", name)
     put(element, "description", parameter.description or None)
-    if parameter.type == "choice":  # Jenkins takes the first for the default
+    if parameter.type == "choice":
         choices = SubElement(element, "choices", {"class": "java.util.Arrays$ArrayList"})
         array = SubElement(choices, "a", {"class": "string-array"})
+        # Jenkins takes the first choice for the default.
         for choice in dict.fromkeys([str(default), *parameter.choices]):
             SubElement(array, "string").text = choice
     else:
-        put(element, "defaultValue", str(default).lower() if isinstance(default, bool) else default)
+        put(element, "defaultValue", str(as_text(default)))
     return element
 
 
-def _update_parameter(definitions: Element, wanted: Element) -> None:
-    for index, present in enumerate(definitions):
-        if present.findtext("name") == wanted.findtext("name"):
-            if _meaning(present) != _meaning(wanted):
-                definitions[index] = wanted
+def _update_parameter(definitions: Element, new_definition: Element) -> None:
+    for index, definition in enumerate(definitions):
+        if definition.findtext("name") == new_definition.findtext("name"):
+            if _comparable(definition) != _comparable(new_definition):
+                definitions[index] = new_definition
             return
-    definitions.append(wanted)
+    definitions.append(new_definition)
 
 
-def _meaning(definition: Element) -> list[str]:
-    """Jenkins writes a definition again in its own way after each build."""
-    texts = [definition.findtext(tag) or "" for tag in ("description", "defaultValue")]
-    return [definition.tag, *texts, *(choice.text or "" for choice in definition.iter("string"))]
+def _comparable(definition: Element) -> list[str]:
+    """Return what a definition means. Jenkins writes its XML again in its own way after each build."""
+    description = definition.findtext("description") or ""
+    default = definition.findtext("defaultValue") or ""
+    choices = [choice.text or "" for choice in definition.iter("string")]
+    return [definition.tag, description, default, *choices]

@@ -12,8 +12,8 @@ from ci_lib.errors import ServiceFault
 from ci_lib.jenkins.client.connection import Connection, Unavailable, retrying
 from ci_lib.system.cancellation import Deadline
 
-_CHUNK = 1 << 16
-_RESUMES = 100
+_CHUNK_BYTES = 1 << 16
+_MOST_RESUMES = 100
 
 
 @dataclass
@@ -23,27 +23,30 @@ class Download:
     file: IO[bytes]
     deadline: Deadline
     progress: Callable[[int], None] | None = None
+    # The most bytes that the file may have.
     limit: int | None = None
-    exact: bool = False  # it must reach the limit
-    _version: str | None = None  # of what the file holds, if the rest can be asked for
+    # Whether it must have exactly that many.
+    exact: bool = False
+    # The server's mark for the version that the file holds part of, if the rest can be asked for.
+    _version: str | None = None
 
     def run(self) -> None:
-        for _ in range(_RESUMES):
-            if retrying(self._advance, self.deadline):
+        for _ in range(_MOST_RESUMES):
+            if retrying(self._try_to_finish, self.deadline):
                 return
-        raise ServiceFault(f"{self._url} was cut short {_RESUMES} times")
+        raise ServiceFault(f"{self._url} was cut short {_MOST_RESUMES} times")
 
     @property
     def _url(self) -> str:
         return self.connection.root + self.path
 
-    def _advance(self) -> bool:
-        """Whether the file is whole. A try that got further does not count as a failure."""
-        before = self.file.tell()
+    def _try_to_finish(self) -> bool:
+        """Return whether the file is whole. A try that got further does not count as a failure."""
+        size_before = self.file.tell()
         try:
             self._fetch()
         except Unavailable:
-            if self._version and self.file.tell() > before:
+            if self._version and self.file.tell() > size_before:
                 return False
             raise
         return True
@@ -51,11 +54,12 @@ class Download:
     def _fetch(self) -> None:
         self.deadline.check()
         headers = {"Accept-Encoding": "identity"}
-        start = max(self.file.tell() - 1, 0)  # one byte again, since the cut may have come after the last
+        # One byte is asked for again, since the cut may have come after the last, and a range cannot be empty.
+        start = max(self.file.tell() - 1, 0)
         if self._version and start:
             headers |= {"Range": f"bytes={start}-", "If-Range": self._version}
         with self.connection.get(self.path, headers) as response:
-            self._position(response, start)
+            self._seek_to_reply(response, start)
             for chunk in self._chunks(response):
                 self.deadline.check()
                 if self.limit is not None and self.file.tell() + len(chunk) > self.limit:
@@ -67,29 +71,34 @@ class Download:
             self._version = None
             raise Unavailable(f"{self._url} ended after {self.file.tell():,} of {self.limit:,} bytes")
 
-    def _position(self, response: requests.Response, start: int) -> None:
+    def _seek_to_reply(self, response: requests.Response, start: int) -> None:
+        """Move to where the reply starts, which is the beginning if the server has sent the whole file."""
         headers = response.headers
+        is_encoded = bool(_encoding_of(response))
         if response.status_code == 200:
             start = 0
-            self._version = None if _encoding(response) else headers.get("ETag") or headers.get("Last-Modified")
-        elif _encoding(response) or not headers.get("Content-Range", "").startswith(f"bytes {start}-"):
+            # The offsets of a compressed reply are not the file's, so it cannot be resumed.
+            self._version = None if is_encoded else headers.get("ETag") or headers.get("Last-Modified")
+        elif is_encoded or not headers.get("Content-Range", "").startswith(f"bytes {start}-"):
             self._version = None
             raise Unavailable(f"{self._url} answered {response.status_code} with a part that was not asked for")
         self.file.seek(start)
         self.file.truncate()
 
     def _chunks(self, response: requests.Response) -> Iterator[bytes]:
-        """A proxy may compress unasked. Unlike urllib3, gzip notices a stream that ends early."""
-        if (encoding := _encoding(response)) not in ("", "gzip", "x-gzip"):
+        encoding = _encoding_of(response)
+        if encoding not in ("", "gzip", "x-gzip"):
             raise ServiceFault(f"{self._url} came in the encoding {encoding!r}, which was not asked for")
-        response.raw.enforce_content_length = True  # not the default before urllib3 2
+        # This is not the default before urllib3 2.
+        response.raw.enforce_content_length = True
+        # A proxy may compress unasked. Unlike urllib3, the gzip module notices a stream that ends early.
         source = gzip.GzipFile(fileobj=response.raw) if encoding else response.raw
         try:
-            while chunk := source.read(_CHUNK):
+            while chunk := source.read(_CHUNK_BYTES):
                 yield chunk
         except (EOFError, gzip.BadGzipFile, zlib.error):
             raise Unavailable(f"no whole answer from {self._url}: the reply was cut short") from None
 
 
-def _encoding(response: requests.Response) -> str:
+def _encoding_of(response: requests.Response) -> str:
     return response.headers.get("Content-Encoding", "").lower().replace("identity", "")

@@ -19,17 +19,21 @@ from ci_lib.jenkins.client.polling import Poller
 from ci_lib.results.base import Record
 from ci_lib.system.git import Repository
 
-_TREE = "buildable,inQueue,lastBuild[number,building],jobs[name],property[parameterDefinitions[name,type,choices]]"
-_UNSAFE = re.compile(r"[?*\\%!@#$^&|<>\[\]:;\x00-\x1f]")
+_ITEM_FIELDS = (
+    "buildable,inQueue,lastBuild[number,building],jobs[name],property[parameterDefinitions[name,type,choices]]"
+)
+_NOT_ALLOWED_IN_NAMES = re.compile(r"[?*\\%!@#$^&|<>\[\]:;\x00-\x1f]")
 
 
-class _Definition(Record):
+class _ParameterDefinition(Record):
     name: str
     type: str = ""
     choices: tuple[str, ...] = ()
 
     def read(self, value: str) -> str:
-        if self.type == "BooleanParameterDefinition":  # Jenkins takes all but "true" for false
+        """Return the value as Jenkins must be sent it. Raises ValueError for one that it would misread."""
+        if self.type == "BooleanParameterDefinition":
+            # Jenkins takes all but "true" for false.
             return str(as_boolean(value)).lower()
         if self.type == "ChoiceParameterDefinition" and value not in self.choices:
             raise ValueError(f"{value!r} is not one of the choices: {printable(', '.join(self.choices))}")
@@ -37,7 +41,7 @@ class _Definition(Record):
 
 
 class _Property(Record):
-    parameterDefinitions: tuple[_Definition, ...] = ()
+    parameterDefinitions: tuple[_ParameterDefinition, ...] = ()
 
 
 class _Child(Record):
@@ -59,23 +63,33 @@ class Item(Record):
         return self.kind.endswith("MultiBranchProject")
 
     @property
-    def parameters(self) -> dict[str, _Definition]:
-        return {found.name: found for group in self.properties for found in group.parameterDefinitions}
+    def is_plain_folder(self) -> bool:
+        """Whether it holds jobs that people make, and not those that a scan makes."""
+        is_scanned = self.is_multibranch or self.kind.endswith("OrganizationFolder")
+        return self.jobs is not None and not is_scanned
+
+    @property
+    def parameters(self) -> dict[str, _ParameterDefinition]:
+        definitions = {}
+        for job_property in self.properties:
+            for definition in job_property.parameterDefinitions:
+                definitions[definition.name] = definition
+        return definitions
 
 
-class _Started(Record):
+class _StartedBuild(Record):
     number: int
     queueId: int | None = None
 
 
 class _Builds(Record):
-    builds: tuple[_Started, ...]
+    builds: tuple[_StartedBuild, ...]
 
 
-class _Queued(Record):
+class _QueueState(Record):
     why: str | None = None
     cancelled: bool = False
-    executable: _Started | None = None
+    executable: _StartedBuild | None = None
 
 
 @dataclass(frozen=True)
@@ -83,7 +97,8 @@ class QueueItem:
     """A place in the queue."""
 
     number: int
-    shared: bool  # the same build was waiting already
+    # Whether the same build was waiting already.
+    shared: bool
 
 
 @dataclass(frozen=True)
@@ -101,19 +116,20 @@ class Job:
         return self.connection.root + self.path
 
     def check(self, parameters: Mapping[str, str]) -> dict[str, str]:
-        """The form that starts a build with these, or an error if Jenkins would not do as asked."""
+        """Return the form that starts a build with these parameters. Raise if Jenkins would not do as asked."""
         if not self.item.buildable:
             raise UsageError(f"{self.url} is disabled, or its branch is gone")
-        return {name: self._read(name, value) for name, value in parameters.items()}
+        return {name: self._checked_value(name, value) for name, value in parameters.items()}
 
     def start(self, form: Mapping[str, str]) -> QueueItem:
         response = self._trigger(form)
-        if not (found := re.search(r"/queue/item/([0-9]{1,19})/?$", response.headers.get("Location", ""))):
+        match = re.search(r"/queue/item/([0-9]{1,19})/?$", response.headers.get("Location", ""))
+        if match is None:
             raise ServiceFault("the server did not say where it queued the build")
-        return QueueItem(int(found[1]), shared=response.status_code == 303)
+        return QueueItem(int(match[1]), shared=response.status_code == 303)
 
     def _trigger(self, form: Mapping[str, str]) -> requests.Response:
-        """Each of the two endpoints refuses the other's kind of job."""
+        """Post to the endpoint for jobs with or without parameters. Each refuses the other's kind of job."""
         if not self.item.parameters:
             try:
                 return self.connection.post(f"{self.path}build?delay=0sec", form)
@@ -150,55 +166,66 @@ class Job:
         scans.wait_while_busy(lambda: bool(self._current().parameters), is_first_build_coming, subject, note)
         return replace(self, item=self._current())
 
-    def _read(self, name: str, value: str) -> str:
-        if name not in (known := self.item.parameters):
-            hint = suggestion(name, known) or f" It has: {', '.join(known) or 'none'}."
+    def _checked_value(self, name: str, value: str) -> str:
+        definitions = self.item.parameters
+        if name not in definitions:
+            hint = suggestion(name, definitions) or f" It has: {', '.join(definitions) or 'none'}."
             raise UsageError(
                 f"{self.url} has no parameter {name!r}, and Jenkins would ignore it.{printable(hint)} "
                 "A new parameter reaches a job with its next build."
             )
         try:
+            # This refuses a command line's bytes that are not UTF-8.
             value.encode()
-            return known[name].read(value)
+            return definitions[name].read(value)
         except ValueError as error:
             raise UsageError(f"parameter {name}: {error}") from None
 
-    def wait_for_start(self, ticket: QueueItem, note: Callable[[str], None]) -> Build:
-        poller, said = Poller(note), None
-        while not (queued := poller.ask(lambda: self._queued(ticket))).executable:
-            if queued.cancelled:
+    def wait_for_start(self, queue_item: QueueItem, note: Callable[[str], None]) -> Build:
+        """Wait until the build has left the queue, and note each new reason why it has not."""
+        poller = Poller(note)
+        last_reason = ""
+        while True:
+            state = poller.ask(lambda: self._queue_state(queue_item))
+            if state.executable:
+                return Build(self.connection, self.names, state.executable.number)
+            if state.cancelled:
                 raise Interrupted(f"the build was cancelled while it waited in the queue of {self.url}")
-            if queued.why and (gist := re.sub(r"[0-9]", "", queued.why)) != said:  # it may count down
-                note(f"Waiting: {printable(queued.why)}")
-                said = gist
+            # A reason may count down, and is no new one for that.
+            reason = re.sub(r"[0-9]", "", state.why or "")
+            if state.why and reason != last_reason:
+                note(f"Waiting: {printable(state.why)}")
+                last_reason = reason
             poller.rest()
-        return Build(self.connection, self.names, queued.executable.number)
 
-    def _queued(self, ticket: QueueItem) -> _Queued:
+    def _queue_state(self, queue_item: QueueItem) -> _QueueState:
         try:
-            return self.connection.read(_Queued, f"queue/item/{ticket.number}/", "why,cancelled,executable[number]")
-        except NotFound:  # Jenkins forgets an item five minutes after it has left the queue
+            return self.connection.read(
+                _QueueState, f"queue/item/{queue_item.number}/", "why,cancelled,executable[number]"
+            )
+        except NotFound:
+            # Jenkins forgets an item five minutes after it has left the queue.
             for build in self.connection.read(_Builds, self.path, "builds[number,queueId]").builds:
-                if build.queueId == ticket.number:
-                    return _Queued(executable=build)
+                if build.queueId == queue_item.number:
+                    return _QueueState(executable=build)
         raise ServiceFault(
-            f"the server has forgotten queue item {ticket.number}, and no build of {self.url} came of it. "
+            f"the server has forgotten queue item {queue_item.number}, and no build of {self.url} came of it. "
             "It was cancelled, or lost in a restart."
         )
 
 
 def job_names(pipeline: Pipeline) -> tuple[str, ...]:
-    """The job's folders, then its name."""
+    """Return the job's folders, and then its name."""
     path = pipeline.jenkins.job or pipeline.name
     names = tuple(name.strip() for name in path.strip("/").split("/"))
-    if _UNSAFE.search(path) or any(not name or name.endswith(".") for name in names):
+    if _NOT_ALLOWED_IN_NAMES.search(path) or any(not name or name.endswith(".") for name in names):
         raise UsageError(f"Jenkins does not allow {path!r} as a job's path. Set jenkins.job to one like team/library.")
     return names
 
 
 def look_up(connection: Connection, names: tuple[str, ...]) -> Item | None:
     try:
-        return connection.read(Item, job_path(names), _TREE)
+        return connection.read(Item, job_path(names), _ITEM_FIELDS)
     except NotFound:
         return None
 
@@ -206,10 +233,11 @@ def look_up(connection: Connection, names: tuple[str, ...]) -> Item | None:
 def find_job(
     connection: Connection, pipeline: Pipeline, branch: str | None, note: Callable[[str], None] | None = None
 ) -> Job:
-    """The job that builds `branch`, by default the checkout's. Given `note`, wait for a scan that may yet make it."""
+    """Return the job of `branch`, by default the checkout's. Given `note`, wait for a scan that may yet make it."""
     names = job_names(pipeline)
     url = connection.root + job_path(names)
-    if not (item := look_up(connection, names)):
+    item = look_up(connection, names)
+    if item is None:
         raise connection.not_found(f"there is no job {url}: `ci-lib jenkins sync` has not made it yet")
     if not item.is_multibranch:
         if item.jobs is not None:
@@ -217,7 +245,8 @@ def find_job(
         if branch not in (None, pipeline.main_branch):
             raise UsageError(f"{url} is not a multibranch job, so --branch cannot choose what it builds")
         return Job(connection, names, item)
-    if not (branch := branch or Repository(pipeline.origin.checkout).branch()):
+    branch = branch or Repository(pipeline.origin.checkout).branch()
+    if not branch:
         raise UsageError("the checkout is on no branch. Name one with --branch.")
     return _find_branch_job(connection, names, branch, note)
 

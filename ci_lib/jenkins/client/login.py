@@ -9,7 +9,7 @@ from urllib3.util import parse_url
 
 from ci_lib.errors import UsageError
 
-_PORTS = {"http": 80, "https": 443}
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,21 @@ class SafeUrl:
 
     @classmethod
     def of(cls, url: str) -> "SafeUrl | None":
+        """Return None for anything that is no HTTP address."""
         try:
-            parts = parse_url(url)  # the parser that also decides where requests connects
+            # This is the parser that also decides where requests connects.
+            parts = parse_url(url)
         except ValueError:
             return None
-        if parts.scheme not in _PORTS or not parts.host:
+        if parts.scheme not in _DEFAULT_PORTS or not parts.host:
             return None
-        port = "" if parts.port in (None, _PORTS[parts.scheme]) else f":{parts.port}"
-        return cls(f"{parts.scheme}://{parts.host}{port}", parts.path or "/")
+        origin = f"{parts.scheme}://{parts.host}"
+        if parts.port not in (None, _DEFAULT_PORTS[parts.scheme]):
+            origin += f":{parts.port}"
+        return cls(origin, parts.path or "/")
 
-    def holds(self, other: "SafeUrl") -> bool:
+    def contains(self, other: "SafeUrl") -> bool:
+        """Return whether the other address lies at or beneath this one, whose path must end in a slash."""
         # A servlet container also reads `..;` and `%2e%2e` as a step up.
         steps_up = re.search(r"[/\\]\.\.([/\\;]|$)", unquote(other.path))
         return self.origin == other.origin and f"{other.path}/".startswith(self.path) and not steps_up
@@ -41,30 +46,36 @@ class SafeUrl:
 
 @dataclass(frozen=True)
 class Login:
+    """A user and their token, and the only server that these may be sent to."""
+
     server: SafeUrl | None
     user: str
     token: str = field(repr=False)
 
     @classmethod
     def from_environment(cls) -> "Login":
-        url, user, token = (os.environ.get(f"JENKINS_{name}", "").strip() for name in ("URL", "USER", "TOKEN"))
-        place = SafeUrl.of(url)
-        if url and not place:
-            raise UsageError("JENKINS_URL must look like https://jenkins.example.com/")
-        if url and parse_url(url).auth:
-            raise UsageError("JENKINS_URL holds a login. Put that in JENKINS_USER and JENKINS_TOKEN.")
-        return cls(place and SafeUrl(place.origin, place.path.rstrip("/") + "/"), user, token)
+        return cls(
+            server=_configured_server(),
+            user=os.environ.get("JENKINS_USER", "").strip(),
+            token=os.environ.get("JENKINS_TOKEN", "").strip(),
+        )
 
     def covers(self, url: str) -> bool:
-        place = SafeUrl.of(url)
-        return bool(self.server and place and self.server.holds(place))
+        """Return whether a request to this URL may carry the login."""
+        address = SafeUrl.of(url)
+        return self.server is not None and address is not None and self.server.contains(address)
 
-    def pair(self) -> tuple[bytes, bytes] | None:
-        if bool(self.user) != bool(self.token):
-            raise UsageError(f"JENKINS_{'TOKEN' if self.user else 'USER'} is not set; the user and token go together")
-        return (os.fsencode(self.user), os.fsencode(self.token)) if self.user else None
+    def basic_auth(self) -> tuple[bytes, bytes] | None:
+        """Return the user and the token, or None for an anonymous login."""
+        if not self.user and not self.token:
+            return None
+        if not self.user or not self.token:
+            unset_variable = "JENKINS_TOKEN" if self.user else "JENKINS_USER"
+            raise UsageError(f"{unset_variable} is not set; the user and token go together")
+        return os.fsencode(self.user), os.fsencode(self.token)
 
     def explain_refusal(self, url: str, status: int) -> str:
+        """Return what the user can do about a refusal with this HTTP status."""
         if not self.covers(url):
             configured = f"is {self.server}" if self.server else "is not set"
             return f"It was asked anonymously: the login goes only to the server in JENKINS_URL, which {configured}."
@@ -73,3 +84,15 @@ class Login:
         if status == 401:
             return "It does not accept JENKINS_USER and JENKINS_TOKEN. Make a token at /me/security on the server."
         return "The user in JENKINS_USER lacks a permission for this."
+
+
+def _configured_server() -> SafeUrl | None:
+    url = os.environ.get("JENKINS_URL", "").strip()
+    if not url:
+        return None
+    address = SafeUrl.of(url)
+    if address is None:
+        raise UsageError("JENKINS_URL must look like https://jenkins.example.com/")
+    if parse_url(url).auth:
+        raise UsageError("JENKINS_URL holds a login", hint="Put that in JENKINS_USER and JENKINS_TOKEN.")
+    return SafeUrl(address.origin, address.path.rstrip("/") + "/")

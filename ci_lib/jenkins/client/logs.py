@@ -18,11 +18,12 @@ from ci_lib.system.cancellation import Deadline
 
 Note = Callable[[str], None]
 
-_TIMESTAMP = rb"(?:\[[0-9T:.-]+Z\] )?"  # from the Timestamper plugin
+# The Timestamper plugin puts this before every line.
+_TIMESTAMP = rb"(?:\[[0-9T:.-]+Z\] )?"
 
 
 def console(build: Build) -> Iterator[bytes]:
-    """The lines so far."""
+    """Yield the lines that the console has so far."""
     with _buffer() as file:
         try:
             Download(build.connection, f"{build.path}consoleText", file, Deadline()).run()
@@ -44,7 +45,8 @@ def follow(build: Build, note: Note) -> Iterator[bytes]:
                 note("Warning: the server's log has become shorter, and starts again.")
                 note_filter = NoteFilter()
             for line in _lines(file):
-                if visible := note_filter.feed(line):
+                visible = note_filter.feed(line)
+                if visible:
                     yield _with_unix_ending(visible)
             if more:
                 poller.rest(had_news=end != start)
@@ -62,7 +64,10 @@ def _with_unix_ending(line: bytes) -> bytes:
 
 
 def _fetch(build: Build, start: int, file: IO[bytes]) -> tuple[int, bool]:
-    """Where to go on, and whether more will come. Nothing is shown until it is whole, as a part has no offset."""
+    """Read the console from `start` into `file`. Return where to go on, and whether more will come.
+
+    A reply is shown only once it is whole, since there would be no offset from which to go on after a part.
+    """
     file.seek(0)
     file.truncate()
     try:
@@ -71,36 +76,49 @@ def _fetch(build: Build, start: int, file: IO[bytes]) -> tuple[int, bool]:
     except NotFound:
         raise build.missing() from None
     # The offset counts what is on the server's disk, which is not what it sends.
-    if not re.fullmatch("[0-9]{1,19}", size := response.headers.get("X-Text-Size", "")):
+    size = response.headers.get("X-Text-Size", "")
+    if not re.fullmatch("[0-9]{1,19}", size):
         raise ServiceFault(f"the log of {build.url} came without X-Text-Size. Is a proxy in the way?")
     return int(size), response.headers.get("X-More-Data") == "true"
 
 
 def stage_log(build: Build, stage: str, following: bool, note: Note) -> Iterator[bytes]:
-    """Its archived log or, while the build runs, its lines of the console."""
+    """Yield the stage's archived log or, until the build has one, the stage's lines of the console."""
     path = f"logs/{stage}.log"
     if build.state().building and path not in build.artifacts():
-        prefix, seen = re.compile(_TIMESTAMP + re.escape(f"[{stage}] ".encode(errors="replace"))), False
-        for line in follow(build, note) if following else console(build):
-            if found := prefix.match(line):
-                seen = True
-                yield line[found.end() :]
-        if seen:
+        console_lines = follow(build, note) if following else console(build)
+        had_output = False
+        for line in _lines_of_stage(console_lines, stage):
+            had_output = True
+            yield line
+        if had_output:
             return
         if not following:
             raise UsageError(f"{build.url} is running, and has no output from {stage!r} so far. --follow waits for it.")
-    if path not in (archived := build.artifacts()):
-        raise _no_log(build, stage, archived)
+
+    artifacts = build.artifacts()
+    if path not in artifacts:
+        raise _missing_log_error(build, stage, artifacts)
     with _buffer() as file:
         build.copy_artifact(path, file, Deadline())
         yield from _lines(file)
 
 
-def _no_log(build: Build, stage: str, archived: list[str]) -> UsageError:
-    known = [printable(found[1]) for path in archived if (found := re.fullmatch(r"logs/(.+)\.log", path))]
-    if not known:
+def _lines_of_stage(console_lines: Iterator[bytes], stage: str) -> Iterator[bytes]:
+    """Yield the lines that start with the stage's name in brackets, without that."""
+    prefix = re.compile(_TIMESTAMP + re.escape(f"[{stage}] ".encode(errors="replace")))
+    for line in console_lines:
+        match = prefix.match(line)
+        if match:
+            yield line[match.end() :]
+
+
+def _missing_log_error(build: Build, stage: str, artifacts: list[str]) -> UsageError:
+    matches = [re.fullmatch(r"logs/(.+)\.log", path) for path in artifacts]
+    stages = [printable(match[1]) for match in matches if match]
+    if not stages:
         return UsageError(f"{build.url} has no stage's log: none ran, or its old artifacts were discarded")
-    return UsageError(f"{build.url} has no log of {stage!r}, only of {', '.join(known)}.{suggestion(stage, known)}")
+    return UsageError(f"{build.url} has no log of {stage!r}, only of {', '.join(stages)}.{suggestion(stage, stages)}")
 
 
 def _buffer() -> IO[bytes]:

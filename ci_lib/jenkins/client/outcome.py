@@ -30,8 +30,10 @@ class _Archived(Record):
 
 @dataclass(frozen=True)
 class Outcome:
-    result: str  # Jenkins' word
-    status: Status | None  # ci-lib's, which tells a fault from a failure, and a partial pass from both
+    # Jenkins' word for how the build ended.
+    result: str
+    # The status in run.json, which also tells a fault from a failure, and a partial pass from both.
+    status: Status | None
 
     def __str__(self) -> str:
         if not self.status:

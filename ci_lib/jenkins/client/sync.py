@@ -23,11 +23,15 @@ _OTHER_KIND = {MULTIBRANCH: "a multibranch job: leave out --pipeline", PLAIN: "a
 
 @dataclass(frozen=True)
 class Change:
+    """What `sync` will do to a job. `prepare` works it out, and `apply` does it."""
+
     connection: Connection
     names: tuple[str, ...]
     kind: str
-    folders: tuple[str, ...]  # those that are missing, the outermost first
-    before: str  # empty if the job is missing
+    # The job's folders that are missing, the outermost first.
+    folders: tuple[str, ...]
+    # The job's config.xml, which is empty before a job is made.
+    before: str
     after: str
 
     @property
@@ -39,17 +43,24 @@ class Change:
         return config_xml.diff("/".join(self.names), self.before, self.after)
 
     def apply(self, note: Note) -> None:
-        library = JobConfigClient(self.connection)
+        client = JobConfigClient(self.connection)
+        path = "/".join(self.names)
         with translate_errors():
-            for folder in self.folders:  # `create_folder` cannot make one inside another
-                library.create_job(folder, EMPTY_FOLDER)
+            for folder in self.folders:
+                # The library's `create_folder` cannot make one inside another.
+                client.create_job(folder, EMPTY_FOLDER)
                 note(f"Created the folder {folder}")
-            (library.reconfig_job if self.before else library.create_job)("/".join(self.names), self.after)
-        note(f"{'Updated' if self.before else 'Created'} {self.url}")
+            if self.before:
+                client.reconfig_job(path, self.after)
+                note(f"Updated {self.url}")
+            else:
+                client.create_job(path, self.after)
+                note(f"Created {self.url}")
         if self.kind == MULTIBRANCH:
-            note(self._scan())
+            note(self._start_scan())
 
-    def _scan(self) -> str:
+    def _start_scan(self) -> str:
+        """Start a scan of the repository, and return a sentence on how that went."""
         try:
             self.connection.post(f"{job_path(self.names)}build?delay=0sec")
         except CiLibError as error:
@@ -59,30 +70,42 @@ class Change:
 
 def prepare(connection: Connection, pipeline: Pipeline, jenkinsfile: Path, note: Note, *, plain: bool) -> Change:
     """Check all that can be checked, and change nothing."""
-    names, kind = job_names(pipeline), PLAIN if plain else MULTIBRANCH
-    script, text = _script_path(pipeline, jenkinsfile), _current_text(pipeline, jenkinsfile)
-    library = JobConfigClient(connection)
-    job, before = definitions.empty(kind), ""
-    if item := look_up(connection, names):
+    names = job_names(pipeline)
+    kind = PLAIN if plain else MULTIBRANCH
+    script_path = _script_path(pipeline, jenkinsfile)
+    script = _up_to_date_text(pipeline, jenkinsfile)
+    client = JobConfigClient(connection)
+
+    item = look_up(connection, names)
+    if item:
         with translate_errors():
-            job = config_xml.parse(library.get_job_config("/".join(names)))
+            job = config_xml.parse(client.get_job_config("/".join(names)))
         before = config_xml.write(job)
+    else:
+        job = definitions.empty(kind)
+        before = ""
     if job.tag != kind:
         raise UsageError(
-            f"{connection.root}{job_path(names)} is {_OTHER_KIND.get(job.tag, 'no pipeline job')}. "
-            "Jenkins cannot change a job's type; for a new job, set jenkins.job to another name."
+            f"{connection.root}{job_path(names)} is {_OTHER_KIND.get(job.tag, 'no pipeline job')}",
+            hint="Jenkins cannot change a job's type; for a new job, set jenkins.job to another name.",
         )
+
     earlier_remote = definitions.source_remote(job)
-    definitions.update(job, pipeline, script, note)
+    definitions.update(job, pipeline, script_path, note)
     checkout_options.update(job, pipeline, note)
-    missing = () if before else _missing_folders(connection, names)
-    if (errors := library.syntax_errors(text)) is None:
+    missing_folders = () if item else _missing_folders(connection, names)
+    _check_syntax(client, jenkinsfile, script, note)
+    if kind == MULTIBRANCH:
+        tags.update(job, _tag_setup(connection, pipeline, job, item, earlier_remote), note)
+    return Change(connection, names, kind, missing_folders, before, config_xml.write(job))
+
+
+def _check_syntax(client: JobConfigClient, jenkinsfile: Path, script: str, note: Note) -> None:
+    errors = client.syntax_errors(script)
+    if errors is None:
         note("Warning: the syntax was not checked, since the server lacks the plugin Pipeline: Declarative.")
     elif errors:
         raise CiLibError("\n  ".join([f"the server cannot parse {jenkinsfile}:", *errors]))
-    if kind == MULTIBRANCH:
-        tags.update(job, _tag_setup(connection, pipeline, job, item, earlier_remote), note)
-    return Change(connection, names, kind, missing, before, config_xml.write(job))
 
 
 def _tag_setup(
@@ -98,25 +121,32 @@ def _tag_setup(
 
 
 def _script_path(pipeline: Pipeline, jenkinsfile: Path) -> str:
-    path, checkout = jenkinsfile.parent.resolve() / jenkinsfile.name, pipeline.origin.checkout.resolve()
+    path = jenkinsfile.parent.resolve() / jenkinsfile.name
+    checkout = pipeline.origin.checkout.resolve()
     if not path.is_relative_to(checkout):
         raise UsageError(f"{jenkinsfile} is outside the checkout, where Jenkins cannot read it")
     return str(path.relative_to(checkout))
 
 
-def _current_text(pipeline: Pipeline, jenkinsfile: Path) -> str:
-    text = jenkinsfile.read_text("utf-8-sig", "replace") if jenkinsfile.is_file() else None
+def _up_to_date_text(pipeline: Pipeline, jenkinsfile: Path) -> str:
+    if not jenkinsfile.is_file():
+        raise CiLibError(f"{jenkinsfile} is missing", hint="Run: ci-lib generate")
+    text = jenkinsfile.read_text("utf-8-sig", "replace")
     if text != render(pipeline):
-        raise CiLibError(f"{jenkinsfile} is {'missing' if text is None else 'stale'}. Run: ci-lib generate")
+        raise CiLibError(f"{jenkinsfile} is stale", hint="Run: ci-lib generate")
     return text
 
 
 def _missing_folders(connection: Connection, names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the paths of the job's folders that do not exist, the outermost first."""
     missing: list[str] = []
-    for end in range(len(names) - 1, 0, -1):
-        if item := look_up(connection, names[:end]):
-            if item.jobs is None or item.is_multibranch or item.kind.endswith("OrganizationFolder"):
-                raise UsageError(f"{'/'.join(names[:end])} is not a plain folder, so no job can be made in it")
+    folder = names[:-1]
+    while folder:
+        item = look_up(connection, folder)
+        if item:
+            if not item.is_plain_folder:
+                raise UsageError(f"{'/'.join(folder)} is not a plain folder, so no job can be made in it")
             break
-        missing.insert(0, "/".join(names[:end]))
+        missing.insert(0, "/".join(folder))
+        folder = folder[:-1]
     return tuple(missing)

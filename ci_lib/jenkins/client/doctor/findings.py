@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ci_lib.errors import CiLibError
+from ci_lib.system.wording import abbreviate_list
 
 State = Literal["ok", "warning", "problem", "unknown"]
 
@@ -34,7 +35,4 @@ def could_not_check(reason: str | CiLibError) -> str:
 
 def listed(names: Sequence[str]) -> str:
     """Join the first few names, since a matrix can have hundreds of cells."""
-    shown = ", ".join(names[:_NAMES_SHOWN])
-    if len(names) > _NAMES_SHOWN:
-        return f"{shown} and {len(names) - _NAMES_SHOWN} more"
-    return shown
+    return abbreviate_list(names, _NAMES_SHOWN)
