@@ -15,7 +15,7 @@ def test_a_stage_whose_needs_end_together_runs_once(project, make_job, tmp_path)
     stages["publish"] = {"after": list("abc"), "run": f"echo published >> {record}"}
     project.configure(stages, parameters={"FULL": {"type": "boolean"}})
 
-    build = make_job(project, seed=1).build()
+    build = make_job(project, seed=3).build()
 
     assert build.result == "SUCCESS", build.log
     assert record.read_text() == "published\n"
