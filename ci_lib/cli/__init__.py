@@ -42,8 +42,7 @@ def cli() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit with its status. An error becomes a short message, unless --debug is given."""
-    # Python's last garbage collections would take a quarter of a short command's time.
-    atexit.register(gc.freeze)
+    _collect_garbage_rarely()
     _escape_unencodable_output()
     settings = Settings()
     try:
@@ -60,6 +59,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.exit(_exit_code_for(error))
     # A command that returns nothing has succeeded.
     sys.exit(exit_code or 0)
+
+
+def _collect_garbage_rarely() -> None:
+    """Spare a short command the collections during its imports and at its exit, which find next to nothing."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _escape_unencodable_output() -> None:

@@ -61,6 +61,6 @@ def _why_impossible(comparison: _Comparison, variable_type: type) -> str | None:
         return f"{name} is a boolean, never {constant!r}: write '{name}' or 'not {name}'"
     if variable_type is int and isinstance(constant, str):
         return f"{name} is a number, never {constant!r}"
-    if name == "trigger" and operator in _EQUALITY_OPERATORS and constant not in conditions.TRIGGERS:
-        return f"the trigger is never {constant!r}; it is one of {', '.join(conditions.TRIGGERS)}"
+    if name == "trigger" and operator in _EQUALITY_OPERATORS and constant not in TRIGGERS:
+        return f"the trigger is never {constant!r}; it is one of {', '.join(TRIGGERS)}"
     return None

@@ -9,13 +9,10 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ci_lib.config import limits
+from ci_lib.config.condition_words import FUNCTIONS
 from ci_lib.config.patterns import check_change_glob, check_change_globs
 from ci_lib.config.problems import quoted
 
-TRIGGERS = ("push", "pull_request", "schedule", "comment", "manual", "local")
-FUNCTIONS = ("changed", "only_changed")
-# What every condition may ask about the build, and the type of each answer.
-BUILD_VARIABLES: Mapping[str, type] = {"branch": str, "tag": str, "trigger": str, "pull_request": int}
 # Jinja's tests, as in `x is none`, and the value that each looks for.
 TESTS = {"none": None, "true": True, "false": False}
 

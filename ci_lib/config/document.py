@@ -14,8 +14,6 @@ from ci_lib.config import limits, yaml_hints
 from ci_lib.errors import ConfigError, Position, Problem
 
 Data = str | list["Data"] | dict[str, "Data"] | None
-# The keys and list indexes that lead from the top of the file to a value.
-KeyPath = tuple[str | int, ...]
 
 # PyYAML has the faster loader only if it was built with libyaml.
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)

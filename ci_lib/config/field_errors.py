@@ -2,9 +2,8 @@
 
 from pydantic_core import ErrorDetails
 
-from ci_lib.config.document import KeyPath
 from ci_lib.config.model_keys import keys_at
-from ci_lib.config.problems import UnlocatedProblem, in_section, suggestion
+from ci_lib.config.problems import KeyPath, UnlocatedProblem, in_section, suggestion
 from ci_lib.config.sections import MAPPING_TAG, TEXT_TAG
 
 # pydantic ends a location with this if a mapping's key is wrong, and not its value.

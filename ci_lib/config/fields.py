@@ -10,7 +10,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from ci_lib.config import conditions, limits, names
+from ci_lib.config import limits, names
 from ci_lib.config.cron import check_cron
 from ci_lib.config.labels import check_label
 from ci_lib.config.patterns import check_glob
@@ -47,6 +47,13 @@ _IMAGE_TAG = r":\w[\w.-]{0,127}"
 _IMAGE_DIGEST = r"@sha256:[0-9a-f]{64}"
 _IMAGE_REFERENCE = f"(?a){_IMAGE_HOST}({_IMAGE_PATH_PART})*({_IMAGE_TAG})?({_IMAGE_DIGEST})?"
 _IMAGE_REPOSITORY = f"(?a){_IMAGE_HOST}({_IMAGE_PATH_PART})+"
+
+
+def _check_condition(condition: str) -> None:
+    # Jinja is slow to import, and a stage that reads a plan without conditions does not need it.
+    from ci_lib.config import conditions
+
+    conditions.parse(condition)
 
 
 def as_text(value: object) -> object:
@@ -161,7 +168,7 @@ SecretName = Annotated[Variable, checked(names.check_not_essential_variable)]
 ParameterName = Annotated[SecretName, checked(names.check_not_word_of_conditions)]
 
 # These can hold no placeholder, and are checked at once.
-Condition = Annotated[Text, checked(conditions.parse)]
+Condition = Annotated[Text, checked(_check_condition)]
 Cron = Annotated[Text, checked(check_cron)]
 FixedLabel = Annotated[Text, checked(check_label)]
 FixedDuration = Annotated[Text, checked(seconds_in)]

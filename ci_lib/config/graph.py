@@ -10,9 +10,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from ci_lib.config import limits, ordering, placeholders
-from ci_lib.config.document import KeyPath
 from ci_lib.config.model import Pipeline, Stage
-from ci_lib.config.problems import UnlocatedProblem, unknown_name_problem
+from ci_lib.config.problems import KeyPath, UnlocatedProblem, unknown_name_problem
 
 # The keys by which a stage depends on others. The first two name stages, and the last two name packages.
 _STAGE_KEYS = ("needs", "after")

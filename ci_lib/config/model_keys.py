@@ -4,8 +4,8 @@ import typing
 
 from pydantic import BaseModel
 
-from ci_lib.config.document import KeyPath
 from ci_lib.config.model import Pipeline
+from ci_lib.config.problems import KeyPath
 from ci_lib.config.sections import Conditional
 
 

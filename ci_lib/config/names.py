@@ -2,7 +2,8 @@
 
 import re
 
-from ci_lib.config import conditions, limits
+from ci_lib.config import limits
+from ci_lib.config.condition_words import BUILD_VARIABLES, FUNCTIONS
 from ci_lib.config.validators import require_match
 
 # The Jenkinsfile has stages of the first two names. The third is an option of Jenkins' `parallel` step.
@@ -35,7 +36,7 @@ _ESSENTIAL_VARIABLES = re.compile(
 
 _JINJA_CONSTANTS = ("true", "false", "none", "True", "False", "None")
 _JINJA_KEYWORDS = ("and", "or", "not", "in", "is", "if", "else", "self")
-_WORDS_OF_CONDITIONS = {*conditions.BUILD_VARIABLES, *conditions.FUNCTIONS, *_JINJA_CONSTANTS, *_JINJA_KEYWORDS}
+_WORDS_OF_CONDITIONS = {*BUILD_VARIABLES, *FUNCTIONS, *_JINJA_CONSTANTS, *_JINJA_KEYWORDS}
 
 _NAME_PATTERN = rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{limits.NAME_LENGTH - 1}}}"
 _NAME_RULE = f"a name: use up to {limits.NAME_LENGTH} letters, digits, '-' and '_', starting with a letter or digit"

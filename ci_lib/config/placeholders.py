@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ci_lib.config import limits
-from ci_lib.config.document import KeyPath
+from ci_lib.config.problems import KeyPath
 from ci_lib.config.sections import Conditional
 
 # Text is either a "template", which may hold placeholders, or a condition, for which "when" stands.

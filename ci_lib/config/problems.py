@@ -6,7 +6,8 @@ import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ci_lib.config.document import KeyPath
+# The keys and list indexes that lead from the top of the file to a value.
+KeyPath = tuple[str | int, ...]
 
 # The top-level keys whose entries have names, and what one such entry is called.
 _ENTRY_NOUNS = {"stages": "stage", "parameters": "parameter", "images": "image"}

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from ci_lib.config import limits
-from ci_lib.config.document import Data, KeyPath
+from ci_lib.config.document import Data
 from ci_lib.config.field_errors import problem_for
 from ci_lib.config.model import Defaults, Pipeline
 from ci_lib.config.model_keys import keys_at
-from ci_lib.config.problems import UnlocatedProblem
+from ci_lib.config.problems import KeyPath, UnlocatedProblem
 from ci_lib.config.validators import FROM_FILE
 
 # The mappings in which the author names the entries, at the top of the file and in a stage.

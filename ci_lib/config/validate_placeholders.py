@@ -7,10 +7,10 @@ from pydantic import ValidationError
 
 from ci_lib.config import conditions, graph, placeholders
 from ci_lib.config.comparisons import impossible_comparisons
-from ci_lib.config.document import KeyPath
+from ci_lib.config.condition_words import BUILD_VARIABLES
 from ci_lib.config.graph import Cell
 from ci_lib.config.model import Pipeline, Stage
-from ci_lib.config.problems import UnlocatedProblem, unknown_name_problem
+from ci_lib.config.problems import KeyPath, UnlocatedProblem, unknown_name_problem
 from ci_lib.config.resolve import as_variables, axis_values, resolve
 from ci_lib.config.sections import Section
 from ci_lib.config.validate_fields import problems_in
@@ -19,7 +19,7 @@ from ci_lib.config.validate_fields import problems_in
 _KEYS_IN_JENKINSFILE = (*graph.DEPENDENCY_KEYS, "secrets")
 _MOST_CONDITIONS_TRIED = 20
 
-_CONDITION_HINT = f" A condition knows parameters, matrix values, {', '.join(conditions.BUILD_VARIABLES)}."
+_CONDITION_HINT = f" A condition knows parameters, matrix values, {', '.join(BUILD_VARIABLES)}."
 _PLACEHOLDER_HINT = " ${NAME} takes a parameter or a matrix value; write $${ for a literal ${."
 
 
@@ -45,7 +45,7 @@ def name_problems(
 
 
 def _condition_problems(condition: str, path: KeyPath, types: Mapping[str, type]) -> Iterator[UnlocatedProblem]:
-    known_types = {**conditions.BUILD_VARIABLES, **types}
+    known_types = {**BUILD_VARIABLES, **types}
     for name in conditions.names_in(condition):
         if name not in known_types:
             yield unknown_name_problem(path, "name", name, known_types, _CONDITION_HINT)

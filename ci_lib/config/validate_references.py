@@ -5,10 +5,9 @@ from dataclasses import replace
 from itertools import islice
 
 from ci_lib.config import graph, limits
-from ci_lib.config.document import KeyPath
 from ci_lib.config.graph import Cell
 from ci_lib.config.model import Parameter, Pipeline, Stage
-from ci_lib.config.problems import UnlocatedProblem, in_section, suggestion, unknown_name_problem
+from ci_lib.config.problems import KeyPath, UnlocatedProblem, in_section, suggestion, unknown_name_problem
 from ci_lib.config.resolve import axis_types
 from ci_lib.config.sections import Section
 from ci_lib.config.validate_placeholders import name_problems, value_problems

@@ -1,7 +1,5 @@
 """Gathers the facts of a run, and makes its plan."""
 
-import os
-import socket
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
@@ -14,11 +12,6 @@ from ci_lib.plan.model import BuildContext, Plan
 from ci_lib.plan.planner import Changes, plan_jobs, read_parameters, trust_in
 from ci_lib.results.run import Revision, now
 from ci_lib.system.git import Repository
-
-
-def node_name() -> str:
-    """Return this machine's name in Jenkins, or its host name outside Jenkins."""
-    return os.environ.get("NODE_NAME") or socket.gethostname()
 
 
 def make_plan(

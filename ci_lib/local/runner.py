@@ -18,7 +18,7 @@ from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
 from ci_lib.lifecycle.cache import local_store_access, release
 from ci_lib.lifecycle.finish import build_run_result, never_started, save_report
-from ci_lib.lifecycle.start import node_name, plan_local_run
+from ci_lib.lifecycle.start import plan_local_run
 from ci_lib.local.previous_run import PreviousRun, open_previous_run, with_packages_from
 from ci_lib.local.run_folder import open_run_folder, reserve_space_for_result
 from ci_lib.local.scheduler import schedule
@@ -29,6 +29,7 @@ from ci_lib.plan.subset import require_runnable
 from ci_lib.results.run import RunResult, StageResult
 from ci_lib.runtime import choose_runtime
 from ci_lib.system.cancellation import Deadline, StopSignal, stop_on_signals
+from ci_lib.system.machine import node_name
 from ci_lib.workspace import disk
 
 DEFAULT_PARALLEL_STAGES = 4

@@ -7,9 +7,9 @@ from ci_lib.errors import CiLibError, ServiceFault
 from ci_lib.executor.diagnosis import machine_errors, result_for_error
 from ci_lib.jenkins.agent.supervision import Supervisor
 from ci_lib.jenkins.protocol import write_answer
-from ci_lib.lifecycle.start import node_name
 from ci_lib.logs.listener import Listener
 from ci_lib.results.run import StageResult, Status
+from ci_lib.system.machine import node_name
 
 
 @dataclass(frozen=True)

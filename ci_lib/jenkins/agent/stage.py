@@ -14,7 +14,6 @@ from ci_lib.jenkins.agent.folders import folders_given
 from ci_lib.jenkins.protocol import PLAN, RUN, SOURCE, StageRequest
 from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.cache import agent_store_access, release
-from ci_lib.lifecycle.start import node_name
 from ci_lib.logs.listener import Listener
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import StageResult, Status
@@ -22,6 +21,7 @@ from ci_lib.runtime import choose_runtime
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.git import Repository
+from ci_lib.system.machine import node_name
 
 _LARGE_STASH = 100 * 10**6
 # On an abort Jenkins signals a process's children first. It waits up to five seconds for a child to

@@ -18,7 +18,7 @@ from ci_lib.executor.stage import run_stage
 from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.baseline import has_timed_benchmarks
 from ci_lib.lifecycle.cache import local_store_access, release
-from ci_lib.lifecycle.start import make_plan, node_name, plan_local_run, unknown_changes
+from ci_lib.lifecycle.start import make_plan, plan_local_run, unknown_changes
 from ci_lib.local.revisions import check_out_submodules, temporary_clone
 from ci_lib.local.run_folder import open_run_folder
 from ci_lib.local.scheduler import schedule
@@ -32,6 +32,7 @@ from ci_lib.runtime import choose_runtime
 from ci_lib.runtime.base import Runtime
 from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.git import Repository
+from ci_lib.system.machine import node_name
 
 
 @dataclass(frozen=True, kw_only=True)
