@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jinja2 import nodes
 
 from ci_lib.config import conditions
+from ci_lib.config.condition_words import TRIGGERS
 
 # Jinja's names for ==, !=, `in` and `not in`.
 _EQUALITY_OPERATORS = ("eq", "ne", "in", "notin")
