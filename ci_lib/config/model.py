@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from ci_lib.config import dump, fields, limits
+from ci_lib.config import fields, limits
 from ci_lib.config.benchmarks import Benchmark
 from ci_lib.config.caching import CacheOrBoolean, CompilerCache
 from ci_lib.config.fields import Many, OneOrMore
@@ -301,6 +301,9 @@ class Pipeline(Section):
 
     def to_yaml(self) -> str:
         """Return the text of a `ci.yaml` that loads as an equal pipeline."""
+        # A stage on an agent reads no YAML, and starts sooner without it.
+        from ci_lib.config import dump
+
         data = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
         return dump.dump({"version": 1, **data})
 
