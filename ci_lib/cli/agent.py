@@ -14,8 +14,9 @@ _protocol_option = click.option(
     "--protocol",
     type=int,
     default=1,
+    show_default=True,
     metavar="N",
-    help="The format in which the Jenkinsfile wants its answer. Default: 1.",
+    help="The format in which the Jenkinsfile wants its answer.",
 )
 
 

@@ -3,6 +3,7 @@
 requests and tenacity are imported on first use, because most runs post nothing.
 """
 
+import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import TYPE_CHECKING
@@ -75,7 +76,7 @@ def _failure_for(reply: "requests.Response") -> PostFailed:
 
     # The header is read whatever the status is, because a rate limit can also come as a 403.
     retry_after = reply.headers.get("Retry-After", "")
-    if retry_after.isdecimal():
+    if re.fullmatch(r"[0-9]{1,9}", retry_after):
         return _TransientFailure(problem, int(retry_after))
 
     is_server_error = reply.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR

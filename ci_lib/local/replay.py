@@ -139,7 +139,10 @@ def _is_commit_id(text: str) -> bool:
 
 def _fetch_if_missing(clone: Repository, commit: str, pull_request: int | None) -> None:
     # A server may refuse to hand out a commit by its id, so the names that may lead to it are tried too.
-    refspecs = (commit, f"refs/pull/{pull_request}/head", "+refs/heads/*:refs/remotes/origin/*")
+    refspecs = [commit]
+    if pull_request is not None:
+        refspecs.append(f"refs/pull/{pull_request}/head")
+    refspecs.append("+refs/heads/*:refs/remotes/origin/*")
     for refspec in refspecs:
         if clone.commit(commit):
             return

@@ -38,7 +38,7 @@ def _inherited_slowdowns(measurement: Measurement, findings: Sequence[Finding]) 
 
     The baseline follows such slowdowns, so the gate alone would pass them.
     """
-    tolerance = measurement.tolerance or TOLERANCE
+    tolerance = TOLERANCE if measurement.tolerance is None else measurement.tolerance
     for finding in findings:
         if finding.key != measurement.key:
             continue

@@ -1,5 +1,7 @@
 """Which replies make a post try again, and after how long."""
 
+import io
+
 import pytest
 import requests
 
@@ -58,4 +60,20 @@ def test_no_answer_is_tried_again_and_reported_without_the_url(github, pauses, m
         post_to_webhook(github)
 
     assert "secret-part" not in str(failure.value)
+    assert pauses == [1, 4]
+
+
+@pytest.mark.parametrize("retry_after", ["9" * 5000, "Wed, 21 Oct 2026 07:28:00 GMT"], ids=["huge", "date"])
+def test_a_pause_that_is_no_plain_number_of_seconds_is_replaced_by_the_usual_ones(
+    github, pauses, monkeypatch, retry_after
+):
+    reply = requests.Response()
+    reply.status_code = 503
+    reply.raw = io.BytesIO()
+    reply.headers["Retry-After"] = retry_after
+    monkeypatch.setattr(requests, "post", lambda url, **_: reply)
+
+    with pytest.raises(PostFailed, match="HTTP 503"):
+        post_to_webhook(github)
+
     assert pauses == [1, 4]

@@ -3,7 +3,8 @@
 import pytest
 
 from ci_lib.perf.strict import strict_failure_reason
-from ci_lib.results.benchmarks import BenchmarkResult, Measurement
+from ci_lib.results.benchmarks import BenchmarkResult, Finding, Measurement
+from ci_lib.results.run import now
 from tests.support.profiler import Profiler, build_history
 
 
@@ -62,6 +63,17 @@ def test_noise_and_an_empty_result_are_no_evidence():
     noisy = Measurement(benchmark="gemm", metric="ms", better="lower", status="noisy", **figures)
     assert "gemm ms: too noisy to judge" in strict_failure_reason("gemm", BenchmarkResult(measurements=(noisy,)), ())
     assert "gemm measured nothing" in strict_failure_reason("gemm", BenchmarkResult(), ())
+
+
+@pytest.mark.parametrize(("tolerance", "fails"), [(0.0, True), (None, False)])
+def test_a_tolerance_of_zero_leaves_no_room_for_an_inherited_slowdown(tolerance, fails):
+    key = {"benchmark": "gemm", "metric": "ms"}
+    one_percent_slower = Measurement(**key, better="lower", status="ok", samples=(1.01,), tolerance=tolerance)
+    finding = Finding(**key, kind="drift", stage="perf", gpu="", before=1.0, now=1.01, slowdown=0.01, since=now())
+
+    reason = strict_failure_reason("gemm", BenchmarkResult(measurements=(one_percent_slower,)), [finding])
+
+    assert (reason is not None) == fails
 
 
 def test_a_misspelt_name_in_the_condition_is_a_mistake(project, profiler):
