@@ -20,7 +20,7 @@ from docker.utils.config import load_general_config
 from ci_lib.errors import NodeFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.runtime.docker.engine import Engine
-from ci_lib.runtime.docker.recipe import DOCKERFILE, ImageBuild
+from ci_lib.runtime.docker.image_build import DOCKERFILE, ImageBuild
 from ci_lib.runtime.docker.registry import Login, blame, relay
 from ci_lib.system import files
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline
@@ -31,28 +31,28 @@ _TOO_NEW = re.compile(r"unknown (flag|instruction)", re.IGNORECASE)
 
 
 def build(
-    engine: Engine, recipe: ImageBuild, login: Login | None, log: StageLog, deadline: Deadline, *, afresh: bool
+    engine: Engine, image_build: ImageBuild, login: Login | None, log: StageLog, deadline: Deadline, *, afresh: bool
 ) -> None:
-    log.begin(f"building the image {recipe.tag}{' without the layer cache' if afresh else ''}")
-    builder = _with_buildkit if recipe.buildkit_line() else _classic
-    if said := builder(engine, recipe, login, afresh, log, deadline):
+    log.begin(f"building the image {image_build.tag}{' without the layer cache' if afresh else ''}")
+    builder = _with_buildkit if image_build.buildkit_line() else _classic
+    if said := builder(engine, image_build, login, afresh, log, deadline):
         engine.require_alive()  # one that shuts down kills the build's command
         kind = blame(said + log.tail[-2000:].decode(errors="replace"), StageFailed)
-        raise kind(f"cannot build the image from {recipe.image.dockerfile}: {said[-400:]}")
+        raise kind(f"cannot build the image from {image_build.image.dockerfile}: {said[-400:]}")
 
 
 def _classic(
-    engine: Engine, recipe: ImageBuild, login: Login | None, afresh: bool, log: StageLog, deadline: Deadline
+    engine: Engine, image_build: ImageBuild, login: Login | None, afresh: bool, log: StageLog, deadline: Deadline
 ) -> str | None:
-    with recipe.archive(deadline) as context:
+    with image_build.archive(deadline) as context:
         start = partial(
             engine.api.build,
             fileobj=context,
             custom_context=True,
             dockerfile=DOCKERFILE,
-            tag=recipe.tag,
-            buildargs=dict(recipe.arguments),
-            network_mode=recipe.image.network,
+            tag=image_build.tag,
+            buildargs=dict(image_build.arguments),
+            network_mode=image_build.image.network,
             nocache=afresh,
             rm=True,
             forcerm=True,
@@ -77,15 +77,15 @@ def _with_login(login: Login, request: requests.PreparedRequest) -> requests.Pre
 
 
 def _with_buildkit(
-    _: Engine, recipe: ImageBuild, login: Login | None, afresh: bool, log: StageLog, deadline: Deadline
+    _: Engine, image_build: ImageBuild, login: Login | None, afresh: bool, log: StageLog, deadline: Deadline
 ) -> str | None:
     """BuildKit asks its client for files and logins over gRPC, which the SDK does not speak."""
-    options = [f"--tag={recipe.tag}", "--progress=plain"]
-    options += [f"--build-arg={name}={value}" for name, value in recipe.arguments.items()]
-    options += [f"--network={recipe.image.network}"] if recipe.image.network not in (None, "bridge") else []
+    options = [f"--tag={image_build.tag}", "--progress=plain"]
+    options += [f"--build-arg={name}={value}" for name, value in image_build.arguments.items()]
+    options += [f"--network={image_build.image.network}"] if image_build.image.network not in (None, "bridge") else []
     options += ["--no-cache"] if afresh else []
-    need = f"{recipe.image.dockerfile} needs BuildKit for `{recipe.buildkit_line()}`"
-    with _environment(login) as variables, recipe.copy(deadline) as (dockerfile, context):
+    need = f"{image_build.image.dockerfile} needs BuildKit for `{image_build.buildkit_line()}`"
+    with _environment(login) as variables, image_build.copy(deadline) as (dockerfile, context):
         if not (program := _buildkit_client(variables)):
             raise NodeFault(f"{need}, and no docker command on PATH has it. Install Docker's buildx plugin")
         if not _run([program, "build", *options, f"--file={dockerfile}", str(context)], variables, log, deadline):

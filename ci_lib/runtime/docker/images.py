@@ -11,7 +11,7 @@ from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.docker import builders, registry
 from ci_lib.runtime.docker.engine import Engine
-from ci_lib.runtime.docker.recipe import ImageBuild
+from ci_lib.runtime.docker.image_build import ImageBuild
 from ci_lib.runtime.docker.registry import OUTAGE as OUTAGE
 from ci_lib.runtime.docker.registry import Login
 from ci_lib.system import locks, user_dirs
@@ -40,27 +40,27 @@ class ImageProvider:
 
         return self._once(reference, get, self.rebuild_for)
 
-    def by_recipe(self, recipe: ImageBuild, repository: str | None, pushed: Mapping[str, str]) -> ImageUsed:
-        if recipe.tag in pushed:
-            return self._by_digest(recipe.tag, pushed[recipe.tag])
+    def by_build(self, image_build: ImageBuild, repository: str | None, pushed: Mapping[str, str]) -> ImageUsed:
+        if image_build.tag in pushed:
+            return self._by_digest(image_build.tag, pushed[image_build.tag])
 
         def get() -> None:
             if self.rebuild_for:
-                for base in recipe.bases():
+                for base in image_build.bases():
                     self._refresh(base)
-            elif repository and self._pull_instead(recipe, f"{repository}:{recipe.version}"):
+            elif repository and self._pull_instead(image_build, f"{repository}:{image_build.version}"):
                 return
-            builders.build(self.engine, recipe, self.login, self.log, self.deadline, afresh=bool(self.rebuild_for))
+            builders.build(self.engine, image_build, self.login, self.log, self.deadline, afresh=bool(self.rebuild_for))
 
-        return self._once(recipe.tag, get, self.rebuild_for)
+        return self._once(image_build.tag, get, self.rebuild_for)
 
-    def publish(self, recipe: ImageBuild, repository: str) -> str | None:
+    def publish(self, image_build: ImageBuild, repository: str) -> str | None:
         """Its reference by digest, unless the registry is down."""
-        reference = f"{repository}:{recipe.version}"
+        reference = f"{repository}:{image_build.version}"
         if not self.rebuild_for and (digest := registry.look_up(self.engine, reference, self.login, self.deadline)):
             self.log.note(f"the registry has {reference}")
         else:
-            image = self.by_recipe(recipe, None, {})
+            image = self.by_build(image_build, None, {})
             digest = registry.push(self.engine, image.id, reference, self.login, self.log, self.deadline)
         return digest and f"{repository}@{digest}"
 
@@ -75,11 +75,11 @@ class ImageProvider:
     def _pull(self, reference: str) -> str | None:
         return registry.pull(self.engine, reference, self.login, self.log, self.deadline)
 
-    def _pull_instead(self, recipe: ImageBuild, reference: str) -> bool:
+    def _pull_instead(self, image_build: ImageBuild, reference: str) -> bool:
         if said := self._pull(reference):
             self.log.note(f"the registry does not supply the image: {said}")
             return False
-        registry.add_name(self.engine, reference, recipe.tag)
+        registry.add_name(self.engine, reference, image_build.tag)
         return True
 
     def _refresh(self, reference: str) -> None:

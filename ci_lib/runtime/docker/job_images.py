@@ -15,7 +15,7 @@ from ci_lib.config.services import FromVariable, address_of, registry_login
 from ci_lib.errors import BadAddress, Fault, ServiceFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
-from ci_lib.runtime.docker.recipe import ImageBuild
+from ci_lib.runtime.docker.image_build import ImageBuild
 from ci_lib.runtime.image_spec import ImageSpec
 from ci_lib.system.cancellation import Deadline
 
@@ -103,7 +103,7 @@ def provide(
         except BadAddress as error:
             log.note(f"going on without the image's registry: {error}")
     build = _build_of(image, deadline)
-    return _provider(engine, image, repository, log, deadline).by_recipe(build, repository, pushed_images)
+    return _provider(engine, image, repository, log, deadline).by_build(build, repository, pushed_images)
 
 
 def _build_of(image: ImageSpec, deadline: Deadline) -> ImageBuild:

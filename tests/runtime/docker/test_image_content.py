@@ -8,7 +8,7 @@ import pytest
 
 from ci_lib.config.model import Image
 from ci_lib.runtime import choose_runtime
-from ci_lib.runtime.docker.recipe import ImageBuild
+from ci_lib.runtime.docker.image_build import ImageBuild
 from ci_lib.runtime.image_spec import image_of
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.snapshot import take_snapshot
@@ -89,7 +89,7 @@ def test_the_docker_sdk_is_not_loaded_before_it_is_needed():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def recipe(project, text, **arguments):
+def image_build(project, text, **arguments):
     project.write("Dockerfile", text)
     return ImageBuild(Image(dockerfile="Dockerfile", args=arguments), "own", project.root, Deadline())
 
@@ -108,9 +108,9 @@ def recipe(project, text, **arguments):
     ],
 )
 def test_buildkit_is_used_only_where_a_line_needs_it(project, text, needs_it):
-    assert bool(recipe(project, text).buildkit_line()) == needs_it
+    assert bool(image_build(project, text).buildkit_line()) == needs_it
 
 
 def test_the_names_of_base_images_are_filled_with_the_arguments(project):
     text = 'ARG V=1\nARG OS="os"\nFROM --platform=linux/amd64 a/$OS:${V} AS one\nARG OS=no\nfrom ${NONE:-b}/$OS'
-    assert recipe(project, text, V="2").bases() == ["a/os:2", "b/os"]
+    assert image_build(project, text, V="2").bases() == ["a/os:2", "b/os"]

@@ -79,7 +79,7 @@ def test_a_build_that_cannot_reach_its_mirror_blames_no_node(configure):
     ],
     ids=["the default context is empty", "syntax", "no context", "no Dockerfile"],
 )
-def test_a_wrong_recipe_fails_the_stage_and_is_named(configure, lines, keys, said):
+def test_a_wrong_dockerfile_or_context_fails_the_stage_and_is_named(configure, lines, keys, said):
     stage = configure(lines, **keys).run().stages["a"]
     assert stage.status == "failed" and said in stage.reason, stage.reason
 
