@@ -1,10 +1,12 @@
-"""A copy of the checkout that stands alone: its files as they are now, and a repository that needs no other."""
+"""The snapshot of a checkout: which files belong in it, taking it, and making a workspace from it.
+
+A snapshot stands alone. It has the checkout's files as they are on disk, and a repository that needs no other.
+"""
 
 import os
 import shutil
-import stat
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
@@ -12,129 +14,126 @@ from ci_lib.errors import NodeFault
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
+from ci_lib.workspace.copying import copy_if_present, copy_with_metadata
+from ci_lib.workspace.git_copy import copy_repository
 
+# ci-lib keeps its runs in this folder of the checkout, so its files are never sources.
 STATE_FOLDER = ".ci-lib"
-# Copies keep a file's size and time but not its inode, and git would take each one for edited.
-_CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[gc]\n\tauto = 0\n[submodule]\n\tactive = .\n"
-# Without these, git would take files for edited that are as it wrote them.
-_CARRIED_SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks)$"
+
+
+def source_files(repository: Repository, under: str | None = None) -> list[str]:
+    """Return the names of the tracked and the unignored files, or only of those at or under one path.
+
+    git lists a nested repository by its folder, and lists nothing inside it.
+    """
+    arguments = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    if under is not None:
+        arguments += ["--", f":(literal){under}"]
+    if repository.exists:
+        listing = repository.run(*arguments)
+    else:
+        listing = _run_with_empty_repository(repository, arguments)
+    # A file with a merge conflict is listed once for each side.
+    names = dict.fromkeys(listing.split("\0")[:-1])
+    return [name for name in names if not is_in_state_folder(name)]
+
+
+def is_in_state_folder(name: str) -> bool:
+    return name.partition("/")[0] == STATE_FOLDER
+
+
+def _run_with_empty_repository(folder: Repository, arguments: list[str]) -> str:
+    """Run git in a folder that is no repository. Such a folder may still have a .gitignore, which must count."""
+    with tempfile.TemporaryDirectory() as git_folder:
+        Repository(Path(git_folder)).run("init", "--quiet", "--bare", "--template=")
+        return folder.run(*arguments, variables={"GIT_DIR": git_folder, "GIT_WORK_TREE": str(folder.root)})
+
+
+def files_in_snapshot(root: Path, under: Path, deadline: Deadline) -> Iterator[Path]:
+    """Yield the files at or under a path that a snapshot of `root` would hold, with those of nested repositories."""
+    if not under.is_relative_to(root):
+        return
+    listed_path = _outermost_nested_repository(root, under) or under
+    for name in source_files(Repository(root, deadline), listed_path.relative_to(root).as_posix()):
+        deadline.check()
+        path = root / name
+        if _is_reached_through_link(path.parent):
+            continue
+        if path.is_symlink() or path.is_file():
+            yield path
+        elif path.is_dir() and Repository(path).exists:
+            nested_under = under if under.is_relative_to(path) else path
+            yield from files_in_snapshot(path, nested_under, deadline)
+
+
+def _outermost_nested_repository(root: Path, path: Path) -> Path | None:
+    """Return the first repository on the way down from `root` to `path`, if there is one."""
+    for folder in [*reversed(path.parents), path]:
+        if root in folder.parents and folder.is_dir() and Repository(folder).exists:
+            return folder
+    return None
+
+
+def _is_reached_through_link(folder: Path) -> bool:
+    """Return whether a symbolic link has replaced the folder, or one above it.
+
+    git then lists the link itself, beside the files that it still tracks in the folder, which are gone.
+    """
+    return folder.resolve() != folder
 
 
 def take_snapshot(checkout: Path, target: Path, deadline: Deadline) -> None:
-    """Copy the tracked and the unignored files. Submodules and other nested repositories get the same."""
+    """Copy the tracked and the unignored files, and the repository. Do the same for each nested repository."""
     checkout = checkout.resolve()
     repository = Repository(checkout, deadline)
     target.mkdir(parents=True, exist_ok=True)
-    for folder, names in groupby(source_files(repository), lambda name: os.path.dirname(name.rstrip("/"))):
+    # Going folder by folder checks and makes each folder once, and not once for each of its files.
+    for folder, names in groupby(source_files(repository), _folder_of):
         deadline.check()
-        # A folder that has become a link is listed by itself.
-        if (checkout / folder).resolve() == checkout / folder:
-            _copy_entries(checkout, [name for name in names if os.path.lexists(f"{checkout}/{name}")], target, deadline)
+        if _is_reached_through_link(checkout / folder):
+            continue
+        present_names = [name for name in names if os.path.lexists(f"{checkout}/{name}")]
+        if present_names:
+            (target / folder).mkdir(parents=True, exist_ok=True)
+        for name in present_names:
+            _copy_entry(f"{checkout}/{name}", f"{target}/{name}", deadline)
     if repository.exists:
-        _copy_repository(repository, Repository(target, deadline), deadline)
+        copy_repository(repository, Repository(target, deadline), deadline)
 
 
-def source_files(repository: Repository) -> list[str]:
-    arguments = "ls-files", "--cached", "--others", "--exclude-standard"
-    if repository.exists:
-        names = repository.run_null_separated(*arguments)
-    else:  # a folder that is no repository may still have a .gitignore
-        with tempfile.TemporaryDirectory() as empty:
-            Repository(Path(empty)).run("init", "--quiet", "--bare", "--template=")
-            variables = {"GIT_DIR": empty, "GIT_WORK_TREE": str(repository.root)}
-            names = repository.run(*arguments, "-z", variables=variables).split("\0")[:-1]
-    return [name for name in dict.fromkeys(names) if name.partition("/")[0] != STATE_FOLDER]
+def _folder_of(name: str) -> str:
+    # The name of a nested repository ends in a slash.
+    return os.path.dirname(name.rstrip("/"))
 
 
-def _copy_entries(checkout: Path, names: list[str], target: Path, deadline: Deadline) -> None:
-    """Those of one folder."""
-    if names:
-        (target / names[0]).parent.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        _copy_entry(f"{checkout}/{name}", f"{target}/{name}", deadline)
-
-
-def _copy_entry(source: str, copy: str, deadline: Deadline) -> None:
+def _copy_entry(source: str, target: str, deadline: Deadline) -> None:
     if os.path.isfile(source) or os.path.islink(source):
-        _copy_if_there(source, copy, deadline)
+        copy_if_present(source, target, deadline)
     elif Repository(Path(source)).exists:
-        take_snapshot(Path(source), Path(copy), deadline)
-    elif os.path.isdir(source):  # a submodule that is not checked out
-        os.makedirs(copy, exist_ok=True)
-
-
-def _copy_if_there(source: str, copy: str, deadline: Deadline) -> None:
-    """The checkout is in use: an editor's or git's own files come and go."""
-    with suppress(FileNotFoundError):
-        _copy_file(source, copy, deadline)
-
-
-def _copy_file(source: str, copy: str, deadline: Deadline) -> None:
-    """With its mode and time. For a small file, pathlib and `shutil.copy2` cost more than the copy itself."""
-    deadline.check()
-    found = os.lstat(source)
-    if not stat.S_ISREG(found.st_mode):
-        shutil.copy2(source, copy, follow_symlinks=False)
-        return
-    with open(source, "rb", buffering=0) as original, open(copy, "wb") as file:
-        while chunk := original.read(files.CHUNK):
-            deadline.check()
-            file.write(chunk)
-    os.chmod(copy, stat.S_IMODE(found.st_mode))
-    os.utime(copy, ns=(found.st_atime_ns, found.st_mtime_ns))
-
-
-def _copy_repository(source: Repository, copy: Repository, deadline: Deadline) -> None:
-    """History, references and index; not the configuration, whose URLs may hold credentials."""
-    new = copy.root / ".git"
-    _copy_objects(copy.init_like(source), new / "objects", deadline)
-    references = source.run(
-        "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"
-    )
-    (new / "packed-refs").write_bytes(os.fsencode(references + "\n" if references else ""))
-    branch = source.branch()
-    (new / "HEAD").write_bytes(os.fsencode(f"ref: refs/heads/{branch}\n" if branch else f"{source.commit()}\n"))
-    with (new / "config").open("a") as config:
-        config.write(_CONFIG)
-    for setting in (source.try_run("config", "--get-regexp", _CARRIED_SETTINGS) or "").splitlines():
-        name, _, value = setting.partition(" ")
-        copy.run("config", name, value or "true")
-    _copy_index(source, copy)
-
-
-def _copy_index(source: Repository, copy: Repository) -> None:
-    entries = source.run_null_separated("ls-files", "--stage", "-t")
-    copy.run("update-index", "-z", "--index-info", stdin="".join(f"{entry[2:]}\0" for entry in entries))
-    if sparse := [entry.partition("\t")[2] for entry in entries if entry.startswith("S")]:
-        copy.run("update-index", "--skip-worktree", "-z", "--stdin", stdin="\0".join(sparse) + "\0")
-    copy.try_run("update-index", "-q", "--refresh")
-
-
-def _copy_objects(source: Path, target: Path, deadline: Deadline) -> None:
-    """Copies, not hard links: through a link, a stage could damage the user's own repository."""
-    for path in [*source.glob("??/*"), *source.glob("pack/pack-*")]:
-        deadline.check()
-        copy = target / path.relative_to(source)
-        if not copy.exists():
-            copy.parent.mkdir(exist_ok=True)
-            _copy_if_there(os.path.realpath(path), str(copy), deadline)
-    alternates = source / "info" / "alternates"
-    for line in os.fsdecode(alternates.read_bytes()).splitlines() if alternates.exists() else ():
-        if line and not line.startswith("#"):
-            _copy_objects(source / line, target, deadline)
+        take_snapshot(Path(source), Path(target), deadline)
+    elif os.path.isdir(source):
+        # This is a submodule that is not checked out.
+        os.makedirs(target, exist_ok=True)
 
 
 def copy_snapshot(snapshot: Path, target: Path, deadline: Deadline, *, share_objects: bool) -> None:
-    """A workspace from the snapshot. git's objects never change, so stages that keep their owner can share them."""
+    """Make a workspace from the snapshot.
+
+    With `share_objects`, git's objects are hard links to the snapshot's. They never change, so that is safe
+    unless the workspace's files are given to another user.
+    """
 
     def copy(source: str, destination: str) -> None:
         deadline.check()
-        if share_objects and "/.git/objects/" in source[len(str(snapshot)) :]:
+        if share_objects and "/.git/objects/" in source.removeprefix(str(snapshot)):
             files.link_or_copy(source, destination)
         else:
-            _copy_file(source, destination, deadline)
+            copy_with_metadata(source, destination, deadline)
 
     try:
         shutil.copytree(snapshot, target, symlinks=True, copy_function=copy)
-    except shutil.Error as error:  # which lists every file, and has lost the error's number
-        raise NodeFault(f"cannot make the workspace: {error.args[0][0][2]}") from error
+    except shutil.Error as error:
+        # This error lists every file that failed, and no longer has the number of the system's error.
+        failures = error.args[0]
+        _source, _destination, first_reason = failures[0]
+        raise NodeFault(f"cannot make the workspace: {first_reason}") from error

@@ -13,6 +13,7 @@ RUNTIMES = pytest.mark.parametrize("runtime", ["docker", "host"])
 REPORT = '<testsuite name="s"><testcase name="t"/></testsuite>'
 
 
+# Each of the next functions makes one kind of checkout of the project `origin`, in the folder `target`.
 def clone(origin, target, *flags):
     origin.git("clone", "--quiet", *flags, origin.root.as_uri(), target)
     return Project(target)

@@ -1,0 +1,98 @@
+"""Copies a git repository into a snapshot, so that the copy needs no other repository."""
+
+import os
+from pathlib import Path
+
+from ci_lib.system.cancellation import Deadline
+from ci_lib.system.git import Repository
+from ci_lib.workspace.copying import copy_if_present
+
+# A copy keeps a file's size and time but not its inode. By default, git would take each file for edited.
+_CONFIG = """\
+[core]
+\tcheckStat = minimal
+\ttrustctime = false
+[gc]
+\tauto = 0
+[submodule]
+\tactive = .
+"""
+# Without the checkout's values of these, git would take files for edited that are just as it wrote them.
+_CARRIED_SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks)$"
+# `git ls-files -t` starts with this the line of a file that a sparse checkout leaves out.
+_SKIP_WORKTREE_TAG = "S"
+
+
+def copy_repository(source: Repository, copy: Repository, deadline: Deadline) -> None:
+    """Copy the history, the references and the index, but not the configuration, whose URLs may hold credentials."""
+    git_folder = copy.root / ".git"
+    source_objects = copy.init_like(source)
+    _copy_objects(source_objects, git_folder / "objects", deadline)
+    _copy_references(source, git_folder)
+    _configure(source, copy)
+    _copy_index(source, copy)
+
+
+def _copy_objects(source: Path, target: Path, deadline: Deadline) -> None:
+    # These are copies and not hard links, since through a link a stage could damage the user's own repository.
+    loose_objects = source.glob("??/*")
+    packs = source.glob("pack/pack-*")
+    for path in [*loose_objects, *packs]:
+        deadline.check()
+        copy = target / path.relative_to(source)
+        if not copy.exists():
+            copy.parent.mkdir(exist_ok=True)
+            copy_if_present(os.path.realpath(path), str(copy), deadline)
+    for alternate in _alternates_of(source):
+        _copy_objects(alternate, target, deadline)
+
+
+def _alternates_of(objects: Path) -> list[Path]:
+    """Return the object folders of the repositories from which this one borrows, as after `git clone --shared`."""
+    listing = objects / "info" / "alternates"
+    if not listing.exists():
+        return []
+    lines = os.fsdecode(listing.read_bytes()).splitlines()
+    return [objects / line for line in lines if line and not line.startswith("#")]
+
+
+def _copy_references(source: Repository, git_folder: Path) -> None:
+    references = source.run(
+        "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"
+    )
+    if references:
+        references += "\n"
+    (git_folder / "packed-refs").write_bytes(os.fsencode(references))
+
+    branch = source.branch()
+    head = f"ref: refs/heads/{branch}" if branch else source.commit()
+    (git_folder / "HEAD").write_bytes(os.fsencode(f"{head}\n"))
+
+
+def _configure(source: Repository, copy: Repository) -> None:
+    with (copy.root / ".git" / "config").open("a") as config:
+        config.write(_CONFIG)
+    settings = source.try_run("config", "--get-regexp", _CARRIED_SETTINGS) or ""
+    for setting in settings.splitlines():
+        name, _, value = setting.partition(" ")
+        # To git, a setting without a value is true.
+        copy.run("config", name, value or "true")
+
+
+def _copy_index(source: Repository, copy: Repository) -> None:
+    entries = []
+    sparse_paths = []
+    for line in source.run_null_separated("ls-files", "--stage", "-t"):
+        tag, _, entry = line.partition(" ")
+        entries.append(entry)
+        if tag == _SKIP_WORKTREE_TAG:
+            sparse_paths.append(entry.partition("\t")[2])
+
+    copy.run("update-index", "-z", "--index-info", stdin=_null_terminated(entries))
+    if sparse_paths:
+        copy.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=_null_terminated(sparse_paths))
+    copy.try_run("update-index", "-q", "--refresh")
+
+
+def _null_terminated(lines: list[str]) -> str:
+    return "".join(f"{line}\0" for line in lines)
