@@ -25,7 +25,7 @@ def choose_runtime(name: str | None) -> "Runtime":
     """Return the runtime of that name, or else the one in CI_LIB_RUNTIME, or else the default."""
     chosen = name or os.environ.get("CI_LIB_RUNTIME") or DEFAULT_RUNTIME
     if chosen not in RUNTIMES:
-        raise UsageError(f"unknown runtime {chosen!r}; there are {' and '.join(RUNTIMES)}")
+        raise UsageError(f"unknown runtime {chosen!r}; the runtimes are {' and '.join(RUNTIMES)}")
     return _load(chosen)
 
 

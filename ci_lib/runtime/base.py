@@ -20,6 +20,8 @@ Output = Callable[[bytes], None]
 Variables = Mapping[str, str | None]
 
 BASH = ("bash", "--noprofile", "--norc", "-e", "-o", "pipefail")
+# A command that a signal killed has this exit status plus the signal's number, as in a shell.
+SIGNAL_STATUS_BASE = 128
 _CAPTURED_BYTES = 4 << 20
 
 
@@ -59,7 +61,7 @@ class Runtime(Protocol):
 
     @property
     def uses_images(self) -> bool:
-        """Whether stages run in containers. If not, the methods about images are given none to find."""
+        """Whether stages run in containers. If not, the methods about images may be called with None for one."""
 
     def prepare(
         self, spec: SessionSpec, log: StageLog, deadline: Deadline
@@ -107,17 +109,22 @@ class PreparedRuntime(Protocol):
 class Session(ABC):
     """The place where one stage's commands run: a container, or this machine."""
 
+    # The image that the commands run in. It is None on the host.
     image: ImageUsed | None = None
 
     def __init__(self, stage_folder: StageFolder) -> None:
         self.stage_folder = stage_folder
+        # Every command gets these. The runtime sets the first, and the executor adds the stage's.
         self.variables: dict[str, str | None] = {}
 
     @abstractmethod
     def run(
         self, command: Sequence[str], output: Output, deadline: Deadline, variables: Variables | None = None
     ) -> int:
-        """Run a command in the workspace and return its exit status. If this raises, it may still be running."""
+        """Run a command in the workspace and return its exit status.
+
+        `output` is called with each piece that the command prints. If this raises, the command may still be running.
+        """
 
     @abstractmethod
     def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:
@@ -125,7 +132,7 @@ class Session(ABC):
 
     @abstractmethod
     def path(self, path: Path) -> str:
-        """A path in the area, as commands see it."""
+        """Return the name under which commands see a path in the stage's workspace or among its inputs."""
 
     @abstractmethod
     def install(self, debs: Sequence[Path], log: StageLog, deadline: Deadline) -> None:
@@ -133,20 +140,37 @@ class Session(ABC):
 
     @abstractmethod
     def halt(self) -> None:
-        """End every process. The session can still run commands."""
+        """End every process of the stage. The session can still run commands afterwards."""
 
     def capture(self, script: str, deadline: Deadline, variables: Variables | None = None) -> tuple[int, str]:
-        """Run a script for its exit status and its text."""
-        text = bytearray()
+        """Run a bash script, and return its exit status and what it printed, without colours. Nothing is logged."""
+        output = bytearray()
 
-        def keep(data: bytes) -> None:
-            text.extend(data[: max(0, _CAPTURED_BYTES - len(text))])
+        def append_up_to_limit(data: bytes) -> None:
+            room = _CAPTURED_BYTES - len(output)
+            output.extend(data[:room])
 
-        status = self.run([*BASH, "-c", script], keep, deadline, variables)
-        return status, ANSI.sub("", text.decode(errors="replace"))
+        status = self.run([*BASH, "-c", script], append_up_to_limit, deadline, variables)
+        return status, ANSI.sub("", output.decode(errors="replace"))
+
+    def variables_with(self, command_variables: Variables | None) -> dict[str, str | None]:
+        """Return the session's variables, overridden by those of one command."""
+        return {**self.variables, **(command_variables or {})}
+
+
+def without_unset(variables: Variables) -> dict[str, str]:
+    """Return the variables that have a value."""
+    return {name: value for name, value in variables.items() if value is not None}
+
+
+def unset_names(variables: Variables) -> list[str]:
+    """Return the names of the variables that are to be unset."""
+    return [name for name, value in variables.items() if value is None]
 
 
 def with_bash_at(path: str, command: Sequence[str]) -> list[str]:
     """Return the command with bash's full path, so that it starts whatever the stage sets PATH to."""
     program, *arguments = command
-    return [path if program == BASH[0] else program, *arguments]
+    if program == "bash":
+        program = path
+    return [program, *arguments]

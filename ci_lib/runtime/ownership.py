@@ -1,6 +1,7 @@
-"""Who owns a container, a process or a scratch folder, and whether that owner still lives.
+"""Tells who owns a container, a process or a scratch folder, and whether that owner is still alive.
 
-A lock tells, not a process id: an agent may itself be a container.
+An owner is one ci-lib process, and is alive as long as it holds its lock. A process id would not do, since an
+agent may itself be a container. An owner's name is the machine's identity, a hyphen, and a random id.
 """
 
 import os
@@ -13,17 +14,23 @@ from pathlib import Path
 
 from ci_lib.system import locks
 
-# Every process of a host stage inherits this, so even a daemon that left its group is found.
-MARKER = "CI_LIB_STAGE_ID"
+# Every process of a stage on the host inherits this variable, so even a daemon that left its process group
+# can be found. Its value, the marker, is "owner/stage".
+MARKER_VARIABLE = "CI_LIB_STAGE_ID"
+_MARKER_ASSIGNMENT = f"\0{MARKER_VARIABLE}=".encode()
+
+_KILL_ROUNDS = 50
+_PAUSE_SECONDS = 0.01
 
 
 @contextmanager
 def ownership() -> Iterator[str]:
-    """A name for this process, which `is_dead` answers for."""
+    """Yield a new owner's name for this process. `is_dead` is false of that name until the block ends."""
     name = f"{locks.machine_identity()}-{uuid.uuid4().hex}"
     lock = locks.Lock(_lock_path(name))
+    # Another run may hold the new lock for a moment, to see whether it is a dead owner's.
     while not lock.try_acquire():
-        time.sleep(0.01)
+        time.sleep(_PAUSE_SECONDS)
     try:
         yield name
     finally:
@@ -31,41 +38,70 @@ def ownership() -> Iterator[str]:
         lock.release()
 
 
-def _lock_path(owner: str) -> Path:
-    return locks.machine_folder() / f"owner-{owner.rpartition('-')[2]}.lock"
-
-
 def is_dead(owner: str) -> bool:
-    """False too for an owner whose locks are out of sight, as those of another agent container are."""
-    identity, _, own = owner.partition("-")
-    return identity == locks.machine_identity() and own.isalnum() and not locks.is_held(_lock_path(owner))
+    """Return whether the owner is known to have ended.
+
+    That is never known of an owner whose locks are out of sight, as those of another agent's container are.
+    """
+    machine, _, random_id = owner.partition("-")
+    if machine != locks.machine_identity() or not random_id.isalnum():
+        return False
+    return not locks.is_held(_lock_path(owner))
 
 
-def kill_marked(doomed: Callable[[str], bool]) -> None:
-    """Kill the processes whose marker `doomed` accepts, and any that they start meanwhile."""
-    for _ in range(50):
-        found = [pid for pid, marker in _marked_processes() if doomed(marker)]
-        if not found:
-            return
-        for pid in found:
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, signal.SIGKILL)
-        time.sleep(0.01)
-
-
-def _marked_processes() -> Iterator[tuple[int, str]]:
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            _, found, rest = (b"\0" + (folder / "environ").read_bytes()).partition(f"\0{MARKER}=".encode())
-            if found and int(folder.name) != os.getpid():
-                yield int(folder.name), rest.partition(b"\0")[0].decode(errors="replace")
+def _lock_path(owner: str) -> Path:
+    random_id = owner.rpartition("-")[2]
+    return locks.machine_folder() / f"owner-{random_id}.lock"
 
 
 def clear_dead_processes() -> None:
-    kill_marked(lambda marker: is_dead(marker.partition("/")[0]))
+    """Kill the processes that dead owners left running on the host, and remove those owners' lock files."""
+    kill_marked(_has_dead_owner)
     for path in locks.machine_folder().glob("owner-*.lock"):
         lock = locks.Lock(path)
-        with suppress(OSError):  # another user's is theirs to remove
+        # Another user's lock file is theirs to remove.
+        with suppress(OSError):
             if not locks.is_held(path) and lock.try_acquire(create=False):
                 path.unlink()
         lock.release()
+
+
+def _has_dead_owner(marker: str) -> bool:
+    owner = marker.partition("/")[0]
+    return is_dead(owner)
+
+
+def kill_marked(should_kill: Callable[[str], bool]) -> None:
+    """Kill the processes whose marker `should_kill` accepts, and any that they start meanwhile."""
+    for _ in range(_KILL_ROUNDS):
+        pids = [pid for pid, marker in _marked_processes() if should_kill(marker)]
+        if not pids:
+            return
+        for pid in pids:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _marked_processes() -> Iterator[tuple[int, str]]:
+    """Yield the id and the marker of each process that has one, other than this process."""
+    for process_folder in Path("/proc").glob("[0-9]*"):
+        marker = _read_marker(process_folder)
+        if marker is None:
+            continue
+        pid = int(process_folder.name)
+        if pid != os.getpid():
+            yield pid, marker
+
+
+def _read_marker(process_folder: Path) -> str | None:
+    try:
+        # With a null byte put first, one comes before every variable.
+        environment = b"\0" + (process_folder / "environ").read_bytes()
+    except OSError:
+        return None
+    _, assignment, rest = environment.partition(_MARKER_ASSIGNMENT)
+    if not assignment:
+        return None
+    value = rest.partition(b"\0")[0]
+    return value.decode(errors="replace")

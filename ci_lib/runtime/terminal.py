@@ -1,4 +1,4 @@
-"""Joins the user's terminal to another: keys one way, output the other, and its size as that changes."""
+"""Joins the user's terminal to a command's. Keys go one way, output the other, and the size follows the user's."""
 
 import os
 import select
@@ -11,13 +11,19 @@ from typing import Protocol
 
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
-_KEYBOARD, _SCREEN = 0, 1
-_END_OF_INPUT = b"\x04"
-_SIP = 128  # a terminal that is ready for writing has room for this much
+# These are the descriptors of standard input and standard output.
+_KEYBOARD = 0
+_SCREEN = 1
+
+_CTRL_D = b"\x04"
+# A terminal that is ready for writing has room for this many bytes, so sending them cannot block.
+_SEND_BYTES = 128
+_KEYBOARD_READ_BYTES = 4096
+_OUTPUT_READ_BYTES = 1 << 16
 
 
 class RemoteTerminal(Protocol):
-    """The other terminal, as a socket offers it."""
+    """The command's terminal, with the methods of a socket."""
 
     def fileno(self) -> int: ...
 
@@ -27,68 +33,111 @@ class RemoteTerminal(Protocol):
 
 
 def relay(
-    far: RemoteTerminal, resize: Callable[[os.terminal_size], None], is_over: Callable[[], bool], deadline: Deadline
+    remote: RemoteTerminal,
+    resize: Callable[[os.terminal_size], None],
+    has_ended: Callable[[], bool],
+    deadline: Deadline,
 ) -> None:
-    """Ctrl-C is a key like any other here, so it reaches the command and not ci-lib."""
-    size, keys, has_keyboard = None, b"", True
+    """Pass keys to the remote terminal and show its output, until it closes or its command has ended.
+
+    Ctrl-C is a key like any other here, so it reaches the command and not ci-lib.
+    """
+    keyboard = _Keyboard()
+    remote_size = None
     with _raw_keyboard():
         while True:
             deadline.check()
-            if size != (size := _size()):
+            size = _terminal_size()
+            if size != remote_size:
+                remote_size = size
                 resize(size)
-            # No more keys until these have gone, and those only in sips: the far end may be waiting to be read.
-            sources = [far.fileno(), *([_KEYBOARD] if has_keyboard and not keys else [])]
-            readable, writable, _ = select.select(sources, [far.fileno()] if keys else [], [], POLL_SECONDS)
-            if not _show(far) if far.fileno() in readable else not writable and is_over():
+
+            readable, writable = _wait_until_ready(remote, keyboard)
+            if remote.fileno() in readable:
+                is_open = _show_output(remote)
+                if not is_open:
+                    return
+            elif not writable and has_ended():
                 return
+
             if writable:
-                keys = _pass_on(keys, far)
+                keyboard.send_some(remote)
             elif _KEYBOARD in readable:
-                has_keyboard = bool(keys := _read_keys())
-            elif not has_keyboard and not readable:  # again and again, as a running command may swallow it
-                keys = _END_OF_INPUT
+                keyboard.read()
+            elif not keyboard.is_open and not readable:
+                # The end of input is sent again and again, since a running command may swallow it.
+                keyboard.unsent = _CTRL_D
 
 
-def _size() -> os.terminal_size:
+class _Keyboard:
+    """The user's input, and the part of it that the remote terminal has yet to take."""
+
+    def __init__(self) -> None:
+        self.is_open = True
+        self.unsent = b""
+
+    def read(self) -> None:
+        try:
+            self.unsent = os.read(_KEYBOARD, _KEYBOARD_READ_BYTES)
+        except OSError:
+            self.unsent = b""
+        self.is_open = bool(self.unsent)
+
+    def send_some(self, remote: RemoteTerminal) -> None:
+        # Sending it all could block for ever, since the command may be waiting for its output to be read.
+        # An error means that the terminal has closed, which the next read from it shows.
+        with suppress(OSError):
+            remote.sendall(self.unsent[:_SEND_BYTES])
+        self.unsent = self.unsent[_SEND_BYTES:]
+
+
+def _wait_until_ready(remote: RemoteTerminal, keyboard: _Keyboard) -> tuple[list[int], list[int]]:
+    """Wait briefly, and return the descriptors that can be read and those that can be written."""
+    to_read = [remote.fileno()]
+    to_write = []
+    # No more keys are read until the earlier ones have been sent.
+    if keyboard.unsent:
+        to_write.append(remote.fileno())
+    elif keyboard.is_open:
+        to_read.append(_KEYBOARD)
+    readable, writable, _ = select.select(to_read, to_write, [], POLL_SECONDS)
+    return readable, writable
+
+
+def _show_output(remote: RemoteTerminal) -> bool:
+    """Copy what the remote terminal has printed to the screen, and return whether it is still open."""
+    try:
+        output = remote.recv(_OUTPUT_READ_BYTES)
+    except OSError:
+        # This is how a pseudo-terminal says that its other end has closed.
+        return False
+    unwritten = memoryview(output)
+    while unwritten:
+        written_count = os.write(_SCREEN, unwritten)
+        unwritten = unwritten[written_count:]
+    return bool(output)
+
+
+def _terminal_size() -> os.terminal_size:
     with suppress(OSError):
-        if all(size := os.get_terminal_size(_KEYBOARD)):
+        size = os.get_terminal_size(_KEYBOARD)
+        if size.columns and size.lines:
             return size
     return shutil.get_terminal_size()
 
 
-def _show(far: RemoteTerminal) -> bool:
-    try:
-        data = memoryview(far.recv(1 << 16))
-    except OSError:  # how a pseudo-terminal says that its other end has closed
-        return False
-    rest = data
-    while rest:
-        rest = rest[os.write(_SCREEN, rest) :]
-    return bool(data)
-
-
-def _read_keys() -> bytes:
-    with suppress(OSError):
-        return os.read(_KEYBOARD, 4096)
-    return b""
-
-
-def _pass_on(keys: bytes, far: RemoteTerminal) -> bytes:
-    """Returns those that are left."""
-    with suppress(OSError):  # it has closed, which the next read shows
-        far.sendall(keys[:_SIP])
-    return keys[_SIP:]
-
-
 @contextmanager
 def _raw_keyboard() -> Iterator[None]:
+    """Have the user's terminal deliver each key at once and unchanged."""
     if not os.isatty(_KEYBOARD):
         yield
         return
-    before = termios.tcgetattr(_KEYBOARD)
-    tty.setraw(_KEYBOARD, termios.TCSANOW)  # not after flushing: what was typed ahead is kept
+    previous_settings = termios.tcgetattr(_KEYBOARD)
+    # The default, TCSAFLUSH, would drop what the user has typed ahead.
+    tty.setraw(_KEYBOARD, termios.TCSANOW)
     try:
         yield
     finally:
-        with suppress(termios.error):  # the terminal may be gone
-            termios.tcsetattr(_KEYBOARD, termios.TCSANOW, before)
+        # The terminal may be gone.
+        with suppress(termios.error):
+            termios.tcsetattr(_KEYBOARD, termios.TCSANOW, previous_settings)

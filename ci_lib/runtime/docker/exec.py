@@ -1,4 +1,13 @@
-"""Commands in a running container, with their output streamed."""
+"""Runs commands in a container, and streams their output.
+
+Each command runs inside a shell wrapper, which speaks a small protocol:
+
+1. The wrapper waits for a line from ci-lib, which holds a random word. The SDK drops output that arrives
+   together with the engine's HTTP headers, and this way there is none.
+2. The command writes its output and its errors to one stream, which keeps them in order.
+3. When the command ends, the wrapper writes the end mark, which is the byte 0x1e and the random word, and
+   then the exit status in three digits. If these never come, the wrapper was killed.
+"""
 
 import select
 import struct
@@ -6,140 +15,182 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from ci_lib.runtime.base import Output, Variables
+from ci_lib.runtime.base import Output, Variables, unset_names, without_unset
 from ci_lib.runtime.docker.engine import Engine
 from ci_lib.system import files
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
-# The command waits for a line from us. The SDK drops output that arrives together with the
-# engine's HTTP headers, and this way there is none. One stream keeps output and errors in order.
-#
-# The engine stops reading when the wrapper exits, and a server left in the background would then
-# block on its next lines. So `cat` stays as long as anything can write, and the command's end is told
-# in the stream, by our line and the status. If that never comes, the wrapper was killed.
+# The engine stops reading when the wrapper exits, and a server left in the background would then block on
+# its next lines. So `cat` stays as long as anything can write, which is why the command's end must be told
+# in the stream. $0 holds the names of the variables to unset.
 _WRAPPER = r"""read -r CI_LIB_END; umask 022; unset $0; exec 2>/dev/null; trap : HUP INT TERM
 { trap : HUP INT TERM; (exec "$@" </dev/null 2>&1); printf '\036%s%03d' "$CI_LIB_END" $?; } |
 (trap '' HUP INT TERM; command -p cat)
 exit 137"""
 # A container's main process runs one command in the same way, which saves an exec, and then idles.
 # After a restart no line comes, so the command is not repeated.
-MAIN = (
+MAIN_PROCESS = (
     "/bin/sh",
     "-c",
     r"""read -r CI_LIB_END && { (umask 022; exec "$@" </dev/null 2>&1); printf '\036%s%03d' "$CI_LIB_END" $?; }
 while :; do sleep 86400; done""",
     "ci-lib",
 )
+_END_MARK_START = b"\x1e"
 _STATUS_DIGITS = 3
-_HEADER = struct.Struct(">B3xL")
+# The engine sends output in frames. A frame's header holds the stream's number and the content's length.
+_FRAME_HEADER = struct.Struct(">B3xL")
+_INSPECT_PAUSE_SECONDS = POLL_SECONDS / 10
 
 
 class Commands:
-    """What a command leaves in the background is read during the later ones."""
+    """The commands of one container. What a command's background processes print is read during later commands."""
 
     def __init__(self, engine: Engine, container: str) -> None:
-        self._api, self._container = engine.api, container
-        self._streams: dict[int, _Stream] = {}
+        self._api = engine.api
+        self._container = container
+        self._streams_by_descriptor: dict[int, _Stream] = {}
 
     def start(self, output: Output, deadline: Deadline) -> int | None:
-        """Start a container whose entry point is `MAIN`. The status of its command, or None if the container ended."""
-        wanted = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-        with closing(_Stream(self._api.attach_socket(self._container, wanted))) as stream:
+        """Start a container whose entry point is `MAIN_PROCESS`.
+
+        Return the exit status of its first command, or None if the container ended before that command did.
+        """
+        attach_options = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+        attached = self._api.attach_socket(self._container, attach_options)
+        with closing(_Stream(attached)) as stream:
             self._api.start(self._container)
             try:
-                self._follow(stream, output, deadline)
+                self._read_until_command_ends(stream, output, deadline)
             finally:
-                self._streams.pop(stream.descriptor, None)
+                self._streams_by_descriptor.pop(stream.descriptor, None)
         return stream.status
 
     def run(self, command: Sequence[str], user: str, variables: Variables, output: Output, deadline: Deadline) -> int:
+        """Run a command in the container, and return its exit status."""
         deadline.check()
-        unset = " ".join(name for name, value in variables.items() if value is None)
-        created = self._api.exec_create(
+        exec_id = self._api.exec_create(
             self._container,
-            ["/bin/sh", "-c", _WRAPPER, unset, *command],
+            ["/bin/sh", "-c", _WRAPPER, " ".join(unset_names(variables)), *command],
             stdin=True,
             user=user,
-            environment={name: value for name, value in variables.items() if value is not None},
+            environment=without_unset(variables),
         )["Id"]
-        stream = _Stream(self._api.exec_start(created, socket=True))
-        self._follow(stream, output, deadline)
-        return self._engines_status(created, deadline) if stream.status is None else stream.status
-
-    def _follow(self, stream: "_Stream", output: Output, deadline: Deadline) -> None:
-        self._streams[stream.descriptor] = stream
-        while stream.status is None and stream.is_open:
-            deadline.check()
-            self._pump(output)
-
-    def _pump(self, output: Output) -> None:
-        poller = select.poll()
-        for descriptor in self._streams:
-            poller.register(descriptor, select.POLLIN)
-        for descriptor, _ in poller.poll(POLL_SECONDS * 1000):
-            output(self._streams[descriptor].read())
-            if not self._streams[descriptor].is_open:
-                self._streams.pop(descriptor).close()
-
-    def _engines_status(self, created: str, deadline: Deadline) -> int:
-        while (state := self._api.exec_inspect(created))["Running"] or state["ExitCode"] is None:
-            deadline.check()
-            time.sleep(POLL_SECONDS / 10)
-        return int(state["ExitCode"])
+        stream = _Stream(self._api.exec_start(exec_id, socket=True))
+        self._read_until_command_ends(stream, output, deadline)
+        if stream.status is None:
+            return self._wait_for_wrappers_status(exec_id, deadline)
+        return stream.status
 
     def close(self) -> None:
-        while self._streams:
-            self._streams.popitem()[1].close()
+        while self._streams_by_descriptor:
+            _, stream = self._streams_by_descriptor.popitem()
+            stream.close()
+
+    def _read_until_command_ends(self, stream: "_Stream", output: Output, deadline: Deadline) -> None:
+        self._streams_by_descriptor[stream.descriptor] = stream
+        while stream.status is None and stream.is_open:
+            deadline.check()
+            self._read_ready_streams(output)
+
+    def _read_ready_streams(self, output: Output) -> None:
+        poller = select.poll()
+        for descriptor in self._streams_by_descriptor:
+            poller.register(descriptor, select.POLLIN)
+        for descriptor, _ in poller.poll(POLL_SECONDS * 1000):
+            stream = self._streams_by_descriptor[descriptor]
+            output(stream.read())
+            if not stream.is_open:
+                del self._streams_by_descriptor[descriptor]
+                stream.close()
+
+    def _wait_for_wrappers_status(self, exec_id: str, deadline: Deadline) -> int:
+        """Ask the engine for the exit status of a wrapper that ended without telling its command's."""
+        while True:
+            state = self._api.exec_inspect(exec_id)
+            if not state["Running"] and state["ExitCode"] is not None:
+                return int(state["ExitCode"])
+            deadline.check()
+            time.sleep(_INSPECT_PAUSE_SECONDS)
+
+
+def socket_of(attached: Any) -> Any:
+    """Return the socket behind an attached connection. For a Unix socket the SDK returns a file that wraps it."""
+    return getattr(attached, "_sock", attached)
 
 
 class _Stream:
+    """The connection to one wrapper. Creating it lets the command start, and `status` is None until that ends."""
+
     def __init__(self, attached: Any) -> None:
+        self._attached = attached
+        self._socket = socket_of(attached)
+        self.descriptor: int = self._socket.fileno()
         self.status: int | None = None
         self.is_open = True
-        self._attached, self._connection = attached, getattr(attached, "_sock", attached)
-        self.descriptor: int = self._connection.fileno()
-        word = uuid.uuid4().hex.encode()
-        self._mark = b"\x1e" + word
-        self._unframed = self._held = b""
-        with suppress(BrokenPipeError, ConnectionResetError):  # the command could not start; its status says so
-            self._connection.sendall(word + b"\n")
+        self._partial_frame = b""
+        self._held_back = b""
+
+        random_word = uuid.uuid4().hex.encode()
+        self._end_mark = _END_MARK_START + random_word
+        # The connection is closed if the command could not start, which its status will show.
+        with suppress(BrokenPipeError, ConnectionResetError):
+            self._socket.sendall(random_word + b"\n")
 
     def read(self) -> bytes:
-        data = b""
-        with suppress(ConnectionResetError):
-            data = self._connection.recv(files.CHUNK)
+        """Return the output that has arrived, without the frames' headers and the end mark."""
+        try:
+            data = self._socket.recv(files.CHUNK)
+        except ConnectionResetError:
+            data = b""
         if not data:
             self.is_open = False
-            return self._held
-        content, self._unframed = _split_frames(self._unframed + data)
-        if self.status is None:
-            content, self._held, self.status = split_status(self._held + content, self._mark)
-        return content
+            return self._held_back
+        content, self._partial_frame = _split_frames(self._partial_frame + data)
+        if self.status is not None:
+            return content
+        split = split_status(self._held_back + content, self._end_mark)
+        self._held_back = split.held_back
+        self.status = split.status
+        return split.output
 
     def close(self) -> None:
         self._attached._response.close()
 
 
-def split_status(data: bytes, mark: bytes) -> tuple[bytes, bytes, int | None]:
-    """The output, the tail that may be the start of the mark, and the status that follows a whole mark."""
-    before, found, after = data.partition(mark)
-    if found and len(after) >= _STATUS_DIGITS:
-        return before + after[_STATUS_DIGITS:], b"", int(after[:_STATUS_DIGITS])
-    start = len(before) if found else data.rfind(mark[:1], -len(mark))
-    if start >= 0 and (found or mark.startswith(data[start:])):
-        return data[:start], data[start:], None
-    return data, b"", None
+class SplitOutput(NamedTuple):
+    output: bytes
+    # This end of the data may be the start of the end mark, so it must wait for the next read.
+    held_back: bytes
+    status: int | None
+
+
+def split_status(data: bytes, end_mark: bytes) -> SplitOutput:
+    """Separate a command's output from the end mark and the exit status, which a read may have cut anywhere."""
+    before, mark, after = data.partition(end_mark)
+    if mark and len(after) >= _STATUS_DIGITS:
+        status = int(after[:_STATUS_DIGITS])
+        return SplitOutput(before + after[_STATUS_DIGITS:], b"", status)
+    if mark:
+        return SplitOutput(before, mark + after, None)
+    possible_start = data.rfind(end_mark[:1], -len(end_mark))
+    if possible_start >= 0 and end_mark.startswith(data[possible_start:]):
+        return SplitOutput(data[:possible_start], data[possible_start:], None)
+    return SplitOutput(data, b"", None)
 
 
 def _split_frames(data: bytes) -> tuple[bytes, bytes]:
-    """The content of the whole frames, and what is left over."""
-    pieces, position = [], 0
-    while position + _HEADER.size <= len(data):
-        end = position + _HEADER.size + _HEADER.unpack_from(data, position)[1]
+    """Return the content of the whole frames in the data, and the partial frame that follows them."""
+    contents = []
+    position = 0
+    while position + _FRAME_HEADER.size <= len(data):
+        _stream_number, length = _FRAME_HEADER.unpack_from(data, position)
+        start = position + _FRAME_HEADER.size
+        end = start + length
         if end > len(data):
             break
-        pieces.append(data[position + _HEADER.size : end])
+        contents.append(data[start:end])
         position = end
-    return b"".join(pieces), data[position:]
+    return b"".join(contents), data[position:]

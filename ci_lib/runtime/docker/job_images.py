@@ -151,7 +151,7 @@ def _look_up_digest(image: ImageSpec, reference: str, deadline: Deadline) -> str
     from ci_lib.runtime.docker.engine import connect
 
     with connect(deadline) as engine:
-        local_image = registry.find(engine, reference)
+        local_image = registry.find_in_engine(engine, reference)
         if local_image:
             return _digest_of(local_image)
         return registry.look_up(engine, reference, _login(image, reference), deadline)

@@ -5,33 +5,35 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from typing import Any
+from http import HTTPStatus
+from pathlib import Path
 
 import docker.errors
-from docker.types import DeviceRequest, Mount, Ulimit
 
-from ci_lib.config.fields import bytes_in
 from ci_lib.config.model import Container
 from ci_lib.errors import Fault, NodeFault, ServiceFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
-from ci_lib.runtime.base import DeviceAccess, Output, Session, SessionSpec, Variables, with_bash_at
+from ci_lib.runtime.base import SIGNAL_STATUS_BASE, DeviceAccess, Output, Session, SessionSpec, Variables, with_bash_at
 from ci_lib.runtime.docker.engine import OWNER_LABEL, Engine, address, engine_errors
-from ci_lib.runtime.docker.exec import MAIN, Commands
-from ci_lib.runtime.docker.images import OUTAGE
-from ci_lib.system import files
+from ci_lib.runtime.docker.exec import MAIN_PROCESS, Commands
+from ci_lib.runtime.docker.host_config import INPUTS, WORKSPACE, host_config_arguments, make_mount_points
+from ci_lib.runtime.docker.registry import OUTAGE
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.folder import StageFolder
 
-_GPU_SHM_SIZE = "8g"  # a limit, not a reservation; Docker's 64 MB hang multi-GPU tests
 _ROOT = "0:0"
-_BAD_OPTION = re.compile(r"invalid --security-opt|Decoding seccomp profile|unknown capability")  # sent as status 500
-_NOT_SHARED = (
-    "the Docker engine at {} cannot see this machine's files, so its containers would have an empty workspace. "
-    "If this agent is a container, mount its workspace at the same path on the Docker host, or use "
-    "--runtime host. A remote engine cannot be used."
-)
+# The engine reports these mistakes in a stage's options with status 500, as if they were its own.
+_BAD_OPTION = re.compile(r"invalid --security-opt|Decoding seccomp profile|unknown capability")
+
+# These are the exit statuses of enter.sh. A shell gives 126 and 127 for a program that it cannot run.
+_FILES_NOT_SHARED = 70
+_NO_BASH = (71, 126, 127)
+_NO_SUCH_USER = 72
+
+_OWNER_DIGITS_IN_NAME = 6
+_EXIT_WAIT_SECONDS = 60
+_QUOTED_LENGTH = 300
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class ContainerSpec:
 
 @dataclass(frozen=True)
 class PreparedContainer:
-    """An engine that has the stage's image."""
+    """Docker's `PreparedRuntime`: an engine that has the stage's image."""
 
     engine: Engine
     spec: SessionSpec
@@ -58,7 +60,7 @@ class PreparedContainer:
     def open_session(self) -> AbstractContextManager[Session]:
         spec = self.spec
         container = ContainerSpec(
-            name=f"ci-lib-{spec.run_id}-{spec.stage_id}-{spec.owner[-6:]}",
+            name=f"ci-lib-{spec.run_id}-{spec.stage_id}-{spec.owner[-_OWNER_DIGITS_IN_NAME:]}",
             labels={OWNER_LABEL: spec.owner, "ci-lib.run": spec.run_id, "ci-lib.stage": spec.stage_id},
             image=self.image,
             options=spec.container,
@@ -72,9 +74,10 @@ class PreparedContainer:
 
 @contextmanager
 def container_session(
-    engine: Engine, order: ContainerSpec, stage_folder: StageFolder, deadline: Deadline
+    engine: Engine, container: ContainerSpec, stage_folder: StageFolder, deadline: Deadline
 ) -> Iterator[Session]:
-    session = _ContainerSession(engine, order, stage_folder)
+    """Start a container, and remove it however the block ends."""
+    session = _ContainerSession(engine, container, stage_folder)
     try:
         with closing(session.commands):
             session.start(deadline)
@@ -82,134 +85,145 @@ def container_session(
     except BaseException:
         # What went wrong first matters more. The next run removes what this one could not.
         with suppress(Fault), engine_errors():
-            engine.remove(order.name)
+            engine.remove(container.name)
         raise
-    engine.remove(order.name)
-
-
-def _script(name: str) -> str:
-    return Path(__file__).with_name(name).read_text()
-
-
-def _make_mount_points(options: Container, workspace: Path) -> None:
-    """Those in the workspace, which the engine would make as root, with the folders above them."""
-    for mount in options.mounts or ():
-        target, source = PurePosixPath(mount.target), Path(mount.source)
-        if not target.is_relative_to("/workspace"):
-            continue
-        point = workspace / target.relative_to("/workspace")
-        with suppress(OSError):  # the engine says what is in the way
-            if files.is_inside(point, workspace) and not point.exists():
-                point.parent.mkdir(parents=True, exist_ok=True)
-                point.mkdir() if source.is_dir() else point.touch()
-
-
-def _host_config(order: ContainerSpec, stage_folder: StageFolder) -> dict[str, Any]:
-    options, gpus = order.options, order.gpus
-    mounts = [
-        Mount("/workspace", str(stage_folder.workspace), type="bind"),
-        Mount("/ci-lib", str(stage_folder.inputs), type="bind", read_only=True),
-        *(Mount(m.target, m.source, type="bind", read_only=m.read_only) for m in options.mounts or ()),
-    ]
-    if options.user:
-        mounts.append(Mount("/.ci-lib-workspace", str(stage_folder.workspace), type="bind"))
-    shm_size = options.shm_size or (_GPU_SHM_SIZE if gpus else None)
-    config = {
-        "init": True,
-        "mounts": mounts,
-        "network_mode": options.network,
-        "shm_size": bytes_in(shm_size) if shm_size else None,
-        "cap_add": options.capabilities,
-        "security_opt": options.security_options,
-    }
-    if options.core_dumps is not None:
-        size = -1 if options.core_dumps else 0
-        config["ulimits"] = [Ulimit(name="core", soft=size, hard=size)]
-    if gpus:
-        config["devices"] = [{"PathOnHost": p, "PathInContainer": p, "CgroupPermissions": "rwm"} for p in gpus.devices]
-        config["group_add"] = list(gpus.groups)
-        config["device_requests"] = [DeviceRequest(count=-1, capabilities=[["gpu"]])] if gpus.by_driver else None
-    return config
+    engine.remove(container.name)
 
 
 class _ContainerSession(Session):
     image: ImageUsed
 
-    def __init__(self, engine: Engine, order: ContainerSpec, stage_folder: StageFolder) -> None:
+    def __init__(self, engine: Engine, container: ContainerSpec, stage_folder: StageFolder) -> None:
         super().__init__(stage_folder)
-        self.image = order.image
+        self.image = container.image
+        self.commands = Commands(engine, container.name)
+        # Packages are installed at the root of the container.
         self.variables["CI_PREFIX"] = ""
-        self._engine, self._order, self._name = engine, order, order.name
-        self.commands = Commands(engine, order.name)
-        self._user, self._bash = _ROOT, "bash"
+        self._engine = engine
+        self._container = container
+        # `start` replaces these two with what it finds in the image.
+        self._user = _ROOT
+        self._bash = "bash"
 
     def start(self, deadline: Deadline) -> None:
-        api, token, printed = self._engine.api, uuid.uuid4().hex, bytearray()
-        enter = ["/bin/sh", "-c", _script("enter.sh"), "enter", token, self._order.options.user or ""]
+        """Create and start the container, whose first command, enter.sh, sets up the stage's user."""
+        # If the container can read this token, the engine sees the same files as this process.
+        token = uuid.uuid4().hex
         self.stage_folder.write_input("token", token.encode())
-        _make_mount_points(self._order.options, self.stage_folder.workspace)
+        make_mount_points(self._container.options, self.stage_folder.workspace)
+        output = bytearray()
         try:
-            api.create_container(
-                self.image.id,
-                name=self._name,
-                labels=dict(self._order.labels),
-                entrypoint=[*MAIN, *enter],
-                stdin_open=True,
-                user=_ROOT,
-                working_dir="/workspace",
-                healthcheck={"test": ["NONE"]},
-                host_config=api.create_host_config(**_host_config(self._order, self.stage_folder)),
-            )
-            status = self.commands.start(printed.extend, deadline)
+            self._create_container(token)
+            status = self.commands.start(output.extend, deadline)
         except docker.errors.APIError as error:
-            said = str(error.explanation)
-            if "bind source path does not exist" in said:
-                ours = str(self.stage_folder.workspace.relative_to(self.stage_folder.root.parents[1])) in said
-                raise NodeFault(_NOT_SHARED.format(address()) if ours else f"cannot mount: {said}") from error
-            if error.status_code == 400 or _BAD_OPTION.search(said):
-                raise StageFailed(f"Docker refuses the stage's container options: {said}") from error
+            self._explain_refusal(error)
             raise
-        self._enter(self._exit_status() if status is None else status, printed.decode(errors="replace").strip())
+        if status is None:
+            status = self._status_of_ended_container()
+        enter_output = output.decode(errors="replace").strip()
+        self._require_entered(status, enter_output)
+        self._adopt_user(enter_output)
 
-    def _exit_status(self) -> int:
-        """Of a container that has ended, which is never a success."""
-        with suppress(docker.errors.NotFound):
-            return int(self._engine.api.wait(self._name, timeout=60)["StatusCode"]) or 1
-        return 1
+    def _create_container(self, token: str) -> None:
+        api = self._engine.api
+        options = self._container.options
+        enter_command = ["/bin/sh", "-c", _read_script("enter.sh"), "enter", token, options.user or ""]
+        host_config = host_config_arguments(options, self._container.gpus, self.stage_folder)
+        api.create_container(
+            self.image.id,
+            name=self._container.name,
+            labels=dict(self._container.labels),
+            entrypoint=[*MAIN_PROCESS, *enter_command],
+            stdin_open=True,
+            user=_ROOT,
+            working_dir=WORKSPACE,
+            healthcheck={"test": ["NONE"]},
+            host_config=api.create_host_config(**host_config),
+        )
 
-    def _enter(self, status: int, text: str) -> None:
-        if status == 70:
-            raise NodeFault(_NOT_SHARED.format(address()))
-        if status in (71, 126, 127):
-            raise StageFailed(f"the image {self.image.reference} has no bash, which stages are run with")
-        if status == 72:
-            raise StageFailed(f"the image {self.image.reference} has no user {self._order.options.user}")
-        if status:
-            self._require_running()
-            raise StageFailed(f"cannot set up the stage's user in {self.image.reference}: {text[-300:]}")
-        self._bash, identity = text.splitlines()[-2:]
-        self._user, name, home = identity.split(" ", 2)
-        self.variables |= {"HOME": home, "USER": name, "LOGNAME": name}
+    def _explain_refusal(self, error: docker.errors.APIError) -> None:
+        """Raise a plainer error if the engine refused the container for one of the usual reasons."""
+        explanation = str(error.explanation)
+        if "bind source path does not exist" in explanation:
+            scratch = self.stage_folder.root.parents[1]
+            workspace_in_scratch = str(self.stage_folder.workspace.relative_to(scratch))
+            if workspace_in_scratch in explanation:
+                raise _files_not_shared() from error
+            raise NodeFault(f"cannot mount: {explanation}") from error
+        if error.status_code == HTTPStatus.BAD_REQUEST or _BAD_OPTION.search(explanation):
+            raise StageFailed(f"Docker refuses the stage's container options: {explanation}") from error
+
+    def _status_of_ended_container(self) -> int:
+        """Return the exit status of a container that ended by itself. That is no success, so it is never 0."""
+        try:
+            ending = self._engine.api.wait(self._container.name, timeout=_EXIT_WAIT_SECONDS)
+        except docker.errors.NotFound:
+            return 1
+        return int(ending["StatusCode"]) or 1
+
+    def _require_entered(self, status: int, enter_output: str) -> None:
+        """Raise the error that the exit status of enter.sh stands for, unless it is 0."""
+        image = self.image.reference
+        if status == _FILES_NOT_SHARED:
+            raise _files_not_shared()
+        if status in _NO_BASH:
+            raise StageFailed(
+                f"the image {image} has no bash, which stages are run with", hint="Install bash in the image."
+            )
+        if status == _NO_SUCH_USER:
+            raise StageFailed(
+                f"the image {image} has no user {self._container.options.user}",
+                hint="Add it to the image, or give container.user as a number.",
+            )
+        if status != 0:
+            self._require_running(Deadline())
+            raise StageFailed(f"cannot set up the stage's user in {image}: {enter_output[-_QUOTED_LENGTH:]}")
+
+    def _adopt_user(self, enter_output: str) -> None:
+        """Run later commands with the bash and as the user that the last two lines of enter.sh name."""
+        self._bash, user_line = enter_output.splitlines()[-2:]
+        self._user, user_name, home = user_line.split(" ", 2)
+        self.variables |= {"HOME": home, "USER": user_name, "LOGNAME": user_name}
 
     def path(self, path: Path) -> str:
         if path.is_relative_to(self.stage_folder.workspace):
-            return str("/workspace" / path.relative_to(self.stage_folder.workspace))
-        return str("/ci-lib" / path.relative_to(self.stage_folder.inputs))
+            return str(WORKSPACE / path.relative_to(self.stage_folder.workspace))
+        return str(INPUTS / path.relative_to(self.stage_folder.inputs))
 
     def run(
         self, command: Sequence[str], output: Output, deadline: Deadline, variables: Variables | None = None
     ) -> int:
-        return self._execute(command, self._user, {**self.variables, **(variables or {})}, output, deadline)
+        return self._run_as(self._user, command, self.variables_with(variables), output, deadline)
 
     def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:
         from ci_lib.runtime.docker.terminal import interact
 
+        command = with_bash_at(self._bash, command)
         with engine_errors():
-            command = with_bash_at(self._bash, command)
-            interact(self._engine, self._name, command, self._user, {**self.variables, **variables}, deadline)
+            interact(self._engine, self._container.name, command, self._user, self.variables_with(variables), deadline)
 
-    def _execute(
-        self, command: Sequence[str], user: str, variables: Variables, output: Output, deadline: Deadline
+    def install(self, debs: Sequence[Path], log: StageLog, deadline: Deadline) -> None:
+        deb_paths = [self.path(deb) for deb in debs]
+        command = ["bash", "-c", _read_script("install.sh"), "install", *deb_paths]
+        proxies = {name: value for name, value in self.variables.items() if name.lower().endswith("_proxy")}
+        status = self._run_as(_ROOT, command, proxies, log.write, deadline)
+        if status == 0:
+            return
+        log.flush()
+        if OUTAGE.search(log.tail.decode(errors="replace")):
+            raise ServiceFault(
+                "the packages need more than the image has, and apt cannot reach its repository",
+                hint="Install their dependencies in the image, or check the container's network and proxy.",
+            )
+        raise StageFailed("the packages cannot be installed; the log says why")
+
+    def halt(self) -> None:
+        self.commands.close()
+        with engine_errors():
+            self._engine.api.restart(self._container.name, timeout=0)
+
+    def _run_as(
+        self, user: str, command: Sequence[str], variables: Variables, output: Output, deadline: Deadline
     ) -> int:
         with engine_errors():
             try:
@@ -217,29 +231,30 @@ class _ContainerSession(Session):
             except docker.errors.APIError:
                 self._require_running(deadline)
                 raise
-            if status > 128:
+            was_killed = status > SIGNAL_STATUS_BASE
+            if was_killed:
                 self._require_running(deadline)
             return status
 
-    def _require_running(self, deadline: Deadline | None = None) -> None:
-        """A command that died with its container, as when the engine shuts down, has not failed."""
-        (deadline or Deadline()).sleep_briefly()  # the engine learns of the container's end after the command's
+    def _require_running(self, deadline: Deadline) -> None:
+        """Raise a fault if the container was stopped. A command that died with its container has not failed."""
+        # The engine learns that the container has ended only after it learns that the command has.
+        deadline.sleep_briefly()
         with suppress(docker.errors.NotFound):
-            state = self._engine.api.inspect_container(self._name)["State"]
+            state = self._engine.api.inspect_container(self._container.name)["State"]
             if state["Running"] or state["OOMKilled"]:
                 return
         raise NodeFault("the stage's container was stopped from outside, or the Docker engine is shutting down")
 
-    def install(self, debs: Sequence[Path], log: StageLog, deadline: Deadline) -> None:
-        command = ["bash", "-c", _script("install.sh"), "install", *map(self.path, debs)]
-        proxies = {name: value for name, value in self.variables.items() if name.lower().endswith("_proxy")}
-        if self._execute(command, _ROOT, proxies, log.write, deadline):
-            log.flush()
-            if OUTAGE.search(log.tail.decode(errors="replace")):
-                raise ServiceFault("the packages need more than the image has, and apt cannot reach its repository")
-            raise StageFailed("the packages cannot be installed; the log says why")
 
-    def halt(self) -> None:
-        self.commands.close()
-        with engine_errors():
-            self._engine.api.restart(self._name, timeout=0)
+def _read_script(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
+
+
+def _files_not_shared() -> NodeFault:
+    return NodeFault(
+        f"the Docker engine at {address()} cannot see this machine's files, "
+        "so its containers would have an empty workspace",
+        hint="If this agent is a container, mount its workspace at the same path on the Docker host, or use "
+        "--runtime host. A remote engine cannot be used.",
+    )

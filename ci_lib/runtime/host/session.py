@@ -1,72 +1,70 @@
-"""The host runtime: commands run on this machine, and packages are unpacked beside the workspace."""
+"""A stage's session on the host: commands run on this machine, and packages are unpacked beside the workspace."""
 
 import os
 import select
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ci_lib.errors import NodeFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
-from ci_lib.packages import deb
 from ci_lib.runtime import ownership
-from ci_lib.runtime.base import Output, Session, Variables, with_bash_at
+from ci_lib.runtime.base import SIGNAL_STATUS_BASE, Output, Session, Variables, with_bash_at, without_unset
+from ci_lib.runtime.host.prefix import make_prefix, search_path_folders, unpack_command
 from ci_lib.system import files, git
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 from ci_lib.workspace.folder import StageFolder
 
-# Leaves a guard in the command's process group. The guard's pipe closes when ci-lib dies, even by
-# SIGKILL, and it then kills the group. It also keeps the group's id from being used again.
-_GUARDED = """( (trap '' HUP INT TERM; read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & ) 3<&0
+# The wrapper leaves a guard in the command's process group. The guard reads from a pipe that closes when
+# ci-lib dies, even by SIGKILL, and then kills the group. It also keeps the group's id from being used again.
+_WRAPPER = """( (trap '' HUP INT TERM; read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & ) 3<&0
 exec "$@" </dev/null"""
-_UNPACK = 'tail -c "+$2" "$1" | head -c "$3" | tar -x --no-same-owner -C "$4" "${@:5}" -f -'
-_SEARCH_PATHS = {
-    "PATH": ("bin", "sbin"),
-    "LD_LIBRARY_PATH": ("lib", "lib64", "lib/*-linux-*"),
-    "CMAKE_PREFIX_PATH": ("",),
-}
+
+_FIRST_EXIT_WAIT_SECONDS = 0.001
+_KILL_WAIT_SECONDS = 1
 
 
 @contextmanager
-def host_session(stage_folder: StageFolder, marker: str, withheld: Collection[str]) -> Iterator[Session]:
-    with _prefix_in(stage_folder) as prefix:
-        session = _HostSession(stage_folder, prefix, marker, withheld)
+def host_session(stage_folder: StageFolder, marker: str, withheld_variables: Collection[str]) -> Iterator[Session]:
+    """Open a session whose processes all carry `marker`, and kill them when the block ends. See `ownership`."""
+    with make_prefix(stage_folder) as prefix:
+        session = _HostSession(stage_folder, prefix, marker, withheld_variables)
         try:
             yield session
         finally:
             session.halt()
 
 
-@contextmanager
-def _prefix_in(stage_folder: StageFolder) -> Iterator[Path]:
-    prefix = stage_folder.root / "prefix"
-    prefix.mkdir()
-    if not set(str(prefix)) & set(":;"):
-        yield prefix
-        return
-    # A search path cannot hold these characters, so the prefix gets a second name.
-    with tempfile.TemporaryDirectory(prefix="ci-lib-") as folder:
-        Path(folder, "prefix").symlink_to(prefix)
-        yield Path(folder, "prefix")
+class _GuardPipe(NamedTuple):
+    """The pipe that the guards read from. Nothing is ever written to it."""
+
+    read_end: int
+    write_end: int
 
 
 class _HostSession(Session):
-    def __init__(self, stage_folder: StageFolder, prefix: Path, marker: str, withheld: Collection[str]) -> None:
+    def __init__(
+        self, stage_folder: StageFolder, prefix: Path, marker: str, withheld_variables: Collection[str]
+    ) -> None:
         super().__init__(stage_folder)
         self._marker = marker
         self._prefix = prefix
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._pipes: list[int] = []
-        self._guard_end, self._own_end = -1, -1
-        self.variables |= dict.fromkeys([*withheld, *git.LOCATION_VARIABLES])
-        self.variables |= {"CI_PREFIX": str(self._prefix), "PWD": str(stage_folder.workspace), ownership.MARKER: marker}
-        # Or git, in a workspace that is no repository, would find the one around it.
-        self.variables["GIT_CEILING_DIRECTORIES"] = str(stage_folder.root)
+        self._open_output_pipes: list[int] = []
+        self._guard_pipe: _GuardPipe | None = None
+        self.variables |= dict.fromkeys([*withheld_variables, *git.LOCATION_VARIABLES], None)
+        self.variables |= {
+            "CI_PREFIX": str(prefix),
+            "PWD": str(stage_folder.workspace),
+            ownership.MARKER_VARIABLE: marker,
+            # Without this, git in a workspace that is no repository would find the repository around it.
+            "GIT_CEILING_DIRECTORIES": str(stage_folder.root),
+        }
 
     def path(self, path: Path) -> str:
         return str(path)
@@ -75,57 +73,27 @@ class _HostSession(Session):
         self, command: Sequence[str], output: Output, deadline: Deadline, variables: Variables | None = None
     ) -> int:
         deadline.check()
-        process = self._start(command, {**os.environ, **self.variables, **(variables or {})})
-        assert process.stdout
-        pipe, pause = process.stdout.fileno(), 0.001
-        self._pipes.append(pipe)
-        while process.poll() is None:
-            deadline.check()
-            self._pump(output, POLL_SECONDS if pipe in self._pipes else pause)
-            pause = pause if pipe in self._pipes else min(2 * pause, POLL_SECONDS)
-        # A process left in the background may go on writing; it is read during later commands.
-        end = time.monotonic() + POLL_SECONDS
-        while self._pump(output, 0) and time.monotonic() < end:
-            pass
-        return process.returncode if process.returncode >= 0 else 128 - process.returncode
+        process = self._start(command, self._environment(variables))
+        self._read_until_exit(process, output, deadline)
+        self._read_remaining_output(output)
+        if process.returncode < 0:
+            signal_number = -process.returncode
+            return SIGNAL_STATUS_BASE + signal_number
+        return process.returncode
 
     def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:
         from ci_lib.runtime.host.terminal import interact
 
-        merged = {**os.environ, **self.variables, **variables}
-        given = {name: value for name, value in merged.items() if value is not None}
-        interact(with_bash_at(_bash(), command), self.stage_folder.workspace, given, deadline)
+        command = with_bash_at(_find_bash(), command)
+        interact(command, self.stage_folder.workspace, self._environment(variables), deadline)
 
-    def _start(self, command: Sequence[str], variables: Variables) -> "subprocess.Popen[bytes]":
-        if self._own_end < 0:
-            self._guard_end, self._own_end = os.pipe()
-        bash = _bash()
-        try:
-            process = subprocess.Popen(
-                [bash, "-c", _GUARDED, "ci-lib", *with_bash_at(bash, command)],
-                cwd=self.stage_folder.workspace,
-                env={name: value for name, value in variables.items() if value is not None},
-                stdin=self._guard_end,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        except FileNotFoundError:
-            raise StageFailed("the stage removed its own workspace") from None
-        self._processes.append(process)
-        return process
-
-    def _pump(self, output: Output, seconds: float) -> bool:
-        poller = select.poll()
-        for pipe in self._pipes:
-            poller.register(pipe, select.POLLIN)
-        ready = poller.poll(seconds * 1000)
-        for pipe, _ in ready:
-            if data := os.read(pipe, files.CHUNK):
-                output(data)
-            else:
-                self._pipes.remove(pipe)
-        return bool(ready)
+    def install(self, debs: Sequence[Path], log: StageLog, deadline: Deadline) -> None:
+        for deb in debs:
+            status = self.run(unpack_command(deb, self._prefix), log.write, deadline)
+            if status != 0:
+                raise StageFailed(f"cannot unpack {deb.name}")
+        for name, folders in search_path_folders(self._prefix).items():
+            self._prepend_to_search_path(name, folders)
 
     def halt(self) -> None:
         for process in self._processes:
@@ -135,34 +103,83 @@ class _HostSession(Session):
         for process in self._processes:
             assert process.stdout
             process.stdout.close()
-            with suppress(subprocess.TimeoutExpired):  # a process stuck in a GPU driver cannot be killed
-                process.wait(1)
-        if self._own_end >= 0:
-            os.close(self._own_end)
-            os.close(self._guard_end)
-        self._processes, self._pipes, self._own_end = [], [], -1
+            # A process that is stuck in a GPU driver cannot be killed.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_KILL_WAIT_SECONDS)
+        if self._guard_pipe:
+            os.close(self._guard_pipe.write_end)
+            os.close(self._guard_pipe.read_end)
+        self._processes = []
+        self._open_output_pipes = []
+        self._guard_pipe = None
 
-    def install(self, debs: Sequence[Path], log: StageLog, deadline: Deadline) -> None:
-        for path in debs:
-            data = deb.data_member(path)
-            if data.decompressor and not shutil.which(data.decompressor):
-                raise NodeFault(f"{data.decompressor} is not installed, and {path.name} is compressed with it")
-            flags = ["-I", data.decompressor] if data.decompressor else []
-            span = [str(path), str(data.offset + 1), str(data.size), str(self._prefix)]
-            if self.run(["bash", "-c", _UNPACK, "unpack", *span, *flags], log.write, deadline):
-                raise StageFailed(f"cannot unpack {path.name}")
-        for name, folders in _SEARCH_PATHS.items():
-            before = self.variables.get(name, os.environ.get(name))
-            self.variables[name] = os.pathsep.join(filter(None, [*_installed(self._prefix, folders), before])) or None
+    def _environment(self, command_variables: Variables | None) -> dict[str, str]:
+        return without_unset({**os.environ, **self.variables_with(command_variables)})
+
+    def _prepend_to_search_path(self, name: str, folders: list[str]) -> None:
+        current_value = self.variables.get(name, os.environ.get(name))
+        if current_value:
+            folders = [*folders, current_value]
+        self.variables[name] = os.pathsep.join(folders) if folders else None
+
+    def _start(self, command: Sequence[str], environment: dict[str, str]) -> "subprocess.Popen[bytes]":
+        if not self._guard_pipe:
+            self._guard_pipe = _GuardPipe(*os.pipe())
+        bash = _find_bash()
+        try:
+            process = subprocess.Popen(
+                [bash, "-c", _WRAPPER, "ci-lib", *with_bash_at(bash, command)],
+                cwd=self.stage_folder.workspace,
+                env=environment,
+                stdin=self._guard_pipe.read_end,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except FileNotFoundError:
+            raise StageFailed("the stage removed its own workspace") from None
+        self._processes.append(process)
+        return process
+
+    def _read_until_exit(self, process: "subprocess.Popen[bytes]", output: Output, deadline: Deadline) -> None:
+        assert process.stdout
+        pipe = process.stdout.fileno()
+        self._open_output_pipes.append(pipe)
+        exit_wait_seconds = _FIRST_EXIT_WAIT_SECONDS
+        while process.poll() is None:
+            deadline.check()
+            if pipe in self._open_output_pipes:
+                self._read_ready_pipes(output, POLL_SECONDS)
+            else:
+                # A process usually exits just after its output closes, and nothing will wake this loop when it does.
+                exit_wait_seconds = min(2 * exit_wait_seconds, POLL_SECONDS)
+                self._read_ready_pipes(output, exit_wait_seconds)
+
+    def _read_remaining_output(self, output: Output) -> None:
+        # A process left in the background may never stop writing. The rest is read during later commands.
+        end = time.monotonic() + POLL_SECONDS
+        while True:
+            was_any_ready = self._read_ready_pipes(output, wait_seconds=0)
+            if not was_any_ready or time.monotonic() >= end:
+                return
+
+    def _read_ready_pipes(self, output: Output, wait_seconds: float) -> bool:
+        """Read once from each command's pipe that has output or has closed, and return whether any had."""
+        poller = select.poll()
+        for pipe in self._open_output_pipes:
+            poller.register(pipe, select.POLLIN)
+        events = poller.poll(wait_seconds * 1000)
+        for pipe, _ in events:
+            data = os.read(pipe, files.CHUNK)
+            if data:
+                output(data)
+            else:
+                self._open_output_pipes.remove(pipe)
+        return bool(events)
 
 
-def _installed(prefix: Path, folders: Sequence[str]) -> list[str]:
-    roots = [*sorted(prefix.glob("opt/*")), prefix / "usr/local", prefix / "usr", prefix]
-    found = [path for root in roots for name in folders for path in (sorted(root.glob(name)) if name else [root])]
-    return [str(path) for path in found if path.is_dir()]
-
-
-def _bash() -> str:
-    if found := shutil.which("bash"):
-        return found
-    raise NodeFault("bash is not installed, and stages on the host need it")
+def _find_bash() -> str:
+    path = shutil.which("bash")
+    if not path:
+        raise NodeFault("bash is not installed, and stages on the host need it", hint="Install it, or put it on PATH.")
+    return path

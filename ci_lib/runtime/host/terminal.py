@@ -1,4 +1,4 @@
-"""A command of the host runtime on a pseudo-terminal."""
+"""Runs a command on this machine, on a pseudo-terminal that is joined to the user's terminal."""
 
 import fcntl
 import os
@@ -11,11 +11,14 @@ from pathlib import Path
 from ci_lib.runtime.terminal import relay
 from ci_lib.system.cancellation import Deadline
 
-# The first terminal that a session's leader opens becomes the one that controls it.
-_ON_TERMINAL = 'exec "$@" <>"$0" >&0 2>&0'
+# The wrapper opens the terminal whose path is in $0. The first terminal that the leader of a process session
+# opens becomes the one that controls it.
+_WRAPPER = 'exec "$@" <>"$0" >&0 2>&0'
 
 
-class _Master:
+class _PseudoTerminal:
+    """ci-lib's end of a pseudo-terminal, as a `RemoteTerminal`."""
+
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
 
@@ -27,21 +30,25 @@ class _Master:
 
     def sendall(self, data: bytes) -> None:
         while data:
-            data = data[os.write(self._descriptor, data) :]
+            written_count = os.write(self._descriptor, data)
+            data = data[written_count:]
 
     def resize(self, size: os.terminal_size) -> None:
-        fcntl.ioctl(self._descriptor, termios.TIOCSWINSZ, struct.pack("HHHH", size.lines, size.columns, 0, 0))
+        # The last two numbers are the size in pixels, which is unknown.
+        window_size = struct.pack("HHHH", size.lines, size.columns, 0, 0)
+        fcntl.ioctl(self._descriptor, termios.TIOCSWINSZ, window_size)
 
 
 def interact(command: Sequence[str], folder: Path, variables: Mapping[str, str], deadline: Deadline) -> None:
-    near, far = os.openpty()
+    own_end, commands_end = os.openpty()
     try:
-        arguments = ["/bin/sh", "-c", _ON_TERMINAL, os.ttyname(far), *command]
+        terminal = _PseudoTerminal(own_end)
+        arguments = ["/bin/sh", "-c", _WRAPPER, os.ttyname(commands_end), *command]
         with subprocess.Popen(arguments, cwd=folder, env=variables, start_new_session=True) as process:
             try:
-                relay(master := _Master(near), master.resize, lambda: process.poll() is not None, deadline)
+                relay(terminal, terminal.resize, has_ended=lambda: process.poll() is not None, deadline=deadline)
             finally:
                 process.kill()
     finally:
-        os.close(far)
-        os.close(near)
+        os.close(commands_end)
+        os.close(own_end)

@@ -32,9 +32,9 @@ def test_names_and_labels_hold_the_run_and_the_cell(project, docker, image):
         wait_for_line(project, first, "t.x", "ready")
         with started(project, "run") as second:
             wait_until(lambda: len(our_containers(docker)) == 4 or second.poll() is not None)
-            found = [(c["Names"][0], c["Labels"]) for c in our_containers(docker)]
-    assert len({(labels["ci-lib.run"], labels["ci-lib.stage"]) for _, labels in found}) == 4
-    assert all(labels["ci-lib.run"] in name and labels["ci-lib.stage"] in name for name, labels in found)
+            containers = [(c["Names"][0], c["Labels"]) for c in our_containers(docker)]
+    assert len({(labels["ci-lib.run"], labels["ci-lib.stage"]) for _, labels in containers}) == 4
+    assert all(labels["ci-lib.run"] in name and labels["ci-lib.stage"] in name for name, labels in containers)
     assert our_containers(docker) == []
 
 
@@ -177,16 +177,19 @@ def test_mounts_network_capabilities_and_security_options_reach_the_container(pr
     assert (tmp_path / "a:b,c/made").exists()
 
 
-@pytest.mark.parametrize(("wanted", "limit"), [(True, "unlimited"), (False, "0")])
-def test_core_dumps_set_the_limit_of_every_step(project, image, wanted, limit):
+@pytest.mark.parametrize(("core_dumps", "limit"), [(True, "unlimited"), (False, "0")])
+def test_core_dumps_set_the_limit_of_every_step(project, image, core_dumps, limit):
     run = run_one(
-        project, image, f'[[ "$(ulimit -Sc) $(ulimit -Hc)" == "{limit} {limit}" ]]', container={"core_dumps": wanted}
+        project,
+        image,
+        f'[[ "$(ulimit -Sc) $(ulimit -Hc)" == "{limit} {limit}" ]]',
+        container={"core_dumps": core_dumps},
     )
     assert run.status == "passed"
 
 
 @pytest.mark.parametrize(
-    ("container", "status", "said"),
+    ("container", "status", "message"),
     [
         ({"user": "ghost"}, "failed", "has no user ghost"),
         ({"capabilities": ["FLYING"]}, "failed", "FLYING"),
@@ -198,9 +201,9 @@ def test_core_dumps_set_the_limit_of_every_step(project, image, wanted, limit):
     ],
 )
 def test_a_wrong_option_is_named_and_blames_the_node_only_if_another_could_do(
-    project, docker, image, container, status, said
+    project, docker, image, container, status, message
 ):
     project.write("data/input", "")
     stage = run_one(project, image, "true", container=container).stages["a"]
-    assert stage.status == status and said in stage.reason, stage.reason
+    assert stage.status == status and message in stage.reason, stage.reason
     assert our_containers(docker) == []

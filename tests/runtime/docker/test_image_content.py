@@ -22,19 +22,19 @@ def no_engine(tmp_path, monkeypatch):
 
 
 def identity(project, source=None, **image):
+    """Return what a cache key would know an image with these keys by."""
     plan = plan_of(project.configure({"a": {"image": "own", "run": "true"}}, images={"own": image}))
-    return choose_runtime("docker").expected_image_id(
-        image_of(plan.jobs["a"], plan, source or project.root), Deadline()
-    )
+    spec = image_of(plan.jobs["a"], plan, source or project.root)
+    return choose_runtime("docker").expected_image_id(spec, Deadline())
 
 
 def in_both(project, tmp_path, **image):
-    """The identity, which the checkout and its snapshot must agree on."""
-    found = identity(project, **image)
+    """Return the image's identity, and assert that the checkout and its snapshot agree on it."""
+    in_checkout = identity(project, **image)
     shutil.rmtree(tmp_path / "snapshot", ignore_errors=True)
     take_snapshot(project.root, tmp_path / "snapshot", Deadline())
-    assert identity(project, tmp_path / "snapshot", **image) == found
-    return found
+    assert identity(project, tmp_path / "snapshot", **image) == in_checkout
+    return in_checkout
 
 
 @pytest.mark.parametrize("is_repository", [True, False])
@@ -113,4 +113,4 @@ def test_buildkit_is_used_only_where_a_line_needs_it(project, text, needs_it):
 
 def test_the_names_of_base_images_are_filled_with_the_arguments(project):
     text = 'ARG V=1\nARG OS="os"\nFROM --platform=linux/amd64 a/$OS:${V} AS one\nARG OS=no\nfrom ${NONE:-b}/$OS'
-    assert image_build(project, text, V="2").bases() == ["a/os:2", "b/os"]
+    assert image_build(project, text, V="2").base_images() == ["a/os:2", "b/os"]

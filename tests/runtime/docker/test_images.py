@@ -12,14 +12,14 @@ from tests.support.project import statuses
 
 @pytest.fixture
 def configure(project, docker, image):
-    """Writes a pipeline whose stages use the image `own`, and removes that image afterwards."""
+    """A function that writes a pipeline whose stages use the image `own`. That image is removed afterwards."""
     name = f"p{uuid.uuid4().hex}"
 
     def configure(lines, stages=None, **keys):
         project.write("ci/Dockerfile", f"FROM {image}\n{lines.replace('UNIQUE', name)}\n")
         images = {"own": {"dockerfile": "ci/Dockerfile", "network": "none", **keys}}
-        top = {"name": name, "images": images, "defaults": {"image": "own"}}
-        return project.configure(stages or {"a": {"run": "true"}}, **top)
+        stages = stages or {"a": {"run": "true"}}
+        return project.configure(stages, name=name, images=images, defaults={"image": "own"})
 
     yield configure
     for built in docker.images.list(f"ci-lib/{name}-own"):
@@ -28,6 +28,7 @@ def configure(project, docker, image):
 
 
 def builds(project, *stages):
+    """Return how many of the stages built the image."""
     return sum("--- building the image" in project.log(stage) for stage in stages)
 
 
@@ -70,7 +71,7 @@ def test_a_build_that_cannot_reach_its_mirror_blames_no_node(configure):
 
 
 @pytest.mark.parametrize(
-    ("lines", "keys", "said"),
+    ("lines", "keys", "message"),
     [
         ("COPY ci.yaml /", {}, "ci.yaml"),
         ("FLY away", {}, "FLY"),
@@ -79,9 +80,9 @@ def test_a_build_that_cannot_reach_its_mirror_blames_no_node(configure):
     ],
     ids=["the default context is empty", "syntax", "no context", "no Dockerfile"],
 )
-def test_a_wrong_dockerfile_or_context_fails_the_stage_and_is_named(configure, lines, keys, said):
+def test_a_wrong_dockerfile_or_context_fails_the_stage_and_is_named(configure, lines, keys, message):
     stage = configure(lines, **keys).run().stages["a"]
-    assert stage.status == "failed" and said in stage.reason, stage.reason
+    assert stage.status == "failed" and message in stage.reason, stage.reason
 
 
 def test_the_result_names_the_image_that_was_built(configure, docker):

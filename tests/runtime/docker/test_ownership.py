@@ -16,17 +16,19 @@ HAS_A_HOME = 'test "$(getent passwd "$(id -u)" | cut -d: -f1,6)" = "$USER:$HOME"
 
 @pytest.fixture
 def project(monkeypatch):
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # only its owner may enter pytest's folder
+    # tmp_path will not do, since only its owner may enter it.
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         monkeypatch.setenv("CI_LIB_LOCK_DIR", f"{folder}/locks")
         monkeypatch.setenv("CI_LIB_HOME", f"{folder}/home")
         yield UsersProject(Path(folder, "project"))
 
 
 def littering(image, user, then="true", **keys):
+    """Return a stage that leaves files which only `user` may read or remove."""
     return {"image": image, "container": {"user": user}, "run": f"{LITTER}; {then}", "artifacts": "build/**", **keys}
 
 
-def assert_handed_back(project, *stages):
+def assert_ownership_restored(project, *stages):
     for stage in stages:
         assert (project.latest / "artifacts" / stage / "build/deep/log.txt").read_text() == "kept\n"
     assert project.foreign_files() == []
@@ -49,7 +51,7 @@ def test_files_of_other_users_come_back_after_a_pass_and_a_failure(project, imag
     }
     project.configure(stages).cli("run")
     assert statuses(project.result()) == {"root": "passed", "failing": "failed", "nobody": "passed"}
-    assert_handed_back(project, *stages)
+    assert_ownership_restored(project, *stages)
 
 
 def test_files_of_root_come_back_after_a_timeout(project, image):
@@ -68,7 +70,7 @@ def test_files_of_root_come_back_after_a_signal(project, image, number):
     if number == signal.SIGKILL:
         assert project.foreign_files()
         passes(project, "next")
-    assert_handed_back(project, *(["a"] if number == signal.SIGTERM else []))
+    assert_ownership_restored(project, *(["a"] if number == signal.SIGTERM else []))
 
 
 def test_git_gives_the_version_to_every_user_even_when_the_callers_files_are_private(project, image):

@@ -8,7 +8,7 @@ REQUEST = "unexpected status from HEAD request to https://registry.example.com/v
 
 
 @pytest.mark.parametrize(
-    ("said", "is_missing", "is_outage"),
+    ("message", "is_missing", "is_outage"),
     [
         ('failed to resolve reference "example.com/ci:typo": example.com/ci:typo: not found', True, False),
         (f"{REQUEST} 429 Too Many Requests", False, True),
@@ -16,5 +16,5 @@ REQUEST = "unexpected status from HEAD request to https://registry.example.com/v
         (f"{REQUEST} 403 Forbidden", False, False),
     ],
 )
-def test_a_missing_image_is_told_from_an_outage(said, is_missing, is_outage):
-    assert (bool(NO_SUCH_IMAGE.search(said)), bool(OUTAGE.search(said))) == (is_missing, is_outage)
+def test_a_missing_image_is_told_from_an_outage(message, is_missing, is_outage):
+    assert (bool(NO_SUCH_IMAGE.search(message)), bool(OUTAGE.search(message))) == (is_missing, is_outage)

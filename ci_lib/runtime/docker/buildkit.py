@@ -1,0 +1,151 @@
+"""Builds an image with BuildKit, through the docker command.
+
+BuildKit asks its client for files and logins over gRPC, which the Docker SDK does not speak.
+"""
+
+import base64
+import json
+import os
+import re
+import select
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from docker.utils.config import load_general_config
+
+from ci_lib.errors import NodeFault
+from ci_lib.logs.stage_log import StageLog
+from ci_lib.runtime.docker.image_build import ImageBuild
+from ci_lib.runtime.docker.registry import Login
+from ci_lib.system import files
+from ci_lib.system.cancellation import POLL_SECONDS, Deadline
+
+_ENGINE_LACKS_BUILDKIT = re.compile(r"buildkit (is )?not supported|BuildKit is enabled but", re.IGNORECASE)
+_UNKNOWN_SYNTAX = re.compile(r"unknown (flag|instruction)", re.IGNORECASE)
+_HELP_SECONDS = 60
+_CANCEL_SECONDS = 2
+
+
+def build(
+    image_build: ImageBuild, login: Login | None, log: StageLog, deadline: Deadline, *, afresh: bool
+) -> str | None:
+    """Build the image, and return the builder's error message if it fails."""
+    requirement = f"{image_build.image.dockerfile} needs BuildKit for `{image_build.buildkit_line()}`"
+    with _environment(login) as variables, image_build.as_files(deadline) as (dockerfile, context):
+        program = _find_client(variables)
+        if not program:
+            raise NodeFault(
+                f"{requirement}, and no docker command on PATH has it", hint="Install Docker's buildx plugin."
+            )
+        command = [program, "build", *_options(image_build, afresh), f"--file={dockerfile}", str(context)]
+        status = _run_into_log(command, variables, log, deadline)
+    if status == 0:
+        return None
+
+    log.flush()
+    output = log.tail.decode(errors="replace").strip()
+    error_message = output.rpartition("\n")[2] or "the docker command failed"
+    if _ENGINE_LACKS_BUILDKIT.search(error_message):
+        raise NodeFault(f"{requirement}, which this Docker engine does not have: {error_message}")
+    if _UNKNOWN_SYNTAX.search(error_message):
+        hint = "If this engine's BuildKit is too old for it, start the file with: # syntax=docker/dockerfile:1"
+        return f"{error_message}. {hint}"
+    return error_message
+
+
+def _options(image_build: ImageBuild, afresh: bool) -> list[str]:
+    options = [f"--tag={image_build.tag}", "--progress=plain"]
+    for name, value in image_build.arguments.items():
+        options.append(f"--build-arg={name}={value}")
+    if image_build.image.network not in (None, "bridge"):
+        options.append(f"--network={image_build.image.network}")
+    if afresh:
+        options.append("--no-cache")
+    return options
+
+
+def _find_client(variables: Mapping[str, str]) -> str | None:
+    """Return the first docker command on PATH that can build with BuildKit.
+
+    Up to version 20 the command has BuildKit built in. A later one needs a plugin, and may hide an earlier one.
+    """
+    candidates = [shutil.which("docker", path=folder) for folder in os.get_exec_path()]
+    for program in dict.fromkeys(candidates):
+        if program and _has_buildkit(program, variables):
+            return program
+    return None
+
+
+def _has_buildkit(program: str, variables: Mapping[str, str]) -> bool:
+    try:
+        usage = subprocess.run([program, "build", "--help"], env=variables, capture_output=True, timeout=_HELP_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return b"--progress" in usage.stdout
+
+
+@contextmanager
+def _environment(login: Login | None) -> Iterator[dict[str, str]]:
+    """Yield the variables of the docker command. With a login, they lead it to a configuration that holds it."""
+    # The image must arrive in the engine that the SDK talks to, whichever context and builder the user has chosen.
+    variables = {**os.environ, "DOCKER_BUILDKIT": "1", "DOCKER_CONTEXT": "default", "BUILDX_BUILDER": "default"}
+    if not login:
+        yield variables
+        return
+    if not login.user:
+        variables.pop("DOCKER_AUTH_CONFIG", None)
+    with tempfile.TemporaryDirectory(prefix="ci-lib-") as config_folder:
+        Path(config_folder, "config.json").write_text(_config_with(login))
+        yield {**variables, "DOCKER_CONFIG": config_folder}
+
+
+def _config_with(login: Login) -> str:
+    """Return the text of the user's config.json with this login added. An anonymous login replaces all others."""
+    config = load_general_config()
+    # The command looks for plugins beside its configuration, and the copy has none beside it.
+    users_config_folder = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+    config["cliPluginsExtraDirs"] = [*config.get("cliPluginsExtraDirs", ()), str(users_config_folder / "cli-plugins")]
+    if login.user:
+        encoded_login = base64.b64encode(os.fsencode(f"{login.user}:{login.password}")).decode()
+        config["auths"] = {**config.get("auths", {}), login.server: {"auth": encoded_login}}
+        config["credHelpers"] = {**config.get("credHelpers", {}), login.server: ""}
+    else:
+        # With no entry at all, the command would look for a credential helper.
+        config["auths"] = {"none.invalid": {}}
+        config["credHelpers"] = {}
+        config["credsStore"] = ""
+    return json.dumps(config)
+
+
+def _run_into_log(command: list[str], variables: Mapping[str, str], log: StageLog, deadline: Deadline) -> int:
+    """Run a command with its output going to the log, and return its exit status."""
+    with subprocess.Popen(
+        command, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        assert process.stdout
+        try:
+            _copy_to_log(process.stdout.fileno(), log, deadline)
+            return process.wait()
+        finally:
+            # SIGTERM comes first because it cancels the build, in the plugin too.
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_CANCEL_SECONDS)
+            process.kill()
+
+
+def _copy_to_log(pipe: int, log: StageLog, deadline: Deadline) -> None:
+    poller = select.poll()
+    poller.register(pipe, select.POLLIN)
+    while True:
+        deadline.check()
+        if not poller.poll(POLL_SECONDS * 1000):
+            continue
+        data = os.read(pipe, files.CHUNK)
+        if not data:
+            return
+        log.write(data)
