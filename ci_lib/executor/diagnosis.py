@@ -127,11 +127,11 @@ class Diagnosis:
         disk.blame_full_disk(self._runtime.disks, self._stage.log.tail)
 
     def _find_gpu_fault(self, session: Session, gpus: Sequence[GpuInfo]) -> NodeFault | None:
-        wanted = self._stage.job.stage.gpu
-        if wanted is None:
+        request = self._stage.job.stage.gpu
+        if request is None:
             return None
         try:
-            check.require_healthy(wanted, gpus, session, self._stage.deadline)
+            check.require_healthy(request, gpus, session, self._stage.deadline)
         except NodeFault as fault:
             return fault
         return None

@@ -1,72 +1,107 @@
-"""AMD GPUs, through `rocminfo`: unlike `rocm-smi`, it opens the cards as a program would."""
+"""AMD GPUs. They are listed with `rocminfo`, which unlike `rocm-smi` opens the cards as a program would."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 
 from ci_lib.errors import MissingGpu, NodeFault, PermissionDenied
-from ci_lib.gpu.vendor import Vendor, first_line_with, last_line
+from ci_lib.gpu.vendor import TOOL_MISSING_STATUS, Vendor, first_line_with, last_line
 from ci_lib.results.run import GpuInfo
+
+# rocminfo prints a block of fields for each CPU and each GPU, and calls both agents.
+_AGENT_HEADING = re.compile(r"^Agent \d+\s*$", re.MULTILINE)
+_FIELD = re.compile(r"^[ \t]*([A-Za-z ]+):[ \t]*(.*?)\s*$", re.MULTILINE)
+_UUID = re.compile(r"GPU-[0-9a-fA-F]{4,}")
+_CANNOT_OPEN_DEVICE = re.compile(r"Unable to open /dev/kfd read-write:[ \t]*(?P<cause>.*)")
 
 
 class Amd(Vendor):
     name = "amd"
     tool = "rocminfo"
-    probe = "PATH=$PATH:${ROCM_PATH:-/opt/rocm}/bin:/opt/rocm/bin; command -v rocminfo >/dev/null || exit 127; rocminfo"
+    probe = (
+        "PATH=$PATH:${ROCM_PATH:-/opt/rocm}/bin:/opt/rocm/bin; "
+        f"command -v rocminfo >/dev/null || exit {TOOL_MISSING_STATUS}; "
+        "rocminfo"
+    )
     tool_comes_with_image = True
     passed_in_by_driver = False
     selectors = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
     def read(self, status: int, text: str) -> list[GpuInfo]:
-        _refuse_broken(status, text)
-        agents = [_fields(block) for block in re.split(r"(?m)^Agent \d+\s*$", text)[1:]]
-        cards = [agent for agent in agents if agent.get("Device Type") == "GPU"]
-        if not cards:
-            raise MissingGpu("rocminfo lists no GPU" + (", only CPUs" if agents else f": {last_line(text)}"))
-        uuids = [card.get("Uuid", "") for card in cards]
-        return [
-            GpuInfo(
-                index=index,
-                arch=self.architecture(card.get("Name", "")),
-                model=card.get("Marketing Name", ""),
-                compute_units=int(units) if (units := card.get("Compute Unit", "")).isdecimal() else None,
-                uuid=uuid if re.fullmatch(r"GPU-[0-9a-fA-F]{4,}", uuid) and uuids.count(uuid) == 1 else None,
-            )
-            for index, (card, uuid) in enumerate(zip(cards, uuids, strict=True))
-        ]
+        _require_no_error(status, text)
+        _preamble, *agent_blocks = _AGENT_HEADING.split(text)
+        agents = [_read_fields(block) for block in agent_blocks]
+        if not agents:
+            raise MissingGpu(f"rocminfo lists no GPU: {last_line(text)}")
+        gpu_agents = [agent for agent in agents if agent.get("Device Type") == "GPU"]
+        if not gpu_agents:
+            raise MissingGpu("rocminfo lists no GPU, only CPUs")
 
-    def architecture(self, wanted: str) -> str:
-        """Features, as in gfx90a:xnack+, are modes of one card."""
-        return wanted.partition(":")[0].lower()
+        cards = []
+        for index, agent in enumerate(gpu_agents):
+            compute_units = agent.get("Compute Unit", "")
+            card = GpuInfo(
+                index=index,
+                arch=self.architecture(agent.get("Name", "")),
+                model=agent.get("Marketing Name", ""),
+                compute_units=int(compute_units) if compute_units.isdecimal() else None,
+                uuid=_unique_uuid(agent, gpu_agents),
+            )
+            cards.append(card)
+        return cards
+
+    def architecture(self, spelling: str) -> str:
+        # Features, as in gfx90a:xnack+, are modes of one and the same card.
+        without_features = spelling.partition(":")[0]
+        return without_features.lower()
 
     def visibility_variables(self, cards: Sequence[GpuInfo]) -> Mapping[str, str | None]:
-        # HIP applies the other two on top, where their numbers would mean different cards.
         indices = ",".join(str(card.index) for card in cards)
+        # HIP would apply the other two on top of the first, where their numbers would mean different cards.
         return {"ROCR_VISIBLE_DEVICES": indices, "HIP_VISIBLE_DEVICES": None, "CUDA_VISIBLE_DEVICES": None}
 
     def selectors_in(self, variables: Mapping[str, str]) -> list[str]:
-        """HIP reads CUDA's variable where its own is not set."""
-        unread = "CUDA_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in variables else None
-        return [name for name in super().selectors_in(variables) if name != unread]
+        selectors = super().selectors_in(variables)
+        # HIP reads CUDA's variable only where its own is not set.
+        if "HIP_VISIBLE_DEVICES" in selectors and "CUDA_VISIBLE_DEVICES" in selectors:
+            selectors.remove("CUDA_VISIBLE_DEVICES")
+        return selectors
 
     def device_files(self) -> list[str]:
-        under_wsl = os.path.exists("/dev/dxg") and not os.path.exists("/dev/kfd")
-        return ["/dev/dxg"] if under_wsl else ["/dev/kfd", "/dev/dri"]
+        is_under_wsl = os.path.exists("/dev/dxg") and not os.path.exists("/dev/kfd")
+        if is_under_wsl:
+            return ["/dev/dxg"]
+        return ["/dev/kfd", "/dev/dri"]
 
 
-def _fields(block: str) -> dict[str, str]:
-    """The first of each field: `Name` comes again under each instruction set."""
-    return dict(reversed(re.findall(r"(?m)^[ \t]*([A-Za-z ]+):[ \t]*(.*?)\s*$", block)))
+def _read_fields(agent_block: str) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for name, value in _FIELD.findall(agent_block):
+        # The first value is the agent's own. `Name` comes again under each of its instruction sets.
+        fields.setdefault(name, value)
+    return fields
 
 
-def _refuse_broken(status: int, text: str) -> None:
+def _unique_uuid(agent: Mapping[str, str], gpu_agents: Sequence[Mapping[str, str]]) -> str | None:
+    """Return the card's UUID, unless it is a placeholder or other cards have it too."""
+    uuid = agent.get("Uuid", "")
+    all_uuids = [other.get("Uuid") for other in gpu_agents]
+    if _UUID.fullmatch(uuid) and all_uuids.count(uuid) == 1:
+        return uuid
+    return None
+
+
+def _require_no_error(status: int, text: str) -> None:
+    """Raise the fault that rocminfo reports. Its text comes first, since its exit status may be 0 all the same."""
     if "ROCk module is NOT loaded" in text:
         raise MissingGpu("the amdgpu driver is not loaded (rocminfo: ROCk module is NOT loaded)")
-    if found := re.search(r"Unable to open /dev/kfd read-write:[ \t]*(.*)", text):
-        raise _device_fault(found[1].strip())
-    if line := first_line_with(text, "HSA_STATUS_ERROR"):
-        raise NodeFault(f"rocminfo failed: {line[:300]}")
-    if status:
+    refusal = _CANNOT_OPEN_DEVICE.search(text)
+    if refusal:
+        raise _device_fault(refusal["cause"].strip())
+    error_line = first_line_with(text, "HSA_STATUS_ERROR")
+    if error_line:
+        raise NodeFault(f"rocminfo failed: {error_line}")
+    if status != 0:
         raise NodeFault(f"rocminfo exited with status {status}: {last_line(text)}")
 
 

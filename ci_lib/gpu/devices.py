@@ -3,24 +3,34 @@
 import os
 from pathlib import Path
 
-from ci_lib.config.model import Gpu as Wanted
+from ci_lib.config.model import Gpu
 from ci_lib.errors import MissingGpu
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.runtime.base import DeviceAccess
 
 
-def device_access(wanted: Wanted, in_container: bool) -> DeviceAccess:
-    """Raises MissingGpu if a device file is missing. On the host the vendor's tool knows best which it needs."""
-    vendor = VENDORS.get(wanted.vendor) if in_container and wanted.devices is None else None
-    devices = vendor.device_files() if vendor else wanted.devices or []
+def device_access(request: Gpu, in_container: bool) -> DeviceAccess:
+    """Return what a stage needs to reach the GPUs that it asks for. Raise MissingGpu if a device file is missing."""
+    vendor = VENDORS.get(request.vendor)
+    if vendor and in_container and request.devices is None:
+        devices = vendor.device_files()
+        by_driver = vendor.passed_in_by_driver
+    else:
+        # Only the stage's own list counts here. On the host, the vendor's tool knows best which files it needs.
+        devices = request.devices or []
+        by_driver = False
+
+    group_ids: set[str] = set()
     for device in devices:
         if not os.path.exists(device):
             raise MissingGpu(
                 f"{device} does not exist: no such GPU here, or its driver is not loaded", hint="See: ci-lib doctor"
             )
-    groups = {str(file.stat().st_gid) for device in devices for file in device_nodes(Path(device))}
-    return DeviceAccess(tuple(devices), tuple(sorted(groups)), bool(vendor and vendor.passed_in_by_driver))
+        group_ids.update(str(node.stat().st_gid) for node in device_nodes(Path(device)))
+    return DeviceAccess(devices=tuple(devices), groups=tuple(sorted(group_ids)), by_driver=by_driver)
 
 
 def device_nodes(device: Path) -> list[Path]:
-    return [path for path in (device, *device.glob("*")) if path.exists() and not path.is_dir()]
+    """Return the device file itself, or the files in it if it is a folder, as /dev/dri is."""
+    candidates = [device, *device.glob("*")]
+    return [path for path in candidates if path.exists() and not path.is_dir()]

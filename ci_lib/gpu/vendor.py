@@ -5,38 +5,57 @@ from collections.abc import Mapping, Sequence
 
 from ci_lib.results.run import GpuInfo
 
+# A vendor's probe exits with this status, and prints nothing, if the vendor's tool is not installed.
+TOOL_MISSING_STATUS = 127
+_QUOTED_LENGTH = 300
+
 
 class Vendor(ABC):
+    """One vendor's way to list its cards, to pass them into a container, and to hide them from programs."""
+
+    # This is the vendor's name in ci.yaml.
     name: str
+    # This program lists the cards.
     tool: str
-    probe: str  # a script that lists every card; it exits with 127 if the tool is missing
+    # This bash script runs the tool so that it lists every card.
+    probe: str
+    # In a container, the image supplies the tool, and the machine does not.
     tool_comes_with_image: bool
+    # The vendor's container toolkit passes the cards in, so ci-lib need not pass device files.
     passed_in_by_driver: bool
-    selectors: tuple[str, ...]  # the variables that hide cards
+    # These variables hide cards from programs.
+    selectors: tuple[str, ...]
 
     @abstractmethod
     def read(self, status: int, text: str) -> list[GpuInfo]:
-        """The cards in the probe's output. Raises NodeFault, or MissingGpu where there are none."""
+        """Return the cards in the probe's output. Raise MissingGpu if there are none, or NodeFault if one is broken."""
 
     @abstractmethod
-    def architecture(self, wanted: str) -> str:
-        """`wanted` as `read` would spell it."""
+    def architecture(self, spelling: str) -> str:
+        """Return an architecture's name in the one spelling that `read` uses."""
 
     @abstractmethod
     def visibility_variables(self, cards: Sequence[GpuInfo]) -> Mapping[str, str | None]:
-        """The variables under which programs see these cards only."""
+        """Return the variables under which programs see only these cards. None unsets a variable."""
 
     def selectors_in(self, variables: Mapping[str, str]) -> list[str]:
-        """Those that take effect. Each narrows the cards that those before it left."""
+        """Return the selectors that take effect among these variables. Each chooses from what the one before left."""
         return [name for name in self.selectors if name in variables]
 
     def device_files(self) -> list[str]:
+        """Return the device files that a container needs to reach the cards."""
         return []
 
 
 def first_line_with(text: str, *phrases: str) -> str | None:
-    return next((line.strip() for line in text.splitlines() if any(p in line for p in phrases)), None)
+    """Return the first line of a tool's output that has any of the phrases, shortened for a message."""
+    for line in text.splitlines():
+        if any(phrase in line for phrase in phrases):
+            return line.strip()[:_QUOTED_LENGTH]
+    return None
 
 
 def last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2].strip()[:300] or "no output"
+    """Return the last line of a tool's output, shortened for a message."""
+    line = text.strip().rpartition("\n")[2].strip()
+    return line[:_QUOTED_LENGTH] or "no output"

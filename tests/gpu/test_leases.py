@@ -9,7 +9,7 @@ from ci_lib.logs.listener import Listener
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 from tests.support.project import Project, statuses, wait_until
 
-# Marks its cards as taken, which fails if one is, and holds them until the test says go.
+# This script marks its cards as in use, which fails if one is, and holds them until `Machine.finish`.
 HOLD = """
 for card in ${ROCR_VISIBLE_DEVICES//,/ }; do mkdir "$BOARD/card$card"; done
 echo "$ROCR_VISIBLE_DEVICES" > "$BOARD/$NAME.$CI_STAGE.sees"
@@ -21,23 +21,36 @@ WAITING = "waiting for a GPU"
 
 
 class Machine:
+    """Starts runs that share this test's locks. Their stages leave marks in the folder `board`."""
+
     def __init__(self, root):
-        self.root, self.board, self.processes = root, root / "board", []
+        self.root = root
+        self.processes = []
+        self.board = root / "board"
         self.board.mkdir()
 
     def start(self, name, stages, **variables):
         project = Project(self.root / name).configure(stages)
         with (self.root / f"{name}.out").open("w") as output:
-            self.processes.append(project.start("run", stdout=output, BOARD=self.board, NAME=name, **variables))
-        return self.processes[-1]
+            process = project.start("run", stdout=output, BOARD=self.board, NAME=name, **variables)
+        self.processes.append(process)
+        return process
 
     def output(self, *names):
         return "".join((self.root / f"{name}.out").read_text() for name in names)
 
     def seen(self):
-        return {path.stem: text for path in self.board.glob("*.sees") if (text := path.read_text().strip())}
+        """Return the cards that each stage has seen so far, under the name "run.stage"."""
+        cards_by_stage = {}
+        for path in self.board.glob("*.sees"):
+            cards = path.read_text().strip()
+            # The file is empty while its stage is still writing it.
+            if cards:
+                cards_by_stage[path.stem] = cards
+        return cards_by_stage
 
     def finish(self):
+        """Let every stage end, and return the exit statuses of the runs."""
         (self.board / "go").touch()
         return [process.wait() for process in self.processes]
 
