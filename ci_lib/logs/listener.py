@@ -7,13 +7,13 @@ class Listener:
     """Follows a run. Its methods are called from several threads; by default they do nothing."""
 
     def warning(self, text: str) -> None:
-        """Something that the user should know before or during the run."""
+        """Receive something that the user should know before or during the run."""
 
     def activity(self, stage: str, text: str) -> None:
-        """The stage has started on something."""
+        """Receive what a stage has just started to do, such as "checking the GPU"."""
 
     def output(self, stage: str, lines: str) -> None:
-        """Whole lines of the stage's log, each ending in a newline."""
+        """Receive whole lines of a stage's log, each ending in a newline."""
 
     def ended(self, stage: str, result: StageResult) -> None:
-        """The stage has its result."""
+        """Receive the result of a stage that has ended."""

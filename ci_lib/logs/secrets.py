@@ -12,61 +12,93 @@ from ci_lib.config.services import Secret
 from ci_lib.errors import UsageError
 from ci_lib.logs.masking import Masker
 
-_FILE_BYTES = 1_000_000
-_SHORTEST_LINE = 8  # a shorter line of a secret file, such as '}', would mask half the log
+# The variable of a secret of these kinds holds the path of a file, and not the secret itself.
+_FILE_KINDS = ("file", "ssh_key")
+_LARGEST_FILE_BYTES = 1_000_000
+# A shorter line of a secret file, such as "}", would mask half the log.
+_SHORTEST_MASKED_LINE = 8
 
 
 @dataclass(frozen=True, repr=False)
 class Secrets:
+    """The secrets of one stage. It has no repr, so that no traceback or message shows them."""
+
+    # The stage gets these variables as they are.
     values: Mapping[str, str] = field(default_factory=dict)
+    # For each of these variables, the stage gets the path of a private file with this content.
     files: Mapping[str, bytes] = field(default_factory=dict)
+    # These texts are masked in all that the stage prints or leaves behind.
     hidden: tuple[bytes, ...] = ()
 
     def masker(self) -> Masker:
+        """Return a new masker, for one stream."""
         return Masker(self.hidden)
 
     def mask(self, text: str) -> str:
-        return os.fsdecode(self.masker().cut_text(os.fsencode(text)))
+        """Mask a message or a name, which may have been cut short in the middle of a secret."""
+        masked = self.masker().mask_truncated(os.fsencode(text))
+        return os.fsdecode(masked)
 
 
-def read_secrets(stage: str, wanted: Mapping[str, Secret]) -> Secrets:
-    values, files, hidden = {}, {}, []
-    for name, secret in wanted.items():
+def read_secrets(stage: str, declared: Mapping[str, Secret]) -> Secrets:
+    """Read the secrets that a stage asks for from the environment. Raise UsageError if one is not there."""
+    values = {}
+    files = {}
+    hidden: list[bytes] = []
+    for name, secret in declared.items():
         for variable in secret.variables(name):
             if not os.environ.get(variable):
                 raise UsageError(f"{stage} needs the secret {secret.id!r}: set the variable {variable}")
             values[variable] = os.environ[variable]
-        if secret.kind in ("file", "ssh_key"):
-            content = files[name] = _read_file(name, Path(values.pop(name)))
+        if secret.kind in _FILE_KINDS:
+            path = Path(values.pop(name))
+            content = _read_file(name, path)
+            files[name] = content
         else:
             content = os.fsencode(values[name])
-        lines = [line.strip() for line in content.splitlines()]
-        hidden += [*_spellings(content.strip()), *(line for line in lines if len(line) >= _SHORTEST_LINE)]
+        hidden += _spellings(content.strip())
+        hidden += _long_lines(content)
     return Secrets(values, files, tuple(hidden))
 
 
 def _spellings(secret: bytes) -> set[bytes]:
-    """As it is, and as XML, JSON, a URL and `set -x` write it."""
+    """Return the secret as it is, and as XML, JSON, a URL and bash's `set -x` write it."""
     text = os.fsdecode(secret)
-    in_xml = html.escape(text, quote=False)
-    in_attribute = in_xml.replace('"', "&quot;")
+    in_xml_text = html.escape(text, quote=False)
+    in_xml_attribute = in_xml_text.replace('"', "&quot;")
+    in_shell_quotes = text.replace("'", "'\\''")
     spellings = [
-        *(text, in_xml, in_attribute),
-        *(in_attribute.replace("'", apostrophe) for apostrophe in ("&apos;", "&#x27;")),
-        *(json.dumps(text, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)),
+        text,
+        in_xml_text,
+        in_xml_attribute,
+        in_xml_attribute.replace("'", "&apos;"),
+        in_xml_attribute.replace("'", "&#x27;"),
+        _in_json_string(text, ensure_ascii=True),
+        _in_json_string(text, ensure_ascii=False),
         quote(secret, safe=""),
-        text.replace("'", "'\\''"),
+        in_shell_quotes,
     ]
-    return set(map(os.fsencode, spellings))
+    return {os.fsencode(spelling) for spelling in spellings}
 
 
-def _read_file(name: str, path: Path) -> bytes:
+def _in_json_string(text: str, *, ensure_ascii: bool) -> str:
+    quoted = json.dumps(text, ensure_ascii=ensure_ascii)
+    return quoted[1:-1]
+
+
+def _long_lines(secret: bytes) -> list[bytes]:
+    """Return the lines that are masked on their own, since a stage may print only a part of a secret file."""
+    lines = [line.strip() for line in secret.splitlines()]
+    return [line for line in lines if len(line) >= _SHORTEST_MASKED_LINE]
+
+
+def _read_file(variable: str, path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(_FILE_BYTES + 1)
+            content = file.read(_LARGEST_FILE_BYTES + 1)
     except OSError as error:
-        # Not the path: whoever set the variable to the secret itself would see it printed.
-        raise UsageError(f"{name} must be the path of the secret's file: {error.strerror}") from None
-    if len(content) > _FILE_BYTES:
-        raise UsageError(f"the secret file in {name} is over the limit of 1 MB")
+        # The message leaves out the path, which would show the secret if someone set the variable to that.
+        raise UsageError(f"{variable} must be the path of the secret's file: {error.strerror}") from None
+    if len(content) > _LARGEST_FILE_BYTES:
+        raise UsageError(f"the secret file in {variable} is over the limit of 1 MB")
     return content

@@ -5,7 +5,7 @@ from ci_lib.logs.masking import Masker
 
 
 def words(**sizes):
-    """From three letters, so that secrets often overlap and nearly match."""
+    """Return a strategy for words of three different characters, so that secrets often overlap and nearly match."""
     return st.text("ab\n", **sizes).map(str.encode)
 
 

@@ -9,7 +9,8 @@ import pytest
 from ci_lib.errors import UsageError
 from tests.support.project import statuses, wait_until
 
-MARK = "zq7"  # in every secret
+# Every secret has this text in it.
+MARK = "zq7"
 KINDS = {
     "TOKEN": "token-id",
     "LOGIN": {"id": "login-id", "kind": "password"},
@@ -40,12 +41,13 @@ def secrets(tmp_path, monkeypatch):
 def command_lines_with(text):
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError):
-            if text.encode() in (line := path.read_bytes()):
-                yield line
+            command_line = path.read_bytes()
+            if text.encode() in command_line:
+                yield command_line
 
 
 def traces(project):
-    """The files under .ci-lib whose name or content holds a part of a secret."""
+    """Return the files under .ci-lib whose name or content holds a part of a secret."""
     paths = [path for path in (project.root / ".ci-lib").rglob("*") if path.is_file()]
     return [path for path in paths if MARK in path.name or MARK.encode() in path.read_bytes()]
 
@@ -97,7 +99,7 @@ def test_a_message_cut_short_does_not_keep_the_start_of_a_secret(project):
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "said"),
+    ("name", "value", "message"),
     [
         ("TOKEN", "", "needs the secret 'token-id': set the variable TOKEN"),
         ("LOGIN_USER", "", "set the variable LOGIN_USER"),
@@ -105,9 +107,9 @@ def test_a_message_cut_short_does_not_keep_the_start_of_a_secret(project):
         ("CONFIG", "/dev/zero", "over the limit of 1 MB"),
     ],
 )
-def test_an_unusable_secret_stops_the_run_before_it_starts(project, monkeypatch, name, value, said):
+def test_an_unusable_secret_stops_the_run_before_it_starts(project, monkeypatch, name, value, message):
     monkeypatch.setenv(name, value)
-    with pytest.raises(UsageError, match=said) as caught:
+    with pytest.raises(UsageError, match=message) as caught:
         project.configure({"t": {"secrets": KINDS, "run": "true"}}).run()
     assert MARK not in str(caught.value) and not project.latest.exists()
 
