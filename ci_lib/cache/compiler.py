@@ -1,20 +1,19 @@
-"""A stage's compiler cache: ccache or sccache, kept on this machine and perhaps in Redis."""
+"""A stage's compiler cache, which is kept on this machine and perhaps in Redis too.
 
-import json
+This module does what ccache and sccache have in common. `compiler_tools.py` has what is particular to each.
+"""
+
 import shlex
-import socket
-from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
+from ci_lib.cache.compiler_tools import TOOLS, CacheTool, ToolUnusable, escape_address, warn_of_missing_redis
 from ci_lib.config.caching import CompilerCache
 from ci_lib.config.model import Mount
 from ci_lib.config.services import address_of
-from ci_lib.errors import BadAddress, CiLibError
+from ci_lib.errors import BadAddress
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import CompilerHits
@@ -23,202 +22,144 @@ from ci_lib.system import user_dirs
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.folder import StageFolder
 
+# CMake runs each compiler through the program that these variables name.
 LAUNCHERS = tuple(f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA", "HIP"))
-_KEPT, _OWN = "/ci-lib-compilers/cache", "/ci-lib-compilers/stage"
-_CONNECT = """timeout 5 "$BASH" -c ': <>"/dev/tcp/$0/$1"' {} {}"""
-_COUNTING_SECONDS = 30
+
+_CACHE_IN_CONTAINER = "/ci-lib-compilers/cache"
+_SCRATCH_IN_CONTAINER = "/ci-lib-compilers/stage"
+
+_DEFAULT_REDIS_PORT = 6379
+# bash itself opens the connection, since an image need not have any other program that can.
+_CONNECT_SCRIPT = """timeout 5 "$BASH" -c ': <>"/dev/tcp/$0/$1"' {host} {port}"""
 
 
 @contextmanager
 def compiler_cache(
     job: Job, plan: Plan, session: Session, log: StageLog, deadline: Deadline, report: Callable[[CompilerHits], None]
 ) -> Iterator[None]:
-    """Lets the steps inside it compile through the cache. Whatever is wrong with the cache, they still run."""
-    tool = _start(job, plan, session, log, deadline)
+    """Let the steps in the block compile through the cache, and `report` its hits however they end.
+
+    Whatever is wrong with the cache, the steps still run.
+    """
+    tool = _start_if_possible(job, plan, session, log, deadline)
     try:
         yield
     finally:
-        if tool and (hits := tool.finish()):
-            log.note(f"{hits.tool}: {hits.hits} of {hits.hits + hits.misses} compilations came from the cache")
-            report(hits)
+        counts = tool.finish() if tool else None
+        if counts:
+            total = counts.hits + counts.misses
+            log.note(f"{counts.tool}: {counts.hits} of {total} compilations came from the cache")
+            report(counts)
 
 
 def mounts(job: Job, plan: Plan, stage_folder: StageFolder) -> list[Mount]:
-    """What the stage's container needs for it."""
-    if job.stage.compiler_cache and plan.trust.may_use_compiler_cache:
-        with suppress(OSError):  # met again, and told, when the cache is started
-            kept, own = _folders(job.stage.compiler_cache.tool, stage_folder)
-            return [
-                Mount.model_construct(source=str(folder), target=target, read_only=False)
-                for folder, target in ((kept, _KEPT), (own, _OWN))
-            ]
-    return []
+    """Return the mounts that the stage's container needs for its compiler cache."""
+    settings = job.stage.compiler_cache
+    if not settings or not plan.trust.may_use_compiler_cache:
+        return []
+    try:
+        cache_folder, scratch_folder = _make_folders(settings.tool, stage_folder)
+    except OSError:
+        # Starting the cache meets this error again, and puts it in the log.
+        return []
+    return [
+        Mount.model_construct(source=str(cache_folder), target=_CACHE_IN_CONTAINER, read_only=False),
+        Mount.model_construct(source=str(scratch_folder), target=_SCRATCH_IN_CONTAINER, read_only=False),
+    ]
 
 
 def remote_passwords(job: Job) -> list[str]:
-    """To be masked: the steps have the remote's address among their variables."""
-    if job.stage.compiler_cache and job.stage.compiler_cache.remote:
-        with suppress(BadAddress):
-            login = address_of(job.stage.compiler_cache.remote).partition("://")[2].rpartition("@")[0]
-            password = login.split(":", 1)[-1]  # ccache takes a lone word for the password
-            return list({password, unquote(password), _escaped(password)} - {""})
-    return []
+    """Return each spelling of the Redis password. The steps have it among their variables, so it must be masked."""
+    settings = job.stage.compiler_cache
+    if not settings or not settings.remote:
+        return []
+    try:
+        address = address_of(settings.remote)
+    except BadAddress:
+        return []
+    # The address is cut up by hand, since the password of one that is no valid URL must be masked too.
+    without_scheme = address.partition("://")[2]
+    login = without_scheme.rpartition("@")[0]
+    # ccache takes a login without a colon for a password.
+    password = login.split(":", 1)[-1]
+    if not password:
+        return []
+    return list({password, unquote(password), escape_address(password)})
 
 
-def _folders(tool: str, stage_folder: StageFolder) -> tuple[Path, Path]:
-    """The machine's and the stage's. A container's user may be anyone, so only the folders above are private."""
-    kept, own = user_dirs.cache_folder() / "compilers" / tool, stage_folder.root / "compilers"
-    kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for folder in kept, own:
+def _make_folders(tool_name: str, stage_folder: StageFolder) -> tuple[Path, Path]:
+    """Make and return the machine's cache folder for the tool, and a scratch folder for this stage alone."""
+    cache_folder = user_dirs.cache_folder() / "compilers" / tool_name
+    scratch_folder = stage_folder.root / "compilers"
+    # A container's user may be anyone, so both are open to all, and only the folders above them are private.
+    cache_folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for folder in cache_folder, scratch_folder:
         folder.mkdir(exist_ok=True)
         folder.chmod(0o777)
-    return kept, own
+    return cache_folder, scratch_folder
 
 
-def _start(job: Job, plan: Plan, session: Session, log: StageLog, deadline: Deadline) -> "_Tool | None":
-    if not (wanted := job.stage.compiler_cache):
+def _start_if_possible(job: Job, plan: Plan, session: Session, log: StageLog, deadline: Deadline) -> CacheTool | None:
+    settings = job.stage.compiler_cache
+    if not settings:
         return None
     if not plan.trust.may_use_compiler_cache:
         log.note("a fork's build gets no compiler cache")
         return None
     try:
-        kept, own = _folders(wanted.tool, session.stage_folder)
-        status, version = session.capture(f"{wanted.tool} --version", deadline)
-        if status:
-            raise _Unusable(f"it is not installed {'in the image' if session.image else 'on this machine'}")
-        seen = (_KEPT, _OWN) if session.image else (str(kept), str(own))
-        tool = _TOOLS[wanted.tool](session, log, deadline, version, own, *seen)
-        tool.start(_remote(wanted, session, log, deadline))
-    except (_Unusable, OSError) as error:
-        log.note(f"warning: building without {wanted.tool}: {error}")
+        tool = _find_tool(settings.tool, session, log, deadline)
+        tool.start(_reachable_redis(settings, session, log, deadline))
+    except (ToolUnusable, OSError) as error:
+        log.note(f"warning: building without {settings.tool}: {error}")
         return None
-    tool.suggest(dict.fromkeys(LAUNCHERS, wanted.tool))
+    tool.set_defaults(dict.fromkeys(LAUNCHERS, settings.tool))
     return tool
 
 
-def _remote(wanted: CompilerCache, session: Session, log: StageLog, deadline: Deadline) -> str | None:
-    """Its address, if it can be reached from where the steps run."""
-    if not wanted.remote:
+def _find_tool(name: str, session: Session, log: StageLog, deadline: Deadline) -> CacheTool:
+    cache_folder, scratch_folder = _make_folders(name, session.stage_folder)
+    status, version_text = session.capture(f"{name} --version", deadline)
+    in_container = session.image is not None
+    if status != 0:
+        where = "in the image" if in_container else "on this machine"
+        raise ToolUnusable(f"it is not installed {where}")
+    return TOOLS[name](
+        session=session,
+        log=log,
+        deadline=deadline,
+        version_text=version_text,
+        scratch_folder=scratch_folder,
+        cache_in_session=_CACHE_IN_CONTAINER if in_container else str(cache_folder),
+        scratch_in_session=_SCRATCH_IN_CONTAINER if in_container else str(scratch_folder),
+    )
+
+
+def _reachable_redis(settings: CompilerCache, session: Session, log: StageLog, deadline: Deadline) -> str | None:
+    """Return the address of the stage's Redis, if it has one that can be reached from where the steps run."""
+    if not settings.remote:
         return None
     try:
-        address = address_of(wanted.remote)
-        parts = urlsplit(address)
-        host, port = parts.hostname, parts.port or 6379
-        if parts.scheme not in ("redis", "rediss") or not host or "@" in parts.path + parts.query + parts.fragment:
-            raise ValueError
-        if not session.capture(_CONNECT.format(shlex.quote(host), port), deadline)[0]:
-            return address
-        problem = f"{host}:{port} cannot be reached"
+        address = address_of(settings.remote)
+        host, port = _host_and_port(address)
+        status, _ = session.capture(_CONNECT_SCRIPT.format(host=shlex.quote(host), port=port), deadline)
     except BadAddress as error:
-        problem = str(error)
-    except ValueError:  # whose text may quote the password
-        problem = "its address is not like redis://host:6379, with any password percent-encoded"
-    _without_redis(log, problem)
-    return None
-
-
-def _escaped(address: str) -> str:
-    return quote(address, safe="%:/@[]", errors="surrogateescape")
-
-
-def _for_ccache(address: str) -> str:
-    """It would send an empty user as such, and read '$', '|' and spaces as its own syntax."""
-    return _escaped(address).replace("redis://:", "redis://default:", 1)
-
-
-def _without_redis(log: StageLog, problem: str) -> None:
-    log.note(f"warning: the compiler cache goes on without Redis: {problem}")
-
-
-class _Unusable(Exception):
-    pass
-
-
-@dataclass
-class _Tool(ABC):
-    session: Session
-    log: StageLog
-    deadline: Deadline
-    version: str
-    folder: Path  # the stage's own
-    kept: str  # this and the next are as the steps see them
-    own: str
-
-    @abstractmethod
-    def start(self, remote: str | None) -> None:
-        """Set the session's variables."""
-
-    @abstractmethod
-    def finish(self) -> CompilerHits | None:
-        """This stage's counts, if they can be had."""
-
-    def suggest(self, variables: dict[str, str]) -> None:
-        """The stage's own `env` goes first."""
-        self.session.variables |= {**variables, **self.session.variables}
-
-
-class _Ccache(_Tool):
-    def start(self, remote: str | None) -> None:
-        (self.folder / "counts").touch()
-        (self.folder / "counts").chmod(0o666)
-        self.session.variables["CCACHE_STATSLOG"] = f"{self.own}/counts"
-        # Images share the cache, and a compiler's size and time do not tell them apart.
-        self.suggest({"CCACHE_DIR": self.kept, "CCACHE_TEMPDIR": self.own, "CCACHE_COMPILERCHECK": "content"})
-        self.suggest({"CCACHE_UMASK": "000"})
-        if not self.session.image:
-            self.suggest({"CCACHE_BASEDIR": str(self.session.stage_folder.root), "CCACHE_NOHASHDIR": "1"})
-        if remote and "redis-storage" not in self.version:
-            _without_redis(self.log, "this ccache was built without it")
-        elif remote and not remote.startswith("redis:"):
-            _without_redis(self.log, "ccache does not speak TLS")
-        elif remote:  # by default it waits a tenth of a second; the second name is that of versions before 4.7
-            storage = f"{_for_ccache(remote)}|connect-timeout=2000"
-            self.suggest({"CCACHE_REMOTE_STORAGE": storage, "CCACHE_SECONDARY_STORAGE": storage})
-
-    def finish(self) -> CompilerHits | None:
-        path = self.folder / "counts"
-        if path.is_symlink() or not path.is_file():
-            return None
-        with path.open(errors="replace") as lines:
-            counts = Counter(line.strip() for line in lines if not line.startswith("#"))
-        if any(name.endswith(("_storage_error", "_storage_timeout")) for name in counts):
-            self.log.note("warning: Redis refused ccache or stopped answering; check its address and password")
-        hits = counts["direct_cache_hit"] + counts["preprocessed_cache_hit"]
-        return CompilerHits(tool="ccache", hits=hits, misses=counts["cache_miss"])
-
-
-class _Sccache(_Tool):
-    """Each stage has a server of its own, which compiles in its container and counts for it alone."""
-
-    def start(self, remote: str | None) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        self.session.variables |= {"SCCACHE_SERVER_PORT": str(port), "SCCACHE_IDLE_TIMEOUT": "0"}
-        self.session.variables["SCCACHE_SERVER_UDS"] = None
-        user = self.session.capture('echo "$UID"', self.deadline)[1].strip()  # its entries are for their owner only
-        self.suggest({"SCCACHE_DIR": f"{self.kept}/{user}", "SCCACHE_IGNORE_SERVER_IO_ERROR": "1"})
-        if not self.session.image:
-            self.suggest({"SCCACHE_BASEDIRS": str(self.session.stage_folder.root)})
-        if remote:
-            if not self._serve({"SCCACHE_REDIS": remote})[0]:
-                return
-            _without_redis(self.log, "check its address and password, and that sccache --help lists Redis")
-        status, said = self._serve({})
-        if status:
-            raise _Unusable(f"its server does not start: {' '.join(said.split())[-200:]}")
-
-    def _serve(self, variables: dict[str, str]) -> tuple[int, str]:
-        return self.session.capture("sccache --start-server", self.deadline, variables)
-
-    def finish(self) -> CompilerHits | None:
-        script = "sccache --show-stats --stats-format=json 2>/dev/null; sccache --stop-server >/dev/null 2>&1"
-        with suppress(CiLibError, OSError, ValueError, LookupError, TypeError):
-            said = self.session.capture(script, Deadline(self.deadline.stop, _COUNTING_SECONDS))[1]
-            # What a step left in the background may be writing too.
-            counts = json.JSONDecoder().raw_decode(said, said.index('{"stats"'))[0]["stats"]
-            hits, misses = (sum(counts[name]["counts"].values()) for name in ("cache_hits", "cache_misses"))
-            return CompilerHits(tool="sccache", hits=hits, misses=misses)
+        warn_of_missing_redis(log, str(error))
         return None
+    except ValueError:
+        # The error's own text may quote the password.
+        warn_of_missing_redis(log, "its address is not like redis://host:6379, with any password percent-encoded")
+        return None
+    if status != 0:
+        warn_of_missing_redis(log, f"{host}:{port} cannot be reached")
+        return None
+    return address
 
 
-_TOOLS: dict[str, type[_Tool]] = {"ccache": _Ccache, "sccache": _Sccache}
+def _host_and_port(address: str) -> tuple[str, int]:
+    """Return where Redis listens. Raise ValueError if the address is not a Redis URL."""
+    url = urlsplit(address)
+    # A password with a bare "/", "?" or "#" ends the host early, and leaves its "@" in what follows.
+    has_unescaped_password = "@" in url.path + url.query + url.fragment
+    if url.scheme not in ("redis", "rediss") or not url.hostname or has_unescaped_password:
+        raise ValueError("not a Redis URL")
+    return url.hostname, url.port or _DEFAULT_REDIS_PORT

@@ -21,6 +21,8 @@ BOTH_TOOLS = pytest.mark.parametrize("tool", ["ccache", "sccache"])
 
 
 class Builder(Agent):
+    """An agent whose one stage has a compiler cache, and the sources a.cpp and b.cpp."""
+
     def configure(self, tool="ccache", remote=None, fork=False, **stage):
         self.runtime = "docker" if "image" in stage else "host"
         if self.runtime == "host":
@@ -28,20 +30,24 @@ class Builder(Agent):
             require_program("g++")
         for name in "ab":
             self.project.write(f"{name}.cpp", f"int {name}() {{ return 1; }}\n")
-        wanted = {"tool": tool, **({"remote": remote} if remote else {})}
-        self.project.configure({"a": {"run": "true", "compiler_cache": wanted, **stage}})
+        settings = {"tool": tool}
+        if remote:
+            settings["remote"] = remote
+        self.project.configure({"a": {"run": "true", "compiler_cache": settings, **stage}})
         self.plan = plan_of(self.project, fork)
         return self
 
     @contextmanager
     def steps(self, counts):
-        def report(found):
-            counts.extend([found.hits, found.misses])
+        """Yield a function that runs a script in the stage. Afterwards, `counts` gets the hits and the misses."""
+
+        def report(compilations):
+            counts.extend([compilations.hits, compilations.misses])
 
         def run(script):
-            status, said = session.capture(script, Deadline())
-            assert status == 0, said
-            return said
+            status, output = session.capture(script, Deadline())
+            assert status == 0, output
+            return output
 
         with (
             self.session(self.plan) as (session, log),
@@ -50,7 +56,7 @@ class Builder(Agent):
             yield run
 
     def build(self, script=None):
-        """The hits and the misses."""
+        """Run the script, which by default compiles a.cpp, and return the hits and the misses."""
         counts = []
         with self.steps(counts) as run:
             run(script or COMPILE.format("a"))
@@ -105,7 +111,7 @@ def test_sccache_hits_from_the_disk_or_through_redis(builder, redis, tmp_path, m
 
 @BOTH_TOOLS
 @pytest.mark.parametrize(
-    ("address", "said"),
+    ("address", "message"),
     [
         ("redis://:mistyped@127.0.0.1:{closed}", "cannot be reached"),
         ("redis://default:mistyped@{redis}", "check its address and password"),
@@ -113,10 +119,10 @@ def test_sccache_hits_from_the_disk_or_through_redis(builder, redis, tmp_path, m
         ("", "WHERE is not set"),
     ],
 )
-def test_a_redis_that_cannot_be_used_warns_and_the_build_goes_on(builder, redis, monkeypatch, tool, address, said):
+def test_a_redis_that_cannot_be_used_warns_and_the_build_goes_on(builder, redis, monkeypatch, tool, address, message):
     monkeypatch.setenv("WHERE", address.format(closed=free_port(), redis=redis.address))
     assert builder.configure(tool, {"env": "WHERE"}).build() == [0, 1]
-    assert said in builder.said and "mistyped" not in builder.said
+    assert message in builder.said and "mistyped" not in builder.said
 
 
 @BOTH_TOOLS

@@ -21,47 +21,56 @@ def digest(root, cache=CACHES[0]):
     return source_digest(root, cache, Deadline())
 
 
-def obvious(root, cache):
-    wanted, unwanted = globs.matcher(cache.paths or ["*"]), globs.matcher(cache.ignore)
-    paths = {name: root / name for name in NAMES if wanted(name) and not unwanted(name)}
-    return frozenset(
-        (name, os.readlink(path) if path.is_symlink() else (path.read_bytes(), os.access(path, os.X_OK)))
-        for name, path in paths.items()
-        if os.path.lexists(path)
-    )
+def state_on_disk(root, cache):
+    """Return all that the digest should depend on, read in a slow and obvious way."""
+    is_included = globs.matcher(cache.paths or ["*"])
+    is_ignored = globs.matcher(cache.ignore)
+    state = set()
+    for name in NAMES:
+        path = root / name
+        if not is_included(name) or is_ignored(name):
+            continue
+        if path.is_symlink():
+            state.add((name, os.readlink(path)))
+        elif path.exists():
+            state.add((name, path.read_bytes(), os.access(path, os.X_OK)))
+    return frozenset(state)
 
 
-def meddle(project, dice):
+def change_at_random(project, dice):
+    """Change one file, or what git knows of the files."""
     name = dice.choice(NAMES)
-    path, deed = project.root / name, dice.choice(["write"] * 4 + ["remove", "link", "add", "commit", "hide"])
-    if deed in ("write", "remove", "link"):
+    path = project.root / name
+    action = dice.choice(["write"] * 4 + ["remove", "link", "add", "commit", "hide"])
+    if action in ("write", "remove", "link"):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
-    if deed == "write":
+    if action == "write":
         project.write(name, dice.choice("xy"), dice.choice([0o644, 0o755]))
-    elif deed == "link":
+    elif action == "link":
         path.symlink_to(dice.choice("xy"))
-    elif deed == "add":
+    elif action == "add":
         project.git("add", "--all")
-    elif deed == "commit":
+    elif action == "commit":
         project.commit()
-    elif deed == "hide" and name in project.git("ls-files", "-z").split("\0"):
+    elif action == "hide" and name in project.git("ls-files", "-z").split("\0"):
         project.git("update-index", "--assume-unchanged", name)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_digest_differs_exactly_when_the_files_that_count_do(project, tmp_path, seed):
-    dice, seen = random.Random(seed), [set() for _ in CACHES]
+    dice = random.Random(seed)
+    seen = [set() for _ in CACHES]
     project.write("keep", "")
     project.write("src/keep", "")
     project.git("config", "core.filemode", str(seed != 0))
     for _ in range(50):
-        meddle(project, dice)
+        change_at_random(project, dice)
         for cache, pairs in zip(CACHES, seen, strict=True):
-            pairs.add((obvious(project.root, cache), digest(project.root, cache)))
+            pairs.add((state_on_disk(project.root, cache), digest(project.root, cache)))
 
     for pairs in seen:
-        assert len(pairs) == len({state for state, _ in pairs}) == len({found for _, found in pairs}) > 3
+        assert len(pairs) == len({state for state, _ in pairs}) == len({value for _, value in pairs}) > 3
     take_snapshot(project.root, tmp_path / "snapshot", Deadline())
     expected = [digest(project.root, cache) for cache in CACHES]
     assert [digest(tmp_path / "snapshot", cache) for cache in CACHES] == expected
@@ -88,12 +97,12 @@ def test_an_edit_in_a_submodule_counts_and_a_file_that_git_ignores_does_not(proj
 def test_a_submodule_that_is_not_checked_out_counts_by_its_commit(project):
     project.write(".gitmodules", "")
     (project.root / "inner").mkdir()
-    found = set()
+    digests = set()
     for digit in "12":
         project.git("update-index", "--add", "--cacheinfo", f"160000,{digit * 40},inner")
-        found |= {digest(project.root), digest(project.root, Cache(paths="inner/src/**"))}
+        digests |= {digest(project.root), digest(project.root, Cache(paths="inner/src/**"))}
 
-    assert len(found) == 4
+    assert len(digests) == 4
 
 
 def test_paths_that_match_nothing_are_refused(project):

@@ -10,16 +10,20 @@ MAKE = 'mkdir -p tree/opt; { ls -l main.c | cut -c4; cat main.c; echo "$FLAGS ${
 PARAMETERS = {"FLAGS": {"type": "string"}, "NOTE": {"type": "string"}}
 
 
-def pipeline(**build):
-    cache = {"ignore": ["*.md", "ci.yaml"], "parameters": "FLAGS"}
-    return {
-        "build": {"run": [MAKE, "date +%N > stamp"], "packages": {"lib": {"tree": "tree"}}, "cache": cache} | build,
-        "use": {"install": "lib", "run": 'cp "$CI_PREFIX/opt/made" seen', "artifacts": "seen"},
+def pipeline(**build_keys):
+    """Return a cached stage that packs what it saw, and a stage that shows that package as its artifact."""
+    build = {
+        "run": [MAKE, "date +%N > stamp"],
+        "packages": {"lib": {"tree": "tree"}},
+        "cache": {"ignore": ["*.md", "ci.yaml"], "parameters": "FLAGS"},
     }
+    use = {"install": "lib", "run": 'cp "$CI_PREFIX/opt/made" seen', "artifacts": "seen"}
+    return {"build": build | build_keys, "use": use}
 
 
 @pytest.fixture
 def built(project):
+    """A project that has been run once, so that the store has its stage `build`."""
     project.write("main.c", "one\n")
     project.configure(pipeline(outputs="stamp"), parameters=PARAMETERS).commit()
     assert project.run().stages["build"].status == "passed"
