@@ -1,4 +1,4 @@
-"""Takes what a stage produced into the run's folder."""
+"""Collects what a stage produced into the run's folder."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,8 @@ from pathlib import Path
 from ci_lib.errors import StageFailed
 from ci_lib.logs.secrets import Secrets
 from ci_lib.logs.stage_log import StageLog
-from ci_lib.packages import transfer
+from ci_lib.packages.handover import store_packages
+from ci_lib.packages.outputs import store_outputs
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StoredFile, TestCounts
 from ci_lib.system.cancellation import Deadline
@@ -15,47 +16,76 @@ from ci_lib.workspace.folder import StageFolder
 
 
 class Collector:
-    """Make it before the steps run, and use it once no process of the stage is left."""
+    """Collects one stage's artifacts, test reports, packages and outputs.
 
-    def __init__(self, job: Job, stage_folder: StageFolder, folder: Path, secrets: Secrets, log: StageLog) -> None:
+    Create it before the steps run, so that it can tell their files from the checkout's. Collect only when no
+    process of the stage is left.
+    """
+
+    def __init__(self, job: Job, stage_folder: StageFolder, run_folder: Path, secrets: Secrets, log: StageLog) -> None:
+        self.workspace_files = WorkspaceFiles(stage_folder.workspace, job.stage, log.note)
+        # These paths are relative to the run's folder.
         self.artifacts: list[str] = []
         self.tests: TestCounts | None = None
-        self.test_failure: str | None = None  # why the test reports are no pass
-        self._job, self._area, self._folder, self._secrets = job, stage_folder, folder, secrets
-        self.workspace_files = WorkspaceFiles(stage_folder.workspace, job.stage, log.note)
+        # If the test reports show no pass, this is the reason.
+        self.test_failure: str | None = None
+        self._job = job
+        self._stage_folder = stage_folder
+        self._run_folder = run_folder
+        self._secrets = secrets
 
     def own_artifact(self, name: str) -> Path:
-        """The place for a file that ci-lib writes itself."""
-        self.artifacts.append(self._kept_as(name))
-        return self._folder / self.artifacts[-1]
+        """Record an artifact that ci-lib writes itself, and return the path to write it to."""
+        artifact = self._artifact_path(name)
+        self.artifacts.append(artifact)
+        return self._run_folder / artifact
 
     def gather(self, deadline: Deadline) -> None:
-        """Artifacts and test reports, which are wanted whether the stage passed or not."""
+        """Copy the artifacts and the test reports, and read the reports. Do it whether the stage passed or not."""
         stage = self._job.stage
         reports = self.workspace_files.written_by_stage(stage.junit)
-        stale = set(self.workspace_files.find(stage.junit)) - set(reports)
+        # A report that came with the checkout must not pass for this stage's, even if `artifacts` matches it.
+        stale_reports = set(self.workspace_files.find(stage.junit)) - set(reports)
         for name in dict.fromkeys([*reports, *self.workspace_files.find(stage.artifacts)]):
-            if name not in stale and self._kept_as(name) not in self.artifacts:
-                self.workspace_files.copy(name, self._folder / self._kept_as(name), self._secrets.masker(), deadline)
-                self.artifacts.append(self._kept_as(name))
-        self._judge(reports)
+            if name not in stale_reports:
+                self._copy_artifact(name, deadline)
+        self._judge_tests(reports)
 
     def preview_test_failure(self) -> str | None:
-        """What the test reports say as they are now."""
-        self._judge(self.workspace_files.written_by_stage(self._job.stage.junit))
+        """Read the test reports while the session is still open, and return the reason if they show no pass."""
+        self._judge_tests(self.workspace_files.written_by_stage(self._job.stage.junit))
         return self.test_failure
 
-    def _judge(self, reports: list[str]) -> None:
+    def save_packages_and_outputs(
+        self, deadline: Deadline
+    ) -> tuple[dict[str, tuple[StoredFile, ...]], StoredFile | None]:
+        """Save the packages and the outputs for later stages, and return both. Do it only if the stage passed."""
+        outputs = store_outputs(self._job, self.workspace_files, self._run_folder, deadline)
+        packages = store_packages(self._job, self.workspace_files, self._stage_folder, self._run_folder, deadline)
+        return packages, outputs
+
+    def _artifact_path(self, name: str) -> str:
+        """Return where in the run's folder a file of the workspace is kept. Its name is masked like its content."""
+        masked_name = self._secrets.masker().mask_whole(os.fsencode(name))
+        return f"artifacts/{self._job.id}/{os.fsdecode(masked_name)}"
+
+    def _copy_artifact(self, name: str, deadline: Deadline) -> None:
+        artifact = self._artifact_path(name)
+        if artifact in self.artifacts:
+            return
+        self.workspace_files.copy(name, self._run_folder / artifact, self._secrets.masker(), deadline)
+        self.artifacts.append(artifact)
+
+    def _judge_tests(self, reports: list[str]) -> None:
+        """Set `tests` and `test_failure` from the reports."""
+        patterns = self._job.stage.junit
         if reports:
             self._read_reports(reports)
-        elif self._job.stage.junit:
-            self.test_failure = f"no JUnit report: {self.workspace_files.no_match(self._job.stage.junit)}"
-
-    def _kept_as(self, name: str) -> str:
-        masked = b"".join(self._secrets.masker().stream([os.fsencode(name)]))
-        return f"artifacts/{self._job.id}/{os.fsdecode(masked)}"
+        elif patterns:
+            self.test_failure = f"no JUnit report: {self.workspace_files.explain_no_match(patterns)}"
 
     def _read_reports(self, reports: list[str]) -> None:
+        # The parser is slow to import, and many stages have no reports.
         from ci_lib.testing import junit
 
         try:
@@ -63,13 +93,7 @@ class Collector:
         except StageFailed as error:
             self.test_failure = str(error)
             return
-        failures = tuple(map(self._secrets.mask, counts.failures))
-        self.tests = counts.model_copy(update={"failures": failures, "reports": tuple(map(self._kept_as, reports))})
-        self.test_failure = junit.verdict(self.tests)
-
-    def save_packages_and_outputs(
-        self, deadline: Deadline
-    ) -> tuple[dict[str, tuple[StoredFile, ...]], StoredFile | None]:
-        """Packages and outputs, which only a stage that passed hands on."""
-        outputs = transfer.store_outputs(self._job, self.workspace_files, self._folder, deadline)
-        return transfer.store_packages(self._job, self.workspace_files, self._area, self._folder, deadline), outputs
+        masked_failures = tuple(self._secrets.mask(test_name) for test_name in counts.failures)
+        report_artifacts = tuple(self._artifact_path(name) for name in reports)
+        self.tests = counts.model_copy(update={"failures": masked_failures, "reports": report_artifacts})
+        self.test_failure = junit.failure_reason(self.tests)

@@ -11,7 +11,8 @@ from ci_lib.executor.context import StageRun
 from ci_lib.gpu import check
 from ci_lib.gpu.devices import device_access
 from ci_lib.gpu.vendors import VENDORS
-from ci_lib.packages import transfer
+from ci_lib.packages.handover import receive_packages
+from ci_lib.packages.outputs import restore_outputs
 from ci_lib.results.run import GpuInfo
 from ci_lib.runtime import all_runtimes, runtime_for
 from ci_lib.runtime.base import PreparedRuntime, Session, SessionSpec
@@ -72,7 +73,9 @@ def _with_absolute_source(mount: Mount, stage: StageRun) -> Mount:
         source = Path(mount.source)
     leaves_checkout = not source.is_absolute() and not files.is_inside(checkout / source, checkout)
     if leaves_checkout and not stage.plan.trust.may_mount_outside_checkout:
-        raise StageFailed(f"the mount {mount.source} leads out of a fork's checkout")
+        raise StageFailed(
+            f"the mount {mount.source} leads out of a fork's checkout", hint="Name a path inside the checkout."
+        )
     return mount.model_copy(update={"source": str(checkout / source)})
 
 
@@ -120,17 +123,17 @@ def lease_and_check_gpus(
     stage: StageRun, runtime: PreparedRuntime, session: Session, leases: ExitStack, lent_gpus: Sequence[GpuInfo]
 ) -> list[GpuInfo]:
     """Show the session its GPUs alone. They stay leased until `leases` is closed, unless they are lent."""
-    wanted = stage.job.stage.gpu
-    if wanted is None:
+    request = stage.job.stage.gpu
+    if request is None:
         return []
     if lent_gpus:
         gpus = list(lent_gpus)
-        if wanted.vendor in VENDORS:
-            session.variables |= VENDORS[wanted.vendor].visibility_variables(gpus)
+        if request.vendor in VENDORS:
+            session.variables |= VENDORS[request.vendor].visibility_variables(gpus)
     else:
-        gpus = leases.enter_context(check.leased_gpus(wanted, session, stage.job.variables, stage.log, stage.deadline))
+        gpus = leases.enter_context(check.leased_gpus(request, session, stage.job.variables, stage.log, stage.deadline))
     _remove_orphans(stage, runtime)
-    check.smoke_test(wanted, session, stage.deadline)
+    check.smoke_test(request, session, stage.deadline)
     stage.record.gpus = gpus
     indices = ", ".join(str(gpu.index) for gpu in gpus)
     stage.log.note(f"using GPU {indices}: {check.describe(gpus)}")
@@ -151,8 +154,8 @@ def install_inputs(stage: StageRun, session: Session) -> None:
     finished = stage.finished_stages
     run_folder = stage.settings.folder
     producers = [finished[need] for need in stage.job.outputs_from if need in finished]
-    transfer.restore_outputs(producers, session.stage_folder.workspace, run_folder, stage.deadline)
-    debs = transfer.receive_packages(stage.job, finished, session.stage_folder, run_folder, stage.deadline)
+    restore_outputs(producers, session.stage_folder.workspace, run_folder, stage.deadline)
+    debs = receive_packages(stage.job, finished, session.stage_folder, run_folder, stage.deadline)
     if debs:
         stage.log.begin(f"installing {', '.join(deb.name for deb in debs)}")
         session.install(debs, stage.log, stage.deadline)

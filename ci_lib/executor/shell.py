@@ -1,8 +1,10 @@
-"""A shell in a stage: in place of its work, or once that has failed."""
+"""Stage bodies that open a shell for the user: in place of the stage's scripts, or once those have failed."""
 
 import os
 import shlex
+from collections.abc import Mapping
 
+from ci_lib.config.model import Stage
 from ci_lib.errors import ShellExited, StageFailed, TimedOut
 from ci_lib.executor.body import run_scripts_and_benchmarks
 from ci_lib.executor.context import StageContext
@@ -10,36 +12,58 @@ from ci_lib.runtime.base import BASH
 
 
 def shell_instead(context: StageContext) -> None:
+    """Open a shell, and run none of the stage's scripts."""
     _open_shell(context)
     raise ShellExited("a shell was opened in place of its steps")
 
 
 def shell_on_failure(context: StageContext) -> None:
+    """Run the stage, and open a shell if it fails. It has then failed, whatever the user does in the shell."""
     try:
         run_scripts_and_benchmarks(context)
     except StageFailed as failure:
         context.deadline.stop.check()
         if isinstance(failure, TimedOut):
+            # The command that timed out is still running.
             context.session.halt()
         context.log.note(f"failed: {failure}")
         _open_shell(context)
         raise
-    if test_failure := context.collector.preview_test_failure():
+    test_failure = context.collector.preview_test_failure()
+    if test_failure:
         context.log.note(f"failed: {test_failure}")
         _open_shell(context)
-        raise StageFailed(test_failure)  # whatever was done in the shell
+        raise StageFailed(test_failure)
 
 
 def _open_shell(context: StageContext) -> None:
-    session, stage = context.session, context.job.stage
-    scripts = {f"step-{number}": script for number, script in enumerate(stage.run, 1)}
-    scripts |= {f"benchmark-{name}": benchmark.run for name, benchmark in stage.benchmarks.items()}
-    lines = [f"PS1={shlex.quote(f'[{context.job.id}] ')}'\\W\\$ '"]
-    for name, script in scripts.items():
-        path = session.path(session.stage_folder.write_input(f"{name}.sh", script.encode()))
-        lines.append(f"function {name} {{ {shlex.join([*BASH, path])}; }}")
-    start = session.path(session.stage_folder.write_input("bashrc", "\n".join(lines).encode(errors="surrogateescape")))
+    scripts = _scripts_by_command(context.job.stage)
+    bashrc = _write_bashrc(context, scripts)
     context.log.begin(f"opening a shell. The stage's scripts are the commands {', '.join(scripts)}. Leave with: exit")
+    command = ["bash", "--noprofile", "--rcfile", bashrc, "-i"]
     variables = {"TERM": os.environ.get("TERM") or "xterm", "HISTFILE": os.devnull}
-    with context.deadline.paused() as unhurried:
-        session.interact([BASH[0], "--noprofile", "--rcfile", start, "-i"], unhurried, variables)
+    with context.deadline.paused() as without_time_limit:
+        context.session.interact(command, without_time_limit, variables)
+
+
+def _scripts_by_command(stage: Stage) -> dict[str, str]:
+    """Return each of the stage's scripts under the name of the command that runs it in the shell."""
+    scripts = {}
+    for number, script in enumerate(stage.run, 1):
+        scripts[f"step-{number}"] = script
+    for name, benchmark in stage.benchmarks.items():
+        scripts[f"benchmark-{name}"] = benchmark.run
+    return scripts
+
+
+def _write_bashrc(context: StageContext, scripts: Mapping[str, str]) -> str:
+    """Write the file that sets the shell's prompt and defines its commands. Return its path as the shell sees it."""
+    session = context.session
+    prompt_start = shlex.quote(f"[{context.job.id}] ")
+    lines = [f"PS1={prompt_start}'\\W\\$ '"]
+    for name, script in scripts.items():
+        script_file = session.stage_folder.write_input(f"{name}.sh", script.encode())
+        command = shlex.join([*BASH, session.path(script_file)])
+        lines.append(f"function {name} {{ {command}; }}")
+    content = "\n".join(lines).encode(errors="surrogateescape")
+    return session.path(session.stage_folder.write_input("bashrc", content))

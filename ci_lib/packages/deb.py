@@ -1,9 +1,14 @@
-"""The deb format, as far as is needed on a machine without dpkg: an ar archive of two tar archives."""
+"""Reads and writes debs, as far as is needed on a machine without dpkg.
+
+A deb is an ar archive with three members: the format's version, a tar archive with the package's description,
+and a tar archive with its files. python-debian could read that, but it is under the GPL.
+"""
 
 import gzip
 import io
 import os
 import platform
+import stat
 import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,57 +20,86 @@ from ci_lib.errors import StageFailed
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 
-_MAGIC = b"!<arch>\n"
-_HEADER = 60
-_LARGEST_MEMBER = 10**10 - 1  # ar gives a size ten digits
-_DECOMPRESSORS = {"": "", "gz": "gzip", "xz": "xz", "zst": "zstd", "bz2": "bzip2", "lzma": "xz"}
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64el"}
-# One time for every file, so that equal trees give equal debs. tar warns about times near 1970.
-_EPOCH = 946684800
+_AR_MAGIC = b"!<arch>\n"
+_AR_HEADER_BYTES = 60
+_AR_NAME_FIELD = slice(0, 16)
+_AR_SIZE_FIELD = slice(48, 58)
+# The size field has room for ten digits.
+_LARGEST_MEMBER_BYTES = 10**10 - 1
+# A deb has few members, so the rest of a longer archive is not read.
+_MOST_MEMBERS = 20
+
+_DECOMPRESSOR_BY_SUFFIX = {"": "", "gz": "gzip", "xz": "xz", "zst": "zstd", "bz2": "bzip2", "lzma": "xz"}
+_DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64el"}
+# Every file gets this time, the start of the year 2000, so that equal trees give equal debs.
+# tar warns about times near 1970.
+_FIXED_TIME = 946684800
 
 
 @dataclass(frozen=True)
 class Member:
+    """One member of an ar archive. Its content starts `offset` bytes into the archive."""
+
     name: str
     offset: int
     size: int
 
     @property
+    def compression_suffix(self) -> str:
+        return self.name.partition(".tar")[2].lstrip(".")
+
+    @property
     def decompressor(self) -> str:
-        return _DECOMPRESSORS[self.name.partition(".tar")[2].lstrip(".")]
+        """The program that decompresses this member. It is empty for a member that is not compressed."""
+        return _DECOMPRESSOR_BY_SUFFIX[self.compression_suffix]
 
 
 def data_member(path: Path) -> Member:
-    """Where a deb's files are. Fails the stage if `path` is not a whole deb."""
+    """Return the member that holds a deb's files. Fail the stage if the file is not a whole deb."""
     try:
         with path.open("rb") as file:
-            members = [member for member in _members(file) if not member.name.startswith("_")]
-        version, control, data = members[:3]
-        data.decompressor  # noqa: B018
-        if (version.name, control.name[:11], data.name[:8]) == ("debian-binary", "control.tar", "data.tar"):
-            return data
-    except (ValueError, KeyError):
-        pass
-    raise StageFailed(f"{path.name} is not a deb, or is cut short")
+            return _find_data_member(file)
+    except ValueError:
+        raise StageFailed(
+            f"{path.name} is not a deb, or is cut short", hint="Check the package's glob, and the step that builds it."
+        ) from None
 
 
-def _members(file: BinaryIO) -> Iterator[Member]:
-    if file.read(len(_MAGIC)) != _MAGIC:
-        raise ValueError
-    for _ in range(20):
-        if not (header := file.read(_HEADER)):
+def _find_data_member(file: BinaryIO) -> Member:
+    # The format lets other tools add members anywhere, if their names start with an underscore.
+    members = [member for member in _read_members(file) if not member.name.startswith("_")]
+    if len(members) < 3:
+        raise ValueError("a member is missing")
+    version, control, data = members[:3]
+    if version.name != "debian-binary" or not control.name.startswith("control.tar"):
+        raise ValueError("the members are not those of a deb")
+    if not data.name.startswith("data.tar") or data.compression_suffix not in _DECOMPRESSOR_BY_SUFFIX:
+        raise ValueError("the files are in an unknown format")
+    return data
+
+
+def _read_members(file: BinaryIO) -> Iterator[Member]:
+    """Yield the members of an ar archive. Raise ValueError if the file is none, or is cut short."""
+    if file.read(len(_AR_MAGIC)) != _AR_MAGIC:
+        raise ValueError("it is no ar archive")
+    archive_size = os.fstat(file.fileno()).st_size
+    for _ in range(_MOST_MEMBERS):
+        header = file.read(_AR_HEADER_BYTES)
+        if not header:
             return
-        member = Member(header[:16].decode().rstrip(" /"), file.tell(), int(header[48:58]))
-        if member.size < 0 or member.offset + member.size > os.fstat(file.fileno()).st_size:
-            raise ValueError
+        name = header[_AR_NAME_FIELD].decode().rstrip(" /")
+        member = Member(name, offset=file.tell(), size=int(header[_AR_SIZE_FIELD]))
+        if member.size < 0 or member.offset + member.size > archive_size:
+            raise ValueError("a member ends outside the archive")
         yield member
-        file.seek(member.size + member.size % 2, os.SEEK_CUR)
+        file.seek(member.size + len(_padding_after(member.size)), os.SEEK_CUR)
 
 
 def pack_tree(root: Path, name: str, tree: Tree, folder: Path, deadline: Deadline) -> Path:
-    """Make a deb in `folder` that installs the contents of `root` at /."""
+    """Make a deb in `folder` that installs the contents of `root` at /, and return its path."""
     package = tree.name or name.lower().replace("_", "-")
-    architecture = _ARCHITECTURES.get(platform.machine(), platform.machine())
+    machine = platform.machine()
+    architecture = _DEBIAN_ARCHITECTURES.get(machine, machine)
     fields = {
         "Package": package,
         "Version": tree.version,
@@ -75,55 +109,87 @@ def pack_tree(root: Path, name: str, tree: Tree, folder: Path, deadline: Deadlin
         "Description": f"{name}, packed by ci-lib from an install tree",
     }
     control = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
-    path = folder / f"{package}_{tree.version.split(':')[-1]}_{architecture}.deb"
+    version_without_epoch = tree.version.rpartition(":")[2]
+    path = folder / f"{package}_{version_without_epoch}_{architecture}.deb"
     with files.replacing(path) as file:
-        file.write(_MAGIC)
-        for member, content in ("debian-binary", b"2.0\n"), ("control.tar", _control_archive(control)):
-            file.write(_header(member, len(content)) + content)
-        _write_data(file, root, deadline)
+        file.write(_AR_MAGIC)
+        _write_member(file, "debian-binary", b"2.0\n")
+        _write_member(file, "control.tar", _control_archive(control))
+        _write_data_member(file, root, deadline)
     return path
 
 
-def _header(name: str, size: int) -> bytes:
-    return f"{name:<16}{_EPOCH:<12}{0:<6}{0:<6}{100644:<8}{size:<10}`\n".encode()
+def _write_member(file: BinaryIO, name: str, content: bytes) -> None:
+    file.write(_ar_header(name, len(content)))
+    file.write(content)
+    file.write(_padding_after(len(content)))
+
+
+def _write_data_member(file: BinaryIO, root: Path, deadline: Deadline) -> None:
+    # The size is known only after compressing, so the header is written twice.
+    header_offset = file.tell()
+    file.write(_ar_header("data.tar.gz", size=0))
+    with (
+        _InterruptibleGzip(file, deadline) as compressed,
+        tarfile.open(fileobj=compressed, mode="w", format=tarfile.GNU_FORMAT) as archive,
+    ):
+        archive.add(root, ".", filter=_normalise)
+    size = file.tell() - header_offset - _AR_HEADER_BYTES
+    if size > _LARGEST_MEMBER_BYTES:
+        raise StageFailed("the tree is over a deb's limit of 10 GB when compressed; split it")
+    file.write(_padding_after(size))
+    file.seek(header_offset)
+    file.write(_ar_header("data.tar.gz", size))
+
+
+def _ar_header(name: str, size: int) -> bytes:
+    owner = 0
+    group = 0
+    mode = "100644"
+    return f"{name:<16}{_FIXED_TIME:<12}{owner:<6}{group:<6}{mode:<8}{size:<10}`\n".encode()
+
+
+def _padding_after(size: int) -> bytes:
+    """Return what follows a member of this size, so that the next one starts at an even offset."""
+    return b"\n" if size % 2 else b""
 
 
 def _control_archive(control: str) -> bytes:
+    control_files = {
+        "control": control,
+        # Without this trigger, a library in /usr/local/lib would not be found once it is installed.
+        "triggers": "activate-noawait ldconfig\n",
+    }
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
-        # Without the trigger, a library in /usr/local/lib would not be found once installed.
-        for name, text in ("control", control), ("triggers", "activate-noawait ldconfig\n"):
+        for name, text in control_files.items():
+            content = text.encode()
             entry = tarfile.TarInfo(f"./{name}")
-            entry.size, entry.mtime = len(text.encode()), _EPOCH
-            archive.addfile(entry, io.BytesIO(text.encode()))
+            entry.size = len(content)
+            entry.mtime = _FIXED_TIME
+            archive.addfile(entry, io.BytesIO(content))
     return buffer.getvalue()
 
 
-class _WatchedGzip(gzip.GzipFile):
-    deadline: Deadline
+def _normalise(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Make the entry root's and readable by all, whoever built it and under whatever umask."""
+    entry.uid = 0
+    entry.gid = 0
+    entry.uname = "root"
+    entry.gname = "root"
+    entry.mtime = _FIXED_TIME
+    is_executable = entry.isdir() or entry.mode & stat.S_IXUSR
+    entry.mode = 0o755 if is_executable else 0o644
+    return entry
+
+
+class _InterruptibleGzip(gzip.GzipFile):
+    """Compresses into an open file, and checks a deadline at each write, since one large file can take minutes."""
+
+    def __init__(self, file: BinaryIO, deadline: Deadline) -> None:
+        super().__init__(filename="", mode="wb", compresslevel=1, fileobj=file, mtime=0)
+        self._deadline = deadline
 
     def write(self, data: bytes) -> int:  # type: ignore[override]
-        self.deadline.check()
+        self._deadline.check()
         return super().write(data)
-
-
-def _write_data(file: BinaryIO, root: Path, deadline: Deadline) -> None:
-    start = file.tell()
-    file.write(_header("data.tar.gz", 0))
-    with _WatchedGzip("", "wb", compresslevel=1, fileobj=file, mtime=0) as compressed:
-        compressed.deadline = deadline
-        with tarfile.open(fileobj=compressed, mode="w", format=tarfile.GNU_FORMAT) as archive:
-            archive.add(root, ".", filter=_normalised)
-    size = file.tell() - start - _HEADER
-    if size > _LARGEST_MEMBER:
-        raise StageFailed("the tree is over a deb's limit of 10 GB when compressed; split it")
-    file.write(b"\n" * (size % 2))
-    file.seek(start)
-    file.write(_header("data.tar.gz", size))
-
-
-def _normalised(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    """Owned by root and readable by all, whoever built it under whatever umask."""
-    entry.uid, entry.gid, entry.uname, entry.gname, entry.mtime = 0, 0, "root", "root", _EPOCH
-    entry.mode = 0o755 if entry.isdir() or entry.mode & 0o100 else 0o644
-    return entry

@@ -10,13 +10,14 @@ from tests.support.project import statuses
 TREE = ["a.log", "d/.hidden", "d/b.log", "d/big/c.log", "d/new\nline.log", "d/x y.txt", ".git/e.log"]
 
 
-def kept(project, stage):
+def artifacts_of(project, stage):
+    """Return the names of the stage's artifacts."""
     root = project.latest / "artifacts" / stage
     return sorted(str(path.relative_to(root)) for path in root.rglob("*") if not path.is_dir())
 
 
 @pytest.mark.parametrize(
-    ("patterns", "found"),
+    ("patterns", "names"),
     [
         (["*.log"], ["a.log"]),
         (["./d/*.log"], ["d/b.log", "d/new\nline.log"]),
@@ -27,11 +28,11 @@ def kept(project, stage):
         (["x" * 300 + "/y/*"], []),
     ],
 )
-def test_globs_match_from_the_root_down(tmp_path, patterns, found):
+def test_globs_match_from_the_root_down(tmp_path, patterns, names):
     for path in (tmp_path / name for name in TREE):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-    assert globs.find(tmp_path, patterns) == found
+    assert globs.find(tmp_path, patterns) == names
 
 
 def test_outputs_reach_the_stages_that_need_them_as_they_were(project):
@@ -81,7 +82,7 @@ def test_artifacts_are_gathered_after_a_failure(project, runtime, request):
     script = r"mkdir -p d/e; echo core > d/e/core; touch 'd/a b' $'d/\xff' other; exit 9"
     project.configure({"t": {"image": image, "container": {"network": "none"}, "run": script, "artifacts": "d/**"}})
     assert project.run().stages["t"].reason == "step 1 exited with status 9"
-    assert kept(project, "t") == ["d/a b", "d/e/core", os.fsdecode(b"d/\xff")]
+    assert artifacts_of(project, "t") == ["d/a b", "d/e/core", os.fsdecode(b"d/\xff")]
     assert (project.latest / "artifacts/t/d/e/core").read_text() == "core\n"
     assert len(project.result()["stages"]["t"]["artifacts"]) == 3
 
@@ -94,5 +95,5 @@ def test_only_real_files_of_the_workspace_are_artifacts(project, tmp_path):
         ln -s {tmp_path}/outside/file d/file; ln -s {tmp_path}/outside linked
     """
     run = project.configure({"t": {"run": script, "artifacts": ["d/**", "linked/*", "linked/file"]}}).run()
-    assert (run.status, kept(project, "t")) == ("passed", ["d/inside"])
+    assert (run.status, artifacts_of(project, "t")) == ("passed", ["d/inside"])
     assert "left out d/file" in project.log("t")

@@ -8,7 +8,8 @@ import pytest
 from ci_lib.config.model import Tree
 from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.lifecycle.start import plan_local_run
-from ci_lib.packages import deb, transfer
+from ci_lib.packages import deb
+from ci_lib.packages.handover import receive_packages
 from ci_lib.results.run import StageResult
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.folder import StageFolder
@@ -16,6 +17,7 @@ from tests.support.parts import require_program
 from tests.support.project import statuses
 
 # mkdeb NAME [COMPRESSION [DEPENDS]] writes out/NAME.deb, which holds a program of that name.
+# The script builds out/NAME.deb. Its arguments are the name, and perhaps a compression and a dependency.
 MKDEB = r"""
 #!/bin/sh -e
 umask 022
@@ -41,10 +43,14 @@ def container(image):
 
 @pytest.fixture(params=["host", "container"])
 def place(request):
-    return request.getfixturevalue("container") if request.param == "container" else {}
+    """The keys that make a stage run on the host, or in a container."""
+    if request.param == "host":
+        return {}
+    return request.getfixturevalue("container")
 
 
 def passed(project, stages):
+    """Run the stages, which must pass, and return the result."""
     run = project.configure(stages).run()
     assert run.status == "passed", [project.log(name) for name, stage in run.stages.items() if stage.log]
     return run
@@ -97,7 +103,7 @@ def test_a_deb_cut_short_anywhere_is_refused(project):
 
 
 @pytest.mark.parametrize(
-    ("script", "source", "said"),
+    ("script", "source", "message"),
     [
         ("true", "no/*.deb", "nothing matches no/*.deb"),
         ("true", ["out/*.deb", "no/*.deb"], "nothing matches no/*.deb"),
@@ -109,12 +115,12 @@ def test_a_deb_cut_short_anywhere_is_refused(project):
         ('ln -s "$CI_PACKAGES/.." s', {"tree": "s"}, "missing or holds no file"),
     ],
 )
-def test_a_bad_package_fails_its_stage_and_none_is_kept(project, script, source, said):
+def test_a_bad_package_fails_its_stage_and_none_is_kept(project, script, source, message):
     project.write("old/old.deb", "from last week")
     build = {"run": ["./mkdeb aa", script], "packages": {"good": "out/aa.deb", "bad": source}}
     run = project.configure({"build": build, "use": {"install": "good", "run": "true"}}).run()
     assert statuses(run) == {"build": "failed", "use": "blocked"}
-    assert said in run.stages["build"].reason
+    assert message in run.stages["build"].reason
     assert not list(project.latest.glob("packages/*"))
 
 
@@ -162,8 +168,8 @@ def test_signing_a_fetched_package_leaves_the_runs_copy_alone(project):
     assert b"signature" not in (project.latest / "packages/a/aa.deb").read_bytes()
 
 
-@pytest.mark.parametrize(("harm", "said"), [("echo x >>", "its SHA-256 is not"), ("rm", "did not arrive")])
-def test_a_package_harmed_on_its_way_is_a_fault_of_no_node(project, tmp_path, harm, said):
+@pytest.mark.parametrize(("harm", "message"), [("echo x >>", "its SHA-256 is not"), ("rm", "did not arrive")])
+def test_a_package_harmed_on_its_way_is_a_fault_of_no_node(project, tmp_path, harm, message):
     stages = {
         "build": {"run": "./mkdeb aa", "packages": {"a": "out/aa.deb"}},
         "harm": {"needs": "build", "run": f"{harm} {tmp_path}/run/packages/a/aa.deb"},
@@ -171,16 +177,14 @@ def test_a_package_harmed_on_its_way_is_a_fault_of_no_node(project, tmp_path, ha
     }
     stage = project.configure(stages).run(out=tmp_path / "run").stages["use"]
     assert (stage.status, stage.blame) == ("fault", "service")
-    assert said in stage.reason
+    assert message in stage.reason
 
 
 def test_a_pass_that_records_no_package_is_not_taken_for_an_empty_one(project, tmp_path):
     project.configure({"build": {"run": "true", "packages": {"a": "*.deb"}}, "use": {"install": "a", "run": "true"}})
     job = plan_local_run(project.load(), {}, (), None).jobs["use"]
     with pytest.raises(ServiceFault, match="the result of build names no package a"):
-        transfer.receive_packages(
-            job, {"build": StageResult(status="passed")}, StageFolder(tmp_path), tmp_path, Deadline()
-        )
+        receive_packages(job, {"build": StageResult(status="passed")}, StageFolder(tmp_path), tmp_path, Deadline())
 
 
 def test_each_cell_installs_its_own_package_and_a_publisher_fetches_all_that_were_built(project):

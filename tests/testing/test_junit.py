@@ -38,7 +38,7 @@ def count(tmp_path):
     ],
 )
 def test_the_cases_decide_and_not_the_totals_in_the_header(count, text, verdict):
-    assert junit.verdict(count(text)) == verdict
+    assert junit.failure_reason(count(text)) == verdict
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_report_is_read_in_its_own_encoding(count, declared, encoding):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         ("", "r.xml is not well-formed"),
         (suite(GOOD)[:-5], "r.xml is not well-formed"),
@@ -57,8 +57,8 @@ def test_a_report_is_read_in_its_own_encoding(count, declared, encoding):
         ("<Site/>", "not a JUnit report: it starts with <Site>"),
     ],
 )
-def test_a_report_that_cannot_be_read_is_named(count, text, said):
-    with pytest.raises(StageFailed, match=said):
+def test_a_report_that_cannot_be_read_is_named(count, text, message):
+    with pytest.raises(StageFailed, match=message):
         count(text)
 
 

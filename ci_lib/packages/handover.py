@@ -1,0 +1,118 @@
+"""Hands packages over: from the stage that makes them to the run's folder, and from there to later stages."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from ci_lib.config.model import Tree
+from ci_lib.errors import ServiceFault, StageFailed
+from ci_lib.packages import deb, transfer
+from ci_lib.plan.model import Job
+from ci_lib.results.run import StageResult, StoredFile
+from ci_lib.system import files
+from ci_lib.system.cancellation import Deadline
+from ci_lib.workspace.files import WorkspaceFiles
+from ci_lib.workspace.folder import StageFolder
+
+
+def store_packages(
+    job: Job, workspace_files: WorkspaceFiles, stage_folder: StageFolder, run_folder: Path, deadline: Deadline
+) -> dict[str, tuple[StoredFile, ...]]:
+    """Put all of the stage's packages into the run's folder, or none. Return each package's id with its debs."""
+    debs_by_package: dict[str, list[Path]] = {}
+    for name, source in job.stage.packages.items():
+        if isinstance(source, Tree):
+            debs = [_pack_tree(name, source, stage_folder, deadline)]
+        else:
+            debs = _find_debs(name, source, workspace_files)
+        debs_by_package[job.package_id(name)] = debs
+
+    stored_packages = {}
+    try:
+        for package_id, debs in debs_by_package.items():
+            stored_packages[package_id] = tuple(_store_deb(path, package_id, run_folder, deadline) for path in debs)
+    except BaseException:
+        for package_id in debs_by_package:
+            files.remove_tree(_folder_of(package_id, run_folder))
+        raise
+    return stored_packages
+
+
+def _pack_tree(name: str, tree: Tree, stage_folder: StageFolder, deadline: Deadline) -> Path:
+    """Make a deb from a folder into which the stage has installed its files."""
+    root = stage_folder.workspace / tree.tree
+    if not files.is_inside(root, stage_folder.workspace) or not _holds_a_file(root):
+        raise StageFailed(
+            f"package {name}: the tree {tree.tree} is missing or holds no file",
+            hint="Install the package's files there in a step.",
+        )
+    with transfer.failing_on_unreadable_files(f"package {name}", stage_folder.workspace):
+        return deb.pack_tree(root.resolve(), name, tree, stage_folder.root / "packed" / name, deadline)
+
+
+def _holds_a_file(folder: Path) -> bool:
+    return any(not path.is_dir() for path in folder.glob("**/*"))
+
+
+def _find_debs(name: str, patterns: list[str], workspace_files: WorkspaceFiles) -> list[Path]:
+    """Return the debs that the stage has built itself. Each pattern must match one, unless it excludes."""
+    for pattern in patterns:
+        if not pattern.startswith("!") and not workspace_files.written_by_stage([pattern]):
+            raise StageFailed(f"package {name}: {workspace_files.explain_no_match([pattern])}")
+
+    debs_by_file_name: dict[str, Path] = {}
+    for match in workspace_files.written_by_stage(patterns):
+        path = workspace_files.root / match
+        # This fails the stage if the file is not a whole deb.
+        deb.data_member(path)
+        if not path.name.isprintable():
+            raise StageFailed(f"package {name}: the name {path.name!a} is not printable UTF-8; rename the file")
+        if debs_by_file_name.get(path.name, path) != path:
+            raise StageFailed(f"package {name}: two files are named {path.name}; narrow the glob")
+        debs_by_file_name[path.name] = path
+    if not debs_by_file_name:
+        raise StageFailed(f"package {name}: {workspace_files.explain_no_match(patterns)}")
+    return list(debs_by_file_name.values())
+
+
+def _folder_of(package_id: str, run_folder: Path) -> Path:
+    return run_folder / "packages" / package_id
+
+
+def _store_deb(source: Path, package_id: str, run_folder: Path, deadline: Deadline) -> StoredFile:
+    target = _folder_of(package_id, run_folder) / source.name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source.resolve(), target)
+    except OSError:
+        transfer.copy_file(source, target, deadline)
+    target.chmod(0o644)
+    return transfer.record_of(target, run_folder, deadline)
+
+
+def receive_packages(
+    job: Job,
+    finished_stages: Mapping[str, StageResult],
+    stage_folder: StageFolder,
+    run_folder: Path,
+    deadline: Deadline,
+) -> list[Path]:
+    """Put the packages that the job receives among its inputs, and return the debs that it installs."""
+    debs_to_install = []
+    for package_input in job.package_inputs:
+        producer = finished_stages[package_input.producer]
+        stored_debs = producer.packages.get(package_input.package, ())
+        if producer.status.succeeded and not stored_debs:
+            raise ServiceFault(f"the result of {package_input.producer} names no package {package_input.package}")
+        for stored_deb in stored_debs:
+            target = stage_folder.packages / package_input.folder / Path(stored_deb.path).name
+            target.parent.mkdir(exist_ok=True)
+            target.parent.chmod(0o755)
+            source = transfer.verified(stored_deb, run_folder, deadline)
+            if package_input.install:
+                files.link_or_copy(source, target)
+                debs_to_install.append(target)
+            else:
+                # Through a link, a stage that signs the deb in place would change the run's own copy.
+                transfer.copy_file(source, target, deadline)
+    return debs_to_install
