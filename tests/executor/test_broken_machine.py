@@ -39,9 +39,11 @@ def proxy(docker):
         docker.api.remove_container(container["Id"], force=True)
 
 
-def assert_fault(project, said):
+def assert_fault(project, pattern):
+    """Assert that the stage `a` blames its node for a reason like this, and left no package or partial file."""
     stage = project.result()["stages"]["a"]
-    assert (stage["status"], stage["blame"]) == ("fault", "node") and re.search(said, stage["reason"]), stage["reason"]
+    assert (stage["status"], stage["blame"]) == ("fault", "node"), stage["reason"]
+    assert re.search(pattern, stage["reason"]), stage["reason"]
     assert not [*project.latest.rglob("*.deb"), *project.latest.rglob("*.partial")]
 
 
@@ -98,7 +100,12 @@ def test_without_an_engine_a_stage_is_a_fault_and_does_not_fall_back_to_the_host
 
 @pytest.mark.parametrize("request_", [b"/containers/create", b"/start", b"/exec/", b"DELETE "])
 def test_an_engine_lost_at_any_request_is_a_fault_and_the_next_run_clears_up(project, docker, image, proxy, request_):
-    proxy.rewrite = lambda data: (request_ in data and proxy.cut()) or data
+    def cut_at_request(data):
+        if request_ in data:
+            proxy.cut()
+        return data
+
+    proxy.rewrite = cut_at_request
     project.configure({"a": {"image": image, "run": "mkdir t; touch t/f", **PACKAGE}})
     assert project.cli("run", DOCKER_HOST=proxy.host).returncode == 3
     assert_fault(project, "stopped answering")
@@ -132,9 +139,11 @@ def test_an_engine_that_cannot_see_the_workspace_is_noticed_and_explained(
     project, image, proxy, tmp_path, monkeypatch, there
 ):
     def elsewhere(request):
-        request = request.replace(bytes(project.root), bytes(tmp_path / "another"))  # as long as "project"
-        for source in re.findall(rb'"Source": "([^"]+)"', request) if there == "empty folders" else ():
-            os.makedirs(source, exist_ok=True)
+        # "another" is as long as "project", so the request keeps its length.
+        request = request.replace(bytes(project.root), bytes(tmp_path / "another"))
+        if there == "empty folders":
+            for source in re.findall(rb'"Source": "([^"]+)"', request):
+                os.makedirs(source, exist_ok=True)
         return request
 
     proxy.rewrite = elsewhere
@@ -145,10 +154,11 @@ def test_an_engine_that_cannot_see_the_workspace_is_noticed_and_explained(
 
 
 def tiny_system():
-    programs = [
-        shutil.which(name) for name in ["sh", "bash", "cat", "stat", "touch", "grep", "cut", "mkdir", "chown", "sleep"]
-    ]
-    libraries = re.findall(r"(/\S+) \(0x", subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout)
+    """Return a tar archive of the few programs that a stage's container needs, with their libraries."""
+    names = ["sh", "bash", "cat", "stat", "touch", "grep", "cut", "mkdir", "chown", "sleep"]
+    programs = [shutil.which(name) for name in names]
+    ldd_output = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    libraries = re.findall(r"(/\S+) \(0x", ldd_output)
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w", dereference=True) as archive:
         for program in programs:
@@ -168,7 +178,7 @@ def own_engine():
         home = stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True))
 
         def control(action):
-            # In a network of its own, as an engine without a bridge deletes the machine's docker0.
+            # The engine gets a network of its own, since one without a bridge deletes the machine's docker0.
             command = ["unshare", "--net", "--mount", ROOT / ".ci/engine", action]
             variables = {**os.environ, "CI_LIB_TEST_ENGINE": home}
             return subprocess.run(command, env=variables, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()

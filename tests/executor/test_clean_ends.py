@@ -26,17 +26,29 @@ from tests.support.machine import (
 )
 from tests.support.project import read_run, statuses, wait_until
 
-INT, TERM, KILL = signal.SIGINT, signal.SIGTERM, signal.SIGKILL
+INT = signal.SIGINT
+TERM = signal.SIGTERM
+KILL = signal.SIGKILL
 
 
-class Scene:
-    """A pipeline whose stage `a` stands still at a chosen moment, and says so in its log."""
+class StuckPipeline:
+    """A pipeline whose stage `a` stands still at a chosen moment, and says so in its log.
+
+    Each moment is a method that sets the pipeline up for it. The stage `later` needs `a`, and the stage `next`
+    is for the run that follows.
+    """
 
     def __init__(self, project, image, runtime, tools, monkeypatch):
-        self.project, self.runtime, self.tools = project, runtime, tools
+        self.project = project
+        self.runtime = runtime
+        self.tools = tools
         self.sleep = unique_sleep()
+        # This text finds the sleeping processes. It is None at a moment that has none.
         self.mark = self.sleep.split()[1]
-        self.line, self.images, self.held = "ready", {}, ExitStack()
+        # The log has this line once the moment has come.
+        self.line = "ready"
+        self.images = {}
+        self.held_leases = ExitStack()
         gpus.fake_tool(tools, "rocminfo", gpus.rocminfo_text("gfx90a"))
         monkeypatch.setenv("CI_LIB_RUNTIME", runtime)
         monkeypatch.setenv("PATH", gpus.path_with(tools))
@@ -67,36 +79,39 @@ class Scene:
         self.stages["make"] = {"run": "chmod -R 755 deb; dpkg-deb -b deb slow.deb", "packages": {"slow": "*.deb"}}
         self.stages["a"]["install"] = "slow"
         self.line = "--- installing"
-        if self.runtime == "host":  # which runs no script of a package
+        if self.runtime == "host":
+            # The host runs no script of a package, so there it is tar that sleeps.
             self.project.write(self.tools / "tar", f"#!/bin/sh\n{self.sleep}\n", 0o755)
             self.stages["make"]["env"] = {"PATH": "/usr/bin:/bin"}
 
     def waiting_for_a_lease(self):
         card = GpuInfo(index=0, arch="gfx90a", uuid="GPU-00000000000000a0")
-        self.held.enter_context(lease("amd", [card], 1, Deadline(), lambda: None))
-        self.line, self.mark = "--- waiting for a GPU", None
+        self.held_leases.enter_context(lease("amd", [card], 1, Deadline(), lambda: None))
+        self.line = "--- waiting for a GPU"
+        self.mark = None
 
     def gathering(self):
         self.stages["a"] |= {"run": "truncate -s 3g big", "artifacts": "big"}
         self.mark = None
 
-    def reach(self, process):
+    def wait_until_stuck(self, process):
         wait_for_line(self.project, process, "a", self.line)
         if self.mark:
             wait_until(lambda: processes_with(f"sleep\0{self.mark}"))
 
-    def assert_clear(self, docker):
+    def assert_nothing_is_left(self, docker):
         assert our_containers(docker) == held_leases() == scratch(self.project) == []
-        if self.mark:  # the engine ends a cancelled build in its own time
+        if self.mark:
+            # The engine ends a cancelled build in its own time.
             wait_until(lambda: not processes_with(self.mark))
             wait_until(lambda: not any(self.mark in c["Command"] for c in docker.api.containers(all=True)))
 
 
 @pytest.fixture
-def context(project, docker, image, runtime, tmp_path, monkeypatch):
-    context = Scene(project, image, runtime, tmp_path / "tools", monkeypatch)
-    with context.held:
-        yield context
+def pipeline(project, docker, image, runtime, tmp_path, monkeypatch):
+    pipeline = StuckPipeline(project, image, runtime, tmp_path / "tools", monkeypatch)
+    with pipeline.held_leases:
+        yield pipeline
     for container in our_containers(docker):
         docker.api.remove_container(container["Id"], force=True)
 
@@ -114,28 +129,28 @@ def context(project, docker, image, runtime, tmp_path, monkeypatch):
     ],
     ids=lambda value: getattr(value, "name", None),
 )
-def test_a_signal_leaves_nothing_but_the_logs_and_the_next_run_passes(project, docker, context, moment, number):
-    getattr(context, moment)()
-    context.write()
+def test_a_signal_leaves_nothing_but_the_logs_and_the_next_run_passes(project, docker, pipeline, moment, number):
+    getattr(pipeline, moment)()
+    pipeline.write()
     with started(project, "run", "later") as process:
-        context.reach(process)
+        pipeline.wait_until_stuck(process)
         process.send_signal(number)
         status = process.wait()
     folder = project.latest.resolve()
-    context.held.close()
+    pipeline.held_leases.close()
     if number != KILL:
-        context.assert_clear(docker)
+        pipeline.assert_nothing_is_left(docker)
         run = read_run(folder)
         assert (status, run["status"]) == (128 + number, "aborted")
         assert statuses(run)["a"] == statuses(run)["later"] == "aborted"
         assert moment != "step" or (folder / "artifacts/a/out.txt").read_text() == "so far\n"
     succeeded(project.run("next"))
-    context.assert_clear(docker)
-    assert f"\n{context.line}" in (folder / "logs/a.log").read_text()
+    pipeline.assert_nothing_is_left(docker)
+    assert f"\n{pipeline.line}" in (folder / "logs/a.log").read_text()
 
 
 def stall(process):
-    """Slows a process as a slow disk would, so that the test need not write gigabytes."""
+    """Slow a process as a slow disk would, so that the test need not write gigabytes."""
     time.sleep(0.02)
     process.send_signal(signal.SIGSTOP)
     time.sleep(0.2)
@@ -143,9 +158,9 @@ def stall(process):
 
 
 @pytest.mark.parametrize(("runtime", "number"), [("docker", TERM), ("host", INT), ("host", KILL)])
-def test_a_signal_cuts_gathering_short_and_no_artifact_is_left_half_written(project, docker, context, number):
-    context.gathering()
-    context.write()
+def test_a_signal_cuts_gathering_short_and_no_artifact_is_left_half_written(project, docker, pipeline, number):
+    pipeline.gathering()
+    pipeline.write()
     with started(project, "run", "later") as process:
         try:
             wait_until(lambda: list(project.latest.glob("artifacts/a/*")) or process.poll() is not None)
@@ -157,32 +172,32 @@ def test_a_signal_cuts_gathering_short_and_no_artifact_is_left_half_written(proj
             process.kill()
     folder = project.latest.resolve()
     succeeded(project.run("next"))
-    context.assert_clear(docker)
+    pipeline.assert_nothing_is_left(docker)
     assert not (folder / "artifacts/a/big").exists() and not list(folder.rglob("*.partial"))
 
 
 @pytest.mark.parametrize(
     ("runtime", "moment"), [("docker", "step"), ("host", "step"), ("docker", "image_build"), ("host", "install")]
 )
-def test_a_timeout_fails_the_stage_and_leaves_nothing_but_the_logs(project, docker, context, moment):
-    getattr(context, moment)()
-    context.stages["a"]["timeout"] = "2s"
-    context.write()
+def test_a_timeout_fails_the_stage_and_leaves_nothing_but_the_logs(project, docker, pipeline, moment):
+    getattr(pipeline, moment)()
+    pipeline.stages["a"]["timeout"] = "2s"
+    pipeline.write()
     result = project.run("later")
     assert (result.exit_code, result.stages["later"].status) == (1, "blocked")
     assert "failed: timed out after 2s" in project.log("a")
-    context.assert_clear(docker)
+    pipeline.assert_nothing_is_left(docker)
 
 
 @pytest.mark.parametrize("runtime", ["host"])
-def test_waiting_for_a_lease_does_not_count_against_the_timeout(project, context):
-    context.waiting_for_a_lease()
-    context.stages["a"]["timeout"] = "3s"
-    context.write()
+def test_waiting_for_a_lease_does_not_count_against_the_timeout(project, pipeline):
+    pipeline.waiting_for_a_lease()
+    pipeline.stages["a"]["timeout"] = "3s"
+    pipeline.write()
     with started(project, "run", "a") as process:
-        context.reach(process)
+        pipeline.wait_until_stuck(process)
         time.sleep(3)
-        context.held.close()
+        pipeline.held_leases.close()
         assert process.wait() == 0, project.log("a")
 
 
@@ -190,7 +205,7 @@ def test_the_next_run_removes_no_container_of_a_living_run_or_of_anyone_else(pro
     project.configure({"a": {"image": image, "run": "echo ready; sleep 9999"}, "b": {"image": image, "run": "true"}})
     labels = [{}, {"ci-lib.owner": f"{uuid.uuid4().hex}-{uuid.uuid4().hex}"}]  # whose locks are out of sight
     with ExitStack() as stack:
-        others = [docker.containers.create(image, "true", labels=each) for each in labels]
+        others = [docker.containers.create(image, "true", labels=own_labels) for own_labels in labels]
         for other in others:
             stack.callback(other.remove)
         living = stack.enter_context(started(project, "run", "a"))
