@@ -6,7 +6,8 @@ from ci_lib.executor.context import StageContext
 from ci_lib.results.run import CompilerHits
 from ci_lib.runtime.base import BASH
 
-_KILLED = 137
+# A command has this exit status if SIGKILL ended it.
+_KILLED_STATUS = 137
 _TITLE_LENGTH = 100
 
 
@@ -40,7 +41,7 @@ def _run_step(context: StageContext, number: int, script: str) -> None:
     path = session.stage_folder.write_input(f"step-{number}.sh", script.encode())
     status = session.run([*BASH, session.path(path)], context.log.write, context.deadline)
     context.log.flush()
-    if status == _KILLED:
+    if status == _KILLED_STATUS:
         raise StageFailed(f"step {number} exited with status {status} (killed; out of memory?)")
     if status:
         raise StageFailed(f"step {number} exited with status {status}")

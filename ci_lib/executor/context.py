@@ -55,7 +55,7 @@ class RunContext:
 class StageRecord:
     """What is known of a stage so far. It becomes part of the stage's result, however the stage ends.
 
-    Each field is that of `StageResult`, and is None until it is known.
+    Each field means what the field of the same name in `StageResult` does, and is None until it is known.
     """
 
     node: str

@@ -45,7 +45,7 @@ def open_stage_folder(run_context: RunContext, stage_id: str) -> Iterator[StageF
 
 
 def restore_ownership(stage_folder: StageFolder, owner: str, stop: StopSignal) -> None:
-    """Make this user the owner of all in the stage's workspace, whichever runtime the stage had."""
+    """Make this user the owner of everything in the stage's workspace, whichever runtime the stage had."""
     for runtime in all_runtimes():
         runtime.restore_ownership(stage_folder, owner, stop)
 

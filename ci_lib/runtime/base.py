@@ -42,7 +42,7 @@ class SessionSpec:
 
     run_id: str
     stage_id: str
-    # The name of the process that answers for the session. See `runtime.ownership`.
+    # The name of the ci-lib process that owns the session. See `runtime.ownership`.
     owner: str
     stage_folder: StageFolder
     run_folder: Path

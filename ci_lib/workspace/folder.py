@@ -17,13 +17,14 @@ class StageFolder:
     @property
     def inputs(self) -> Path:
         """The folder of the stage's scripts, packages and secret files."""
-        return self.root / "given"
+        return self.root / "inputs"
 
     @property
     def packages(self) -> Path:
         return self.inputs / "packages"
 
     def write_input(self, name: str, content: bytes, mode: int = 0o644) -> Path:
+        """Write a file for the stage to read, and return its path on this machine."""
         path = self.inputs / name
         path.write_bytes(content)
         path.chmod(mode)

@@ -19,8 +19,8 @@ from ci_lib.system.cancellation import Deadline, StopSignal
 from ci_lib.workspace import disk
 from ci_lib.workspace.folder import StageFolder
 
-# This file in a stage's folder names the stage's image, whose root can give the workspace back even after a kill.
-_IMAGE_NOTE = "image"
+# This file in a stage's folder names the stage's image, so that even a later run can use it to restore ownership.
+_IMAGE_ID_FILE = "image"
 
 
 class DockerRuntime(Runtime):
@@ -39,7 +39,7 @@ class DockerRuntime(Runtime):
             disks = [spec.stage_folder.root, spec.run_folder, engine.data_folder()]
             disk.require_space(disks)
             image = job_images.provide(engine, spec.image, spec.pushed_images, log, deadline)
-            (spec.stage_folder.root / _IMAGE_NOTE).write_text(image.id)
+            (spec.stage_folder.root / _IMAGE_ID_FILE).write_text(image.id)
             yield PreparedContainer(engine, spec, image, disks, deadline)
 
     def expected_image_id(self, image: ImageSpec | None, deadline: Deadline) -> str | None:
@@ -63,14 +63,14 @@ class DockerRuntime(Runtime):
             return job_images.push(engine, images, log, deadline)
 
     def restore_ownership(self, stage_folder: StageFolder, owner: str, stop: StopSignal) -> None:
-        note = stage_folder.root / _IMAGE_NOTE
-        if not note.exists() or not stage_folder.workspace.exists():
+        image_id_file = stage_folder.root / _IMAGE_ID_FILE
+        if not image_id_file.exists() or not stage_folder.workspace.exists():
             return
         if _holds_files_of_other_users(stage_folder.workspace):
             from ci_lib.runtime.docker.engine import connect
 
             with connect(stop=stop) as engine:
-                engine.restore_ownership(stage_folder.root, note.read_text(), owner)
+                engine.restore_ownership(stage_folder.root, image_id_file.read_text(), owner)
 
     def remove_orphans(self, stop: StopSignal | None = None) -> None:
         from ci_lib.runtime.docker.engine import remove_orphans_if_reachable
