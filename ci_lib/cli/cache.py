@@ -14,7 +14,7 @@ from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.wording import plural
 
 if TYPE_CHECKING:
-    from ci_lib.store import Listed, Pruned, Store
+    from ci_lib.store import ListedEntry, PruneResult, Store
 
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60, "w": 7 * 24 * 60 * 60}
 _BYTES_PER_UNIT = {"TB": 1024**4, "GB": 1024**3, "MB": 1024**2, "KB": 1024}
@@ -138,7 +138,7 @@ def prune(older_than: int | None, max_size: int | None, dry_run: bool, local: bo
         )
 
 
-def _show_entries(entries: Sequence["Listed"]) -> None:
+def _show_entries(entries: Sequence["ListedEntry"]) -> None:
     if not entries:
         return
     rows = [["PIPELINE", "STAGE", "SCOPE", "KEY", "SIZE", "LAST USED (UTC)", ""]]
@@ -151,7 +151,7 @@ def _show_entries(entries: Sequence["Listed"]) -> None:
         click.echo(line)
 
 
-def _count_removed(pruned: "Pruned") -> str:
+def _count_removed(pruned: "PruneResult") -> str:
     """Return the counts of what a prune removed: "2 entries, 1 damaged entry, 5 files"."""
     counts = [_count_entries(len(pruned.entries))]
     if pruned.damaged:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ci_lib.logs.listener import Listener
-from ci_lib.logs.stage_log import ANSI
+from ci_lib.logs.stage_log import ANSI_ESCAPE
 from ci_lib.plan.model import Plan
 from ci_lib.report.text import outcome_line, summary_lines
 from ci_lib.results.run import RunResult, StageResult
@@ -126,7 +126,7 @@ class _LiveDisplay(PlainDisplay):
 
 def _without_cursor_movements(lines: str) -> str:
     """Remove escape sequences and control characters. Of a line that redraws itself, keep only the last form."""
-    plain_lines = ANSI.sub("", lines).split("\n")
+    plain_lines = ANSI_ESCAPE.sub("", lines).split("\n")
     last_forms = [line.rstrip("\r").rpartition("\r")[2] for line in plain_lines]
     return _CONTROL_CHARACTER.sub("", "\n".join(last_forms))
 

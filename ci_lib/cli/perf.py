@@ -147,13 +147,13 @@ def record(logs: tuple[Path, ...], parameters: tuple[str, ...], **flags: str | N
 
 
 def _show_outcome(outcome: "Outcome") -> None:
-    from ci_lib.report.benchmarks import benchmark_lines, open_findings
+    from ci_lib.report.benchmarks import benchmark_lines, open_finding_lines
 
     for source in outcome.sources:
         click.echo(f"{source.path}: {source.stage} on {source.gpu}")
         for line in benchmark_lines(source.benchmarks):
             click.echo(f"  {line}")
-    for line in open_findings(outcome.findings):
+    for line in open_finding_lines(outcome.findings):
         click.echo(line)
     for note in outcome.notes:
         click.echo(note)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from ci_lib.cli.tables import table_lines
 from ci_lib.local.perf.parsing import ParsedLog
 from ci_lib.perf.formats import Row
-from ci_lib.perf.logs import LogFile, Result
+from ci_lib.perf.logs import CaseResult, LogFile
 from ci_lib.perf.verdicts import quantity
-from ci_lib.results.benchmarks import describe
+from ci_lib.results.benchmarks import result_title
 
 _START_OF_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 
@@ -43,7 +43,7 @@ def output_rows(parsed_logs: Sequence[ParsedLog]) -> list[OutputRow]:
     return rows
 
 
-def _rows_of_result(log: LogFile, result: Result) -> Iterator[OutputRow]:
+def _rows_of_result(log: LogFile, result: CaseResult) -> Iterator[OutputRow]:
     row = result.row
     without_reading = OutputRow(
         file=str(log.path),
@@ -101,7 +101,7 @@ def as_table(rows: Sequence[OutputRow]) -> str:
 
 
 def _title_of(row: OutputRow) -> str:
-    title = describe(row.benchmark, row.case, row.name)
+    title = result_title(row.benchmark, row.case, row.name)
     is_unnamed = not row.case and not row.name
     if is_unnamed and row.line:
         title += f", line {row.line}"

@@ -43,7 +43,7 @@ def load_layers(checkout: Path, layers: Sequence[Layer]) -> Pipeline:
     return _build_pipeline(documents, Origin(checkout, tuple(layers)))
 
 
-def layer_of(path: Path) -> Layer:
+def read_as_layer(path: Path) -> Layer:
     """Return a file's content as a layer, which can be laid over the files of another checkout."""
     return _embedded_layer(_read(path, str(path)).root)
 

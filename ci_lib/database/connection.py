@@ -42,7 +42,7 @@ class DatabaseConnection:
         return ServiceFault(f"cannot use the database {self.name}: {one_line}")
 
     @contextmanager
-    def faults(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         """Turn SQLAlchemy's errors in the block into a ServiceFault."""
         try:
             yield
@@ -52,13 +52,13 @@ class DatabaseConnection:
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """Open a session that takes no lock and commits nothing."""
-        with self.faults(), self.engine.connect() as session:
+        with self.translate_errors(), self.engine.connect() as session:
             yield session
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """Open one transaction, with no other writer beside it."""
-        with self.faults(), self.engine.begin() as session:
+        with self.translate_errors(), self.engine.begin() as session:
             self._lock_out_other_writers(session)
             yield session
 

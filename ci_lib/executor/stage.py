@@ -110,7 +110,7 @@ def _read_secrets(job: Job) -> Secrets:
     """Return the stage's secrets, and the passwords in its compiler cache's address, which must be masked too."""
     secrets = read_secrets(job.id, job.stage.secrets)
     passwords = [os.fsencode(password) for password in remote_passwords(job)]
-    return replace(secrets, hidden=(*secrets.hidden, *passwords))
+    return replace(secrets, masked_texts=(*secrets.masked_texts, *passwords))
 
 
 @contextmanager

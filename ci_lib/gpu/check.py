@@ -25,7 +25,7 @@ from ci_lib.system.cancellation import Deadline
 _DEFAULT_TIME_LIMIT = "60s"
 
 
-class NoTool(MissingGpu):
+class ToolNotInstalled(MissingGpu):
     """The vendor's tool is not installed."""
 
 
@@ -45,7 +45,7 @@ def leased_gpus(
     log.begin("checking the GPU")
     vendor = VENDORS.get(request.vendor)
     if vendor:
-        candidates = suitable(vendor, list_cards(vendor, session, deadline), request, variables)
+        candidates = require_suitable_cards(vendor, list_cards(vendor, session, deadline), request, variables)
         count = int(request.count)
     else:
         candidates = _devices_as_cards(request.devices or ())
@@ -80,32 +80,34 @@ def list_cards(vendor: Vendor, session: Session, deadline: Deadline) -> list[Gpu
             f"the image {session.image.reference} has no {vendor.tool}, which the GPU check needs",
             hint="Install it in the image.",
         )
-    raise NoTool(f"{vendor.tool} is not installed: no such GPU here, or no driver", hint="See: ci-lib doctor")
+    raise ToolNotInstalled(f"{vendor.tool} is not installed: no such GPU here, or no driver", hint="See: ci-lib doctor")
 
 
-def suitable(vendor: Vendor, cards: Sequence[GpuInfo], request: Gpu, variables: Mapping[str, str]) -> list[GpuInfo]:
+def require_suitable_cards(
+    vendor: Vendor, cards: Sequence[GpuInfo], request: Gpu, variables: Mapping[str, str]
+) -> list[GpuInfo]:
     """Return the cards that the stage may use. Raise MissingGpu if they are too few.
 
     Both ci-lib's own environment and the stage's `variables` can hide cards.
     """
-    visible_to_stage = selected(vendor, cards, variables)
-    visible_cards = [card for card in selected(vendor, cards, os.environ) if card in visible_to_stage]
-    suitable_cards = visible_cards
+    visible_to_stage = visible_cards(vendor, cards, variables)
+    usable_cards = [card for card in visible_cards(vendor, cards, os.environ) if card in visible_to_stage]
+    suitable_cards = usable_cards
     if request.arch:
-        suitable_cards = [card for card in visible_cards if card.arch == vendor.architecture(request.arch)]
+        suitable_cards = [card for card in usable_cards if card.arch == vendor.architecture(request.arch)]
     if len(suitable_cards) >= int(request.count):
         return suitable_cards
 
     kind = request.arch or f"{vendor.name} GPU"
     problem = f"the stage needs {request.count} x {kind}, but this machine has {describe(cards)}"
-    hidden_count = len(cards) - len(visible_cards)
+    hidden_count = len(cards) - len(usable_cards)
     if hidden_count > 0:
         selectors = dict.fromkeys([*vendor.selectors_in(os.environ), *vendor.selectors_in(variables)])
         problem += f"; {' or '.join(selectors)} hides {hidden_count}"
     raise MissingGpu(problem)
 
 
-def selected(vendor: Vendor, cards: Sequence[GpuInfo], variables: Mapping[str, str]) -> Sequence[GpuInfo]:
+def visible_cards(vendor: Vendor, cards: Sequence[GpuInfo], variables: Mapping[str, str]) -> Sequence[GpuInfo]:
     """Return the cards that a program sees when it runs with these variables."""
     for selector in vendor.selectors_in(variables):
         cards = _apply_selector(cards, variables[selector])

@@ -57,7 +57,7 @@ def _require_gpus(job: Job, runtime: Runtime, cards_of: Callable[[Vendor], list[
         return
     cards_or_fault = cards_of(vendor)
     if not isinstance(cards_or_fault, Fault):
-        check.suitable(vendor, cards_or_fault, request, job.variables)
+        check.require_suitable_cards(vendor, cards_or_fault, request, job.variables)
         return
     # The host's fault says nothing about a container whose image may bring a tool that the host lacks.
     image_may_bring_tool = in_container and not access.by_driver

@@ -30,7 +30,7 @@ def history_partition(pipeline: Pipeline, parameters: Mapping[str, str | bool]) 
     return " ".join(f"{name}={shlex.quote(values[name])}" for name in names)
 
 
-def shared_or_default(plan: Plan) -> DatabaseLocator:
+def database_locator(plan: Plan) -> DatabaseLocator:
     """Return a locator for the database in `perf.database`, or for this machine's own if that key is not set."""
 
     def locate_database() -> Database:

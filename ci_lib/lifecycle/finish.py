@@ -8,7 +8,7 @@ from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import RunResult, SickNode, StageResult, Status, now, overall_status
 
 
-def never_started(job: Job) -> StageResult:
+def result_before_start(job: Job) -> StageResult:
     """Return the result of a job that had not started when the run was aborted."""
     if job.action == "skipped":
         return job.skipped_result

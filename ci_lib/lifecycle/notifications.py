@@ -108,7 +108,7 @@ def _fit_for_github(description: str) -> str:
     return "".join(characters[:_LONGEST_DESCRIPTION])
 
 
-def notify(run: RunResult, warn: Warn) -> None:
+def notify_webhook(run: RunResult, warn: Warn) -> None:
     """Post a message to the webhook, if there is one and the run failed or ended in a fault.
 
     The body suits the incoming webhooks of Slack, Mattermost and Google Chat.

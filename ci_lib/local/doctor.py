@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ci_lib.errors import Fault, MissingGpu, PermissionDenied
-from ci_lib.gpu.check import NoTool, describe, selected
+from ci_lib.gpu.check import ToolNotInstalled, describe, visible_cards
 from ci_lib.gpu.devices import device_nodes
 from ci_lib.gpu.preflight import host_cards
 from ci_lib.gpu.vendor import Vendor
@@ -62,7 +62,7 @@ def _check_gpus(vendor: Vendor, cards: list[GpuInfo] | Fault) -> Iterator[Check]
     has_devices = bool(devices) and all(device.exists() for device in devices)
     if isinstance(cards, list):
         yield _check_cards(topic, vendor, cards)
-    elif isinstance(cards, NoTool) and has_devices:
+    elif isinstance(cards, ToolNotInstalled) and has_devices:
         yield Check(topic, "ok", f"the device files are there; an image's {vendor.tool} will list the cards")
     else:
         yield _explain_fault(topic, cards)
@@ -71,7 +71,7 @@ def _check_gpus(vendor: Vendor, cards: list[GpuInfo] | Fault) -> Iterator[Check]
 
 
 def _check_cards(topic: str, vendor: Vendor, cards: list[GpuInfo]) -> Check:
-    hidden_count = len(cards) - len(selected(vendor, cards, os.environ))
+    hidden_count = len(cards) - len(visible_cards(vendor, cards, os.environ))
     selectors = " or ".join(vendor.selectors_in(os.environ))
     detail = describe(cards)
     if hidden_count:

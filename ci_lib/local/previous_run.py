@@ -154,7 +154,7 @@ def _check_file_record(file: StoredFile, expected_folder: str) -> None:
 
 def _verify_or_remove(file: StoredFile, folder: Path, deadline: Deadline) -> None:
     try:
-        transfer.verified(file, folder, deadline)
+        transfer.verified_path(file, folder, deadline)
     except ServiceFault:
         (folder / file.path).unlink()
         raise

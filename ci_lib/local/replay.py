@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ci_lib.config.digest import digest
 from ci_lib.config.graph import cells_of
-from ci_lib.config.loading import layer_of, load_layers
+from ci_lib.config.loading import load_layers, read_as_layer
 from ci_lib.config.model import Image, Pipeline
 from ci_lib.config.problems import suggestion
 from ci_lib.config.services import address_of
@@ -23,7 +23,7 @@ from ci_lib.lifecycle.start import make_plan, unknown_changes
 from ci_lib.local.previous_run import LONGEST_QUOTED_PATH, PreviousRun
 from ci_lib.local.revisions import check_out_submodules, temporary_clone
 from ci_lib.local.shell import find_single_job
-from ci_lib.perf.verdicts import verdict
+from ci_lib.perf.verdicts import describe_verdict
 from ci_lib.plan.model import BuildContext, Job, Plan
 from ci_lib.plan.subset import subset, with_job, with_stage
 from ci_lib.results.base import Layer
@@ -161,7 +161,7 @@ def _load_configuration(
     committed_paths = {layer.path for layer in layers}
     for path in config_files:
         if os.path.relpath(path, checkout) not in committed_paths:
-            layers.append(layer_of(Path(path)))
+            layers.append(read_as_layer(Path(path)))
     if not layers:
         raise UsageError("that run's configuration was not in its commit", hint="Pass it with -f.")
 
@@ -336,7 +336,8 @@ def describe_mismatches(recorded: StageResult, replayed: StageResult) -> Iterato
 
     regression = _first_regression_without_history(recorded, replayed)
     if regression:
-        yield f"the perf history, so nothing here could confirm that {regression.title} is {verdict(regression)}"
+        verdict = describe_verdict(regression)
+        yield f"the perf history, so nothing here could confirm that {regression.title} is {verdict}"
 
 
 def _describe_gpus(stage: StageResult) -> str:

@@ -17,7 +17,7 @@ from ci_lib.executor.stage import run_stage
 from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
 from ci_lib.lifecycle.cache import local_store_access, release
-from ci_lib.lifecycle.finish import build_run_result, never_started, save_report
+from ci_lib.lifecycle.finish import build_run_result, result_before_start, save_report
 from ci_lib.lifecycle.start import plan_local_run
 from ci_lib.local.previous_run import PreviousRun, open_previous_run, with_packages_from
 from ci_lib.local.run_folder import open_run_folder, reserve_space_for_result
@@ -136,7 +136,7 @@ def _check_usage(plan: Plan, options: LocalRunOptions) -> None:
         raise UsageError("--out would replace the run that the packages come from", hint="Choose another folder.")
 
     # These are called only for the errors that they raise for a bad setting and for a missing secret.
-    disk.minimum()
+    disk.minimum_free_bytes()
     for job in plan.jobs.values():
         read_secrets(job.id, job.stage.secrets)
 
@@ -166,7 +166,7 @@ def _run_jobs(
 
                 return schedule(plan.jobs, run_job, parallel_stages, stop, listener)
     except Interrupted:
-        return {job.id: never_started(job) for job in plan.jobs.values()}
+        return {job.id: result_before_start(job) for job in plan.jobs.values()}
     except Fault as fault:
         return _results_after_fault(plan, fault, settings.node)
 
@@ -179,7 +179,7 @@ def _results_after_fault(plan: Plan, fault: Fault, node: str) -> dict[str, Stage
         if job.action == "run":
             results[job.id] = fault_result
         else:
-            results[job.id] = never_started(job)
+            results[job.id] = result_before_start(job)
     return results
 
 

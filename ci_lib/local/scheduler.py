@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
 
-from ci_lib.lifecycle.finish import never_started
+from ci_lib.lifecycle.finish import result_before_start
 from ci_lib.logs.listener import Listener
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StageResult
@@ -60,7 +60,7 @@ class _Scheduler:
     def _start(self, job: Job, pool: ThreadPoolExecutor) -> None:
         """Queue the job, or finish it at once if it is not to run."""
         if self._stop.signal:
-            self._finish(job.id, never_started(job))
+            self._finish(job.id, result_before_start(job))
         elif result := job.result_without_running(self._finished_stages):
             self._finish(job.id, result)
         else:
@@ -70,7 +70,7 @@ class _Scheduler:
     def _run_unless_stopped(self, job: Job) -> StageResult:
         # The signal may have come while the job waited for a free thread.
         if self._stop.signal:
-            return never_started(job)
+            return result_before_start(job)
         return self._run_job(job, self._finished_stages)
 
     def _wait_for_running_jobs(self) -> None:

@@ -32,7 +32,7 @@ class Secrets:
 
     def masker(self) -> Masker:
         """Return a new masker, for one stream."""
-        return Masker(self.hidden)
+        return Masker(self.masked_texts)
 
     def mask(self, text: str) -> str:
         """Mask a message or a name, which may have been cut short in the middle of a secret."""
@@ -44,7 +44,7 @@ def read_secrets(stage: str, declared: Mapping[str, Secret]) -> Secrets:
     """Read the secrets that a stage asks for from the environment. Raise UsageError if one is not there."""
     values = {}
     files = {}
-    hidden: list[bytes] = []
+    masked_texts: list[bytes] = []
     for name, secret in declared.items():
         for variable in secret.variables(name):
             if not os.environ.get(variable):
@@ -56,9 +56,9 @@ def read_secrets(stage: str, declared: Mapping[str, Secret]) -> Secrets:
             files[name] = content
         else:
             content = os.fsencode(values[name])
-        hidden += _spellings(content.strip())
-        hidden += _long_lines(content)
-    return Secrets(values, files, tuple(hidden))
+        masked_texts += _spellings(content.strip())
+        masked_texts += _long_lines(content)
+    return Secrets(values, files, tuple(masked_texts))
 
 
 def _spellings(secret: bytes) -> set[bytes]:

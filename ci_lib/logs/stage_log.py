@@ -9,7 +9,7 @@ from ci_lib.logs.listener import Listener
 from ci_lib.logs.masking import Masker
 
 # It matches the escape sequences with which programs colour their output and move the cursor.
-ANSI = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+ANSI_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 # A longer line is shown and searched in pieces.
 _LONGEST_LINE_BYTES = 1 << 16
@@ -74,7 +74,7 @@ class StageLog:
 
     def last_lines(self) -> str:
         """Return the last lines that the commands printed, as plain text."""
-        lines = ANSI.sub("", self.tail.decode(errors="replace")).splitlines()
+        lines = ANSI_ESCAPE.sub("", self.tail.decode(errors="replace")).splitlines()
         if len(self.tail) == _TAIL_BYTES:
             # A full tail most likely starts in the middle of a line.
             lines = lines[1:]
@@ -129,7 +129,7 @@ class StageLog:
 
 def _plain_lines(text: str, *, line_continues: bool) -> list[str]:
     """Return the lines without escape sequences. A lone carriage return, as in a progress bar, ends a line too."""
-    plain = ANSI.sub("", text).replace("\r\n", "\n")
+    plain = ANSI_ESCAPE.sub("", text).replace("\r\n", "\n")
     if not line_continues:
         # The newline that followed this carriage return has been split off already.
         plain = plain.removesuffix("\r")

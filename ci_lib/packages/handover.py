@@ -108,7 +108,7 @@ def receive_packages(
             target = stage_folder.packages / package_input.folder / Path(stored_deb.path).name
             target.parent.mkdir(exist_ok=True)
             target.parent.chmod(0o755)
-            source = transfer.verified(stored_deb, run_folder, deadline)
+            source = transfer.verified_path(stored_deb, run_folder, deadline)
             if package_input.install:
                 files.link_or_copy(source, target)
                 debs_to_install.append(target)

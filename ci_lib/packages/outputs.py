@@ -44,7 +44,7 @@ def restore_outputs(producers: Iterable[StageResult], workspace: Path, run_folde
     for producer in producers:
         if not producer.outputs:
             continue
-        with tarfile.open(transfer.verified(producer.outputs, run_folder, deadline)) as archive:
+        with tarfile.open(transfer.verified_path(producer.outputs, run_folder, deadline)) as archive:
             for entry in archive:
                 _extract(archive, entry, workspace, deadline)
 

@@ -17,7 +17,7 @@ def record_of(path: Path, run_folder: Path, deadline: Deadline) -> StoredFile:
     return StoredFile(path=path.relative_to(run_folder).as_posix(), sha256=sha256, size=path.stat().st_size)
 
 
-def verified(stored: StoredFile, run: Path, deadline: Deadline) -> Path:
+def verified_path(stored: StoredFile, run: Path, deadline: Deadline) -> Path:
     """Return the file's path in the folder `run`. Raise a fault unless it is there, with the recorded hash."""
     path = run / stored.path
     if not files.is_inside(path, run) or not path.is_file():

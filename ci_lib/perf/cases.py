@@ -23,7 +23,7 @@ CASE_MARK = "--- ci-lib case "
 EXIT_MARK = "--- ci-lib exit status "
 
 
-def written_cases(benchmark: Benchmark, find: FindFiles) -> list[Case]:
+def expand_cases(benchmark: Benchmark, find: FindFiles) -> list[Case]:
     """Return a benchmark's cases in the order written, with the last axis changing fastest. Repeats are kept.
 
     `find` expands an axis whose values are files.

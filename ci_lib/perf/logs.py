@@ -25,7 +25,7 @@ _EXIT_LINE = re.compile(rf"(?m)^{EXIT_MARK}(?P<status>\d+)\s*\Z".encode())
 
 
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     """A row, and the case that gave it. `case` is empty if the benchmark has no cases, or if the case is unknown."""
 
     case: str
@@ -53,7 +53,7 @@ class LogFile:
     branch: str | None = None
     node: str | None = None
     # Whether Composable Kernel's own scripts wrote it.
-    by_ck: bool = False
+    written_by_ck: bool = False
     # Only the logs that ci-lib wrote mark their cases.
     sections: tuple[Section, ...] = ()
 
@@ -89,7 +89,9 @@ def _describe_log(path: Path, file: BinaryIO) -> LogFile:
             sections=_find_sections(path, file),
         )
     if ck_header := read_header(head):
-        return LogFile(path, benchmark, gpu=ck_header.gpu, branch=ck_header.branch, node=ck_header.node, by_ck=True)
+        return LogFile(
+            path, benchmark, gpu=ck_header.gpu, branch=ck_header.branch, node=ck_header.node, written_by_ck=True
+        )
     return LogFile(path, benchmark)
 
 

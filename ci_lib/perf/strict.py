@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from ci_lib.perf.gate import FEWEST_RUNS, TOLERANCE
-from ci_lib.perf.verdicts import change, first_of, quantity, verdict
+from ci_lib.perf.verdicts import describe_change, describe_verdict, first_of, quantity
 from ci_lib.results.benchmarks import BenchmarkResult, Finding, Measurement
 
 
@@ -24,9 +24,10 @@ def _reasons_for_doubt(name: str, result: BenchmarkResult, findings: Sequence[Fi
         yield f"{name} measured nothing"
     for measurement in result.measurements:
         if measurement.status == "new":
-            yield f"{measurement.title}: {verdict(measurement)}, which takes {FEWEST_RUNS} runs of the main branch"
+            verdict = describe_verdict(measurement)
+            yield f"{measurement.title}: {verdict}, which takes {FEWEST_RUNS} runs of the main branch"
         elif measurement.status == "noisy":
-            yield f"{measurement.title}: {verdict(measurement)}"
+            yield f"{measurement.title}: {describe_verdict(measurement)}"
         else:
             yield from _inherited_slowdowns(measurement, findings)
     for metric in result.lost:
@@ -45,7 +46,7 @@ def _inherited_slowdowns(measurement: Measurement, findings: Sequence[Finding]) 
         slowdown = _slowdown_from(finding.before, measurement)
         if slowdown > tolerance:
             yield (
-                f"{measurement.title} is {change(slowdown)} than the {quantity(finding.before, finding.unit)} "
+                f"{measurement.title} is {describe_change(slowdown)} than the {quantity(finding.before, finding.unit)} "
                 f"before main's {finding.kind} (restore the speed, or accept the loss with 'ci-lib perf accept')"
             )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ci_lib.results.benchmarks import BenchmarkResult, Measurement, describe
+from ci_lib.results.benchmarks import BenchmarkResult, Measurement, result_title
 
 
 def percent(share: float) -> str:
@@ -10,7 +10,7 @@ def percent(share: float) -> str:
     return f"{abs(share):.1%}"
 
 
-def change(slowdown: float) -> str:
+def describe_change(slowdown: float) -> str:
     """Return a slowdown in words: "10.0% worse", or "3.0% better" if it is negative."""
     direction = "worse" if slowdown > 0 else "better"
     return f"{percent(slowdown)} {direction}"
@@ -21,14 +21,14 @@ def quantity(value: float, unit: str) -> str:
     return f"{value:.6g} {unit}".strip()
 
 
-def verdict(measurement: Measurement) -> str:
+def describe_verdict(measurement: Measurement) -> str:
     """Say how a measurement compares with its baseline, and how small a slowdown its case can detect."""
     if measurement.status == "unjudged":
         return "not judged: the history could not be read"
     if measurement.status == "new" or measurement.baseline is None or measurement.slowdown is None:
         return "too little history to judge"
 
-    text = f"{change(measurement.slowdown)} than {quantity(measurement.baseline, measurement.unit)}"
+    text = f"{describe_change(measurement.slowdown)} than {quantity(measurement.baseline, measurement.unit)}"
     if len(measurement.samples) > 1:
         text += f" in {len(measurement.samples)} samples"
     if measurement.detectable is not None:
@@ -59,12 +59,12 @@ def failure_reason(benchmarks: Mapping[str, BenchmarkResult]) -> str | None:
     failures = []
     for name, result in benchmarks.items():
         for failure in result.failures:
-            failures.append(f"{describe(name, failure.case, failure.name)} failed: {failure.reason}")
+            failures.append(f"{result_title(name, failure.case, failure.name)} failed: {failure.reason}")
 
     regressions = []
     for measurement in worst_first(benchmarks):
         if measurement.status == "regressed":
-            regressions.append(f"{measurement.title} regressed: {verdict(measurement)}")
+            regressions.append(f"{measurement.title} regressed: {describe_verdict(measurement)}")
 
     summaries = [first_of(reasons) for reasons in (failures, regressions) if reasons]
     return "; ".join(summaries) or None

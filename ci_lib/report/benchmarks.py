@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ci_lib.perf.verdicts import change, quantity, verdict, worst_first
+from ci_lib.perf.verdicts import describe_change, describe_verdict, quantity, worst_first
 from ci_lib.report.summary import short_commit
-from ci_lib.results.benchmarks import BenchmarkResult, CaseNote, Finding, Measurement, describe
+from ci_lib.results.benchmarks import BenchmarkResult, CaseNote, Finding, Measurement, result_title
 from ci_lib.system.wording import plural
 
 LOST_REASON = "the baseline has it, this run has not"
@@ -52,19 +52,19 @@ def _worth_showing(name: str, result: BenchmarkResult) -> list[Measurement]:
 
 
 def _note_line(status: str, benchmark: str, note: CaseNote) -> str:
-    return _case_line(status, describe(benchmark, note.case, note.name), note.reason)
+    return _case_line(status, result_title(benchmark, note.case, note.name), note.reason)
 
 
 def _measurement_line(measurement: Measurement) -> str:
     value = quantity(measurement.samples[0], measurement.unit)
-    return _case_line(measurement.status, measurement.title, f"{value}, {verdict(measurement)}")
+    return _case_line(measurement.status, measurement.title, f"{value}, {describe_verdict(measurement)}")
 
 
 def _case_line(status: str, title: str, details: str) -> str:
     return f"  {status.ljust(_STATUS_WIDTH)} {title}: {details}"
 
 
-def open_findings(findings: Sequence[Finding]) -> Iterator[str]:
+def open_finding_lines(findings: Sequence[Finding]) -> Iterator[str]:
     """Yield a heading and the worst of the findings, or nothing if there are none."""
     if findings:
         yield "Open on the main branch, until they recover or `ci-lib perf accept` is run:"
@@ -88,7 +88,8 @@ def _describe_finding(finding: Finding) -> str:
         since += f" ({short_commit(finding.commit)})"
     before = quantity(finding.before, finding.unit)
     now = quantity(finding.now, finding.unit)
-    return f"{finding.kind}: {finding.title} on {where}: {change(finding.slowdown)} since {since}, {before} to {now}"
+    change = describe_change(finding.slowdown)
+    return f"{finding.kind}: {finding.title} on {where}: {change} since {since}, {before} to {now}"
 
 
 def _first_lines(lines: Sequence[str]) -> Iterator[str]:

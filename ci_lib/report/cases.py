@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ci_lib.perf.verdicts import quantity
 from ci_lib.report.benchmarks import LOST_REASON
 from ci_lib.report.summary import Stages
-from ci_lib.results.benchmarks import Baseline, BenchmarkResult, CaseNote, Measurement, describe
+from ci_lib.results.benchmarks import Baseline, BenchmarkResult, CaseNote, Measurement, result_title
 
 # The statuses that count as a change, in the sequence in which they are listed.
 _CHANGED_STATUSES = ("regressed", "remeasure", "improved")
@@ -104,5 +104,5 @@ def _unmeasured_cases(benchmarks: Sequence[StageBenchmark]) -> dict[str, list[Un
 
 
 def _case_of_note(benchmark: StageBenchmark, note: CaseNote) -> UnmeasuredCase:
-    title = describe(benchmark.name, note.case, note.name)
+    title = result_title(benchmark.name, note.case, note.name)
     return UnmeasuredCase(benchmark.stage, title, note.reason)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from ci_lib.perf.verdicts import verdict
+from ci_lib.perf.verdicts import describe_verdict
 from ci_lib.report import summary
 from ci_lib.report.benchmarks import case_counts, finding_lines
 from ci_lib.report.cases import Cases, MeasuredCase, UnmeasuredCase
@@ -122,7 +122,7 @@ def _benchmarks(cases: Cases) -> Iterator[str]:
 
 def _change_item(case: MeasuredCase) -> str:
     measurement = case.measurement
-    details = code_span(f"{case.value}, {verdict(measurement)}", _LONGEST_DETAIL)
+    details = code_span(f"{case.value}, {describe_verdict(measurement)}", _LONGEST_DETAIL)
     return f"**{measurement.status}** {_title_in_stage(measurement.title, case.stage)}: {details}"
 
 

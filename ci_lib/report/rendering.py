@@ -55,7 +55,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(marks=summary.MARKS, draw_plot=draw_plot)
     environment.filters.update(
         case_counts=case_counts,
-        change=verdicts.change,
+        change=verdicts.describe_change,
         duration=format_seconds,
         file_link=escaping.file_link,
         name_some_stages=summary.name_some_stages,
@@ -63,7 +63,7 @@ def _environment() -> jinja2.Environment:
         quantity=verdicts.quantity,
         short_commit=summary.short_commit,
         shortened=escaping.shortened,
-        verdict=verdicts.verdict,
+        verdict=verdicts.describe_verdict,
         web_link=escaping.web_link,
     )
     environment.tests.update(replayable=summary.is_replayable)

@@ -9,7 +9,7 @@ from pathlib import Path
 from ci_lib.config.resolve import as_variables
 from ci_lib.plan.model import Job, Plan
 from ci_lib.report import summary
-from ci_lib.report.benchmarks import benchmark_lines, open_findings
+from ci_lib.report.benchmarks import benchmark_lines, open_finding_lines
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.system.cancellation import format_seconds
 
@@ -129,7 +129,7 @@ def summary_lines(result: RunResult, rerun: Sequence[str]) -> Iterator[str]:
     stages = summary.shown_stages(result)
     yield from _stage_table(stages)
     yield from _benchmark_sections(stages)
-    yield from open_findings(result.findings)
+    yield from open_finding_lines(result.findings)
     for sick_node in result.sick_nodes:
         yield f"Sick node {sick_node.node} (at {sick_node.stage}): {sick_node.reason}"
     yield ""

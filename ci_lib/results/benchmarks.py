@@ -13,7 +13,7 @@ Better = Literal["higher", "lower"]
 Judgement = Literal["ok", "improved", "regressed", "remeasure", "new", "noisy", "unjudged"]
 
 
-def describe(benchmark: str, case: str, name: str) -> str:
+def result_title(benchmark: str, case: str, name: str) -> str:
     """Return how messages name a result: "gemm [M=256] forward". Empty parts are left out."""
     bracketed_case = f"[{case}]" if case else ""
     return " ".join(part for part in (benchmark, bracketed_case, name) if part)
@@ -36,7 +36,7 @@ class MetricKey(Record):
 
     @property
     def title(self) -> str:
-        return f"{describe(self.benchmark, self.case, self.name)} {self.metric}"
+        return f"{result_title(self.benchmark, self.case, self.name)} {self.metric}"
 
 
 class Measurement(MetricKey):

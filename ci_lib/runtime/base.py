@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ci_lib.config.model import Container
-from ci_lib.logs.stage_log import ANSI, StageLog
+from ci_lib.logs.stage_log import ANSI_ESCAPE, StageLog
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.checks import Check
 from ci_lib.runtime.image_spec import ImageSpec
@@ -151,7 +151,7 @@ class Session(ABC):
             output.extend(data[:room])
 
         status = self.run([*BASH, "-c", script], append_up_to_limit, deadline, variables)
-        return status, ANSI.sub("", output.decode(errors="replace"))
+        return status, ANSI_ESCAPE.sub("", output.decode(errors="replace"))
 
     def variables_with(self, command_variables: Variables | None) -> dict[str, str | None]:
         """Return the session's variables, overridden by those of one command."""

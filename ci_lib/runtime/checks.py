@@ -23,7 +23,8 @@ class Check:
 def check_disk(topic: str, folder: Path) -> Check:
     free_bytes = shutil.disk_usage(folder).free
     detail = f"{free_bytes / 2**30:,.1f} GB free in {folder}"
-    if free_bytes >= disk.minimum():
+    if free_bytes >= disk.minimum_free_bytes():
         return Check(topic, "ok", detail)
-    remedy = f"Stages need {disk.minimum() >> 20:,} MB. Remove old runs from .ci-lib/runs, or run: docker image prune"
+    needed_megabytes = disk.minimum_free_bytes() >> 20
+    remedy = f"Stages need {needed_megabytes:,} MB. Remove old runs from .ci-lib/runs, or run: docker image prune"
     return Check(topic, "problem", detail, remedy)

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 
 from ci_lib.store import entries, layout, pins
 from ci_lib.store.backend import Backend, Item
-from ci_lib.store.model import Entry, Listed, Listing
+from ci_lib.store.model import Entry, ListedEntry, Listing
 from ci_lib.system.cancellation import Deadline
 
 
@@ -93,7 +93,7 @@ class Inventory:
 
         return sorted(entry_files, key=recency)
 
-    def describe(self, entry_files: Iterable[EntryFile]) -> tuple[Listed, ...]:
+    def describe(self, entry_files: Iterable[EntryFile]) -> tuple[ListedEntry, ...]:
         """Return the readable entries among these files, as `cache list` shows them."""
         descriptions = []
         for entry_file in entry_files:
@@ -101,8 +101,8 @@ class Inventory:
                 descriptions.append(self._describe_entry(entry_file, entry_file.entry))
         return tuple(descriptions)
 
-    def _describe_entry(self, entry_file: EntryFile, entry: Entry) -> Listed:
-        return Listed(
+    def _describe_entry(self, entry_file: EntryFile, entry: Entry) -> ListedEntry:
+        return ListedEntry(
             pipeline=entry.pipeline,
             stage=entry.stage,
             scope=entry.scope,

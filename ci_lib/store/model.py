@@ -35,7 +35,7 @@ class Entry(Record):
         return frozenset(file.sha256 for file in self.result.files)
 
 
-class Listed(Record):
+class ListedEntry(Record):
     """An entry, as `cache list` shows it."""
 
     pipeline: str
@@ -59,15 +59,15 @@ class Listing(Record):
     location: str
     size: int
     # The most recently used entry comes first.
-    entries: tuple[Listed, ...]
+    entries: tuple[ListedEntry, ...]
     # How many more entries are damaged, or of a later format.
     unreadable: int
 
 
-class Pruned(Record):
+class PruneResult(Record):
     """What a prune removed, or would remove."""
 
-    entries: tuple[Listed, ...]
+    entries: tuple[ListedEntry, ...]
     # These three count the damaged entries, the blobs and the abandoned writes that went.
     damaged: int
     blobs: int

@@ -10,7 +10,7 @@ from ci_lib.store import layout, pins
 from ci_lib.store.backend import Backend, Item
 from ci_lib.store.entries import own_items
 from ci_lib.store.inventory import EntryFile, Inventory, read_entry_files
-from ci_lib.store.model import Pruned
+from ci_lib.store.model import PruneResult
 from ci_lib.system.cancellation import Deadline
 
 # An unfinished write that has not grown for a day has lost its writer.
@@ -29,7 +29,7 @@ class _Garbage:
 
 def prune(
     backend: Backend, deadline: Deadline, *, older_than: float | None, max_size: int | None, dry_run: bool
-) -> Pruned:
+) -> PruneResult:
     """Remove what `Store.prune` describes, or only report it in a dry run."""
     # Reading the store's clock means writing to the store, which a dry run must not do.
     now = time.time() if dry_run else pins.store_time(backend, deadline)
@@ -178,12 +178,12 @@ def _expired_notices(backend: Backend, now: float, deadline: Deadline) -> list[I
     return [notice for notice in notices if now - notice.modified > pins.NOTICE_EXPIRY_SECONDS]
 
 
-def _summarize(inventory: Inventory, garbage: _Garbage) -> Pruned:
+def _summarize(inventory: Inventory, garbage: _Garbage) -> PruneResult:
     entry_bytes = sum(entry_file.item.size for entry_file in garbage.entry_files)
     blob_bytes = sum(blob.size for blob in garbage.blobs)
     partial_bytes = sum(partial.size for partial in garbage.partials)
     readable_entries = inventory.describe(garbage.entry_files)
-    return Pruned(
+    return PruneResult(
         entries=readable_entries,
         damaged=len(garbage.entry_files) - len(readable_entries),
         blobs=len(garbage.blobs),

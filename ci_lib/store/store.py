@@ -9,7 +9,7 @@ from ci_lib.errors import NodeFault, ServiceFault, UsageError
 from ci_lib.results.run import StoredFile
 from ci_lib.store import entries, inventory, layout, pins, pruning
 from ci_lib.store.backend import Backend, Item, Missing
-from ci_lib.store.model import Entry, Listing, Pruned
+from ci_lib.store.model import Entry, Listing, PruneResult
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 
@@ -115,7 +115,7 @@ class Store:
 
     def prune(
         self, deadline: Deadline, *, older_than: float | None = None, max_size: int | None = None, dry_run: bool = False
-    ) -> Pruned:
+    ) -> PruneResult:
         """Remove what nothing needs, entries unused for `older_than` seconds, and more until `max_size` bytes fit."""
         return pruning.prune(self._backend, deadline, older_than=older_than, max_size=max_size, dry_run=dry_run)
 

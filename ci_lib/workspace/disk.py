@@ -13,7 +13,7 @@ _MEGABYTE = 1 << 20
 _AS_GOOD_AS_FULL = _MEGABYTE
 
 
-def minimum() -> int:
+def minimum_free_bytes() -> int:
     """Return how many bytes must be free on each of a stage's disks before the stage may start."""
     setting = os.environ.get("CI_LIB_MIN_FREE_DISK") or _DEFAULT_MINIMUM
     if setting == "0":
@@ -27,7 +27,7 @@ def minimum() -> int:
 def require_space(folders: Iterable[Path]) -> None:
     """Raise a fault if the disk of any of the folders has too little space for a stage."""
     for folder, free_bytes in _free_space(folders):
-        needed_bytes = minimum()
+        needed_bytes = minimum_free_bytes()
         if free_bytes < needed_bytes:
             raise NodeFault(
                 f"only {free_bytes // _MEGABYTE:,} MB of disk are free for {folder}, "
@@ -42,7 +42,7 @@ def blame_full_disk(folders: Iterable[Path], log_tail: bytes) -> None:
     log_reports_full_disk = b"No space left on device" in log_tail
     for folder, free_bytes in _free_space(folders):
         is_full = free_bytes < _AS_GOOD_AS_FULL
-        was_full = log_reports_full_disk and free_bytes < minimum()
+        was_full = log_reports_full_disk and free_bytes < minimum_free_bytes()
         if is_full or was_full:
             raise NodeFault(f"the disk of {folder} is full: no space left on device")
 

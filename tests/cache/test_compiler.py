@@ -91,7 +91,7 @@ def test_another_machine_hits_through_redis(builder, image, redis, monkeypatch):
     assert builder.configure(remote={"env": "WHERE"}, image=image, container={"network": "host"}).build() == [0, 1]
     shutil.rmtree(user_dirs.cache_folder() / "compilers")
     assert builder.build() == [1, 0]
-    assert "warning" not in builder.said and redis.password not in builder.said
+    assert "warning" not in builder.log_text and redis.password not in builder.log_text
     assert redis.password in remote_passwords(builder.plan.jobs["a"])
 
 
@@ -106,7 +106,7 @@ def test_sccache_hits_from_the_disk_or_through_redis(builder, redis, tmp_path, m
     assert builder.configure("sccache", {"env": "WHERE"} if through_redis else None).build(script) == [0, 1]
     if through_redis:
         shutil.rmtree(user_dirs.cache_folder() / "compilers")
-    assert builder.build(script) == [1, 0] and "warning" not in builder.said
+    assert builder.build(script) == [1, 0] and "warning" not in builder.log_text
 
 
 @BOTH_TOOLS
@@ -122,7 +122,7 @@ def test_sccache_hits_from_the_disk_or_through_redis(builder, redis, tmp_path, m
 def test_a_redis_that_cannot_be_used_warns_and_the_build_goes_on(builder, redis, monkeypatch, tool, address, message):
     monkeypatch.setenv("WHERE", address.format(closed=free_port(), redis=redis.address))
     assert builder.configure(tool, {"env": "WHERE"}).build() == [0, 1]
-    assert message in builder.said and "mistyped" not in builder.said
+    assert message in builder.log_text and "mistyped" not in builder.log_text
 
 
 @BOTH_TOOLS
@@ -138,7 +138,7 @@ def test_the_counts_are_a_stages_own_and_are_reported_after_a_failure(builder, t
 def test_an_image_without_the_tool_warns_and_builds(builder, docker, image):
     with derived_image(docker, image, "rm /usr/bin/ccache") as bare:
         assert builder.configure(image=bare, container={"network": "none"}).build() == []
-    assert "building without ccache: it is not installed in the image" in builder.said
+    assert "building without ccache: it is not installed in the image" in builder.log_text
 
 
 def test_a_forks_build_gets_no_cache(builder, image):

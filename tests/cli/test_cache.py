@@ -5,7 +5,7 @@ import pytest
 
 from ci_lib.cli import main
 from ci_lib.system import user_dirs
-from tests.store.places import DAY, InFolder, OnS3, Place
+from tests.store.places import DAY, FolderStoreUnderTest, S3StoreUnderTest, StoreUnderTest
 
 STAGES = {"build": {"run": "true"}}
 
@@ -34,7 +34,7 @@ def cache(project, monkeypatch, capsys):
 @pytest.fixture
 def share(project, tmp_path):
     """Give the project a store in a shared folder, and return that store."""
-    store = InFolder(tmp_path / "share", tmp_path / "work")
+    store = FolderStoreUnderTest(tmp_path / "share", tmp_path / "work")
     project.configure(STAGES, store={"url": str(store.root)})
     return store
 
@@ -52,7 +52,7 @@ def test_an_empty_cache_needs_no_configuration(cache):
 
 def test_the_configured_store_is_used_unless_told_otherwise(cache, project, share, tmp_path):
     share.save(b"deb", key="shared")
-    Place(None, tmp_path).save(b"deb", key="own")
+    StoreUnderTest(None, tmp_path).save(b"deb", key="own")
     assert listed_keys(cache("list", "--json")) == ["shared"]
     assert listed_keys(cache("list", "--json", "--local")) == ["own"]
     project.configure(STAGES)
@@ -60,7 +60,7 @@ def test_the_configured_store_is_used_unless_told_otherwise(cache, project, shar
 
 
 def test_a_broken_configuration_does_not_turn_a_prune_on_the_machines_cache(cache, project, tmp_path):
-    own = Place(None, tmp_path)
+    own = StoreUnderTest(None, tmp_path)
     own.save(b"deb")
     project.write("ci.yaml", "stor: {")
     assert "ci.yaml" in cache("prune", "--max-size", "0", status=2).err and own.find()
@@ -117,7 +117,7 @@ def test_a_store_on_s3_is_listed_and_pruned(cache, project, s3, tmp_path, monkey
     for name, value in s3.login.items():
         monkeypatch.setenv(name, value)
     project.configure(STAGES, store={"url": s3.url, "endpoint": s3.endpoint})
-    bucket = OnS3(s3, tmp_path)
+    bucket = S3StoreUnderTest(s3, tmp_path)
     bucket.save(bytes(4096))
     assert listed_keys(cache("list", "--json")) == ["k"]
     assert cache("prune", "--max-size", "1k").out.endswith("leaving 0 B\n") and not bucket.names()

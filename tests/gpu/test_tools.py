@@ -4,7 +4,7 @@ import pytest
 
 from ci_lib.config.model import Gpu
 from ci_lib.errors import MissingGpu, NodeFault, PermissionDenied
-from ci_lib.gpu.check import suitable
+from ci_lib.gpu.check import require_suitable_cards
 from ci_lib.gpu.vendors import VENDORS
 from tests.support.gpus import rocminfo_text
 
@@ -79,13 +79,13 @@ def test_a_tool_that_crashes_after_listing_cards_is_a_fault(vendor, text):
 
 @pytest.mark.parametrize(("arch", "index"), [("sm_90", 0), ("sm_90a", 0), ("90", 0), ("9.0", 0), ("sm_100", 1)])
 def test_an_nvidia_architecture_has_several_spellings(arch, index):
-    [card] = suitable(NVIDIA, NVIDIA.read(0, TWO_NVIDIA), Gpu(vendor="nvidia", arch=arch), {})
+    [card] = require_suitable_cards(NVIDIA, NVIDIA.read(0, TWO_NVIDIA), Gpu(vendor="nvidia", arch=arch), {})
     assert card.index == index
 
 
 def test_the_start_of_an_architecture_is_not_that_architecture():
     with pytest.raises(MissingGpu, match="needs 1 x gfx90, but this machine has 1 x gfx90a"):
-        suitable(AMD, AMD.read(0, rocminfo_text("gfx90a")), Gpu(vendor="amd", arch="gfx90"), {})
+        require_suitable_cards(AMD, AMD.read(0, rocminfo_text("gfx90a")), Gpu(vendor="amd", arch="gfx90"), {})
 
 
 @pytest.mark.parametrize(
@@ -102,11 +102,13 @@ def test_the_start_of_an_architecture_is_not_that_architecture():
 def test_amd_cards_are_hidden_as_hip_hides_them(variables, left, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", value)
-    cards = suitable(AMD, AMD.read(0, rocminfo_text(*["gfx90a"] * 3)), Gpu(vendor="amd"), {})
+    cards = require_suitable_cards(AMD, AMD.read(0, rocminfo_text(*["gfx90a"] * 3)), Gpu(vendor="amd"), {})
     assert [card.index for card in cards] == left
 
 
 @pytest.mark.parametrize("value", ["", "-1", "GPU-"])
 def test_the_variable_that_hides_every_card_is_named(value):
     with pytest.raises(MissingGpu, match="; CUDA_VISIBLE_DEVICES hides 2"):
-        suitable(NVIDIA, NVIDIA.read(0, TWO_NVIDIA), Gpu(vendor="nvidia"), {"CUDA_VISIBLE_DEVICES": value})
+        require_suitable_cards(
+            NVIDIA, NVIDIA.read(0, TWO_NVIDIA), Gpu(vendor="nvidia"), {"CUDA_VISIBLE_DEVICES": value}
+        )

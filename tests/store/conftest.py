@@ -1,18 +1,18 @@
 import pytest
 
-from tests.store.places import InFolder, OnS3
+from tests.store.places import FolderStoreUnderTest, S3StoreUnderTest
 
 
 @pytest.fixture
 def folder(tmp_path):
-    return InFolder(tmp_path / "share", tmp_path / "work")
+    return FolderStoreUnderTest(tmp_path / "share", tmp_path / "work")
 
 
 @pytest.fixture
 def bucket(s3, tmp_path, monkeypatch):
     for name, value in s3.login.items():
         monkeypatch.setenv(name, value)
-    return OnS3(s3, tmp_path / "work")
+    return S3StoreUnderTest(s3, tmp_path / "work")
 
 
 @pytest.fixture(params=["folder", "bucket"])

@@ -52,7 +52,7 @@ class StopAfter(Deadline):
         super().check()
 
 
-class Place:
+class StoreUnderTest:
     """A store, with short ways to use it as the stage `build` of the pipeline `lib`. Local files go to `work`."""
 
     def __init__(self, config, work):
@@ -87,7 +87,7 @@ class Place:
         return [entry.key for entry in listing.entries]
 
 
-class InFolder(Place):
+class FolderStoreUnderTest(StoreUnderTest):
     """A store in a shared folder, whose files a test can list and change directly."""
 
     def __init__(self, root, work):
@@ -123,7 +123,7 @@ class InFolder(Place):
             os.utime(self.root / name, (time.time(), modified))
 
 
-class OnS3(Place):
+class S3StoreUnderTest(StoreUnderTest):
     """A store in a bucket, whose objects a test can list and change directly."""
 
     def __init__(self, s3, work):

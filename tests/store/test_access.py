@@ -16,16 +16,16 @@ from ci_lib.store import layout, open_store
 from ci_lib.store import s3 as s3_backend
 from ci_lib.system import user_dirs
 from ci_lib.system.cancellation import Deadline
-from tests.store.places import Place, StopAfter, make_entry
+from tests.store.places import StopAfter, StoreUnderTest, make_entry
 
 
 def reopened(bucket, **changes):
     """Open the bucket's store again, with the present variables and with these changes to its configuration."""
-    return Place(bucket.config.model_copy(update=changes), bucket.work)
+    return StoreUnderTest(bucket.config.model_copy(update=changes), bucket.work)
 
 
 def test_the_machines_own_cache_is_made_at_the_first_save(tmp_path):
-    own = Place(None, tmp_path)
+    own = StoreUnderTest(None, tmp_path)
     assert not own.store.shared and own.find(pin_for="run") is None and not own.keys()
     assert not user_dirs.cache_folder().exists()
     assert own.save(b"deb") == own.find()
@@ -34,7 +34,7 @@ def test_the_machines_own_cache_is_made_at_the_first_save(tmp_path):
 def test_trouble_with_the_machines_own_cache_is_not_a_services(tmp_path):
     user_dirs.cache_folder().write_text("in the way")
     with pytest.raises(OSError):
-        Place(None, tmp_path).save(b"deb")
+        StoreUnderTest(None, tmp_path).save(b"deb")
 
 
 def test_trouble_with_the_target_of_a_fetch_is_not_the_stores(folder):

@@ -33,7 +33,7 @@ class Agent:
         self.runtime = runtime
 
     @property
-    def said(self):
+    def log_text(self):
         """The text of the latest log."""
         return self._log.read_text()
 

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 import ci_lib
-from ci_lib.perf.cases import case_text, written_cases
+from ci_lib.perf.cases import case_text, expand_cases
 from ci_lib.plan.model import BuildContext
 from ci_lib.plan.planner import plan_jobs, read_parameters
 from tests.support.project import ROOT
@@ -16,7 +16,7 @@ def calls(name, verify):
     """Return the arguments that ckProfiler gets for each written case of a benchmark."""
     benchmark = BENCHMARKS[name]
     lines = ["set -u", f"VERIFY={verify}", 'ckProfiler() { echo "$*"; }']
-    for case in written_cases(benchmark, list):
+    for case in expand_cases(benchmark, list):
         # A case's text is also the shell's way to set its variables.
         lines += [case_text(case), benchmark.run]
     bash = subprocess.run(["bash"], input="\n".join(lines), text=True, capture_output=True, check=True)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ci_lib.executor.context import StageContext
 from ci_lib.logs.listener import Listener
-from ci_lib.logs.stage_log import ANSI, StageLog
-from ci_lib.perf.cases import CASE_MARK, EXIT_MARK, HEADER_MARK, Case, case_text, mark_line, written_cases
+from ci_lib.logs.stage_log import ANSI_ESCAPE, StageLog
+from ci_lib.perf.cases import CASE_MARK, EXIT_MARK, HEADER_MARK, Case, case_text, expand_cases, mark_line
 from ci_lib.perf.formats import read_case
 from ci_lib.perf.formats.model import Row, with_exit_status
 from ci_lib.runtime.base import BASH
@@ -48,7 +48,7 @@ class CaseRunner:
         self._failure_count = 0
 
         self.cases: dict[str, Case] = {}
-        for case in written_cases(self._benchmark, self._workspace_files.find):
+        for case in expand_cases(self._benchmark, self._workspace_files.find):
             self.cases[self._mask(case_text(case))] = case
         self._script = context.session.stage_folder.write_input(f"benchmark-{name}.sh", self._benchmark.run.encode())
 
@@ -107,7 +107,7 @@ class CaseRunner:
             return
         tail = self.log.tail.decode(errors="replace")
         _, mark, after_mark = tail.rpartition(CASE_MARK)
-        lines = ANSI.sub("", after_mark).splitlines()
+        lines = ANSI_ESCAPE.sub("", after_mark).splitlines()
         if mark:
             # The first line is the rest of the mark, which the case did not print.
             lines = lines[1:]

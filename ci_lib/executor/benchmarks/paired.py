@@ -10,7 +10,7 @@ from ci_lib.executor.benchmarks.cases import CaseRunner, open_case_runner
 from ci_lib.executor.benchmarks.measure import hardware_name
 from ci_lib.executor.context import StageContext
 from ci_lib.perf.formats.model import Reading
-from ci_lib.results.benchmarks import MetricKey, describe
+from ci_lib.results.benchmarks import MetricKey, result_title
 
 _Build = Literal["old", "new"]
 
@@ -70,9 +70,9 @@ def _run_case(benchmark: str, case: str, build: _Build, runner: CaseRunner) -> I
     rows = runner.run(case) if case in runner.cases else []
     for row in rows:
         if row.failure:
-            raise _failure_in(build, describe(benchmark, case, row.name), row.failure)
+            raise _failure_in(build, result_title(benchmark, case, row.name), row.failure)
     if runner.log.forbidden:
-        raise _failure_in(build, describe(benchmark, case, ""), runner.log.forbidden)
+        raise _failure_in(build, result_title(benchmark, case, ""), runner.log.forbidden)
 
     for row in rows:
         for reading in row.readings:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ci_lib.jenkins.protocol import AttemptRecord, ReportRequest
-from ci_lib.lifecycle.finish import build_run_result, never_started
+from ci_lib.lifecycle.finish import build_run_result, result_before_start
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import Attempt, Blame, RunResult, StageResult, Status
 
@@ -40,7 +40,7 @@ def _result_of(job: Job, request: ReportRequest, finished_stages: Mapping[str, S
         result = _final_result(attempts, request.ended.get(job.id))
         return result.model_copy(update={"allow_failure": job.stage.allow_failure})
     if request.aborted and job.id not in request.ended:
-        return never_started(job)
+        return result_before_start(job)
     return job.result_without_running(finished_stages) or _NO_RESULT
 
 

@@ -15,7 +15,7 @@ from ci_lib.jenkins.agent.answering import AgentCall, Answer
 from ci_lib.jenkins.agent.selection import selected_stages
 from ci_lib.jenkins.parameters import chosen_parameters
 from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, SOURCE, PlanRequest
-from ci_lib.lifecycle.baseline import read_baseline, shared_or_default
+from ci_lib.lifecycle.baseline import database_locator, read_baseline
 from ci_lib.lifecycle.cache import agent_store_access, mark_cached_jobs
 from ci_lib.lifecycle.start import changes_in, make_plan
 from ci_lib.plan.model import Plan
@@ -65,7 +65,7 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
     )
     _require_fork_to_be_tested(build_plan)
     require_runnable(build_plan)
-    baseline = read_baseline(build_plan, shared_or_default(build_plan))
+    baseline = read_baseline(build_plan, database_locator(build_plan))
     build_plan = build_plan.model_copy(update={"baseline": baseline})
     build_plan = _with_cached_jobs(build_plan, repository.root)
 

@@ -9,7 +9,7 @@ from ci_lib.jenkins.agent.answering import AgentCall, Answer
 from ci_lib.jenkins.agent.attempts import merge
 from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, RUN, ReportRequest
 from ci_lib.lifecycle import notifications
-from ci_lib.lifecycle.baseline import record_if_baseline, shared_or_default
+from ci_lib.lifecycle.baseline import database_locator, record_if_baseline
 from ci_lib.lifecycle.cache import agent_store_access, release
 from ci_lib.lifecycle.finish import save_report
 from ci_lib.plan.model import Plan
@@ -51,7 +51,7 @@ def _write_report(request: ReportRequest, warn: Callable[[str], None]) -> RunRes
     save_report(run, plan.baseline if plan else Baseline(), RUN, warn)
     is_main = run.branch == request.main_branch and not os.environ.get("CHANGE_ID")
     if run.trigger == "schedule" or is_main:
-        notifications.notify(run, warn)
+        notifications.notify_webhook(run, warn)
     return run
 
 
@@ -91,7 +91,7 @@ def _tell_services(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> R
         release(store_access, plan)
         if store_access.transfers_files:
             run = run.model_copy(update={"store": store_access.store.location})
-    return record_if_baseline(run, shared_or_default(plan))
+    return record_if_baseline(run, database_locator(plan))
 
 
 def _with_jenkins_facts(run: RunResult, request: ReportRequest) -> RunResult:

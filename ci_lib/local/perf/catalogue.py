@@ -20,7 +20,7 @@ from ci_lib.database.model import Database
 from ci_lib.database.settings import configured_database, default_database
 from ci_lib.errors import UsageError
 from ci_lib.lifecycle.baseline import history_partition
-from ci_lib.perf.cases import Case, written_cases
+from ci_lib.perf.cases import Case, expand_cases
 from ci_lib.plan.planner import read_parameters
 from ci_lib.results.base import Layer
 from ci_lib.system import globs
@@ -70,7 +70,7 @@ class BenchmarkDefinition:
     checkout: Path
 
     def cases(self) -> list[Case]:
-        return written_cases(self.benchmark, lambda patterns: globs.find(self.checkout, patterns))
+        return expand_cases(self.benchmark, lambda patterns: globs.find(self.checkout, patterns))
 
 
 def default_pipeline(*, for_ck: bool) -> Pipeline:

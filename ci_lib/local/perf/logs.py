@@ -101,7 +101,7 @@ class _LogBatch:
     def __init__(self, paths: Sequence[Path], options: LogOptions) -> None:
         logs = open_logs(paths, options)
         configured_pipeline = options.load_pipeline()
-        pipeline = configured_pipeline or default_pipeline(for_ck=any(log.by_ck for log in logs))
+        pipeline = configured_pipeline or default_pipeline(for_ck=any(log.written_by_ck for log in logs))
         self._catalogue = BenchmarkCatalogue(pipeline, options, strict=configured_pipeline is not None)
         self._parsed_logs = [self._parse(log, options) for log in logs]
         self._database = options.history_database(configured_pipeline)

@@ -11,7 +11,7 @@ from ci_lib.perf import formats
 from ci_lib.perf.ck import naming
 from ci_lib.perf.formats import Row, ck_header
 from ci_lib.perf.formats.model import with_exit_status
-from ci_lib.perf.logs import LogFile, Result, open_log
+from ci_lib.perf.logs import CaseResult, LogFile, open_log
 
 _FORMATS_THAT_NEED_METRICS = ("csv", "regex")
 
@@ -19,7 +19,7 @@ _FORMATS_THAT_NEED_METRICS = ("csv", "regex")
 @dataclass(frozen=True)
 class ParsedLog:
     log: LogFile
-    results: Sequence[Result]
+    results: Sequence[CaseResult]
 
 
 def parse_logs(paths: Sequence[Path], options: LogOptions, warn: Callable[[str], None]) -> list[ParsedLog]:
@@ -55,7 +55,7 @@ def _with_overrides(log: LogFile, options: LogOptions) -> LogFile:
     )
 
 
-def read_log(log: LogFile, definition: BenchmarkDefinition | None, options: LogOptions) -> list[Result]:
+def read_log(log: LogFile, definition: BenchmarkDefinition | None, options: LogOptions) -> list[CaseResult]:
     """Return the results in a log. They name their cases only if ci-lib wrote the log; see `assign_cases`."""
     benchmark = definition.benchmark if definition else None
     if benchmark and benchmark.result_files and log.sections:
@@ -67,7 +67,7 @@ def read_log(log: LogFile, definition: BenchmarkDefinition | None, options: LogO
     log_format = _choose_format(log, benchmark, options)
     if not log_format:
         failure = "no results in any format that can be guessed; name the format with --format"
-        return [Result(case="", row=Row(failure=failure))]
+        return [CaseResult(case="", row=Row(failure=failure))]
 
     if benchmark:
         metrics = benchmark.metrics
@@ -78,7 +78,7 @@ def read_log(log: LogFile, definition: BenchmarkDefinition | None, options: LogO
         )
     else:
         metrics = {}
-        is_timed = log.benchmark != ck_header.UNTIMED
+        is_timed = log.benchmark != ck_header.UNTIMED_BENCHMARK
 
     if log.sections:
         return _read_sections(log, log_format, metrics, is_timed=is_timed)
@@ -88,7 +88,7 @@ def read_log(log: LogFile, definition: BenchmarkDefinition | None, options: LogO
     else:
         # Within one case, repeated results are reduced as a run reduces them.
         rows = list(formats.read_results(log_format, log.path, metrics, timed=is_timed))
-    return [Result(case="", row=row) for row in rows]
+    return [CaseResult(case="", row=row) for row in rows]
 
 
 def _choose_format(log: LogFile, benchmark: Benchmark | None, options: LogOptions) -> Format | None:
@@ -99,25 +99,27 @@ def _choose_format(log: LogFile, benchmark: Benchmark | None, options: LogOption
     return formats.guess_format(log.path)
 
 
-def _read_sections(log: LogFile, log_format: Format, metrics: Mapping[str, Metric], *, is_timed: bool) -> list[Result]:
+def _read_sections(
+    log: LogFile, log_format: Format, metrics: Mapping[str, Metric], *, is_timed: bool
+) -> list[CaseResult]:
     """Read a log that ci-lib wrote, which marks the output and the exit status of each case."""
     results = []
     for section in log.sections:
         rows = formats.read_results(log_format, log.path, metrics, timed=is_timed, start=section.start, end=section.end)
         for row in with_exit_status(list(rows), section.status):
-            results.append(Result(section.case, row))
+            results.append(CaseResult(section.case, row))
     return results
 
 
 def _may_hold_several_cases(log: LogFile, benchmark: Benchmark | None, log_format: Format) -> bool:
-    if log.by_ck:
+    if log.written_by_ck:
         return True
     if benchmark:
         return bool(benchmark.cases)
     return log_format == "ckprofiler"
 
 
-def assign_cases(log: LogFile, results: list[Result], definition: BenchmarkDefinition | None) -> list[Result]:
+def assign_cases(log: LogFile, results: list[CaseResult], definition: BenchmarkDefinition | None) -> list[CaseResult]:
     """Return the results, each with the case that gave it. Raise UnknownCase if that cannot be worked out."""
     if log.sections:
         return results

@@ -7,7 +7,7 @@ from ci_lib.errors import UsageError
 from ci_lib.perf.cases import Case, case_text
 from ci_lib.perf.ck.problems import Problem, problem_of
 from ci_lib.perf.formats.model import Row
-from ci_lib.perf.logs import Result
+from ci_lib.perf.logs import CaseResult
 
 # CK sorts the columns of this suite's table by problem. In the other tables they are in the order of the calls.
 _SUITE_WITH_SORTED_COLUMNS = "gemm"
@@ -19,22 +19,24 @@ class UnknownCase(UsageError):
     """It is not clear which case gave a result. A guess could compare one case with another's history."""
 
 
-def without_cases(rows: Sequence[Row]) -> list[Result]:
+def without_cases(rows: Sequence[Row]) -> list[CaseResult]:
     """Return rows as results of no case, which is safe only if their names tell them apart."""
     unnamed = [row for row in rows if row.readings and not row.name]
     if len(unnamed) > 1:
         raise UnknownCase(
             f"its {len(unnamed)} results are known only by position, and no benchmark in ci.yaml lists their cases"
         )
-    return [Result("", row) for row in rows]
+    return [CaseResult("", row) for row in rows]
 
 
-def with_cases(rows: Sequence[Row], cases: Sequence[Case], script: str, variables: Mapping[str, str]) -> list[Result]:
+def with_cases(
+    rows: Sequence[Row], cases: Sequence[Case], script: str, variables: Mapping[str, str]
+) -> list[CaseResult]:
     """Pair each row with its case: by name if the script shows each case's problem, and otherwise by position."""
     case_texts = [case_text(case) for case in cases]
     has_one_case = len(set(case_texts)) == 1
     if has_one_case and all(row.name for row in rows):
-        return [Result(case_texts[0], row) for row in rows]
+        return [CaseResult(case_texts[0], row) for row in rows]
 
     problems = _problems_of(cases, script, variables)
     if all(problems) and any(row.name for row in rows):
@@ -45,10 +47,10 @@ def with_cases(rows: Sequence[Row], cases: Sequence[Case], script: str, variable
         # The news is that nothing worked, and a complaint about the count would hide it.
         return without_cases(rows)
     _require_one_result_per_case(len(rows), len(cases))
-    return [Result(text, row) for text, row in zip(case_texts, rows, strict=True)]
+    return [CaseResult(text, row) for text, row in zip(case_texts, rows, strict=True)]
 
 
-def _pair_by_name(rows: Sequence[Row], case_texts: Sequence[str], problem_names: Sequence[str]) -> list[Result]:
+def _pair_by_name(rows: Sequence[Row], case_texts: Sequence[str], problem_names: Sequence[str]) -> list[CaseResult]:
     """Give each row to the case that has its problem. Cases that have the same problem take its rows in turn."""
     cases_by_problem: dict[str, deque[str]] = defaultdict(deque)
     for case, problem_name in zip(case_texts, problem_names, strict=True):
@@ -58,11 +60,11 @@ def _pair_by_name(rows: Sequence[Row], case_texts: Sequence[str], problem_names:
     for row in rows:
         queue = cases_by_problem.get(row.name)
         if queue:
-            results.append(Result(queue[0], row))
+            results.append(CaseResult(queue[0], row))
             queue.rotate(-1)
         else:
             # A problem that no case has is known by its name alone.
-            results.append(Result("", row))
+            results.append(CaseResult("", row))
     return results
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ci_lib.results.benchmarks import gpu_model
 
 # The one benchmark of CK's that checks results and takes no times.
-UNTIMED = "splitK_gemm_verify"
+UNTIMED_BENCHMARK = "splitK_gemm_verify"
 
 _BRANCH = re.compile(r"(?m)^(?:On branch|Branch name:)[ \t]+(\S+)")
 _NODE = re.compile(r"(?m)^Node name:[ \t]+(\S+)")

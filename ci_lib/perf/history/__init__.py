@@ -36,7 +36,7 @@ def open_engine(database: Database) -> Iterator["Engine"]:
     """Connect to a database, and change nothing in it. SQLAlchemy's errors leave the block as a ServiceFault."""
     from ci_lib.database.connection import connect
 
-    with connect(database, create=False) as connection, connection.faults():
+    with connect(database, create=False) as connection, connection.translate_errors():
         # An engine connects only when it is first used. Do that here, so that a bad address shows at once.
         connection.engine.connect().close()
         yield connection.engine

@@ -139,10 +139,10 @@ def test_an_image_is_pushed_once_and_other_agents_pull_it(agent):
     assert list(pushed) == [agent.expected_id(plan)]
     assert agent.used_id(plan) == agent.expected_id(plan)
     agent.forget()
-    assert agent.pushed(plan) == agent.push(plan) == pushed and "building" not in agent.said
+    assert agent.pushed(plan) == agent.push(plan) == pushed and "building" not in agent.log_text
     assert agent.use(plan, pushed) == build_id and [agent.used.digest] == list(pushed.values())
     agent.forget()
-    assert agent.use(plan) == build_id and "building" not in agent.said
+    assert agent.use(plan) == build_id and "building" not in agent.log_text
 
 
 def test_a_local_run_pushes_only_when_it_is_asked_to(agent):
@@ -168,7 +168,7 @@ def test_every_form_of_an_image_must_be_in_the_registry(agent):
     one = agent.push(plan("x"))
     assert agent.pushed(plan("x", "y")) is None
     both = agent.push(plan("x", "y"))
-    assert len(set(both.values())) == 2 and one.items() < both.items() and agent.said.count("--- building") == 1
+    assert len(set(both.values())) == 2 and one.items() < both.items() and agent.log_text.count("--- building") == 1
 
 
 def test_a_refused_login_is_a_service_fault_that_keeps_the_password_to_itself(agent, monkeypatch):
@@ -176,15 +176,15 @@ def test_a_refused_login_is_a_service_fault_that_keeps_the_password_to_itself(ag
     plan = agent.configure()
     with pytest.raises(ServiceFault, match="refuses the login of pusher") as fault:
         agent.push(plan)
-    assert "mistyped" not in str(fault.value) + agent.said and agent.pushed(plan) is None
+    assert "mistyped" not in str(fault.value) + agent.log_text and agent.pushed(plan) is None
 
 
 def test_a_registry_that_is_down_stops_nothing(agent):
     agent.repository = f"127.0.0.1:{free_port()}/{agent.name}"
     plan = agent.configure()
-    assert agent.pushed(plan) is None and agent.push(plan) == {} and "the registry is down" in agent.said
+    assert agent.pushed(plan) is None and agent.push(plan) == {} and "the registry is down" in agent.log_text
     agent.forget()
-    assert agent.use(plan) and "building" in agent.said
+    assert agent.use(plan) and "building" in agent.log_text
 
 
 @pytest.mark.parametrize(("value", "message"), [("", "WHERE is not set"), ("No Such:name", "must be a repository")])
@@ -193,12 +193,12 @@ def test_a_variable_that_names_no_repository_stops_only_the_push(agent, monkeypa
     plan = agent.configure(registry={"env": "WHERE"})
     with pytest.raises(ServiceFault, match=message):
         agent.push(plan)
-    assert agent.pushed(plan) is None and agent.use(plan) and message in agent.said
+    assert agent.pushed(plan) is None and agent.use(plan) and message in agent.log_text
 
 
 def test_the_host_runtime_pushes_nothing(agent):
     plan, agent.runtime = agent.configure(), "host"
-    assert agent.push(plan) == {} and "host runtime" in agent.said and agent.pushed(plan) is None
+    assert agent.push(plan) == {} and "host runtime" in agent.log_text and agent.pushed(plan) is None
 
 
 def test_a_rebuild_happens_once_a_run_and_replaces_what_the_registry_has(agent):
@@ -208,7 +208,7 @@ def test_a_rebuild_happens_once_a_run_and_replaces_what_the_registry_has(agent):
     assert agent.expected_id(fresh) is None and agent.pushed(fresh) is None
     new_build_id = agent.use(fresh)
     assert new_build_id != build_id and agent.use(fresh) == new_build_id and agent.pushed(plan) == old
-    assert agent.push(fresh) == agent.pushed(plan) != old and "building" not in agent.said
+    assert agent.push(fresh) == agent.pushed(plan) != old and "building" not in agent.log_text
     assert agent.use(plan_of(agent.project, FRESH=True)) != new_build_id
 
 
@@ -216,7 +216,7 @@ def test_a_rebuild_pulls_a_base_that_came_from_a_registry_again(agent):
     base = agent.publish()
     agent.use(agent.configure("LABEL derived=yes", base))
     agent.use(plan_of(agent.project, FRESH=True))
-    assert f"pulling the image {base}" in agent.said and "warning" not in agent.said
+    assert f"pulling the image {base}" in agent.log_text and "warning" not in agent.log_text
 
 
 def test_a_private_ref_is_known_by_one_digest_before_and_after_it_is_pulled(agent):
@@ -226,13 +226,13 @@ def test_a_private_ref_is_known_by_one_digest_before_and_after_it_is_pulled(agen
     agent.use(plan)
     assert agent.used_id(plan) == expected_id == agent.expected_id(plan)
     fresh = plan_of(agent.project, FRESH=True)
-    assert [agent.use(fresh) and "pulling" in agent.said for _ in range(2)] == [True, False]
+    assert [agent.use(fresh) and "pulling" in agent.log_text for _ in range(2)] == [True, False]
 
 
 def test_a_ref_that_exists_only_here_is_known_by_its_id_and_survives_a_rebuild(agent):
     assert agent.expected_id(agent.configure(ref=agent.base)) == agent.docker.images.get(agent.base).id
     agent.use(plan_of(agent.project, FRESH=True))
-    assert "came from no registry" in agent.said
+    assert "came from no registry" in agent.log_text
     assert agent.expected_id(agent.configure(ref=f"{agent.repository}:absent")) is None
 
 
