@@ -28,7 +28,7 @@ class Secrets:
     # For each of these variables, the stage gets the path of a private file with this content.
     files: Mapping[str, bytes] = field(default_factory=dict)
     # These texts are masked in all that the stage prints or leaves behind.
-    hidden: tuple[bytes, ...] = ()
+    masked_texts: tuple[bytes, ...] = ()
 
     def masker(self) -> Masker:
         """Return a new masker, for one stream."""

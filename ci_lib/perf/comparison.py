@@ -1,6 +1,7 @@
 """How much two builds that were measured in turn differ, with a confidence interval that assumes no distribution.
 
-As in the gate, arithmetic is on costs: logarithms, signed so that more is worse. docs/compare.md gives the method.
+As in the gate, arithmetic is on costs: logarithms, signed so that more is worse.
+docs/how-to/compare-two-builds.md gives the method.
 """
 
 import math

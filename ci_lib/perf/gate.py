@@ -14,7 +14,7 @@ All arithmetic is on *costs*: logarithms of the values, signed so that more is w
 ratio of two times, so neither the unit nor the direction of a metric matters. A sample's *excess* is its cost less the
 baseline's.
 
-docs/gate.md gives the rule in full, with its limits.
+docs/explanation/regression-gate.md gives the rule in full, and known-limitations.md beside it the limits.
 """
 
 import math

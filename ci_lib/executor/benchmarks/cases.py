@@ -70,7 +70,7 @@ class CaseRunner:
         if status != 0:
             self.log.write(f"{EXIT_MARK}{status}\n".encode())
 
-        if self._context.secrets.hidden:
+        if self._context.secrets.masked_texts:
             return [self._mask_row(row) for row in rows]
         return rows
 
@@ -115,7 +115,7 @@ class CaseRunner:
         self._context.log.write(quotation.encode())
 
     def _mask(self, text: str) -> str:
-        if self._context.secrets.hidden:
+        if self._context.secrets.masked_texts:
             return self._context.secrets.mask(text)
         return text
 
