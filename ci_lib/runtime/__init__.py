@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from ci_lib.errors import UsageError
+from ci_lib.system.wording import abbreviate_list
 
 if TYPE_CHECKING:
     from ci_lib.plan.model import Job
@@ -25,7 +26,8 @@ def choose_runtime(name: str | None) -> "Runtime":
     """Return the runtime of that name, or else the one in CI_LIB_RUNTIME, or else the default."""
     chosen = name or os.environ.get("CI_LIB_RUNTIME") or DEFAULT_RUNTIME
     if chosen not in RUNTIMES:
-        raise UsageError(f"unknown runtime {chosen!r}; the runtimes are {' and '.join(RUNTIMES)}")
+        known_names = abbreviate_list(list(RUNTIMES), most=len(RUNTIMES))
+        raise UsageError(f"unknown runtime {chosen!r}; the runtimes are {known_names}")
     return _load(chosen)
 
 
