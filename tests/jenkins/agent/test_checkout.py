@@ -1,7 +1,5 @@
 """An agent's checkout, as Jenkins leaves it, through `pin` and into a stage's workspace."""
 
-import shutil
-
 import pytest
 
 from ci_lib.jenkins.agent import checkout
@@ -10,9 +8,8 @@ from ci_lib.results.run import Revision
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
 from ci_lib.workspace.snapshot import take_snapshot
+from tests.support.parts import require_program
 from tests.support.project import Project
-
-needs_lfs = pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
 
 
 @pytest.fixture(autouse=True)
@@ -69,9 +66,9 @@ def test_a_job_without_submodules_stays_without_them(project, with_submodule):
     assert not (workspace.root / "sub/file").exists()
 
 
-@needs_lfs
 @pytest.mark.parametrize("pushed_since", [False, True])
 def test_a_stage_gets_lfs_files_even_where_the_filter_was_never_installed(project, pushed_since):
+    require_program("git-lfs")
     project.git("lfs", "install", "--local")
     project.git("lfs", "track", "*.bin")
     project.write("weights.bin", "planned")
