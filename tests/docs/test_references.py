@@ -54,9 +54,11 @@ def anchors(path):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CONTRIBUTING.md", "CHANGELOG.md"])
 def test_every_link_leads_somewhere(page):
-    for link in re.findall(r"\]\((?!https?:)([^) ]+)\)", re.sub(r"(?s)```.*?```|`[^`\n]*`", "", PAGES[page])):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", text)
+    for link in re.findall(r"\]\((?!https?:)([^) ]+)\)", prose):
         name, _, anchor = link.partition("#")
         target = ((ROOT / page).parent / name).resolve() if name else ROOT / page
         assert target.exists(), link
