@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ci_lib.jenkins.client.connection import Connection
     from ci_lib.jenkins.client.doctor import Check
 
+_EXIT_HINT_KEY = "exit_hint"
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red", "unknown": "yellow"}
 _branch = click.option("--branch", help="The branch, a tag, or PR-<n>. Default: the checkout's.")
 
@@ -38,27 +39,31 @@ def _raise_signal(number: int, _frame: object) -> None:
 
 
 class _Group(click.Group):
-    """Ends a command on a signal or a fault with the words that say how to get back to its build."""
+    """If a signal or a fault ends one of these commands, it tells the user how to get back to the build."""
 
     def invoke(self, context: click.Context) -> object:
-        previous = {number: signal.signal(number, _raise_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+        previous_handlers = {}
+        for number in signal.SIGINT, signal.SIGTERM:
+            previous_handlers[number] = signal.signal(number, _raise_signal)
         try:
             return super().invoke(context)
         except _Signalled as signalled:
-            _note(f"ci-lib: interrupted. {context.meta.get('parting_words', '')}".rstrip())
+            hint = context.meta.get(_EXIT_HINT_KEY, "")
+            _note(f"ci-lib: interrupted. {hint}".rstrip())
             return signalled.exit_code
         except Fault as error:
-            if context.meta.get("parting_words"):
-                raise type(error)(f"{error}\n{context.meta['parting_words']}") from error
+            if hint := context.meta.get(_EXIT_HINT_KEY):
+                # The class is kept, since it decides the exit code.
+                raise type(error)(f"{error}\n{hint}") from error
             raise
         finally:
-            for number, handler in previous.items():
+            for number, handler in previous_handlers.items():
                 signal.signal(number, handler)
 
 
-def _set_parting_words(text: str) -> None:
+def _set_exit_hint(text: str) -> None:
     """Set what the user is told if the command ends early from here on."""
-    click.get_current_context().meta["parting_words"] = text
+    click.get_current_context().meta[_EXIT_HINT_KEY] = text
 
 
 def _note(text: str) -> None:
@@ -183,7 +188,7 @@ def build(settings: Settings, parameters: tuple[str, ...], branch: str | None, n
     if values and pipeline.job_parameters():
         job = job.with_parameters(_note)
     form = job.check(values)
-    _set_parting_words(f"See whether a build was queued: {job.url}")
+    _set_exit_hint(f"See whether a build was queued: {job.url}")
     queue_item = job.start(form)
     if queue_item.shared:
         _note(f"The same build was already queued: {job.url}")
@@ -191,9 +196,9 @@ def build(settings: Settings, parameters: tuple[str, ...], branch: str | None, n
         _note(f"Queued: {job.url}")
     if no_wait:
         return 0
-    _set_parting_words(f"If the build still waits or runs, find it or cancel it at {job.url}")
+    _set_exit_hint(f"If the build still waits or runs, find it or cancel it at {job.url}")
     started = job.wait_for_start(queue_item, _note)
-    _set_parting_words(
+    _set_exit_hint(
         f"The build was not stopped; its page has a button for that. "
         f"To go on: ci-lib jenkins logs --follow {shlex.quote(started.url)}"
     )

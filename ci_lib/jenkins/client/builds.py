@@ -49,13 +49,16 @@ class Build:
         """Find a build by its number, or by a permalink, which is resolved once so that it cannot move."""
         if name.isdigit():
             return cls(connection, job, int(name))
+        permalink_path = f"{job_path(job)}{name}/"
         try:
-            return cls(connection, job, connection.read(State, f"{job_path(job)}{name}/", "number,building").number)
+            state = connection.read(State, permalink_path, "number,building")
         except NotFound:
+            # `not_found` adds the last of these alternatives, with its "or".
             raise connection.not_found(
                 f"{connection.root}{job_path(job)} has no {name}: it has none yet, it is a folder or a "
                 "multibranch job and the branch is missing from the link, the name is wrong"
             ) from None
+        return cls(connection, job, state.number)
 
     @property
     def path(self) -> str:

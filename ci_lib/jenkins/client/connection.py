@@ -120,6 +120,7 @@ class Connection:
         try:
             return self._post(path, data)
         except _StaleCrumb:
+            # Jenkins refused the crumb, its CSRF token, before it acted. So this one repeat is safe.
             self._crumb = None
             return self._post(path, data)
 

@@ -111,12 +111,18 @@ def _check_syntax(client: JobConfigClient, jenkinsfile: Path, script: str, note:
 def _tag_setup(
     connection: Connection, pipeline: Pipeline, job: Element, item: Item | None, earlier_remote: str | None
 ) -> tags.TagSetup:
-    children = item.jobs if item else None
+    """Return the facts that decide how the job's tags are set up.
+
+    `job` is the job's new XML. `item` is the job as the server has it, or None if it is yet to be created.
+    """
+    job_names: frozenset[str] = frozenset()
+    if item and item.jobs:
+        job_names = frozenset(child.name for child in item.jobs)
     return tags.TagSetup(
         checkout=Repository(pipeline.origin.checkout),
         can_build_tags=tags.can_build_tags(connection),
         repository_changed=definitions.source_remote(job) != earlier_remote,
-        job_names=frozenset(child.name for child in children or ()),
+        job_names=job_names,
     )
 
 

@@ -128,10 +128,11 @@ def _stage_row(cell: Cell) -> Mapping[str, Value]:
 
 
 def _settings(pipeline: Pipeline) -> Mapping[str, Value]:
+    """Return the Jenkinsfile's `settings`, which hold for the whole build and not for one stage."""
     jenkins = pipeline.jenkins
     layers = pipeline.origin.layers
     embedded_text = "".join(layer.text or "" for layer in layers)
-    job_properties.require_embeddable(embedded_text, "the overlays from outside the checkout are")
+    job_properties.require_embeddable(embedded_text, subject="the overlays from outside the checkout are")
     settings: dict[str, Value] = {
         "configuration": [_layer_entry(layer) for layer in layers],
         "digest": digest(pipeline),
