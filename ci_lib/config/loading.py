@@ -119,7 +119,7 @@ def _build_pipeline(documents: Sequence[Document], origin: Origin) -> Pipeline:
 
 
 def _merge(documents: Sequence[Document]) -> Node:
-    """Lay each document over those before it. Only the first may not be empty."""
+    """Lay each document over those before it. An overlay may be empty, but the first document may not."""
     first, *overlays = documents
     _require_mapping(first.root)
     root = first.root

@@ -53,7 +53,7 @@ def _checked_sqlite_url(url: sa.URL, database: Database) -> sa.URL:
 def _check_server_url(url: sa.URL, backend: str) -> None:
     if backend not in _SERVER_KINDS:
         raise UsageError(f"the database's URL starts with '{backend}'; use sqlite, mysql, mariadb or postgresql")
-    # The rest of such a password would pass for the host or the database's name, and show in messages.
+    # If a password holds an '@', its rest would pass for the host or the database's name, and show in messages.
     if "@" in f"{url.host}{url.database}":
         raise UsageError("the database's URL has a stray '@'; in a password, write it as %40")
     if not url.database:

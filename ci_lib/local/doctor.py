@@ -20,6 +20,7 @@ from ci_lib.system.cancellation import Deadline
 
 
 def examine(runtime_name: str | None) -> Iterator[Check]:
+    """Yield the checks of `ci-lib doctor`: programs, locks, runtimes, GPUs and disk space."""
     chosen_runtime = choose_runtime(runtime_name)
     for program in "git", "bash", "tar":
         yield _check_program(program)
@@ -30,7 +31,8 @@ def examine(runtime_name: str | None) -> Iterator[Check]:
     can_list_cards = lock_check.state == "ok" and shutil.which("bash") is not None
     vendors = list(VENDORS.values()) if can_list_cards else []
     listings = {vendor: host_cards(vendor, Deadline()) for vendor in vendors}
-    has_driver_gpus = any(vendor.passed_in_by_driver and isinstance(cards, list) for vendor, cards in listings.items())
+    working_vendors = [vendor for vendor, cards in listings.items() if not isinstance(cards, Fault)]
+    has_driver_gpus = any(vendor.passed_in_by_driver for vendor in working_vendors)
 
     for runtime in all_runtimes():
         yield from runtime.doctor_checks(is_chosen=runtime is chosen_runtime, has_driver_gpus=has_driver_gpus)

@@ -86,9 +86,13 @@ def _tunnel_from(settings: Mapping[str, str], host_key: str | None) -> Tunnel | 
     port = settings.get("dbsshport", "22")
     if not re.fullmatch("[0-9]{1,5}", port) or not 1 <= int(port) <= _HIGHEST_PORT:
         raise UsageError(f"dbsshport: {port!r} is not a port number")
-    user = settings.get("dbsshuser")
-    password = settings.get("dbsshpassword")
-    return Tunnel(settings["dbsship"], int(port), user, password, None, host_key)
+    return Tunnel(
+        host=settings["dbsship"],
+        port=int(port),
+        user=settings.get("dbsshuser"),
+        password=settings.get("dbsshpassword"),
+        host_key=host_key,
+    )
 
 
 def read_tables(database: Database, suites: Collection[str], branch: str) -> list[Table]:

@@ -43,17 +43,18 @@ class _MetricFinder:
         literals = _literals_of(self._pattern, self._value_groups)
         self._required_words = literals.before + literals.after
         self.keyword = _rarest_word(self._required_words, sample)
-        self._not_finite = _not_finite_pattern(literals.before)
+        self._not_finite_pattern = _not_finite_pattern(literals.before)
 
     def find(self, line: str) -> Iterator[_Hit]:
+        """Yield each value in the line with its result's name. A nan or an inf in the number's place counts too."""
         has_matched = False
         for match in self._pattern.finditer(line):
             has_matched = True
             result_name = match[self._name_group] if self._name_group else None
             yield (result_name or "").strip(), self._read_value(match)
 
-        if not has_matched and self._not_finite:
-            not_finite = self._not_finite.search(line)
+        if not has_matched and self._not_finite_pattern:
+            not_finite = self._not_finite_pattern.search(line)
             if not_finite and all(word in line for word in self._required_words):
                 yield "", self._make_reading(float(not_finite[1]))
 

@@ -50,6 +50,7 @@ def _outcome_in(line: str, running: Row, line_number: int) -> Row | None:
 
 
 def _timed_row(line: str, running: Row, line_number: int) -> Row:
+    """Return the row for a line of times. Such a line names no variant, so the name is that of the `running` row."""
     times = _TIMES.search(line)
     if times is None:
         return Row(running.name, failure=f"cannot read the result: {excerpt(line)}", line=line_number)

@@ -123,11 +123,15 @@ class ImageProvider:
         return registry.pull(self.engine, reference, self.login, self.log, self.deadline)
 
     def _obtain_once(self, reference: str, obtain: Callable[[], None], rebuild_for: str | None) -> ImageUsed:
-        """Return the image. Of all the stages on this machine that lack it, one calls `obtain` and the others wait."""
+        """Return the image. Of all the stages on this machine that lack it, one calls `obtain` and the others wait.
+
+        If `rebuild_for` names a run, an image counts only once it has been rebuilt for that run.
+        """
         image = self._find_usable(reference, rebuild_for)
         if image:
             return image
         with self._locked(reference):
+            # Another stage may have obtained it while this one waited for the lock.
             if not self._find_usable(reference, rebuild_for):
                 obtain()
                 if rebuild_for:

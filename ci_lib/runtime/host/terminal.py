@@ -40,15 +40,16 @@ class _PseudoTerminal:
 
 
 def interact(command: Sequence[str], folder: Path, variables: Mapping[str, str], deadline: Deadline) -> None:
-    own_end, commands_end = os.openpty()
+    """Run the command, and relay between it and the user's terminal until it ends."""
+    master, slave = os.openpty()
     try:
-        terminal = _PseudoTerminal(own_end)
-        arguments = ["/bin/sh", "-c", _WRAPPER, os.ttyname(commands_end), *command]
+        terminal = _PseudoTerminal(master)
+        arguments = ["/bin/sh", "-c", _WRAPPER, os.ttyname(slave), *command]
         with subprocess.Popen(arguments, cwd=folder, env=variables, start_new_session=True) as process:
             try:
                 relay(terminal, terminal.resize, has_ended=lambda: process.poll() is not None, deadline=deadline)
             finally:
                 process.kill()
     finally:
-        os.close(commands_end)
-        os.close(own_end)
+        os.close(slave)
+        os.close(master)
