@@ -20,6 +20,9 @@ from dataclasses import dataclass
 MOST_POLLING_STAGES = 50
 _NAMES_IN_A_TITLE = 3
 
+# A set of stages, as an integer with one bit for each. `&`, `|` and `~` work as they do on sets.
+_StageSet = int
+
 
 @dataclass(frozen=True)
 class StageNode:
@@ -61,7 +64,7 @@ def lay_out(stages: Sequence[StageNode]) -> list[Placement]:
 
 
 class _Graph:
-    """The stages and their ancestry. A set of stages is an integer with one bit for each of them."""
+    """The stages and their ancestry."""
 
     def __init__(self, stages: Sequence[StageNode]) -> None:
         self.stages = {stage.id: stage for stage in stages}
@@ -69,7 +72,7 @@ class _Graph:
         self._ids = list(self.stages)
         self.depth: dict[str, int] = {}
         # Only stages that are not skipped are members, but ancestry passes through the skipped ones.
-        self.ancestors: dict[str, int] = {}
+        self.ancestors: dict[str, _StageSet] = {}
         for stage in stages:
             self.depth[stage.id] = 1 + max((self.depth[need] for need in stage.needs), default=0)
             self.ancestors[stage.id] = self.running(self.stages[need] for need in stage.needs)
@@ -84,7 +87,7 @@ class _Graph:
             for need in stage.needs:
                 self.height[need] = max(self.height[need], self.height[stage.id])
 
-    def running(self, stages: Iterable[StageNode]) -> int:
+    def running(self, stages: Iterable[StageNode]) -> _StageSet:
         """Return the set of those of `stages` that are not skipped."""
         members = 0
         for stage in stages:
@@ -92,7 +95,7 @@ class _Graph:
                 members |= 1 << self.position[stage.id]
         return members
 
-    def last_of(self, members: int) -> list[str]:
+    def without_ancestors(self, members: _StageSet) -> list[str]:
         """Return the members of a set that no other member waits for, in written order."""
         last = []
         while members:
@@ -138,21 +141,22 @@ def _cut_at_barriers(graph: _Graph) -> Iterator[list[StageNode]]:
             phase = []
 
 
-def _lanes(graph: _Graph, phase: Sequence[StageNode], members: int) -> list[list[StageNode]]:
+def _lanes(graph: _Graph, phase: Sequence[StageNode], members: _StageSet) -> list[list[StageNode]]:
     """Divide a phase into lanes, in the order in which they are drawn. Skipped stages come last."""
     running = [stage for stage in phase if not stage.skipped]
-    last_needs = {stage.id: graph.last_of(graph.ancestors[stage.id] & members) for stage in running}
+    direct_needs = {stage.id: graph.without_ancestors(graph.ancestors[stage.id] & members) for stage in running}
 
     # A stage is drawn beneath its first need, so its key extends that need's.
     sort_keys: dict[str, tuple[int, ...]] = {}
     for stage in running:
-        needs = last_needs[stage.id]
+        needs = direct_needs[stage.id]
         key_of_need = sort_keys[needs[0]] if needs else ()
         sort_keys[stage.id] = (*key_of_need, graph.position[stage.id])
 
-    polling_stages = sum(1 for needs in last_needs.values() if needs)
+    # In a lane of its own, each stage with a need in this phase has to poll for it.
+    polling_stages = sum(1 for needs in direct_needs.values() if needs)
     if polling_stages > MOST_POLLING_STAGES:
-        lanes = _chains(graph, running, last_needs)
+        lanes = _chains(graph, running, direct_needs)
     else:
         lanes = [[stage] for stage in running]
     lanes.sort(key=lambda lane: sort_keys[lane[0].id])
@@ -161,7 +165,7 @@ def _lanes(graph: _Graph, phase: Sequence[StageNode], members: int) -> list[list
     return lanes + [[stage] for stage in skipped]
 
 
-def _chains(graph: _Graph, stages: Sequence[StageNode], last_needs: Mapping[str, list[str]]) -> list[list[StageNode]]:
+def _chains(graph: _Graph, stages: Sequence[StageNode], direct_needs: Mapping[str, list[str]]) -> list[list[StageNode]]:
     """Put each stage behind one of its needs, if that need is still the end of its chain."""
 
     def priority(stage: StageNode) -> tuple[int, int]:
@@ -170,21 +174,21 @@ def _chains(graph: _Graph, stages: Sequence[StageNode], last_needs: Mapping[str,
 
     chain_ending_in: dict[str, list[StageNode]] = {}
     for stage in sorted(stages, key=priority):
-        need = next((need for need in last_needs[stage.id] if need in chain_ending_in), None)
+        need = next((need for need in direct_needs[stage.id] if need in chain_ending_in), None)
         chain = chain_ending_in.pop(need) if need else []
         chain.append(stage)
         chain_ending_in[stage.id] = chain
     return list(chain_ending_in.values())
 
 
-def _awaited_by_each(graph: _Graph, lane: Sequence[StageNode], members: int) -> Iterator[tuple[str, ...]]:
+def _awaited_by_each(graph: _Graph, lane: Sequence[StageNode], members: _StageSet) -> Iterator[tuple[str, ...]]:
     """Yield, for each stage of a lane, the stages of other lanes that may not have ended when it is reached."""
     ended = 0
     for stage in lane:
         if stage.skipped:
             yield ()
         else:
-            yield tuple(graph.last_of(graph.ancestors[stage.id] & members & ~ended))
+            yield tuple(graph.without_ancestors(graph.ancestors[stage.id] & members & ~ended))
             ended |= graph.ancestors[stage.id] | graph.running([stage])
 
 

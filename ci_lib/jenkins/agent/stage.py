@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ci_lib.executor.context import RunSettings
@@ -35,10 +36,12 @@ def stage(call: AgentCall, request: StageRequest) -> StageResult:
     # An abort then reaches this process without delay, and this process stops the stage's own.
     for cookie in _PROCESS_COOKIES:
         os.environ.pop(cookie, None)
-    return call.run_and_write_outcome(request.stage, lambda: _stage(request, call.listener), request.attempt)
+    work = partial(_make_attempt, request, call.listener)
+    return call.run_and_write_outcome(request.stage, work, request.attempt)
 
 
-def _stage(request: StageRequest, listener: Listener) -> Answer:
+def _make_attempt(request: StageRequest, listener: Listener) -> Answer:
+    """Run the stage, and arrange its files for the Jenkinsfile to stash and archive."""
     plan = protocol.read(Plan, PLAN)
     job = plan.jobs[request.stage]
     store_access = agent_store_access(plan)
@@ -59,11 +62,11 @@ def _stage(request: StageRequest, listener: Listener) -> Answer:
     notifications.stage_ended(plan, job.id, result, listener.warning)
 
     if result.status is Status.FAULT:
-        return Answer(_set_aside(request, result))
+        return Answer(_rename_files_of_attempt(request, result))
     if not store_access.store.shared:
-        # The report runs on another agent, and cannot release this one's own cache.
+        # The run's hold on this agent's own cache has to end here, since the report runs on another agent.
         release(store_access, plan)
-    folders = _leave_for_stash(job, result, listener)
+    folders = _prepare_folders_to_stash(job, result, listener)
     has_junit = _leave_junit_reports(job.id, result)
     return Answer(result, {"folders": " ".join(folders), "has_junit": str(has_junit).lower()})
 
@@ -78,7 +81,7 @@ def _finished_stages(plan: Plan, request: StageRequest) -> dict[str, StageResult
     return results
 
 
-def _leave_for_stash(job: Job, result: StageResult, listener: Listener) -> list[str]:
+def _prepare_folders_to_stash(job: Job, result: StageResult, listener: Listener) -> list[str]:
     """Remove the files that are in the store. Return the folders that the Jenkinsfile must stash."""
     stored_folders = {(RUN / file.path).parent for file in result.files if file.in_store}
     for folder in stored_folders:
@@ -103,7 +106,7 @@ def _leave_junit_reports(stage: str, result: StageResult) -> bool:
     return copy_reports([RUN / report for report in result.tests.reports], stage, RUN / "junit")
 
 
-def _set_aside(request: StageRequest, result: StageResult) -> StageResult:
+def _rename_files_of_attempt(request: StageRequest, result: StageResult) -> StageResult:
     """Rename a faulty attempt's log and artifacts, so that those of the next attempt do not replace them."""
     attempt_name = f"{request.stage}.attempt{request.attempt}"
     log = f"logs/{attempt_name}.log"
