@@ -57,7 +57,8 @@ def test_a_retry_on_the_same_agent_ends_the_abandoned_stage_and_gets_its_gpu(gpu
     running = gpu_job([gpu_agent(tmp_path, "a")], hang_the_first_time(pid_file)).start()
     running.wait_for("a hangs.")
     running.disconnect("a")
-    running.wait_for("assuming it is not coming back", timeout=420)
+    # Jenkins gives an agent up by whichever of two timers ends first, and each has its own words for it.
+    running.wait_for("attempt 1 on a: the connection to the agent was lost", timeout=420)
     assert is_alive(pid_file)
     running.reconnect("a")
     build = running.wait(timeout=120)
