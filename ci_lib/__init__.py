@@ -7,8 +7,11 @@ if TYPE_CHECKING:
     from ci_lib.api import render_jenkinsfile, run
     from ci_lib.config.benchmarks import Benchmark, Files, Metric
     from ci_lib.config.caching import Cache, CompilerCache
+    from ci_lib.config.containers import Container, Image, Mount
+    from ci_lib.config.gpus import Gpu
     from ci_lib.config.loading import load
-    from ci_lib.config.model import Container, Defaults, Gpu, Image, Mount, Parameter, Pipeline, Schedule, Stage, Tree
+    from ci_lib.config.model import Defaults, Parameter, Pipeline, Schedule, Stage
+    from ci_lib.config.packages import Tree
     from ci_lib.config.sections import Conditional
     from ci_lib.config.services import (
         FromVariable,
@@ -75,7 +78,10 @@ __all__ = [
 # first use, so that a command imports no more than it needs.
 _MODULES = (
     "errors",
+    "config.containers",
+    "config.gpus",
     "config.model",
+    "config.packages",
     "config.sections",
     "config.services",
     "config.benchmarks",

@@ -98,6 +98,10 @@ class HistoryUnavailable(ServiceFault):
     """The plan could not read the perf history, so trying the stage again would not help."""
 
 
+class ConfigurationFault(Fault):
+    """A mistake in the configuration or in the agents' set-up has come to light. It would on any other machine too."""
+
+
 class ShellExited(CiLibError):
     """The user had a shell in place of the stage's work, so the stage has neither passed nor failed."""
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from ci_lib.cache.compiler_tools import TOOLS, CacheTool, ToolUnusable, escape_address, warn_of_missing_redis
 from ci_lib.config.caching import CompilerCache
-from ci_lib.config.model import Mount
+from ci_lib.config.containers import Mount
 from ci_lib.config.services import address_of
 from ci_lib.errors import BadAddress
 from ci_lib.logs.stage_log import StageLog

@@ -12,14 +12,14 @@ from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 from ci_lib.config import fields, limits
 from ci_lib.config.benchmarks import Benchmark
 from ci_lib.config.caching import CacheOrBoolean, CompilerCache
+from ci_lib.config.containers import Container, Image
 from ci_lib.config.fields import Many, OneOrMore
-from ci_lib.config.sections import Choice, ImageChoice, Section, TextOrMapping
-from ci_lib.config.services import FromVariable, GitHub, Jenkins, Notify, Perf, Secret, Store
-from ci_lib.config.validators import ShorthandSchema, at_most, check_after_substitution, matching, short_for
+from ci_lib.config.gpus import Gpu
+from ci_lib.config.packages import Package
+from ci_lib.config.sections import Choice, ImageChoice, Section
+from ci_lib.config.services import GitHub, Jenkins, Notify, Perf, Secret, Store
+from ci_lib.config.validators import ShorthandSchema, at_most, short_for
 from ci_lib.results.base import Layer
-
-# The values of `gpu.vendor`. Each has its code in ci_lib.gpu.
-VENDORS = ("amd", "nvidia", "other")
 
 
 class Parameter(Section):
@@ -77,99 +77,6 @@ class Schedule(Section):
 
     cron: fields.Cron
     parameters: dict[str, fields.ShortText] = {}
-
-
-class Image(Section):
-    """A container image, by reference or from a Dockerfile."""
-
-    ref: ImageChoice | None = None
-    dockerfile: fields.CheckoutPath | None = None
-    context: fields.CheckoutPath | None = Field(
-        default=None, description="The folder that the Dockerfile copies from. Default: an empty context."
-    )
-    args: dict[fields.Variable, Choice | None] = {}
-    network: fields.Word | None = Field(default=None, description="The network of the Dockerfile's RUN lines.")
-    registry: TextOrMapping[fields.Repository, FromVariable] | None = Field(
-        default=None, description="A repository. One agent builds the image and pushes it there, and the others pull."
-    )
-    credentials: fields.Line | None = Field(
-        default=None, description="A Jenkins credential that holds the registry's login."
-    )
-    rebuild: fields.Condition | None = Field(
-        default=None, description="When to build or pull the image although it is there already."
-    )
-    agent: fields.FixedLabel | None = Field(
-        default=None, description="The label of the agents that build and push the image. Default: defaults.agent."
-    )
-
-    @model_validator(mode="after")
-    def _check_keys(self) -> "Image":
-        has_ref = self.ref is not None
-        has_dockerfile = self.dockerfile is not None
-        if has_ref == has_dockerfile:
-            raise ValueError("an image needs either 'ref' or 'dockerfile'")
-        has_build_keys = self.context or self.args or self.network or self.registry
-        if has_ref and has_build_keys:
-            raise ValueError("'context', 'args', 'network' and 'registry' go with 'dockerfile', not with 'ref'")
-        if self.agent and not self.registry:
-            raise ValueError("'agent' goes with 'registry'; without one, each stage's agent builds the image")
-        return self
-
-
-class Tree(Section):
-    """A deb made from an install tree."""
-
-    tree: fields.CheckoutPath = Field(description="The folder that becomes / when the package is installed.")
-    version: fields.DebianVersion = "0.0.0"
-    depends: Many[fields.DebianDependency] = []
-    name: fields.DebianName | None = None
-
-
-# A package is either the debs that a stage wrote, or an install tree that ci-lib makes into a deb.
-Package = TextOrMapping[OneOrMore[fields.Glob], Tree]
-
-_check_vendor = matching("|".join(VENDORS), f"one of {', '.join(VENDORS)}")
-_check_architecture = matching(r"(?a)[\w.:+-]*", "one architecture")
-
-
-class Gpu(Section):
-    """The GPUs that a stage needs."""
-
-    vendor: Annotated[fields.Text, check_after_substitution(_check_vendor)]
-    arch: Annotated[fields.Text, check_after_substitution(_check_architecture)] = ""
-    count: fields.Count = "1"
-    devices: Many[fields.AbsolutePath] | None = Field(
-        default=None, description="The device files that the container gets. Default: those of the vendor."
-    )
-    check: fields.Script | None = Field(default=None, description="A further command that shows that the GPU works.")
-
-    @model_validator(mode="after")
-    def _check_other_vendor(self) -> "Gpu":
-        if self.vendor != "other":
-            return self
-        if not self.check or self.arch or self.count != "1":
-            raise ValueError("vendor 'other' needs 'check', which stands in for 'arch' and 'count'")
-        return self
-
-
-class Mount(Section):
-    """A folder or file of the machine, seen in the container."""
-
-    source: fields.AnyPath
-    target: fields.AbsolutePath
-    read_only: bool = False
-
-
-class Container(Section):
-    """Options of the stage's container."""
-
-    mounts: Many[Mount] | None = None
-    network: fields.Word | None = None
-    shm_size: fields.Size | None = None
-    user: fields.Word | None = Field(default=None, description="Default: the user who runs ci-lib.")
-    capabilities: Many[fields.Word] | None = None
-    security_options: Many[fields.Line] | None = None
-    core_dumps: bool | None = Field(default=None, description="Default: as the container engine has it.")
 
 
 class Defaults(Section):

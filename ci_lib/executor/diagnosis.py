@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from ci_lib.errors import (
     CiLibError,
+    ConfigurationFault,
     GpuLost,
     HistoryUnavailable,
     Interrupted,
@@ -45,6 +46,8 @@ def _blame_for(fault: CiLibError) -> Blame:
         return "node"
     if isinstance(fault, HistoryUnavailable):
         return "history"
+    if isinstance(fault, ConfigurationFault):
+        return "configuration"
     return "service"
 
 

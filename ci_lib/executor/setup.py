@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 from ci_lib.cache import compiler
-from ci_lib.config.model import Container, Mount
+from ci_lib.config.containers import Container, Mount
 from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.executor.context import StageRun
 from ci_lib.gpu import check

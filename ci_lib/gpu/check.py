@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ci_lib.config.fields import seconds_in
-from ci_lib.config.model import Gpu
+from ci_lib.config.gpus import Gpu
 from ci_lib.errors import MissingGpu, NodeFault, ServiceFault, TimedOut, UsageError
 from ci_lib.gpu.devices import device_nodes
 from ci_lib.gpu.leases import lease

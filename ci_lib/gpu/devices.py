@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ci_lib.config.model import Gpu
+from ci_lib.config.gpus import Gpu
 from ci_lib.errors import MissingGpu
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.runtime.base import DeviceAccess

@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ci_lib.config.containers import Image
 from ci_lib.config.digest import digest
 from ci_lib.config.graph import cells_of
 from ci_lib.config.loading import load_layers, read_as_layer
-from ci_lib.config.model import Image, Pipeline
+from ci_lib.config.model import Pipeline
 from ci_lib.config.problems import suggestion
 from ci_lib.config.services import address_of
 from ci_lib.errors import BadAddress, UsageError

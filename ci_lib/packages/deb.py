@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from ci_lib.config.model import Tree
+from ci_lib.config.packages import Tree
 from ci_lib.errors import StageFailed
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline

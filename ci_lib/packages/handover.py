@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ci_lib.config.model import Tree
+from ci_lib.config.packages import Tree
 from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.packages import deb, transfer
 from ci_lib.plan.model import Job

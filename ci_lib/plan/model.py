@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, Field, model_validator
 
+from ci_lib.config.containers import Image
 from ci_lib.config.graph import PackageInput
-from ci_lib.config.model import Image, Stage
+from ci_lib.config.model import Stage
 from ci_lib.config.services import GitHub, Perf, Store
 from ci_lib.plan.trust import Trust, trust_for
 from ci_lib.results.base import Layer

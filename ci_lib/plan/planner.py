@@ -8,8 +8,9 @@ from pydantic import ValidationError
 
 from ci_lib.config import conditions
 from ci_lib.config.benchmarks import Benchmark
+from ci_lib.config.containers import Image
 from ci_lib.config.graph import Cell, cells_of
-from ci_lib.config.model import Image, Pipeline, Stage
+from ci_lib.config.model import Pipeline, Stage
 from ci_lib.config.placeholders import Evaluate
 from ci_lib.config.problems import suggestion
 from ci_lib.config.resolve import as_variables, axis_values, resolve

@@ -26,7 +26,7 @@ _SIGNAL_EXIT_BASE = 128
 _LONGEST_VALIDATION_MESSAGE = 500
 
 # What a fault is put down to. It is "node-or-change" when a stage failed and left its GPU broken.
-Blame = Literal["node", "node-or-change", "service", "history"]
+Blame = Literal["node", "node-or-change", "service", "history", "configuration", "ci-lib"]
 
 
 class Status(str, Enum):

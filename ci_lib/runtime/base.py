@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from ci_lib.config.model import Container
+from ci_lib.config.containers import Container
 from ci_lib.logs.stage_log import ANSI_ESCAPE, StageLog
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.checks import Check

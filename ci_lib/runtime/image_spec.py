@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_lib.config.model import Image
+from ci_lib.config.containers import Image
 from ci_lib.plan.model import Job, Plan
 
 

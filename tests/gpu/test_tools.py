@@ -2,7 +2,7 @@
 
 import pytest
 
-from ci_lib.config.model import Gpu
+from ci_lib.config.gpus import Gpu
 from ci_lib.errors import MissingGpu, NodeFault, PermissionDenied
 from ci_lib.gpu.check import require_suitable_cards
 from ci_lib.gpu.vendors import VENDORS

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from ci_lib.config.model import Tree
+from ci_lib.config.packages import Tree
 from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.lifecycle.start import plan_local_run
 from ci_lib.packages import deb

@@ -6,8 +6,8 @@ from typing import Any
 
 from docker.types import DeviceRequest, Mount, Ulimit
 
+from ci_lib.config.containers import Container
 from ci_lib.config.fields import bytes_in
-from ci_lib.config.model import Container
 from ci_lib.runtime.base import DeviceAccess
 from ci_lib.system import files
 from ci_lib.workspace.folder import StageFolder

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from ci_lib.config.model import Image
+from ci_lib.config.containers import Image
 from ci_lib.errors import StageFailed
 from ci_lib.runtime.docker import dockerfile
 from ci_lib.runtime.docker.dockerignore import folders_above, without_ignored

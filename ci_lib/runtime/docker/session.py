@@ -10,7 +10,7 @@ from pathlib import Path
 
 import docker.errors
 
-from ci_lib.config.model import Container
+from ci_lib.config.containers import Container
 from ci_lib.errors import Fault, NodeFault, ServiceFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from ci_lib.config.model import Image
+from ci_lib.config.containers import Image
 from ci_lib.runtime import choose_runtime
 from ci_lib.runtime.docker.image_build import ImageBuild
 from ci_lib.runtime.image_spec import image_of

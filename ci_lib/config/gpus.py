@@ -1,0 +1,37 @@
+"""The keys of `ci.yaml` that ask for GPUs."""
+
+from typing import Annotated
+
+from pydantic import Field, model_validator
+
+from ci_lib.config import fields
+from ci_lib.config.fields import Many
+from ci_lib.config.sections import Section
+from ci_lib.config.validators import check_after_substitution, matching
+
+# The values of `gpu.vendor`. Each has its code in ci_lib.gpu.
+VENDORS = ("amd", "nvidia", "other")
+
+
+_check_vendor = matching("|".join(VENDORS), f"one of {', '.join(VENDORS)}")
+_check_architecture = matching(r"(?a)[\w.:+-]*", "one architecture")
+
+
+class Gpu(Section):
+    """The GPUs that a stage needs."""
+
+    vendor: Annotated[fields.Text, check_after_substitution(_check_vendor)]
+    arch: Annotated[fields.Text, check_after_substitution(_check_architecture)] = ""
+    count: fields.Count = "1"
+    devices: Many[fields.AbsolutePath] | None = Field(
+        default=None, description="The device files that the container gets. Default: those of the vendor."
+    )
+    check: fields.Script | None = Field(default=None, description="A further command that shows that the GPU works.")
+
+    @model_validator(mode="after")
+    def _check_other_vendor(self) -> "Gpu":
+        if self.vendor != "other":
+            return self
+        if not self.check or self.arch or self.count != "1":
+            raise ValueError("vendor 'other' needs 'check', which stands in for 'arch' and 'count'")
+        return self
