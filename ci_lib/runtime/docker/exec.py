@@ -4,7 +4,8 @@ Each command runs inside a shell wrapper, which speaks a small protocol:
 
 1. The wrapper waits for a line from ci-lib, which holds a random word. The SDK drops output that arrives
    together with the engine's HTTP headers, and this way there is none.
-2. The command writes its output and its errors to one stream, which keeps them in order.
+2. The command writes its output and its errors to one stream, which keeps them in order. If the caller
+   wants them apart there are two streams, and what follows holds for both.
 3. When the command ends, the wrapper writes the end mark, which is the byte 0x1e and the random word, and
    then the exit status in three digits. If these never come, the wrapper was killed.
 """
@@ -15,6 +16,8 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ci_lib.runtime.base import Output, Variables, unset_names, without_unset
@@ -29,6 +32,16 @@ _WRAPPER = r"""read -r CI_LIB_END; umask 022; unset $0; exec 2>/dev/null; trap :
 { trap : HUP INT TERM; (exec "$@" </dev/null 2>&1); printf '\036%s%03d' "$CI_LIB_END" $?; } |
 (trap '' HUP INT TERM; command -p cat)
 exit 137"""
+_WRAPPER_WITH_SEPARATE_ERRORS = r"""read -r CI_LIB_END; umask 022; unset $0; exec 4>&1 5>&2 2>/dev/null
+trap : HUP INT TERM
+{
+  trap : HUP INT TERM
+  {
+    trap : HUP INT TERM; (exec "$@" </dev/null 2>&3 3>&- 4>&- 5>&-); status=$?
+    printf '\036%s%03d' "$CI_LIB_END" $status; printf '\036%s%03d' "$CI_LIB_END" $status >&3
+  } | (trap '' HUP INT TERM; command -p cat >&4 3>&-)
+} 3>&1 | (trap '' HUP INT TERM; command -p cat >&5)
+exit 137"""
 # A container's main process runs one command in the same way, which saves an exec, and then idles.
 # After a restart no line comes, so the command is not repeated.
 MAIN_PROCESS = (
@@ -42,6 +55,8 @@ _END_MARK_START = b"\x1e"
 _STATUS_DIGITS = 3
 # The engine sends output in frames. A frame's header holds the stream's number and the content's length.
 _FRAME_HEADER = struct.Struct(">B3xL")
+_STANDARD_OUTPUT = 1
+_STANDARD_ERROR = 2
 _INSPECT_PAUSE_SECONDS = POLL_SECONDS / 10
 
 
@@ -60,26 +75,37 @@ class Commands:
         """
         attach_options = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
         attached = self._api.attach_socket(self._container, attach_options)
-        with closing(_Stream(attached)) as stream:
+        with closing(_Stream(attached, output)) as stream:
             self._api.start(self._container)
             try:
-                self._read_until_command_ends(stream, output, deadline)
+                self._read_until_command_ends(stream, deadline)
             finally:
                 self._streams_by_descriptor.pop(stream.descriptor, None)
         return stream.status
 
-    def run(self, command: Sequence[str], user: str, variables: Variables, output: Output, deadline: Deadline) -> int:
+    def run(
+        self,
+        command: Sequence[str],
+        user: str,
+        variables: Variables,
+        output: Output,
+        deadline: Deadline,
+        errors: Output | None = None,
+    ) -> int:
         """Run a command in the container, and return its exit status."""
         deadline.check()
+        wrapper = _WRAPPER_WITH_SEPARATE_ERRORS if errors else _WRAPPER
         exec_id = self._api.exec_create(
             self._container,
-            ["/bin/sh", "-c", _WRAPPER, " ".join(unset_names(variables)), *command],
+            ["/bin/sh", "-c", wrapper, " ".join(unset_names(variables)), *command],
             stdin=True,
             user=user,
             environment=without_unset(variables),
         )["Id"]
-        stream = _Stream(self._api.exec_start(exec_id, socket=True))
-        self._read_until_command_ends(stream, output, deadline)
+        for earlier_stream in self._streams_by_descriptor.values():
+            earlier_stream.redirect(output)
+        stream = _Stream(self._api.exec_start(exec_id, socket=True), output, errors)
+        self._read_until_command_ends(stream, deadline)
         if stream.status is None:
             return self._wait_for_wrappers_status(exec_id, deadline)
         return stream.status
@@ -89,19 +115,19 @@ class Commands:
             _, stream = self._streams_by_descriptor.popitem()
             stream.close()
 
-    def _read_until_command_ends(self, stream: "_Stream", output: Output, deadline: Deadline) -> None:
+    def _read_until_command_ends(self, stream: "_Stream", deadline: Deadline) -> None:
         self._streams_by_descriptor[stream.descriptor] = stream
         while stream.status is None and stream.is_open:
             deadline.check()
-            self._read_ready_streams(output)
+            self._read_ready_streams()
 
-    def _read_ready_streams(self, output: Output) -> None:
+    def _read_ready_streams(self) -> None:
         poller = select.poll()
         for descriptor in self._streams_by_descriptor:
             poller.register(descriptor, select.POLLIN)
         for descriptor, _ in poller.poll(POLL_SECONDS * 1000):
             stream = self._streams_by_descriptor[descriptor]
-            output(stream.read())
+            stream.read()
             if not stream.is_open:
                 del self._streams_by_descriptor[descriptor]
                 stream.close()
@@ -124,40 +150,70 @@ def socket_of(attached: Any) -> Any:
 class _Stream:
     """The connection to one wrapper. Creating it lets the command start, and `status` is None until that ends."""
 
-    def __init__(self, attached: Any) -> None:
+    def __init__(self, attached: Any, output: Output, errors: Output | None = None) -> None:
         self._attached = attached
         self._socket = socket_of(attached)
         self.descriptor: int = self._socket.fileno()
-        self.status: int | None = None
         self.is_open = True
         self._partial_frame = b""
-        self._held_back = b""
 
         random_word = uuid.uuid4().hex.encode()
-        self._end_mark = _END_MARK_START + random_word
+        end_mark = _END_MARK_START + random_word
+        self._channels = {_STANDARD_OUTPUT: _Channel(output, end_mark)}
+        if errors:
+            self._channels[_STANDARD_ERROR] = _Channel(errors, end_mark)
         # The connection is closed if the command could not start, which its status will show.
         with suppress(BrokenPipeError, ConnectionResetError):
             self._socket.sendall(random_word + b"\n")
 
-    def read(self) -> bytes:
-        """Return the output that has arrived, without the frames' headers and the end mark."""
+    @property
+    def status(self) -> int | None:
+        statuses = [channel.status for channel in self._channels.values()]
+        if None in statuses:
+            return None
+        return statuses[0]
+
+    def redirect(self, output: Output) -> None:
+        """Send all that arrives later to `output`."""
+        for channel in self._channels.values():
+            channel.output = output
+
+    def read(self) -> None:
+        """Pass on the output that has arrived, without the frames' headers and the end mark."""
         try:
             data = self._socket.recv(files.CHUNK)
         except ConnectionResetError:
             data = b""
         if not data:
             self.is_open = False
-            return self._held_back
-        content, self._partial_frame = _split_frames(self._partial_frame + data)
-        if self.status is not None:
-            return content
-        split = split_status(self._held_back + content, self._end_mark)
-        self._held_back = split.held_back
-        self.status = split.status
-        return split.output
+            for channel in self._channels.values():
+                channel.end()
+            return
+        frames, self._partial_frame = _split_frames(self._partial_frame + data)
+        for stream_number, run_of_frames in groupby(frames, key=attrgetter("stream_number")):
+            channel = self._channels.get(stream_number, self._channels[_STANDARD_OUTPUT])
+            channel.receive(b"".join(frame.content for frame in run_of_frames))
 
     def close(self) -> None:
         self._attached._response.close()
+
+
+class _Channel:
+    """The standard output or the standard error of one wrapper."""
+
+    def __init__(self, output: Output, end_mark: bytes) -> None:
+        self.output = output
+        self.status: int | None = None
+        self._end_mark = end_mark
+        self._held_back = b""
+
+    def receive(self, content: bytes) -> None:
+        if self.status is None:
+            content, self._held_back, self.status = split_status(self._held_back + content, self._end_mark)
+        self.output(content)
+
+    def end(self) -> None:
+        self.output(self._held_back)
 
 
 class SplitOutput(NamedTuple):
@@ -181,16 +237,21 @@ def split_status(data: bytes, end_mark: bytes) -> SplitOutput:
     return SplitOutput(data, b"", None)
 
 
-def _split_frames(data: bytes) -> tuple[bytes, bytes]:
-    """Return the content of the whole frames in the data, and the partial frame that follows them."""
-    contents = []
+class _Frame(NamedTuple):
+    stream_number: int
+    content: bytes
+
+
+def _split_frames(data: bytes) -> tuple[list[_Frame], bytes]:
+    """Return the whole frames in the data, and the partial frame that follows them."""
+    frames = []
     position = 0
     while position + _FRAME_HEADER.size <= len(data):
-        _stream_number, length = _FRAME_HEADER.unpack_from(data, position)
+        stream_number, length = _FRAME_HEADER.unpack_from(data, position)
         start = position + _FRAME_HEADER.size
         end = start + length
         if end > len(data):
             break
-        contents.append(data[start:end])
+        frames.append(_Frame(stream_number, data[start:end]))
         position = end
-    return b"".join(contents), data[position:]
+    return frames, data[position:]

@@ -55,7 +55,7 @@ class _HostSession(Session):
         self._marker = marker
         self._prefix = prefix
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._open_output_pipes: list[int] = []
+        self._outputs_by_pipe: dict[int, Output] = {}
         self._guard_pipe: _GuardPipe | None = None
         self.variables |= dict.fromkeys([*withheld_variables, *git.LOCATION_VARIABLES], None)
         self.variables |= {
@@ -70,12 +70,24 @@ class _HostSession(Session):
         return str(path)
 
     def run(
-        self, command: Sequence[str], output: Output, deadline: Deadline, variables: Variables | None = None
+        self,
+        command: Sequence[str],
+        output: Output,
+        deadline: Deadline,
+        variables: Variables | None = None,
+        *,
+        errors: Output | None = None,
     ) -> int:
         deadline.check()
-        process = self._start(command, self._environment(variables))
-        self._read_until_exit(process, output, deadline)
-        self._read_remaining_output(output)
+        process = self._start(command, self._environment(variables), separate_errors=errors is not None)
+        # What the background processes of earlier commands print goes to this command's output.
+        self._outputs_by_pipe = dict.fromkeys(self._outputs_by_pipe, output)
+        assert process.stdout
+        self._outputs_by_pipe[process.stdout.fileno()] = output
+        if process.stderr and errors:
+            self._outputs_by_pipe[process.stderr.fileno()] = errors
+        self._read_until_exit(process, deadline)
+        self._read_remaining_output()
         if process.returncode < 0:
             signal_number = -process.returncode
             return SIGNAL_STATUS_BASE + signal_number
@@ -103,6 +115,8 @@ class _HostSession(Session):
         for process in self._processes:
             assert process.stdout
             process.stdout.close()
+            if process.stderr:
+                process.stderr.close()
             # A process that is stuck in a GPU driver cannot be killed.
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_KILL_WAIT_SECONDS)
@@ -110,7 +124,7 @@ class _HostSession(Session):
             os.close(self._guard_pipe.write_end)
             os.close(self._guard_pipe.read_end)
         self._processes = []
-        self._open_output_pipes = []
+        self._outputs_by_pipe = {}
         self._guard_pipe = None
 
     def _environment(self, command_variables: Variables | None) -> dict[str, str]:
@@ -122,7 +136,9 @@ class _HostSession(Session):
             folders = [*folders, current_value]
         self.variables[name] = os.pathsep.join(folders) if folders else None
 
-    def _start(self, command: Sequence[str], environment: dict[str, str]) -> "subprocess.Popen[bytes]":
+    def _start(
+        self, command: Sequence[str], environment: dict[str, str], *, separate_errors: bool
+    ) -> "subprocess.Popen[bytes]":
         if not self._guard_pipe:
             self._guard_pipe = _GuardPipe(*os.pipe())
         bash = _find_bash()
@@ -133,7 +149,7 @@ class _HostSession(Session):
                 env=environment,
                 stdin=self._guard_pipe.read_end,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
+                stderr=subprocess.PIPE if separate_errors else subprocess.STDOUT,
                 start_new_session=True,
             )
         except FileNotFoundError:
@@ -141,40 +157,39 @@ class _HostSession(Session):
         self._processes.append(process)
         return process
 
-    def _read_until_exit(self, process: "subprocess.Popen[bytes]", output: Output, deadline: Deadline) -> None:
+    def _read_until_exit(self, process: "subprocess.Popen[bytes]", deadline: Deadline) -> None:
         assert process.stdout
         pipe = process.stdout.fileno()
-        self._open_output_pipes.append(pipe)
         exit_wait_seconds = _FIRST_EXIT_WAIT_SECONDS
         while process.poll() is None:
             deadline.check()
-            if pipe in self._open_output_pipes:
-                self._read_ready_pipes(output, POLL_SECONDS)
+            if pipe in self._outputs_by_pipe:
+                self._read_ready_pipes(POLL_SECONDS)
             else:
                 # A process usually exits just after its output closes, and nothing will wake this loop when it does.
                 exit_wait_seconds = min(2 * exit_wait_seconds, POLL_SECONDS)
-                self._read_ready_pipes(output, exit_wait_seconds)
+                self._read_ready_pipes(exit_wait_seconds)
 
-    def _read_remaining_output(self, output: Output) -> None:
+    def _read_remaining_output(self) -> None:
         # A process left in the background may never stop writing. The rest is read during later commands.
         end = time.monotonic() + POLL_SECONDS
         while True:
-            was_any_ready = self._read_ready_pipes(output, wait_seconds=0)
+            was_any_ready = self._read_ready_pipes(wait_seconds=0)
             if not was_any_ready or time.monotonic() >= end:
                 return
 
-    def _read_ready_pipes(self, output: Output, wait_seconds: float) -> bool:
+    def _read_ready_pipes(self, wait_seconds: float) -> bool:
         """Read once from each command's pipe that has output or has closed, and return whether any had."""
         poller = select.poll()
-        for pipe in self._open_output_pipes:
+        for pipe in self._outputs_by_pipe:
             poller.register(pipe, select.POLLIN)
         events = poller.poll(wait_seconds * 1000)
         for pipe, _ in events:
             data = os.read(pipe, files.CHUNK)
             if data:
-                output(data)
+                self._outputs_by_pipe[pipe](data)
             else:
-                self._open_output_pipes.remove(pipe)
+                del self._outputs_by_pipe[pipe]
         return bool(events)
 
 
