@@ -22,6 +22,7 @@ def store_packages(
     debs_by_package: dict[str, list[Path]] = {}
     for name, source in job.stage.packages.items():
         if isinstance(source, Tree):
+            _require_own_tree(name, source, workspace_files)
             debs = [_pack_tree(name, source, stage_folder, deadline)]
         else:
             debs = _find_debs(name, source, workspace_files)
@@ -38,27 +39,35 @@ def store_packages(
     return stored_packages
 
 
+def _require_own_tree(name: str, tree: Tree, workspace_files: WorkspaceFiles) -> None:
+    """Fail the stage unless it wrote a file of the tree. The others may have been there before."""
+    hint = "Install the package's files there in a step."
+    names = workspace_files.files_of_tree(tree.tree)
+    if not names:
+        raise StageFailed(f"package {name}: the tree {tree.tree} is missing or holds no file", hint=hint)
+    if all(map(workspace_files.origin_of, names)):
+        origin = workspace_files.origin_of(names[0])
+        raise StageFailed(
+            f"package {name}: {names[0]} came with {origin}; this stage wrote nothing in the tree {tree.tree}",
+            hint=hint,
+        )
+
+
 def _pack_tree(name: str, tree: Tree, stage_folder: StageFolder, deadline: Deadline) -> Path:
     """Make a deb from a folder into which the stage has installed its files."""
     root = stage_folder.workspace / tree.tree
-    if not files.is_inside(root, stage_folder.workspace) or not _holds_a_file(root):
-        raise StageFailed(
-            f"package {name}: the tree {tree.tree} is missing or holds no file",
-            hint="Install the package's files there in a step.",
-        )
     with transfer.failing_on_unreadable_files(f"package {name}", stage_folder.workspace):
         return deb.pack_tree(root.resolve(), name, tree, stage_folder.root / "packed" / name, deadline)
 
 
-def _holds_a_file(folder: Path) -> bool:
-    return any(not path.is_dir() for path in folder.glob("**/*"))
-
-
 def _find_debs(name: str, patterns: list[str], workspace_files: WorkspaceFiles) -> list[Path]:
     """Return the debs that the stage has built itself. Each pattern must match one, unless it excludes."""
+    problems = []
     for pattern in patterns:
         if not pattern.startswith("!") and not workspace_files.written_by_stage([pattern]):
-            raise StageFailed(f"package {name}: {workspace_files.explain_no_match([pattern])}")
+            problems.append(workspace_files.explain_no_match([pattern]))
+    if problems:
+        raise StageFailed(f"package {name}: {'; '.join(problems)}")
 
     debs_by_file_name: dict[str, Path] = {}
     for match in workspace_files.written_by_stage(patterns):
