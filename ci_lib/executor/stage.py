@@ -80,6 +80,7 @@ def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -
                 gpus = setup.lease_and_check_gpus(stage, runtime, session, gpu_leases, lent_gpus)
                 with diagnosis.checking_machine_on_failure(session, gpus):
                     setup.install_inputs(stage, session)
+                    collector.workspace_files.record_received_outputs()
                     body(StageContext(**vars(stage), session=session, gpus=gpus, collector=collector))
         except (CiLibError, OSError) as error:
             # Artifacts are wanted however the stage ended, but trouble with them must not hide why it did.
