@@ -191,9 +191,15 @@ class _ContainerSession(Session):
         return str(INPUTS / path.relative_to(self.stage_folder.inputs))
 
     def run(
-        self, command: Sequence[str], output: Output, deadline: Deadline, variables: Variables | None = None
+        self,
+        command: Sequence[str],
+        output: Output,
+        deadline: Deadline,
+        variables: Variables | None = None,
+        *,
+        errors: Output | None = None,
     ) -> int:
-        return self._run_as(self._user, command, self.variables_with(variables), output, deadline)
+        return self._run_as(self._user, command, self.variables_with(variables), output, deadline, errors)
 
     def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:
         from ci_lib.runtime.docker.terminal import interact
@@ -223,11 +229,17 @@ class _ContainerSession(Session):
             self._engine.api.restart(self._container.name, timeout=0)
 
     def _run_as(
-        self, user: str, command: Sequence[str], variables: Variables, output: Output, deadline: Deadline
+        self,
+        user: str,
+        command: Sequence[str],
+        variables: Variables,
+        output: Output,
+        deadline: Deadline,
+        errors: Output | None = None,
     ) -> int:
         with engine_errors():
             try:
-                status = self.commands.run(with_bash_at(self._bash, command), user, variables, output, deadline)
+                status = self.commands.run(with_bash_at(self._bash, command), user, variables, output, deadline, errors)
             except docker.errors.APIError:
                 self._require_running(deadline)
                 raise
