@@ -15,6 +15,7 @@ VENDORS = ("amd", "nvidia", "other")
 
 _check_vendor = matching("|".join(VENDORS), f"one of {', '.join(VENDORS)}")
 _check_architecture = matching(r"(?a)[\w.:+-]*", "one architecture")
+_check_count = matching(r"[1-9][0-9]{0,2}|all", "a number from 1 to 999, or 'all'")
 
 
 class Gpu(Section):
@@ -22,11 +23,23 @@ class Gpu(Section):
 
     vendor: Annotated[fields.Text, check_after_substitution(_check_vendor)]
     arch: Annotated[fields.Text, check_after_substitution(_check_architecture)] = ""
-    count: fields.Count = "1"
+    count: Annotated[fields.Text, check_after_substitution(_check_count)] = Field(
+        default="1", description="The number of cards, or 'all' for every card that suits the stage."
+    )
     devices: Many[fields.AbsolutePath] | None = Field(
         default=None, description="The device files that the container gets. Default: those of the vendor."
     )
     check: fields.Script | None = Field(default=None, description="A further command that shows that the GPU works.")
+
+    @property
+    def takes_all(self) -> bool:
+        """Whether the stage leases every card that suits it, however many the machine has."""
+        return self.count == "all"
+
+    @property
+    def minimum_count(self) -> int:
+        """The fewest cards that the stage can run on."""
+        return 1 if self.takes_all else int(self.count)
 
     @model_validator(mode="after")
     def _check_other_vendor(self) -> "Gpu":

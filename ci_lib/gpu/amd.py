@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from ci_lib.errors import MissingGpu, NodeFault, PermissionDenied
-from ci_lib.gpu.vendor import TOOL_MISSING_STATUS, Vendor, first_line_with, last_line
+from ci_lib.errors import ConfigurationFault, Fault, MissingGpu, NodeFault, PermissionDenied
+from ci_lib.gpu.vendor import TOOL_MISSING_STATUS, Vendor, first_line_with, is_slurm_job, last_line
 from ci_lib.results.run import GpuInfo
 
 # rocminfo prints a block of fields for each CPU and each GPU, and calls both agents.
@@ -13,6 +13,10 @@ _AGENT_HEADING = re.compile(r"^Agent \d+\s*$", re.MULTILINE)
 _FIELD = re.compile(r"^[ \t]*([A-Za-z ]+):[ \t]*(.*?)\s*$", re.MULTILINE)
 _UUID = re.compile(r"GPU-[0-9a-fA-F]{4,}")
 _CANNOT_OPEN_DEVICE = re.compile(r"Unable to open /dev/kfd read-write:[ \t]*(?P<cause>.*)")
+_WSL_HINT = (
+    "ci-lib does not support AMD GPUs under WSL: it passes a container only /dev/dxg. ROCm also needs libdxcore.so "
+    "and librocdxg.so in container.mounts, and HSA_ENABLE_DXG_DETECTION=1 in env."
+)
 
 
 class Amd(Vendor):
@@ -26,8 +30,20 @@ class Amd(Vendor):
     tool_comes_with_image = True
     passed_in_by_driver = False
     selectors = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+    architecture_form = re.compile(r"gfx[0-9a-f]+")
+    example_architecture = "gfx90a"
 
     def read(self, status: int, text: str) -> list[GpuInfo]:
+        try:
+            return self._read_cards(status, text)
+        except NodeFault as fault:
+            if not _is_under_wsl():
+                raise
+            # /dev/dxg is there for any vendor's card, so a missing GPU may be just that.
+            fault_class = MissingGpu if isinstance(fault, MissingGpu) else ConfigurationFault
+            raise fault_class(fault.problem, hint=_WSL_HINT) from fault
+
+    def _read_cards(self, status: int, text: str) -> list[GpuInfo]:
         _require_no_error(status, text)
         _preamble, *agent_blocks = _AGENT_HEADING.split(text)
         agents = [_read_fields(block) for block in agent_blocks]
@@ -57,21 +73,33 @@ class Amd(Vendor):
 
     def visibility_variables(self, cards: Sequence[GpuInfo]) -> Mapping[str, str | None]:
         indices = ",".join(str(card.index) for card in cards)
-        # HIP would apply the other two on top of the first, where their numbers would mean different cards.
-        return {"ROCR_VISIBLE_DEVICES": indices, "HIP_VISIBLE_DEVICES": None, "CUDA_VISIBLE_DEVICES": None}
+        # HIP and OpenCL would apply these on top of the first, where their numbers would mean different cards.
+        later_selectors = dict.fromkeys(["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"], None)
+        return {"ROCR_VISIBLE_DEVICES": indices, **later_selectors}
 
     def selectors_in(self, variables: Mapping[str, str]) -> list[str]:
         selectors = super().selectors_in(variables)
         # HIP reads CUDA's variable only where its own is not set.
         if "HIP_VISIBLE_DEVICES" in selectors and "CUDA_VISIBLE_DEVICES" in selectors:
             selectors.remove("CUDA_VISIBLE_DEVICES")
+        # Slurm writes one grant into the variables of every vendor. The copy is no second choice among those cards.
+        if is_slurm_job(variables) and len({variables[selector] for selector in selectors}) == 1:
+            return selectors[:1]
         return selectors
 
     def device_files(self) -> list[str]:
-        is_under_wsl = os.path.exists("/dev/dxg") and not os.path.exists("/dev/kfd")
-        if is_under_wsl:
+        if _is_under_wsl():
             return ["/dev/dxg"]
         return ["/dev/kfd", "/dev/dri"]
+
+    def unsupported_setup(self) -> Fault | None:
+        if _is_under_wsl():
+            return ConfigurationFault("this machine runs under WSL", hint=_WSL_HINT)
+        return None
+
+
+def _is_under_wsl() -> bool:
+    return os.path.exists("/dev/dxg") and not os.path.exists("/dev/kfd")
 
 
 def _read_fields(agent_block: str) -> dict[str, str]:
@@ -93,11 +121,13 @@ def _unique_uuid(agent: Mapping[str, str], gpu_agents: Sequence[Mapping[str, str
 
 def _require_no_error(status: int, text: str) -> None:
     """Raise the fault that rocminfo reports. Its text comes first, since its exit status may be 0 all the same."""
-    if "ROCk module is NOT loaded" in text:
-        raise MissingGpu("the amdgpu driver is not loaded (rocminfo: ROCk module is NOT loaded)")
     refusal = _CANNOT_OPEN_DEVICE.search(text)
     if refusal:
         raise _device_fault(refusal["cause"].strip())
+    # Up to ROCm 4.0 this is only a warning, which a driver that is built into the kernel brings on too.
+    has_reached_driver = "Able to open /dev/kfd" in text or _AGENT_HEADING.search(text) is not None
+    if "ROCk module is NOT loaded" in text and not has_reached_driver:
+        raise MissingGpu("the amdgpu driver is not loaded (rocminfo: ROCk module is NOT loaded)")
     error_line = first_line_with(text, "HSA_STATUS_ERROR")
     if error_line:
         raise NodeFault(f"rocminfo failed: {error_line}")

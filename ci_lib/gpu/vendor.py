@@ -1,12 +1,18 @@
 """What ci-lib must know of a GPU vendor."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
+from ci_lib.errors import Fault
 from ci_lib.results.run import GpuInfo
 
 # A vendor's probe exits with this status, and prints nothing, if the vendor's tool is not installed.
 TOOL_MISSING_STATUS = 127
+# A shell gives these for a program that is missing, lacks a library, or may not be executed.
+CANNOT_START_STATUSES = (126, 127)
+# A card has this architecture if the vendor's tool does not tell.
+UNKNOWN_ARCHITECTURE = "unknown"
 _QUOTED_LENGTH = 300
 
 
@@ -25,6 +31,9 @@ class Vendor(ABC):
     passed_in_by_driver: bool
     # These variables hide cards from programs.
     selectors: tuple[str, ...]
+    # Every result of `architecture` that could name a real card has this form.
+    architecture_form: re.Pattern[str]
+    example_architecture: str
 
     @abstractmethod
     def read(self, status: int, text: str) -> list[GpuInfo]:
@@ -45,6 +54,14 @@ class Vendor(ABC):
     def device_files(self) -> list[str]:
         """Return the device files that a container needs to reach the cards."""
         return []
+
+    def unsupported_setup(self) -> Fault | None:
+        """Return what keeps ci-lib from passing this machine's cards into a container, if it knows of anything."""
+        return None
+
+
+def is_slurm_job(variables: Mapping[str, str]) -> bool:
+    return "SLURM_JOB_ID" in variables
 
 
 def first_line_with(text: str, *phrases: str) -> str | None:

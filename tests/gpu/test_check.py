@@ -129,7 +129,7 @@ def test_devices_are_passed_in_with_their_groups(project, image, tmp_path):
 def test_an_image_without_rocminfo_blames_no_node(project, image):
     stages = {"t": {"image": image, "container": {"network": "none"}, "gpu": amd(), "run": "true"}}
     stage = project.configure(stages).run(skip_missing_gpu=True).stages["t"]
-    assert (stage.status, stage.blame) == ("fault", "service")
+    assert (stage.status, stage.blame) == ("fault", "configuration")
     assert "has no rocminfo" in stage.reason
 
 
@@ -147,3 +147,72 @@ def test_a_broken_gpu_is_not_a_missing_one(project, tools):
     fake_tool(tools, "rocminfo", DENIED, status=1)
     stage = project.configure({"t": {"gpu": "amd", "run": "true"}}).run(skip_missing_gpu=True).stages["t"]
     assert stage.status == "fault" and "cannot open /dev/kfd (permission denied)" in stage.reason
+
+
+def test_a_mistake_in_the_stages_check_blames_no_node_and_is_not_skipped(project, tools):
+    mistakes = {
+        "typo": "nvidia-smii -L",
+        "piped": "nvidia-smii -L 2>/dev/null | grep Card",
+        "substituted": '[ "$(nvidia-smii -L)" = Card ]',
+        "file": "./ci/check-gpu.sh | grep ok",
+        "script": "bash ci/check-gpu.sh",
+        "mode": "./ci.yaml",
+        "syntax": "if nvidia-smi; then true",
+        "quote": "nvidia-smi | grep 'Card",
+        "option": "nvidia-smi | grep --quite Card",
+    }
+    checks = {**mistakes, "sick": "nvidia-smi | grep -q ECC", "device": "cat /dev/nvidia99", "two": "exit 2"}
+    stages = {name: {"gpu": {"vendor": "nvidia", "check": check}, "run": "true"} for name, check in checks.items()}
+    run = project.configure(stages).run(skip_missing_gpu=True)
+    blames = {name: stage.blame for name, stage in run.stages.items()}
+    assert blames == dict.fromkeys(checks, "node") | dict.fromkeys(mistakes, "configuration")
+    assert "nvidia-smii: command not found. Correct gpu.check" in run.stages["typo"].reason
+
+
+def test_a_host_without_another_vendors_tool_can_be_skipped(project):
+    project.configure({"t": {"gpu": {"vendor": "other", "check": "acme-smi | grep gpu"}, "run": "true"}})
+    assert project.run(skip_missing_gpu=True).stages["t"].status == "skipped"
+
+
+def test_a_stage_that_removes_its_check_and_fails_has_failed(project, tools):
+    project.write("check.sh", "true")
+    stage = {"gpu": amd(check="bash check.sh"), "run": "rm check.sh; false"}
+    assert project.configure({"t": stage}).run().stages["t"].status == "failed"
+
+
+def test_the_tool_is_found_although_the_stage_sets_its_own_path(project, tools):
+    stage = {"gpu": "nvidia", "env": {"PATH": "/opt/toolchain/bin"}, "run": "true"}
+    assert project.configure({"t": stage}).run().status == "passed"
+
+
+def test_an_image_must_bring_nvidia_smi_if_no_toolkit_does(project, image):
+    gpu = {"vendor": "nvidia", "devices": ["/dev/null"]}
+    stages = {"t": {"image": image, "container": {"network": "none"}, "gpu": gpu, "run": "true"}}
+    stage = project.configure(stages).run(skip_missing_gpu=True).stages["t"]
+    assert (stage.status, stage.blame) == ("fault", "configuration")
+
+
+def test_a_driver_that_tells_no_compute_capability_still_runs_stages(project, tools):
+    (tools / "nvidia-smi").write_text(
+        "#!/bin/bash\n"
+        """[[ $* == *compute_cap* ]] && echo 'Field "compute_cap" is not a valid field to query.' && exit 2\n"""
+        "echo '0, GPU-aaaa, Tesla V100-SXM2-16GB, 470.82, 40'\n"
+        "echo '1, GPU-bbbb, Odd card, 470.82, 40'\n"
+    )
+    requests = {"any": {"count": 2}, "known": {"arch": "sm_70"}, "untold": {"arch": "sm_61"}}
+    stages = {name: {"gpu": {"vendor": "nvidia", **keys}, "run": "true"} for name, keys in requests.items()}
+    run = project.configure(stages).run()
+    assert statuses(run) == {"any": "passed", "known": "passed", "untold": "fault"}
+    assert [gpu.arch for gpu in run.stages["any"].gpus] == ["sm_70", "unknown"]
+    assert run.stages["untold"].blame == "configuration"
+
+
+def test_a_count_of_all_takes_every_visible_card_of_the_architecture_and_needs_one(project, tools, monkeypatch):
+    fake_tool(tools, "rocminfo", rocminfo_text("gfx90a", "gfx942", "gfx90a", "gfx90a"))
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "0,1,2")
+    architectures = {"any": "", "some": "gfx90a", "none": "gfx1100"}
+    stages = {name: {"gpu": amd(arch=arch, count="all"), "run": "true"} for name, arch in architectures.items()}
+    run = project.configure(stages).run()
+    indices = {name: [gpu.index for gpu in stage.gpus] for name, stage in run.stages.items()}
+    assert indices == {"any": [0, 1, 2], "some": [0, 2], "none": []}
+    assert "needs 1 x gfx1100" in run.stages["none"].reason

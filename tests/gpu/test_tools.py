@@ -3,8 +3,8 @@
 import pytest
 
 from ci_lib.config.gpus import Gpu
-from ci_lib.errors import MissingGpu, NodeFault, PermissionDenied
-from ci_lib.gpu.check import require_suitable_cards
+from ci_lib.errors import ConfigurationFault, MissingGpu, NodeFault, PermissionDenied
+from ci_lib.gpu.selection import require_suitable_cards
 from ci_lib.gpu.vendors import VENDORS
 from tests.support.gpus import rocminfo_text
 
@@ -112,3 +112,41 @@ def test_the_variable_that_hides_every_card_is_named(value):
         require_suitable_cards(
             NVIDIA, NVIDIA.read(0, TWO_NVIDIA), Gpu(vendor="nvidia"), {"CUDA_VISIBLE_DEVICES": value}
         )
+
+
+def test_cards_that_rocminfo_lists_count_although_it_warns_of_the_module():
+    text = rocminfo_text("gfx906").replace("is loaded", "is NOT loaded, possibly no GPU devices")
+    assert [card.arch for card in AMD.read(0, text)] == ["gfx906"]
+
+
+def test_the_warning_about_the_module_does_not_make_a_broken_gpu_a_missing_one():
+    text = "ROCk module is NOT loaded\nAble to open /dev/kfd read-write\nHSA_STATUS_ERROR_OUT_OF_RESOURCES\n"
+    with pytest.raises(NodeFault) as caught:
+        AMD.read(1, text)
+    assert caught.type is NodeFault
+
+
+def test_a_driver_version_is_not_taken_for_a_compute_capability_that_is_unknown():
+    [card] = NVIDIA.read(0, "0, GPU-aaaa, Odd card, [N/A], 550.54, 40\n")
+    assert (card.model, card.arch) == ("Odd card", "unknown")
+
+
+@pytest.mark.parametrize(("vendor", "arch"), [(AMD, "sm_90"), (AMD, "gxf90a"), (NVIDIA, "H100"), (NVIDIA, "gfx90a")])
+def test_an_architecture_that_no_card_could_have_is_a_mistake_in_the_configuration(vendor, arch):
+    cards = vendor.read(0, rocminfo_text("gfx90a") if vendor is AMD else TWO_NVIDIA)
+    with pytest.raises(ConfigurationFault, match=f"'{arch}', which is no architecture"):
+        require_suitable_cards(vendor, cards, Gpu(vendor=vendor.name, arch=arch), {})
+
+
+def test_slurms_copy_of_a_grant_for_cuda_hides_no_further_amd_card(monkeypatch):
+    for name in "SLURM_JOB_ID", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES":
+        monkeypatch.setenv(name, "2")
+    [card] = require_suitable_cards(AMD, AMD.read(0, rocminfo_text(*["gfx90a"] * 3)), Gpu(vendor="amd"), {})
+    assert card.index == 2
+
+
+@pytest.mark.parametrize(("text", "kind"), [("HSA_STATUS_ERROR", ConfigurationFault), (rocminfo_text(), MissingGpu)])
+def test_a_fault_under_wsl_says_what_rocm_needs_there(text, kind, monkeypatch):
+    monkeypatch.setattr("ci_lib.gpu.amd._is_under_wsl", lambda: True)
+    with pytest.raises(kind, match=r"under WSL.*librocdxg"):
+        AMD.read(0, text)
