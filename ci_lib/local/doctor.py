@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ci_lib.errors import Fault, MissingGpu, PermissionDenied
-from ci_lib.gpu.check import ToolNotInstalled, describe, visible_cards
 from ci_lib.gpu.devices import device_nodes
-from ci_lib.gpu.preflight import host_cards
+from ci_lib.gpu.listing import ToolNotInstalled, host_cards
+from ci_lib.gpu.selection import describe, visible_cards
 from ci_lib.gpu.vendor import Vendor
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.results.run import GpuInfo
@@ -62,7 +62,10 @@ def _check_gpus(vendor: Vendor, cards: list[GpuInfo] | Fault) -> Iterator[Check]
     topic = f"{vendor.name} GPUs"
     devices = [Path(device) for device in vendor.device_files()]
     has_devices = bool(devices) and all(device.exists() for device in devices)
-    if isinstance(cards, list):
+    unsupported = vendor.unsupported_setup()
+    if unsupported:
+        yield Check(topic, "absent", unsupported.problem, unsupported.hint)
+    elif isinstance(cards, list):
         yield _check_cards(topic, vendor, cards)
     elif isinstance(cards, ToolNotInstalled) and has_devices:
         yield Check(topic, "ok", f"the device files are there; an image's {vendor.tool} will list the cards")
