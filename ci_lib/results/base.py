@@ -1,17 +1,27 @@
 """What all data that travels as JSON is built from."""
 
+import os
+import re
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer
+
+_ESCAPED_BYTE = re.compile(r"\\udc(?P<hex>[89a-f][0-9a-f])")
 
 
 def _escape_undecodable_bytes(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-# File names and tools' output need not be UTF-8, but JSON must be.
-Printable = Annotated[str, AfterValidator(_escape_undecodable_bytes)]
+# File names and tools' output need not be UTF-8, but JSON must be. The serializer is for `model_copy`, which
+# does not validate.
+Printable = Annotated[str, AfterValidator(_escape_undecodable_bytes), PlainSerializer(_escape_undecodable_bytes)]
+
+
+def name_on_disk(printable: str) -> str:
+    """Return the name of the file that a record names with a `Printable`."""
+    return _ESCAPED_BYTE.sub(lambda escape: os.fsdecode(bytes.fromhex(escape["hex"])), printable)
 
 
 class Record(BaseModel):

@@ -1,5 +1,6 @@
 """File operations that are atomic, bounded in memory, and safe in folders that a stage wrote."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -8,10 +9,12 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO, BinaryIO, NamedTuple
 
 # How many bytes of a file are in memory at a time.
 CHUNK = 1024 * 1024
+
+_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def partial_beside(path: Path) -> Path:
@@ -19,10 +22,20 @@ def partial_beside(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex}.partial")
 
 
+def make_folders(path: Path) -> None:
+    """Make a folder and those above it. `Path.mkdir` calls itself for each, which fails if there are many."""
+    missing = []
+    while not path.is_dir():
+        missing.append(path)
+        path = path.parent
+    for folder in reversed(missing):
+        folder.mkdir(exist_ok=True)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Open a new file that replaces `path` when the block ends. If the block raises, `path` stays as it was."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folders(path.parent)
     partial = partial_beside(path)
     try:
         with partial.open("xb") as file:
@@ -77,25 +90,63 @@ def is_inside(path: Path, folder: Path) -> bool:
 
 
 def remove_tree(path: Path) -> None:
-    """Remove a folder, read-only subfolders included, without following links."""
-    if not path.is_dir() or path.is_symlink():
+    """Remove a folder of any depth, read-only subfolders included, without following links."""
+    if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
+    _empty_folder(path)
+    path.rmdir()
+
+
+class _Level(NamedTuple):
+    """A folder that is being emptied."""
+
+    status: os.stat_result
+    remaining_subfolders: list[str]
+
+
+def _empty_folder(path: Path) -> None:
+    # `shutil.rmtree` needs a call and an open file for each level. This goes down by name and up by "..", with
+    # one folder open, so neither the depth nor the length of a path limits it.
+    folder = _open_for_emptying(str(path), parent=None)
     try:
-        shutil.rmtree(path)
-    except PermissionError:
-        _make_folders_writable(path)
-        shutil.rmtree(path)
+        levels = [_remove_files(folder)]
+        while True:
+            if levels[-1].remaining_subfolders:
+                child = _open_for_emptying(levels[-1].remaining_subfolders[-1], folder)
+                os.close(folder)
+                folder = child
+                levels.append(_remove_files(folder))
+                continue
+            levels.pop()
+            if not levels:
+                return
+            parent = os.open("..", _FOLDER_FLAGS, dir_fd=folder)
+            os.close(folder)
+            folder = parent
+            if not os.path.samestat(os.fstat(folder), levels[-1].status):
+                raise OSError(errno.EBUSY, "a folder was moved while it was being removed", str(path))
+            os.rmdir(levels[-1].remaining_subfolders.pop(), dir_fd=folder)
+    finally:
+        os.close(folder)
 
 
-def _make_folders_writable(root: Path) -> None:
-    root.chmod(stat.S_IRWXU)
-    for parent, folder_names, _file_names in os.walk(root):
-        for name in folder_names:
-            folder = Path(parent, name)
-            # chmod follows a link, which may lead out of the tree.
-            if not folder.is_symlink():
-                folder.chmod(stat.S_IRWXU)
+def _open_for_emptying(name: str, parent: int | None) -> int:
+    status = os.lstat(name, dir_fd=parent)
+    if stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
+        os.chmod(name, stat.S_IRWXU, dir_fd=parent)
+    return os.open(name, _FOLDER_FLAGS, dir_fd=parent)
+
+
+def _remove_files(folder: int) -> _Level:
+    """Remove all but the subfolders from an open folder."""
+    subfolders = []
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            subfolders.append(entry.name)
+        else:
+            os.unlink(entry.name, dir_fd=folder)
+    return _Level(os.fstat(folder), subfolders)
 
 
 def make_ignored_folder(path: Path) -> Path:

@@ -1,44 +1,57 @@
 """The two kinds of glob: those that classify changed files, and those that gather a stage's files."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-_WILDCARD_OR_ESCAPE = re.compile(r"[*?\[\\]")
+from ci_lib.system import walking
+from ci_lib.system.glob_matching import WILDCARD_OR_ESCAPE, GlobList
+from ci_lib.system.walking import Entry, OnError
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Return a function that matches paths as `.gitignore` does, where `*.md` is found at any depth."""
-    # Imported here, so that a command that matches nothing does not pay for it at start-up.
-    from pathspec import GitIgnoreSpec
+    """Return a function that matches paths as `.gitignore` does, where `*.md` is found at any depth.
 
-    return GitIgnoreSpec.from_lines(patterns).match_file
+    A path that ends in a slash stands for any file in that folder.
+    """
+    return GlobList(patterns).matches
 
 
 def check_pattern(pattern: str) -> None:
     """Raise ValueError if the pattern is not a valid glob."""
     try:
         matcher([pattern])
-    except (ValueError, re.error):
+    except ValueError:
         raise ValueError(f"{pattern!r} is not a valid glob") from None
 
 
-def find(root: Path, patterns: Sequence[str]) -> list[str]:
-    """Return the files and links that match, as sorted paths relative to `root`.
+def find(root: Path, patterns: Sequence[str], on_error: OnError = walking.ignore_error) -> list[str]:
+    """Return the files and links that match, as sorted paths relative to `root`."""
+    entries = find_entries(root, patterns, on_error)
+    return [entry.name for entry in entries if not entry.is_folder and not entry.is_special]
+
+
+def find_entries(root: Path, patterns: Sequence[str], on_error: OnError) -> list[Entry]:
+    """Return everything that matches, folders included, sorted by name.
 
     Every pattern starts at `root`, so `*.md` is not found in subfolders. A linked folder is not entered.
+    `on_error` hears of each folder that cannot be listed, unless the patterns leave out all that is in it.
     """
-    if not patterns:
-        return []
     anchored_patterns = [_anchor(pattern) for pattern in patterns]
     matches = matcher(anchored_patterns)
-    # A build tree is too large to walk for nothing, so each walk starts as deep as its pattern allows.
-    prefixes = {_literal_prefix(pattern) for pattern in anchored_patterns if not pattern.startswith("!")}
-    paths: set[str] = set()
-    for prefix in prefixes:
-        paths.update(filter(matches, _walk_from(root, prefix)))
-    return sorted(paths)
+    exclusions = [pattern.removeprefix("!") for pattern in anchored_patterns if pattern.startswith("!")]
+    is_excluded = matcher(exclusions)
+
+    def report_unless_excluded(folder: str, error: OSError) -> None:
+        if not is_excluded(f"{folder}/"):
+            on_error(folder, error)
+
+    entries: set[Entry] = set()
+    for pattern in anchored_patterns:
+        if not pattern.startswith("!"):
+            candidates = _candidates(root, pattern, report_unless_excluded)
+            entries.update(entry for entry in candidates if matches(entry.name))
+    return sorted(entries)
 
 
 def _anchor(pattern: str) -> str:
@@ -52,29 +65,46 @@ def _anchor(pattern: str) -> str:
     return "/" + "/".join(parts)
 
 
-def _literal_prefix(anchored_pattern: str) -> tuple[str, ...]:
+def _candidates(root: Path, anchored_pattern: str, on_error: OnError) -> Iterator[Entry]:
+    """Yield all that one pattern may match. A build tree is too large to walk for nothing."""
+    parts = anchored_pattern.removeprefix("/").split("/")
+    prefix = _literal_prefix(parts)
+    start = "/".join(prefix)
+    # Unlike pathlib, os.path answers False for a path in a closed folder, or one that is too long.
+    if _passes_through_link(root, prefix) or not os.path.lexists(root / start):
+        return
+    entry = walking.entry_at(root, start)
+    if start:
+        yield entry
+    if entry.is_folder:
+        yield from walking.walk(root, start, on_error=on_error, skip=_test_for_dead_ends(parts))
+
+
+def _test_for_dead_ends(parts: Sequence[str]) -> Callable[[str], bool]:
+    """Return a function that tells whether the pattern with these parts can match nothing at or below a name."""
+    fixed_depth = parts.index("**") if "**" in parts else len(parts)
+    # `*/reports/*.xml` need not look into `build/lib`.
+    matchers_by_depth = {}
+    for depth in range(1, fixed_depth + 1):
+        matchers_by_depth[depth] = matcher(["/" + "/".join(parts[:depth]) + "/"])
+
+    def is_dead_end(name: str) -> bool:
+        if os.path.basename(name) == ".git":
+            return True
+        matches = matchers_by_depth.get(name.count("/") + 1)
+        return matches is not None and not matches(f"{name}/")
+
+    return is_dead_end
+
+
+def _literal_prefix(parts: Sequence[str]) -> tuple[str, ...]:
     """Return the parts of a pattern that come before its first wildcard."""
     prefix = []
-    for part in anchored_pattern.removeprefix("/").split("/"):
-        if _WILDCARD_OR_ESCAPE.search(part):
+    for part in parts:
+        if WILDCARD_OR_ESCAPE.search(part):
             break
         prefix.append(part)
     return tuple(prefix)
-
-
-def _walk_from(root: Path, prefix: tuple[str, ...]) -> Iterator[str]:
-    """Yield every file and link at or below `prefix`, as a path relative to `root`."""
-    # Unlike pathlib, os.path answers False for a path in a closed folder, or one that is too long.
-    if _passes_through_link(root, prefix):
-        return
-    pending = ["/".join(prefix)]
-    while pending:
-        name = pending.pop()
-        path = root / name
-        if os.path.islink(path) or os.path.isfile(path):
-            yield name
-        elif os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK):
-            pending += [os.path.join(name, child) for child in os.listdir(path) if child != ".git"]
 
 
 def _passes_through_link(root: Path, parts: tuple[str, ...]) -> bool:

@@ -1,6 +1,7 @@
 """Walks a folder that a stage wrote, which may be of any depth and have parts that cannot be read."""
 
 import os
+import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,12 @@ def ignore_error(_name: str, _error: OSError) -> None:
 
 def raise_error(_name: str, error: OSError) -> None:
     raise error
+
+
+def entry_at(root: Path, name: str) -> Entry:
+    mode = (root / name).lstat().st_mode
+    is_ordinary = stat.S_ISDIR(mode) or stat.S_ISLNK(mode) or stat.S_ISREG(mode)
+    return Entry(name, stat.S_ISDIR(mode), is_special=not is_ordinary)
 
 
 def walk(
