@@ -119,11 +119,18 @@ class Session(ABC):
 
     @abstractmethod
     def run(
-        self, command: Sequence[str], output: Output, deadline: Deadline, variables: Variables | None = None
+        self,
+        command: Sequence[str],
+        output: Output,
+        deadline: Deadline,
+        variables: Variables | None = None,
+        *,
+        errors: Output | None = None,
     ) -> int:
         """Run a command in the workspace and return its exit status.
 
-        `output` is called with each piece that the command prints. If this raises, the command may still be running.
+        `output` is called with each piece that the command prints. If `errors` is given, it gets the standard
+        error instead, and the order between the two is lost. If this raises, the command may still be running.
         """
 
     @abstractmethod
