@@ -13,6 +13,9 @@ class Tree(Section):
     tree: fields.CheckoutPath = Field(description="The folder that becomes / when the package is installed.")
     version: fields.DebianVersion = "0.0.0"
     depends: Many[fields.DebianDependency] = []
+    replaces: Many[fields.DebianDependency] = Field(default=[], description="Packages whose files it may overwrite.")
+    conflicts: Many[fields.DebianDependency] = Field(default=[], description="Packages that cannot stay beside it.")
+    provides: Many[fields.DebianDependency] = Field(default=[], description="Packages that it stands in for.")
     name: fields.DebianName | None = None
 
 

@@ -4,14 +4,21 @@ A deb is an ar archive with three members: the format's version, a tar archive w
 and a tar archive with its files. python-debian could read that, but it is under the GPL.
 """
 
+import email
+import filecmp
 import gzip
 import io
 import os
 import platform
+import re
+import shutil
 import stat
+import subprocess
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from email.message import Message
 from pathlib import Path
 from typing import BinaryIO
 
@@ -56,16 +63,21 @@ class Member:
 
 def data_member(path: Path) -> Member:
     """Return the member that holds a deb's files. Fail the stage if the file is not a whole deb."""
+    _control, data = _control_and_data_members(path)
+    return data
+
+
+def _control_and_data_members(path: Path) -> tuple[Member, Member]:
     try:
         with path.open("rb") as file:
-            return _find_data_member(file)
+            return _find_members(file)
     except ValueError:
         raise StageFailed(
             f"{path.name} is not a deb, or is cut short", hint="Check the package's glob, and the step that builds it."
         ) from None
 
 
-def _find_data_member(file: BinaryIO) -> Member:
+def _find_members(file: BinaryIO) -> tuple[Member, Member]:
     # The format lets other tools add members anywhere, if their names start with an underscore.
     members = [member for member in _read_members(file) if not member.name.startswith("_")]
     if len(members) < 3:
@@ -75,7 +87,7 @@ def _find_data_member(file: BinaryIO) -> Member:
         raise ValueError("the members are not those of a deb")
     if not data.name.startswith("data.tar") or data.compression_suffix not in _DECOMPRESSOR_BY_SUFFIX:
         raise ValueError("the files are in an unknown format")
-    return data
+    return control, data
 
 
 def _read_members(file: BinaryIO) -> Iterator[Member]:
@@ -95,6 +107,54 @@ def _read_members(file: BinaryIO) -> Iterator[Member]:
         file.seek(member.size + len(_padding_after(member.size)), os.SEEK_CUR)
 
 
+def one_deb_per_package(debs: Sequence[Path]) -> list[Path]:
+    """Return the debs without repeated copies. Fail the stage if two differ but are of one package.
+
+    Only the later of those would be installed, and the other would pass untested.
+    """
+    debs_by_package: dict[str, Path] = {}
+    for path in debs:
+        package = _package_of(path)
+        first = debs_by_package.setdefault(package, path)
+        if first != path and not filecmp.cmp(first, path, shallow=False):
+            both = f"{first.parent.name}/{first.name} and {path.parent.name}/{path.name}"
+            raise StageFailed(
+                f"{both} are both the package {package}, so only one of them can be installed",
+                hint="Install them in separate stages, or give them different names.",
+            )
+    return list(debs_by_package.values())
+
+
+def _package_of(path: Path) -> str:
+    """Return the name under which dpkg would install a deb."""
+    control = _read_control(path)
+    if control is None:
+        # By Debian's convention, the file is called NAME_VERSION_ARCHITECTURE.deb.
+        return re.sub(r"_[0-9][^_]*_", ":", path.stem)
+    package = control.get("Package", path.stem).strip()
+    # Only such a package can be installed for several architectures at once.
+    if control.get("Multi-Arch", "").strip() == "same":
+        return f"{package}:{control['Architecture']}"
+    return package
+
+
+def _read_control(path: Path) -> Message | None:
+    """Return the fields that describe a deb, or None if this machine cannot read them."""
+    member, _data = _control_and_data_members(path)
+    with path.open("rb") as file:
+        file.seek(member.offset)
+        content = file.read(member.size)
+    # tarfile reads every other compression itself.
+    if member.compression_suffix == "zst" and shutil.which("zstd"):
+        content = subprocess.run(["zstd", "--decompress"], input=content, capture_output=True, check=False).stdout
+    with suppress(tarfile.TarError, EOFError), tarfile.open(fileobj=io.BytesIO(content)) as archive:
+        for entry in archive:
+            control_file = archive.extractfile(entry) if entry.name in ("control", "./control") else None
+            if control_file:
+                return email.message_from_bytes(control_file.read())
+    return None
+
+
 def pack_tree(root: Path, name: str, tree: Tree, folder: Path, deadline: Deadline) -> Path:
     """Make a deb in `folder` that installs the contents of `root` at /, and return its path."""
     package = tree.name or name.lower().replace("_", "-")
@@ -106,6 +166,9 @@ def pack_tree(root: Path, name: str, tree: Tree, folder: Path, deadline: Deadlin
         "Architecture": architecture,
         "Maintainer": "ci-lib",
         "Depends": ", ".join(tree.depends),
+        "Replaces": ", ".join(tree.replaces),
+        "Conflicts": ", ".join(tree.conflicts),
+        "Provides": ", ".join(tree.provides),
         "Description": f"{name}, packed by ci-lib from an install tree",
     }
     control = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
