@@ -11,6 +11,7 @@ from ci_lib.packages.outputs import store_outputs
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StoredFile, TestCounts
 from ci_lib.system.cancellation import Deadline
+from ci_lib.testing.reports import Reports, describe_failures
 from ci_lib.workspace.files import WorkspaceFiles
 from ci_lib.workspace.folder import StageFolder
 
@@ -24,8 +25,6 @@ class Collector:
 
     def __init__(self, job: Job, stage_folder: StageFolder, run_folder: Path, secrets: Secrets, log: StageLog) -> None:
         self.workspace_files = WorkspaceFiles(stage_folder.workspace, job.stage, log.note)
-        # These paths are relative to the run's folder.
-        self.artifacts: list[str] = []
         self.tests: TestCounts | None = None
         # If the test reports show no pass, this is the reason.
         self.test_failure: str | None = None
@@ -33,18 +32,25 @@ class Collector:
         self._stage_folder = stage_folder
         self._run_folder = run_folder
         self._secrets = secrets
+        # A dictionary serves as a set that keeps its order.
+        self._artifacts: dict[str, None] = {}
+
+    @property
+    def artifacts(self) -> list[str]:
+        """The files that have been kept, as paths relative to the run's folder."""
+        return list(self._artifacts)
 
     def own_artifact(self, name: str) -> Path:
         """Record an artifact that ci-lib writes itself, and return the path to write it to."""
         artifact = self._artifact_path(name)
-        self.artifacts.append(artifact)
+        self._artifacts[artifact] = None
         return self._run_folder / artifact
 
     def gather(self, deadline: Deadline) -> None:
         """Copy the artifacts and the test reports, and read the reports. Do it whether the stage passed or not."""
         stage = self._job.stage
         reports = self.workspace_files.written_by_stage(stage.junit)
-        # A report that came with the checkout must not pass for this stage's, even if `artifacts` matches it.
+        # A report that was here before the steps must not pass for this stage's, even if `artifacts` matches it.
         stale_reports = set(self.workspace_files.find(stage.junit)) - set(reports)
         for name in dict.fromkeys([*reports, *self.workspace_files.find(stage.artifacts)]):
             if name not in stale_reports:
@@ -71,29 +77,40 @@ class Collector:
 
     def _copy_artifact(self, name: str, deadline: Deadline) -> None:
         artifact = self._artifact_path(name)
-        if artifact in self.artifacts:
+        if artifact in self._artifacts:
             return
         self.workspace_files.copy(name, self._run_folder / artifact, self._secrets.masker(), deadline)
-        self.artifacts.append(artifact)
+        self._artifacts[artifact] = None
 
-    def _judge_tests(self, reports: list[str]) -> None:
+    def _judge_tests(self, report_names: list[str]) -> None:
         """Set `tests` and `test_failure` from the reports."""
-        patterns = self._job.stage.junit
-        if reports:
-            self._read_reports(reports)
-        elif patterns:
-            self.test_failure = f"no JUnit report: {self.workspace_files.explain_no_match(patterns)}"
-
-    def _read_reports(self, reports: list[str]) -> None:
-        # The parser is slow to import, and many stages have no reports.
-        from ci_lib.testing import junit
-
+        if not self._job.stage.junit:
+            return
+        if not report_names:
+            self.test_failure = f"no JUnit report: {self.workspace_files.explain_no_match(self._job.stage.junit)}"
+            return
         try:
-            counts = junit.count_tests({name: self.workspace_files.root / name for name in reports})
+            reports = Reports({name: self.workspace_files.root / name for name in report_names})
         except StageFailed as error:
             self.test_failure = str(error)
             return
+        counts = reports.counts
         masked_failures = tuple(self._secrets.mask(test_name) for test_name in counts.failures)
-        report_artifacts = tuple(self._artifact_path(name) for name in reports)
+        report_artifacts = tuple(self._artifact_path(name) for name in report_names)
         self.tests = counts.model_copy(update={"failures": masked_failures, "reports": report_artifacts})
-        self.test_failure = junit.failure_reason(self.tests)
+        if counts.failed:
+            self.test_failure = describe_failures(self.tests)
+        else:
+            self.test_failure = self._missing_evidence(reports, set(report_names))
+
+    def _missing_evidence(self, reports: Reports, report_names: set[str]) -> str | None:
+        """Return the reason if one of the stage's globs has no report, or only reports in which no test ran."""
+        patterns = [pattern for pattern in self._job.stage.junit if not pattern.startswith("!")]
+        for pattern in patterns:
+            matching_names = report_names.intersection(self.workspace_files.find([pattern]))
+            if not matching_names:
+                return f"no JUnit report: {self.workspace_files.explain_no_match([pattern])}"
+            reason = reports.why_nothing_ran(matching_names)
+            if reason:
+                return reason if len(patterns) == 1 else f"{pattern}: {reason}"
+        return None

@@ -1,99 +1,157 @@
-"""Reads JUnit reports, and decides whether they show a pass."""
+"""Reads a JUnit report as a stream of test cases, in constant memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from xml.etree import ElementTree
-
-from junitparser import Error, Failure, Skipped, TestCase
+from xml.parsers import expat
 
 from ci_lib.errors import StageFailed
-from ci_lib.results.run import TestCounts
+from ci_lib.results.tests import TestStatus
+from ci_lib.testing import junit_dialects
+from ci_lib.testing.excerpt import Excerpt
+from ci_lib.testing.junit_dialects import CaseElement, SuiteElement
+from ci_lib.testing.xml_text import without_control_characters
 
-_FAILURES_IN_RESULT = 100
-_FAILURES_IN_MESSAGE = 3
-_LONGEST_NAME = 500
-# GoogleTest and CTest mark some tests that did not run only by one of these values in an attribute.
-_NOT_RUN = {"notrun", "disabled", "skipped"}
+_SUITE_TAGS = ("testsuites", "testsuite")
+_DEEPEST_NESTING = 100
 
 
-def count_tests(reports: Mapping[str, Path]) -> TestCounts:
-    """Count the test cases in the reports, which are given by their names in the workspace.
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One test case of a report."""
 
-    The totals in the reports' headers are not used, since they are often missing or wrong.
+    classname: str
+    name: str
+    status: TestStatus
+    seconds: float = 0
+    message: str = ""
+    # What its failures say, and what it printed. It is empty unless the case failed or was flaky.
+    output: str = ""
+
+    @property
+    def id(self) -> str:
+        if not self.classname or self.classname == self.name:
+            return self.name
+        return f"{self.classname}.{self.name}"
+
+
+def read_cases(path: Path, name: str) -> Iterator[Case]:
+    """Yield a report's cases, and one more failed case for each suite that failed as a whole.
+
+    Raises StageFailed if the report is not whole, or contradicts its own header. Messages call the report `name`.
     """
-    total = 0
-    skipped = 0
-    failures: list[str] = []
-    for name, path in reports.items():
-        for element in _read_cases(name, path):
-            case = TestCase.fromelem(element)
-            outcomes = [type(outcome) for outcome in case.result]
-            total += 1
-            if Failure in outcomes or Error in outcomes:
-                failures.append(_full_name(case)[:_LONGEST_NAME])
-            elif Skipped in outcomes or _is_marked_as_not_run(element):
-                skipped += 1
-    listed_failures = tuple(failures[:_FAILURES_IN_RESULT])
-    return TestCounts(total=total, failed=len(failures), skipped=skipped, failures=listed_failures)
-
-
-def failure_reason(tests: TestCounts) -> str | None:
-    """Return the reason why these tests are no pass, or None if they are one."""
-    if tests.failed:
-        names = ", ".join(tests.failures[:_FAILURES_IN_MESSAGE])
-        if tests.failed > _FAILURES_IN_MESSAGE:
-            names += ", ..."
-        return f"{tests.failed} of {tests.total} tests failed: {names}"
-    if tests.total == 0:
-        return "the JUnit reports hold no test"
-    if tests.skipped == tests.total:
-        return f"all {tests.total} tests were skipped"
-    return None
-
-
-def _full_name(case: TestCase) -> str:
-    if not case.classname or case.classname == case.name:
-        return str(case.name)
-    return f"{case.classname}.{case.name}"
-
-
-def _is_marked_as_not_run(case: ElementTree.Element) -> bool:
-    return case.get("status") in _NOT_RUN or case.get("result") in _NOT_RUN
-
-
-def _read_cases(name: str, path: Path) -> list[ElementTree.Element]:
-    """Return the report's test cases, and one more failed case for each suite that failed as a whole."""
-    parser = ElementTree.XMLParser(target=_TreeBuilderWithoutText(name))
+    reader = _Reader(name)
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartElementHandler = reader.start_element
+    parser.EndElementHandler = reader.end_element
+    parser.CharacterDataHandler = reader.add_text
+    parser.StartDoctypeDeclHandler = reader.refuse_doctype
     try:
-        root = ElementTree.parse(path, parser).getroot()
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise StageFailed(f"the JUnit report {name} is not well-formed XML: {error}") from None
-    if root.tag not in ("testsuites", "testsuite"):
-        raise StageFailed(f"{name} is not a JUnit report: it starts with <{root.tag}>")
-
-    cases = list(root.iter("testcase"))
-    for suite in root.iter("testsuite"):
-        # A suite whose set-up failed may hold the error itself, beside cases that passed.
-        if any(child.tag in ("error", "failure") for child in suite):
-            cases.append(_as_failed_case(suite))
-    return cases
+        for chunk in without_control_characters(path):
+            parser.Parse(chunk)
+            yield from reader.take_cases()
+        parser.Parse(b"", True)
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        raise StageFailed(
+            f"the JUnit report {name} is not well-formed XML: {error}",
+            hint="It may be cut short, or hold bytes that are not in the encoding that it declares.",
+        ) from None
+    yield from reader.take_cases()
 
 
-def _as_failed_case(suite: ElementTree.Element) -> ElementTree.Element:
-    case = ElementTree.Element("testcase", name=suite.get("name", "a suite"))
-    ElementTree.SubElement(case, "error")
-    return case
+@dataclass(slots=True)
+class _OpenCase:
+    element: CaseElement
+    depth: int
+    text: Excerpt | None = field(default=None)
 
 
-class _TreeBuilderWithoutText(ElementTree.TreeBuilder):
-    """Builds a report's elements but drops their text, which may be all that the tests printed."""
+class _Reader:
+    """Turns the parser's events into cases."""
 
     def __init__(self, report_name: str) -> None:
-        super().__init__()
         self._report_name = report_name
+        self._depth = 0
+        # The suites around the current element, the outermost first.
+        self._suites: list[SuiteElement] = []
+        self._case: _OpenCase | None = None
+        self._finished_cases: list[Case] = []
 
-    def data(self, data: str) -> None:
-        pass
+    def take_cases(self) -> list[Case]:
+        cases = self._finished_cases
+        self._finished_cases = []
+        return cases
 
-    def doctype(self, *_: str | None) -> None:
+    def refuse_doctype(self, *_: object) -> None:
         raise StageFailed(f"the JUnit report {self._report_name} has a DOCTYPE, whose entities could be of any size")
+
+    def start_element(self, qualified_tag: str, attributes: Mapping[str, str]) -> None:
+        tag = _local_name(qualified_tag)
+        self._depth += 1
+        if self._depth == 1 and tag not in _SUITE_TAGS:
+            raise StageFailed(f"{self._report_name} is not a JUnit report: it starts with <{qualified_tag}>")
+        if self._depth > _DEEPEST_NESTING:
+            raise StageFailed(f"the JUnit report {self._report_name} nests more than {_DEEPEST_NESTING} elements")
+
+        if self._case:
+            self._case.element.add_child(tag, attributes)
+        elif tag == "testcase":
+            self._case = _OpenCase(CaseElement(attributes), self._depth)
+        elif tag in _SUITE_TAGS:
+            self._suites.append(SuiteElement(tag, attributes))
+        elif tag in junit_dialects.FAILURE_TAGS:
+            # A suite whose set-up failed may hold the error itself, beside cases that passed.
+            self._suites[-1].own_failure = attributes.get("message", "the suite failed as a whole")
+
+    def add_text(self, text: str) -> None:
+        if self._case and self._depth > self._case.depth:
+            self._case.text = self._case.text or Excerpt()
+            self._case.text.add(text)
+
+    def end_element(self, qualified_tag: str) -> None:
+        if self._case is None:
+            if _local_name(qualified_tag) in _SUITE_TAGS:
+                self._end_suite()
+        elif self._depth == self._case.depth:
+            self._end_case(self._case)
+        elif self._case.text:
+            self._case.text.add("\n")
+        self._depth -= 1
+
+    def _end_case(self, case: _OpenCase) -> None:
+        self._case = None
+        attributes = case.element.attributes
+        status, message = junit_dialects.judge(case.element, root=self._suites[0])
+        has_failed_once = status in (TestStatus.FAILED, TestStatus.FLAKY)
+        output = str(case.text).strip() if case.text and has_failed_once else ""
+        name = attributes.get("name") or "(a test without a name)"
+        self._add(Case(attributes.get("classname", ""), name, status, _seconds(attributes), message, output))
+
+    def _end_suite(self) -> None:
+        suite = self._suites[-1]
+        if suite.own_failure is not None:
+            self._add(Case("", suite.name, TestStatus.FAILED, message=suite.own_failure))
+        contradiction = junit_dialects.contradiction(suite, root=self._suites[0])
+        if contradiction:
+            raise StageFailed(f"the JUnit report {self._report_name} contradicts its own header: {contradiction}")
+        self._suites.pop()
+        if self._suites:
+            self._suites[-1].include(suite)
+
+    def _add(self, case: Case) -> None:
+        self._suites[-1].count(case.status)
+        self._finished_cases.append(case)
+
+
+def _local_name(qualified_tag: str) -> str:
+    return qualified_tag.rpartition(":")[2].lower()
+
+
+def _seconds(attributes: Mapping[str, str]) -> float:
+    """Return a case's time, or 0 if it gives none that makes sense. No verdict depends on it."""
+    try:
+        seconds = float(attributes.get("time", "0"))
+    except ValueError:
+        return 0
+    return seconds if 0 <= seconds < float("inf") else 0

@@ -7,10 +7,12 @@ import xml.sax
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
+from xml.sax.expatreader import create_parser
 from xml.sax.saxutils import XMLGenerator
 from xml.sax.xmlreader import AttributesImpl
 
 from ci_lib.system import files
+from ci_lib.testing.xml_text import without_control_characters
 
 
 def copy_reports(reports: Sequence[Path], cell: str, folder: Path) -> bool:
@@ -25,8 +27,12 @@ def copy_reports(reports: Sequence[Path], cell: str, folder: Path) -> bool:
 
 def _copy_report(report: Path, cell: str, copy: Path) -> None:
     try:
-        with report.open("rb") as source, copy.open("wb") as target:
-            xml.sax.parse(source, _CellPrefixer(target, cell))
+        with copy.open("wb") as target:
+            parser = create_parser()
+            parser.setContentHandler(_CellPrefixer(target, cell))
+            for chunk in without_control_characters(report):
+                parser.feed(chunk)
+            parser.close()
     except xml.sax.SAXException:
         # Masking a secret can break the markup. Jenkins then shows the report as one that it cannot read.
         copy.unlink()
