@@ -78,12 +78,20 @@ class NodeFault(Fault):
     """This machine is broken, so the stage may pass on another one."""
 
 
-class PermissionDenied(NodeFault):
+class SetupFault(NodeFault):
+    """This machine is well, but lacks something that the stage asks for. Another may have it, unless it is a typo."""
+
+
+class PermissionDenied(SetupFault):
     """This user may not open the container engine's socket or a GPU's device file."""
 
 
 class MissingGpu(NodeFault):
     """This machine does not have the GPUs that the stage asks for."""
+
+
+class UnsuitableGpu(MissingGpu, SetupFault):
+    """This machine's GPUs are well, but they are of another kind than the stage asks for, or too few."""
 
 
 class GpuLost(NodeFault):
@@ -100,6 +108,15 @@ class HistoryUnavailable(ServiceFault):
 
 class ConfigurationFault(Fault):
     """A mistake in the configuration or in the agents' set-up has come to light. It would on any other machine too."""
+
+
+class InternalError(Fault):
+    """ci-lib itself went wrong. Neither the change nor the machine is to blame."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(
+            f"a bug in ci-lib: {type(cause).__name__}: {cause}", hint="Please report it, with the traceback in the log."
+        )
 
 
 class ShellExited(CiLibError):

@@ -1,20 +1,24 @@
 """Decides who is to blame when a stage does not pass: the change, which is a failure, or something else, a fault."""
 
 import errno
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from ci_lib.errors import (
     CiLibError,
     ConfigurationFault,
     GpuLost,
     HistoryUnavailable,
+    InternalError,
     Interrupted,
     MissingGpu,
     NodeFault,
+    SetupFault,
     ShellExited,
     StageFailed,
     TimedOut,
+    UsageError,
 )
 from ci_lib.executor.collect import Collector
 from ci_lib.executor.context import RunContext, StageRun
@@ -23,6 +27,33 @@ from ci_lib.logs.secrets import Secrets
 from ci_lib.results.run import Blame, GpuInfo, StageResult, Status
 from ci_lib.runtime.base import PreparedRuntime, Session
 from ci_lib.workspace import disk
+
+# The first entry that fits decides, so each kind of error stands before the one that it is derived from.
+_BLAME_BY_ERROR: tuple[tuple[type[CiLibError], Blame], ...] = (
+    (GpuLost, "node-or-change"),
+    (SetupFault, "setup"),
+    (NodeFault, "node"),
+    (HistoryUnavailable, "history"),
+    (ConfigurationFault, "configuration"),
+    (InternalError, "ci-lib"),
+    # While a stage runs, only the machine's own variables can turn out to be wrong.
+    (UsageError, "setup"),
+)
+
+_FULL_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT)
+# Any other refusal, such as a missing file or a name that is too long, says nothing about the machine's health.
+_SICK_MACHINE_ERRORS = (
+    *_FULL_DISK_ERRORS,
+    errno.EAGAIN,
+    errno.EIO,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ENODEV,
+    errno.ENOLCK,
+    errno.ENOMEM,
+    errno.EROFS,
+    errno.ESTALE,
+)
 
 
 def result_for_error(error: CiLibError, *, skip_missing_gpu: bool = False) -> StageResult:
@@ -40,14 +71,9 @@ def result_for_error(error: CiLibError, *, skip_missing_gpu: bool = False) -> St
 
 
 def _blame_for(fault: CiLibError) -> Blame:
-    if isinstance(fault, GpuLost):
-        return "node-or-change"
-    if isinstance(fault, NodeFault):
-        return "node"
-    if isinstance(fault, HistoryUnavailable):
-        return "history"
-    if isinstance(fault, ConfigurationFault):
-        return "configuration"
+    for kind, blame in _BLAME_BY_ERROR:
+        if isinstance(fault, kind):
+            return blame
     return "service"
 
 
@@ -69,11 +95,27 @@ def machine_errors() -> Iterator[None]:
         yield
     except OSError as error:
         problem = error.strerror or str(error)[:500]
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno in _FULL_DISK_ERRORS:
             problem = f"the disk is full: {problem}"
         if error.filename:
             problem += f" ({error.filename})"
-        raise NodeFault(problem) from error
+        if error.errno in _SICK_MACHINE_ERRORS:
+            raise NodeFault(problem) from error
+        raise SetupFault(problem) from error
+
+
+@contextmanager
+def own_errors(show: Callable[[str], None]) -> Iterator[None]:
+    """Turn an exception that nobody expected into a fault of ci-lib, and pass its traceback to `show`."""
+    try:
+        yield
+    except CiLibError:
+        raise
+    except Exception as error:
+        # The traceback may well be about the place that it would be written to.
+        with suppress(Exception):
+            show(traceback.format_exc().rstrip())
+        raise InternalError(error) from error
 
 
 class Diagnosis:
@@ -81,17 +123,18 @@ class Diagnosis:
 
     def __init__(self, stage: StageRun, runtime: PreparedRuntime) -> None:
         self._stage = stage
-        self._runtime = runtime
+        self._disks = disk.DiskWatch(runtime.disks)
         self._gpu_fault_after_body: NodeFault | None = None
 
     @contextmanager
     def checking_disk_on_failure(self) -> Iterator[None]:
         """Blame a full disk, which can lose or cut a report or a package although every step passed."""
-        try:
-            yield
-        except StageFailed:
-            self._blame_full_disk()
-            raise
+        with self._disks.watching():
+            try:
+                yield
+            except StageFailed:
+                self._blame_full_disk()
+                raise
 
     @contextmanager
     def checking_machine_on_failure(self, session: Session, gpus: Sequence[GpuInfo]) -> Iterator[None]:
@@ -127,7 +170,7 @@ class Diagnosis:
         raise StageFailed(collector.test_failure)
 
     def _blame_full_disk(self) -> None:
-        disk.blame_full_disk(self._runtime.disks, self._stage.log.tail)
+        self._disks.blame_if_full(self._stage.log.tail)
 
     def _find_gpu_fault(self, session: Session, gpus: Sequence[GpuInfo]) -> NodeFault | None:
         request = self._stage.job.stage.gpu

@@ -14,7 +14,7 @@ from ci_lib.executor import setup
 from ci_lib.executor.body import run_scripts_and_benchmarks
 from ci_lib.executor.collect import Collector
 from ci_lib.executor.context import RunContext, StageBody, StageContext, StageRecord, StageRun
-from ci_lib.executor.diagnosis import Diagnosis, final_result, machine_errors
+from ci_lib.executor.diagnosis import Diagnosis, final_result, machine_errors, own_errors
 from ci_lib.executor.scratch import open_stage_folder, restore_ownership
 from ci_lib.logs.secrets import Secrets, read_secrets
 from ci_lib.logs.stage_log import StageLog
@@ -45,7 +45,7 @@ def run_stage(
     record = StageRecord(node=run_context.settings.node, allow_failure=job.stage.allow_failure, started=now())
     secrets = Secrets()
     try:
-        with machine_errors():
+        with own_errors(run_context.listener.warning), machine_errors():
             secrets = _read_secrets(job)
             with _open_log(job, run_context, secrets, record) as log:
                 stage = StageRun(job, plan, run_context, finished_stages, secrets, log, deadline, record)
@@ -123,7 +123,7 @@ def _open_log(job: Job, run_context: RunContext, secrets: Secrets, record: Stage
         record.log = name
         log.begin(f"starting on {run_context.settings.node}")
         try:
-            with machine_errors():
+            with own_errors(log.note), machine_errors():
                 yield log
         except CiLibError as error:
             # The error may well be that the log's disk is full.

@@ -27,7 +27,13 @@ MOST_ATTEMPTS = 3
 # The Jenkinsfile lets a stage be silent for at least this long.
 SHORTEST_SILENCE_SECONDS = 600
 
-_OUTCOME_BY_BLAME = {"node": "node-fault", "node-or-change": "gpu-lost", "service": "service-fault", "history": "fault"}
+# A fault with any other blame has the outcome "fault", which the Jenkinsfile does not try again.
+_OUTCOME_BY_BLAME = {
+    "node": "node-fault",
+    "node-or-change": "gpu-lost",
+    "setup": "setup-fault",
+    "service": "service-fault",
+}
 _TABLE_ESCAPES = str.maketrans({"\t": " ", "\r": " ", "\n": "\x1f"})
 
 R = TypeVar("R", bound=Record)
@@ -92,10 +98,17 @@ def write_answer(protocol: int, result: StageResult, details: Mapping[str, str])
     if protocol == FIRST_PROTOCOL:
         files.write_text(RUN / "result.json", result_json)
         # The outcome goes last: once it is there, the result is whole.
-        files.write_text(RUN / "outcome", f"{_outcome(result)}\n")
+        files.write_text(RUN / "outcome", f"{_first_protocol_outcome(result)}\n")
     else:
         row = {"outcome": _outcome(result), "reason": result.reason, "last_lines": result.tail, "result": result_json}
         write_table(RUN / "answer.tsv", [{**row, **details}])
+
+
+def _first_protocol_outcome(result: StageResult) -> str:
+    if result.blame == "setup":
+        # This is the only outcome after which that Jenkinsfile tries another agent, and calls no node sick.
+        return "checkout-fault"
+    return _outcome(result)
 
 
 def _outcome(result: StageResult) -> str:

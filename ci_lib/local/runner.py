@@ -11,7 +11,7 @@ from ci_lib.errors import Fault, Interrupted, MissingGpu, UsageError
 from ci_lib.executor import shell
 from ci_lib.executor.body import run_scripts_and_benchmarks
 from ci_lib.executor.context import RunSettings, StageBody
-from ci_lib.executor.diagnosis import machine_errors, result_for_error
+from ci_lib.executor.diagnosis import machine_errors, own_errors, result_for_error
 from ci_lib.executor.scratch import open_run_context
 from ci_lib.executor.stage import run_stage
 from ci_lib.gpu.preflight import missing_gpus
@@ -155,7 +155,7 @@ def _run_jobs(
     # There is only one terminal to open a shell in.
     parallel_stages = 1 if options.shell_on_failure else options.parallel_stages
     try:
-        with machine_errors():
+        with own_errors(listener.warning), machine_errors():
             _warn_of_missing_gpus(plan, settings, stop, listener)
             if options.previous_run:
                 options.previous_run.fetch_inputs(plan, settings.folder, listener, Deadline(stop))

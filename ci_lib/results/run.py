@@ -25,8 +25,9 @@ _SIGNAL_EXIT_BASE = 128
 # pydantic lists every wrong field, which can run to pages.
 _LONGEST_VALIDATION_MESSAGE = 500
 
-# What a fault is put down to. It is "node-or-change" when a stage failed and left its GPU broken.
-Blame = Literal["node", "node-or-change", "service", "history", "configuration", "ci-lib"]
+# What a fault is put down to. It is "node-or-change" when a stage failed and left its GPU broken, and "setup" when
+# a sound machine lacks something that the stage asks for.
+Blame = Literal["node", "node-or-change", "setup", "service", "history", "configuration", "ci-lib"]
 
 
 class Status(str, Enum):

@@ -1,5 +1,6 @@
 """Full disks, and engines that die, hang or cannot see this machine's files."""
 
+import errno
 import io
 import os
 import re
@@ -12,6 +13,7 @@ from contextlib import ExitStack
 import docker as sdk
 import pytest
 
+import ci_lib
 from tests.support.machine import our_containers, scratch, started, succeeded, unique_sleep, wait_for_line
 from tests.support.parts import missing, require_program
 from tests.support.project import ROOT, Project, statuses
@@ -87,6 +89,33 @@ def test_too_little_free_space_is_a_fault_before_any_step(project, monkeypatch):
     project.configure({"a": {"run": "true"}}).run()
     assert_fault(project, "CI_LIB_MIN_FREE_DISK")
     assert "step 1" not in project.log("a")
+
+
+@pytest.mark.parametrize("complaint", ["", "2>/dev/null"], ids=["with its cause", "without a word"])
+def test_a_disk_that_was_full_and_has_room_again_is_a_fault(small_disk, monkeypatch, complaint):
+    monkeypatch.setenv("CI_LIB_MIN_FREE_DISK", "2m")
+    script = f"{FILL} {complaint} || true; sleep 1; rm filler; false"
+    project = Project(small_disk / "project").configure({"a": {"run": script}})
+    project.run(out=small_disk.parent / "out")
+    assert_fault(project, "disk.* was full while the stage ran")
+
+
+def test_a_crash_of_ci_lib_blames_nobody_else_and_leaves_a_result(project, monkeypatch):
+    monkeypatch.setattr("ci_lib.executor.setup.install_inputs", lambda *_: {}["oops"])
+    run = ci_lib.run(project.configure({"a": {"run": "true"}}).load())
+    stage = project.result()["stages"]["a"]
+    assert (run.exit_code, stage["status"], stage["blame"]) == (3, "fault", "ci-lib")
+    assert "a bug in ci-lib: KeyError: 'oops'" in stage["reason"]
+    assert "Traceback" in project.log("a")
+
+
+@pytest.mark.parametrize(("number", "blame"), [(errno.EIO, "node"), (errno.EROFS, "node"), (errno.ENOENT, "setup")])
+def test_only_some_refusals_of_the_system_show_a_sick_machine(project, monkeypatch, number, blame):
+    def refuse(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr("ci_lib.executor.setup.install_inputs", refuse)
+    assert project.configure({"a": {"run": "true"}}).run().stages["a"].blame == blame
 
 
 def test_a_step_that_only_talks_of_a_full_disk_has_failed(project):

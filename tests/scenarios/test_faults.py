@@ -89,6 +89,18 @@ def test_an_agent_that_gives_no_result_is_sick_whichever_stage_it_has(project, m
     assert {node["reason"] for node in sick} == {"ci-lib exited with status 137 and left no result"}
 
 
+@pytest.mark.parametrize("status", [1, 3, 126])
+def test_a_ci_lib_that_cannot_start_calls_no_node_sick(project, make_job, tmp_path, status):
+    tool = fake_tool(tmp_path / "bin", "ci-lib", "ModuleNotFoundError: No module named 'click'", status)
+    agents = [CONTROL, Agent("broken", labels=["card"], env={"PATH": path_with(tool)})]
+    project.configure({"work": {"agent": "card", "run": "true"}}, jenkins=JENKINS)
+    build = make_job(project, agents, other_jobs=["reboot"]).build()
+
+    run = read_run(build.artifacts)
+    assert (run["status"], run["sick_nodes"], build.triggered) == ("fault", [], [])
+    assert run["stages"]["work"]["faults"][0]["blame"] == "setup"
+
+
 @pytest.mark.simulator_only("it needs checkouts that fail on demand")
 def test_an_outage_of_git_is_retried_and_blames_no_node(project, make_job):
     project.configure({"work": {"agent": "worker", "run": "true"}}, jenkins=JENKINS)

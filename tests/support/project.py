@@ -68,7 +68,10 @@ class Project:
 
     def run(self, *stages, **options):
         """Run the pipeline in this process, through the Python API."""
-        return ci_lib.run(self.load(), stages, **options)
+        run = ci_lib.run(self.load(), stages, **options)
+        crashes = [stage.reason for stage in run.stages.values() if stage.blame == "ci-lib"]
+        assert not crashes, crashes
+        return run
 
     def cli(self, *arguments, **variables):
         """Run a ci-lib command to its end, and return the finished process. Its `stdout` holds the errors too."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ci_lib.errors import CiLibError, ServiceFault
-from ci_lib.executor.diagnosis import machine_errors, result_for_error
+from ci_lib.executor.diagnosis import machine_errors, own_errors, result_for_error
 from ci_lib.jenkins.agent.supervision import Supervisor
 from ci_lib.jenkins.protocol import write_answer
 from ci_lib.logs.listener import Listener
@@ -32,7 +32,7 @@ class AgentCall:
         """Do the work of the stage `name`. Whatever happens, the Jenkinsfile learns who is to blame."""
         supervisor = Supervisor(name, attempt, self.say)
         try:
-            with machine_errors(), supervisor.supervising():
+            with own_errors(self.say), machine_errors(), supervisor.supervising():
                 answer = work()
         except CiLibError as error:
             answer = _answer_for(error)

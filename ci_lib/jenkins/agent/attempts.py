@@ -10,7 +10,15 @@ from ci_lib.results.run import Attempt, Blame, RunResult, StageResult, Status
 # With these outcomes an attempt ended the stage with ci-lib's own verdict.
 _FINAL_OUTCOMES = ("passed", "failed", "fault")
 # Any other outcome of a fault blames a service.
-_BLAME_BY_OUTCOME: dict[str, Blame] = {"node-fault": "node", "lost": "node", "gpu-lost": "node-or-change"}
+_BLAME_BY_OUTCOME: dict[str, Blame] = {
+    "node-fault": "node",
+    "lost": "node",
+    "gpu-lost": "node-or-change",
+    "setup-fault": "setup",
+    "misconfigured": "configuration",
+}
+# These are the exit statuses after SIGHUP, SIGKILL and SIGTERM. Jenkins gives a negative one if a process vanished.
+_STATUSES_OF_KILLED_PROCESS = (129, 137, 143)
 # A Jenkinsfile of protocol 1 passes on only the exit status with which ci-lib failed to start.
 _PROBLEM_BY_EXIT_STATUS = {
     75: "pip could not install jenkins.ci_lib; the console says why",
@@ -92,12 +100,23 @@ def _faults_in(attempts: Sequence[AttemptRecord]) -> tuple[Attempt, ...]:
         answer = attempt.answer()
         fault = Attempt(
             node=attempt.node,
-            blame=_BLAME_BY_OUTCOME.get(attempt.outcome, "service"),
+            blame=_blame_for(attempt, answer),
             reason=_reason_for_fault(attempt, answer),
             log=answer.log if answer else None,
         )
         faults.append(fault)
     return tuple(faults)
+
+
+def _blame_for(attempt: AttemptRecord, answer: StageResult | None) -> Blame:
+    if answer and answer.blame == "setup":
+        return "setup"
+    status = attempt.status or 0
+    ended_by_itself = status > 0 and status not in _STATUSES_OF_KILLED_PROCESS
+    if attempt.outcome == "node-fault" and answer is None and ended_by_itself:
+        # The Jenkinsfiles of earlier releases blame the node for a ci-lib that is missing or has crashed.
+        return "setup"
+    return _BLAME_BY_OUTCOME.get(attempt.outcome, "service")
 
 
 def _reason_for_fault(attempt: AttemptRecord, answer: StageResult | None) -> str:
