@@ -149,6 +149,8 @@ class StageResult(Record):
     gpus: tuple[GpuInfo, ...] = ()
     packages: dict[str, tuple[StoredFile, ...]] = {}
     outputs: StoredFile | None = None
+    # If it has neither, a digest of the packages and outputs that led to it. The keys of later stages cover that.
+    upstream: str | None = None
     artifacts: tuple[Printable, ...] = ()
     tests: TestCounts | None = None
     faults: tuple[Attempt, ...] = ()
