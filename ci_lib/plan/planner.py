@@ -17,6 +17,7 @@ from ci_lib.config.resolve import as_variables, axis_values, resolve
 from ci_lib.config.validate_fields import problems_in
 from ci_lib.errors import UsageError
 from ci_lib.plan.changes import ChangedFiles
+from ci_lib.plan.image_timeout import image_timeout
 from ci_lib.plan.model import BuildContext, Job, skipped_need_reason
 from ci_lib.plan.selection import Selection, select
 from ci_lib.plan.trust import Trust, trust_for
@@ -87,13 +88,13 @@ def plan_jobs(
         # and then pushes what the whole pipeline would use.
         if cell.id in selection.named:
             whole_pipeline = plan_jobs(pipeline, parameters, facts, changes)
-            jobs[cell.id] = _image_job(cell, whole_pipeline)
+            jobs[cell.id] = _image_job(cell, whole_pipeline, pipeline)
         elif cell.id in selection.included and facts.trigger != "local":
-            jobs[cell.id] = _image_job(cell, jobs)
+            jobs[cell.id] = _image_job(cell, jobs, pipeline)
     return jobs
 
 
-def _image_job(cell: Cell, jobs: Mapping[str, Job]) -> Job:
+def _image_job(cell: Cell, jobs: Mapping[str, Job], pipeline: Pipeline) -> Job:
     """Return the job that pushes each variant of the cell's image that `jobs` use. Its arguments may vary by cell."""
     variants = {}
     for job in jobs.values():
@@ -101,10 +102,11 @@ def _image_job(cell: Cell, jobs: Mapping[str, Job]) -> Job:
             variants[job.image.model_dump_json()] = job.image
     if not variants:
         return _skipped_job(cell, _Skip(None, "no stage that runs uses the image"))
+    timeout = image_timeout(str(cell.image_to_push), pipeline, jobs.values())
     return Job(
         id=cell.id,
         action="run",
-        stage=cell.stage,
+        stage=cell.stage.model_copy(update={"timeout": timeout}),
         image_name=cell.image_to_push,
         images_to_push=tuple(variants.values()),
     )
