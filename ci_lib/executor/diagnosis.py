@@ -30,11 +30,11 @@ from ci_lib.workspace import disk
 
 # The first entry that fits decides, so each kind of error stands before the one that it is derived from.
 _BLAME_BY_ERROR: tuple[tuple[type[CiLibError], Blame], ...] = (
+    (ConfigurationFault, "configuration"),
     (GpuLost, "node-or-change"),
     (SetupFault, "setup"),
     (NodeFault, "node"),
     (HistoryUnavailable, "history"),
-    (ConfigurationFault, "configuration"),
     (InternalError, "ci-lib"),
     # While a stage runs, only the machine's own variables can turn out to be wrong.
     (UsageError, "setup"),

@@ -10,6 +10,8 @@ from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.executor.context import StageRun
 from ci_lib.gpu import check
 from ci_lib.gpu.devices import device_access
+from ci_lib.gpu.selection import describe
+from ci_lib.gpu.smoke_test import smoke_test
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.packages.handover import receive_packages
 from ci_lib.packages.outputs import restore_outputs
@@ -133,10 +135,10 @@ def lease_and_check_gpus(
     else:
         gpus = leases.enter_context(check.leased_gpus(request, session, stage.job.variables, stage.log, stage.deadline))
     _remove_orphans(stage, runtime)
-    check.smoke_test(request, session, stage.deadline)
+    smoke_test(request, session, stage.deadline)
     stage.record.gpus = gpus
     indices = ", ".join(str(gpu.index) for gpu in gpus)
-    stage.log.note(f"using GPU {indices}: {check.describe(gpus)}")
+    stage.log.note(f"using GPU {indices}: {describe(gpus)}")
     return gpus
 
 

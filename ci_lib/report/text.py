@@ -109,7 +109,8 @@ def _gpu_json(job: Job) -> dict[str, object] | None:
     gpu = job.stage.gpu
     if gpu is None:
         return None
-    return {"vendor": gpu.vendor, "arch": gpu.arch, "count": int(gpu.count)}
+    count = gpu.count if gpu.takes_all else int(gpu.count)
+    return {"vendor": gpu.vendor, "arch": gpu.arch, "count": count}
 
 
 def outcome_line(id_: str, result: StageResult) -> str:
