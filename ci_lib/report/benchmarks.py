@@ -56,7 +56,9 @@ def _note_line(status: str, benchmark: str, note: CaseNote) -> str:
 
 
 def _measurement_line(measurement: Measurement) -> str:
-    value = quantity(measurement.samples[0], measurement.unit)
+    value = "no samples"
+    if measurement.samples:
+        value = quantity(measurement.samples[0], measurement.unit)
     return _case_line(measurement.status, measurement.title, f"{value}, {describe_verdict(measurement)}")
 
 
