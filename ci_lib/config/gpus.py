@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, model_validator
 
 from ci_lib.config import fields
+from ci_lib.config.containers import Device
 from ci_lib.config.fields import Many
 from ci_lib.config.sections import Section
 from ci_lib.config.validators import check_after_substitution, matching
@@ -26,8 +27,8 @@ class Gpu(Section):
     count: Annotated[fields.Text, check_after_substitution(_check_count)] = Field(
         default="1", description="The number of cards, or 'all' for every card that suits the stage."
     )
-    devices: Many[fields.AbsolutePath] | None = Field(
-        default=None, description="The device files that the container gets. Default: those of the vendor."
+    devices: Many[Device] | None = Field(
+        default=None, description="The device files or CDI devices that the container gets. Default: the vendor's."
     )
     check: fields.Script | None = Field(default=None, description="A further command that shows that the GPU works.")
 

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from ci_lib.config.containers import is_cdi_name
 from ci_lib.config.gpus import Gpu
 from ci_lib.errors import MissingGpu
 from ci_lib.gpu.vendors import VENDORS
@@ -22,6 +23,9 @@ def device_access(request: Gpu, in_container: bool) -> DeviceAccess:
 
     group_ids: set[str] = set()
     for device in devices:
+        if is_cdi_name(device):
+            # Only the engine knows which files such a name stands for.
+            continue
         if not os.path.exists(device):
             raise MissingGpu(
                 f"{device} does not exist: no such GPU here, or its driver is not loaded", hint="See: ci-lib doctor"
