@@ -14,7 +14,7 @@ main() {
     done
 
     if ! install_debs; then
-        [[ $dpkg_output = *'dependency problem'* ]] || fail_with_dpkg_output
+        [[ $dpkg_output = *'dependency problem'* && $dpkg_output != *'trying to overwrite'* ]] || fail_with_dpkg_output
         echo 'The image lacks dependencies of these packages; asking apt for them.'
         relax_pins
         install_dependencies || exit 1
