@@ -1,10 +1,14 @@
 """Reaching a database: time limits, the writers' lock, and errors without passwords."""
 
+import socket
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
@@ -23,6 +27,9 @@ _TRY_LOCK_STATEMENTS = {
 }
 _LOCK_POLL_SECONDS = 0.05
 
+# A host and a port.
+_Address = tuple[str, int]
+
 
 @dataclass(frozen=True)
 class DatabaseConnection:
@@ -32,6 +39,11 @@ class DatabaseConnection:
     # How messages name the database.
     name: str
     passwords: tuple[str, ...] = field(repr=False)
+    _closed: threading.Event = field(default_factory=threading.Event, repr=False)
+
+    def close(self) -> None:
+        """Make a writer give up that is still at work in the background, because its caller was interrupted."""
+        self._closed.set()
 
     def fault(self, reason: str) -> ServiceFault:
         """Return the error for a database that cannot be used, on one line and with every password masked."""
@@ -61,6 +73,11 @@ class DatabaseConnection:
         with self.translate_errors(), self.engine.begin() as session:
             self._lock_out_other_writers(session)
             yield session
+            self._require_open()
+
+    def _require_open(self) -> None:
+        if self._closed.is_set():
+            raise self.fault("it was closed")
 
     def _lock_out_other_writers(self, session: sa.Connection) -> None:
         backend = session.dialect.name
@@ -78,6 +95,7 @@ class DatabaseConnection:
             if time.monotonic() > give_up_at:
                 raise self.fault(f"another writer has kept it locked for {LOCK_TIMEOUT} s")
             time.sleep(_LOCK_POLL_SECONDS)
+            self._require_open()
 
 
 @contextmanager
@@ -93,15 +111,16 @@ def connect(database: Database, *, create: bool) -> Iterator[DatabaseConnection]
     if create and is_sqlite_path:
         _make_folder(connection, Path(str(url.database)).parent)
     if database.tunnel is None:
-        yield connection
+        with closing(connection):
+            yield connection
         return
 
     require_module("paramiko", extra="ssh")
     from ci_lib.database.tunnel import LOOPBACK, forwarded
 
     host, port = server_address(url)
-    with forwarded(database.tunnel, host, port) as local_port:
-        engine = _create_engine(url.set(host=LOOPBACK, port=local_port))
+    with forwarded(database.tunnel, host, port) as local_port, closing(connection):
+        engine = _create_tunnelled_engine(url, (LOOPBACK, local_port))
         yield replace(connection, engine=engine, name=f"{connection.name} (through {database.tunnel.host})")
 
 
@@ -127,7 +146,20 @@ def _make_folder(connection: DatabaseConnection, folder: Path) -> None:
         raise connection.fault(f"cannot make its folder: {error.strerror}") from None
 
 
-def _create_engine(url: sa.URL) -> sa.Engine:
+def _create_tunnelled_engine(url: sa.URL, tunnel_end: _Address) -> sa.Engine:
+    """Return an engine that connects to the tunnel's end, but expects a certificate for the URL's own host."""
+    address, port = tunnel_end
+    driver = url.get_driver_name()
+    if driver == "pymysql":
+        return _create_engine(url, tunnel_end)
+    if driver in ("psycopg", "psycopg2"):
+        with_port = url.set(host=url.host or "localhost", port=port)
+        return _create_engine(with_port.update_query_dict({"hostaddr": address}))
+    # Other drivers have no way to tell the name from the address.
+    return _create_engine(url.set(host=address, port=port))
+
+
+def _create_engine(url: sa.URL, pymysql_address: _Address | None = None) -> sa.Engine:
     # An option in the URL outranks ci-lib's default for it.
     options = {name: value for name, value in _default_driver_options(url).items() if name not in url.query}
     try:
@@ -137,7 +169,7 @@ def _create_engine(url: sa.URL) -> sa.Engine:
         raise UsageError(f"cannot load the driver of {url.drivername}; leave it out of the database's URL") from None
     except ValueError:
         raise UsageError("an option in the database's URL has a wrong value") from None
-    sa.event.listen(engine, "do_connect", _open_session)
+    sa.event.listen(engine, "do_connect", partial(_open_session, pymysql_address))
     return engine
 
 
@@ -168,10 +200,25 @@ def _default_driver_options(url: sa.URL) -> dict[str, object]:
     return {}
 
 
-def _open_session(dialect: sa.Dialect, _record: object, arguments: list[object], options: dict[str, object]) -> object:
+def _open_session(
+    pymysql_address: _Address | None,
+    dialect: sa.Dialect,
+    _record: object,
+    arguments: list[Any],
+    options: dict[str, Any],
+) -> object:
     """Open a session and set its time limits. SQLAlchemy calls this in place of the driver's `connect`."""
+    session: Any
     try:
-        session = dialect.connect(*arguments, **options)
+        if dialect.driver == "psycopg":
+            from ci_lib.database.postgresql import TimeLimitedConnection
+
+            session = TimeLimitedConnection.connect(*arguments, **options)
+        elif pymysql_address:
+            session = dialect.connect(*arguments, **{**options, "defer_connect": True})
+            session.connect(_open_socket(pymysql_address))
+        else:
+            session = dialect.connect(*arguments, **options)
     except (TypeError, ValueError, OSError, RuntimeError) as error:
         # Drivers raise these for a wrong option, or for a file that an option names. SQLAlchemy would not wrap them.
         raise ArgumentError(str(error)) from None
@@ -181,6 +228,12 @@ def _open_session(dialect: sa.Dialect, _record: object, arguments: list[object],
         cursor.close()
     session.commit()
     return session
+
+
+def _open_socket(address: _Address) -> socket.socket:
+    opened = socket.create_connection(address, CONNECT_TIMEOUT)
+    opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return opened
 
 
 def _time_limit_statements(backend: str) -> list[str]:

@@ -13,6 +13,8 @@ from ci_lib.system import user_dirs
 CONNECT_TIMEOUT = 15
 STATEMENT_TIMEOUT = 60
 LOCK_TIMEOUT = 300
+# This covers all the steps of opening a tunnel, some of which have no limit of their own, such as asking an SSH agent.
+OPENING_TIMEOUT = 120
 
 _HIGHEST_PORT = 65535
 _LOGIN_BEFORE_HOST = re.compile(r"[^/]*//[^/]+@")

@@ -62,7 +62,11 @@ def _check_server_url(url: sa.URL, backend: str) -> None:
 
 def server_address(url: sa.URL) -> tuple[str, int]:
     """Return the host and the port of the server that a checked URL names."""
+    # With PostgreSQL's option `hostaddr`, the host is only the name that the certificate must have.
+    addresses = url.normalized_query.get("hostaddr", ())
     host = url.host or "localhost"
+    if addresses:
+        host = addresses[-1]
     port = url.port or _SERVER_KINDS[url.get_backend_name()].default_port
     return host, port
 

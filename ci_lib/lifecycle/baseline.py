@@ -7,13 +7,14 @@ from ci_lib.config.model import Pipeline
 from ci_lib.config.resolve import as_variables
 from ci_lib.database.model import Database
 from ci_lib.database.settings import configured_database, default_database
-from ci_lib.errors import Fault, UsageError
+from ci_lib.errors import Fault, Interrupted, UsageError
 from ci_lib.perf import history
 from ci_lib.perf.history.model import Recording, StageMeasurements
 from ci_lib.perf.judging import StageBaseline
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.benchmarks import Baseline, Measurement
 from ci_lib.results.run import RunResult, StageResult, Status, now
+from ci_lib.system.cancellation import StopSignal
 
 # Returns the database that holds the history. It is called only if the run has benchmarks, so that a missing
 # variable stops no other run.
@@ -97,15 +98,18 @@ def _merge_baselines(own: Baseline, shared: Baseline) -> Baseline:
     )
 
 
-def record_if_baseline(run: RunResult, locate_database: DatabaseLocator) -> RunResult:
+def record_if_baseline(run: RunResult, locate_database: DatabaseLocator, stop: StopSignal | None = None) -> RunResult:
     """Record the run in the history if it sets the baseline, and return the run as it then stands.
 
-    If the history cannot be written, a run that had passed becomes a fault.
+    If the history cannot be written, a run that had passed becomes a fault. A signal aborts the run.
     """
     if not run.sets_baseline or run.status is Status.ABORTED or not measured_stages(run):
         return run
     try:
-        return record_run(locate_database(), run)
+        return record_run(locate_database(), run, stop)
+    except Interrupted as interruption:
+        reason = _with_earlier_reason(run, f"the benchmarks were not recorded: {interruption}")
+        return run.model_copy(update={"status": Status.ABORTED, "reason": reason})
     except (Fault, UsageError) as error:
         return _with_recording_fault(run, error)
 
@@ -114,20 +118,22 @@ def _with_recording_fault(run: RunResult, error: Exception) -> RunResult:
     reason = (
         f"the benchmarks were not recorded: {error}. They are in run.json; add them with: ci-lib perf record FOLDER"
     )
-    if run.reason:
-        reason = f"{run.reason}; {reason}"
     status = run.status if run.status.is_bad else Status.FAULT
-    return run.model_copy(update={"status": status, "reason": reason})
+    return run.model_copy(update={"status": status, "reason": _with_earlier_reason(run, reason)})
 
 
-def record_run(database: Database, run: RunResult) -> RunResult:
+def _with_earlier_reason(run: RunResult, reason: str) -> str:
+    return f"{run.reason}; {reason}" if run.reason else reason
+
+
+def record_run(database: Database, run: RunResult, stop: StopSignal | None = None) -> RunResult:
     """Record a run in the history, after judging the measurements that the run itself could not judge.
 
     Return the run with those verdicts, and with the findings that are open afterwards.
     """
     stages = measured_stages(run)
     unjudged_ids = [stage_id for stage_id, stage in stages.items() if _has_unjudged_measurements(stage)]
-    with history.open_history(database) as perf_history:
+    with history.open_history(database, stop) as perf_history:
         if unjudged_ids:
             baseline = perf_history.baseline(run.pipeline, unjudged_ids, run.split)
             for stage_id in unjudged_ids:

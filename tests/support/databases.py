@@ -77,6 +77,13 @@ def _run_setup(command, options):
     assert process.returncode == 0, process.stdout + process.stderr
 
 
+def _make_certificate(options):
+    """Write `key.pem` and `certificate.pem`, which is for the name localhost alone, into the server's folder."""
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "key.pem"]
+    names = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
+    _run_setup([program("openssl"), "req", "-x509", *key, *names, "-out", "certificate.pem"], options)
+
+
 @dataclass(frozen=True)
 class Server:
     """A running database server."""
@@ -84,6 +91,7 @@ class Server:
     scheme: str
     port: int
     admin_url: str
+    certificate: Path
 
     def administer(self, *statements):
         """Run SQL statements as the server's administrator."""
@@ -106,6 +114,7 @@ def mariadb():
         common_flags = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M", "--skip-name-resolve"]
         setup_flags = ["--skip-test-db", "--auth-root-authentication-method=normal"]
         _run_setup([program("mariadb-install-db"), *common_flags, *setup_flags], options)
+        _make_certificate(options)
 
         def command_for(port):
             return [
@@ -116,11 +125,14 @@ def mariadb():
                 "--character-set-server=latin1",
                 "--default-storage-engine=MyISAM",
                 "--innodb-flush-log-at-trx-commit=0",
+                f"--ssl-cert={folder}/certificate.pem",
+                f"--ssl-key={folder}/key.pem",
                 f"--port={port}",
             ]
 
         with serving(command_for, folder / "log", "ready for connections", **options) as port:
-            server = Server("mysql", port, f"mysql+pymysql://root@localhost/?unix_socket={folder}/socket")
+            admin_url = f"mysql+pymysql://root@localhost/?unix_socket={folder}/socket"
+            server = Server("mysql", port, admin_url, folder / "certificate.pem")
             server.administer(f"GRANT ALL ON *.* TO {USER}@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'")
             yield server
 
@@ -130,11 +142,15 @@ def postgresql():
     with _unprivileged_folder() as (folder, options):
         login_flags = ["--username=admin", "--auth-local=trust", "--auth-host=scram-sha-256"]
         _run_setup([program("initdb"), "--no-sync", "--encoding=UTF8", *login_flags, "data"], options)
+        _make_certificate(options)
+        tls_flags = ["--ssl=on", f"--ssl-cert-file={folder}/certificate.pem", f"--ssl-key-file={folder}/key.pem"]
 
         def command_for(port):
-            return [program("postgres"), "-D", "data", "-F", "-h", "127.0.0.1", "-k", str(folder), "-p", str(port)]
+            address_flags = ["-h", "127.0.0.1", "-k", str(folder), "-p", str(port)]
+            return [program("postgres"), "-D", "data", "-F", *address_flags, *tls_flags]
 
         with serving(command_for, folder / "log", "ready to accept connections", signal.SIGQUIT, **options) as port:
-            server = Server("postgresql", port, f"postgresql+psycopg://admin@/postgres?host={folder}&port={port}")
+            admin_url = f"postgresql+psycopg://admin@/postgres?host={folder}&port={port}"
+            server = Server("postgresql", port, admin_url, folder / "certificate.pem")
             server.administer(f"CREATE ROLE {USER} LOGIN SUPERUSER PASSWORD '{PASSWORD}'")
             yield server
