@@ -203,7 +203,7 @@ def _finish_run(
 
     has_benchmarks = any(stage.benchmarks for stage in stages.values())
     if has_benchmarks and not plan.baseline.problem:
-        result = record_if_baseline(result, default_database)
+        result = record_if_baseline(result, default_database, stop)
         result.save(folder)
 
     result = result.model_copy(update={"folder": folder, "signal": stop.signal})
