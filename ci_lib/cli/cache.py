@@ -125,11 +125,18 @@ def prune(older_than: int | None, max_size: int | None, dry_run: bool, local: bo
     store = _choose_store(local)
     with stop_on_signals() as stop:
         pruned = store.prune(Deadline(stop), older_than=older_than, max_size=max_size, dry_run=dry_run)
+        keeps_removed_files = store.keeps_removed_files(Deadline(stop))
 
     _show_entries(pruned.entries)
     verb = "would remove" if dry_run else "removed"
     freed = _format_size(pruned.freed)
     click.echo(f"{store.location}: {verb} {_count_removed(pruned)} ({freed}), leaving {_format_size(pruned.left)}")
+    if keeps_removed_files:
+        click.echo(
+            "ci-lib: this bucket keeps the earlier versions of its objects, so removing one frees no space. "
+            "Give it a lifecycle rule that expires noncurrent versions and delete markers.",
+            err=True,
+        )
     if max_size is not None and pruned.left > max_size:
         click.echo(
             "ci-lib: the store is still over --max-size. What is left is in use by builds, "

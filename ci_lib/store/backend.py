@@ -44,6 +44,9 @@ class Backend(Protocol):
     def delete(self, name: str, deadline: Deadline) -> None:
         """Remove an item, if it exists."""
 
+    def keeps_deleted_items(self, deadline: Deadline) -> bool:
+        """Return whether a removed item still takes up space, as in a bucket with versions."""
+
     def partials(self, prefix: str, deadline: Deadline) -> list[Item]:
         """Return the writes that have not ended, whether their writer is still alive or not."""
 

@@ -10,6 +10,7 @@ from ci_lib.errors import BadAddress, UsageError
 from ci_lib.store.backend import Backend
 from ci_lib.store.folder import FolderBackend
 from ci_lib.store.store import Store
+from ci_lib.store.watched import WatchedBackend
 from ci_lib.system import user_dirs
 
 _S3_URL = re.compile(r"s3://(?P<bucket>[\w.-]{1,255})(?P<path>/[^\x00-\x1f]*)?", re.ASCII)
@@ -43,7 +44,7 @@ def _open_shared_folder(url: str, config: services.Store) -> Backend:
     path = unquote(file_match["path"]) if file_match else url
     if not path.startswith("/") or "\0" in path:
         raise _address_error("url", config.url, expected="s3://bucket/prefix or an absolute path")
-    return FolderBackend(Path(path), shared=True)
+    return WatchedBackend(FolderBackend(Path(path), shared=True))
 
 
 def _open_s3(bucket: str, path: str, config: services.Store) -> Backend:

@@ -82,6 +82,9 @@ class FolderBackend:
             with suppress(OSError):
                 path.parent.rmdir()
 
+    def keeps_deleted_items(self, deadline: Deadline) -> bool:
+        return False
+
     def partials(self, prefix: str, deadline: Deadline) -> list[Item]:
         return [item for item in self.items(prefix, deadline) if _is_partial(item.name)]
 

@@ -5,13 +5,17 @@ for their threads at exit: an interrupted run would hang until a silent server t
 the background instead, and is left behind when the deadline ends the wait.
 """
 
+import base64
+import hashlib
+import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict, TypeVar
 
 import boto3
 from botocore import exceptions
@@ -39,12 +43,21 @@ _CONCURRENT_PIECES = 4
 
 _ATTEMPTS = 3
 _CONNECT_SECONDS = 10
-_READ_SECONDS = 60
+_READ_SECONDS = 15
+# This ends a request that a server keeps alive with a byte now and then. A listing gets it anew for each page.
+_REQUEST_SECONDS = 300
+# Once a server has let a request time out, it is not waited for again for this long.
+_OUTAGE_SECONDS = 60
 _ABORT_UPLOAD_SECONDS = 3
 _MOST_CONNECTIONS = 32
 
+# Amazon gives every directory bucket a name with this ending.
+_DIRECTORY_BUCKET_SUFFIX = "--x-s3"
+
+_TIMEOUT_ERRORS = (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError, TimeoutError)
 _REQUEST_ERRORS = (exceptions.ClientError, exceptions.BotoCoreError, HTTPError, OSError)
 _BAD_LOGIN_CODES = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken")
+_SILENT_SERVER = "the server does not answer"
 _LOGIN_HINT = "Check store.credentials, or CI_LIB_STORE_USER and CI_LIB_STORE_PASSWORD."
 
 
@@ -53,6 +66,12 @@ class _Piece(NamedTuple):
 
     content: bytes
     object_size: int
+
+
+class _Checksum(TypedDict, total=False):
+    """The argument by which an upload names its checksum."""
+
+    ContentMD5: str
 
 
 class S3Backend:
@@ -68,6 +87,10 @@ class S3Backend:
         self._login = login
         self._client_lock = threading.Lock()
         self._cached_client: S3Client | None = None
+        self._is_directory_bucket = bucket.endswith(_DIRECTORY_BUCKET_SUFFIX)
+        self._has_left_delete_marker = False
+        # This time is by `time.monotonic`.
+        self._silent_until = 0.0
 
     def read(self, name: str, deadline: Deadline) -> Generator[bytes, None, None]:
         # The first piece tells how large the object is.
@@ -85,7 +108,8 @@ class S3Backend:
             self._upload_in_parts(key, _regroup(chunks, part_size), deadline)
         else:
             body = b"".join(chunks)
-            self._call(lambda: self._client.put_object(Bucket=self._bucket, Key=key, Body=body), deadline)
+            checksum = self._checksum_of(body)
+            self._call(lambda: self._client.put_object(Bucket=self._bucket, Key=key, Body=body, **checksum), deadline)
 
     def stat(self, name: str, deadline: Deadline) -> Item | None:
         # The answer to HEAD has no body, so it does not tell a missing bucket from a missing key.
@@ -95,12 +119,28 @@ class S3Backend:
         return None
 
     def items(self, prefix: str, deadline: Deadline) -> list[Item]:
-        return self._call(partial(self._list_objects, prefix), deadline)
+        pages = self._list_objects(prefix)
+        items = []
+        while (page := self._call(partial(next, pages, None), deadline)) is not None:
+            items += page
+        return items
 
     def delete(self, name: str, deadline: Deadline) -> None:
         key = self._key_of(name)
         with suppress(Missing):
-            self._call(lambda: self._client.delete_object(Bucket=self._bucket, Key=key), deadline)
+            response = self._call(lambda: self._client.delete_object(Bucket=self._bucket, Key=key), deadline)
+            if response.get("DeleteMarker"):
+                self._has_left_delete_marker = True
+
+    def keeps_deleted_items(self, deadline: Deadline) -> bool:
+        if self._has_left_delete_marker:
+            return True
+        try:
+            versioning = self._call(lambda: self._client.get_bucket_versioning(Bucket=self._bucket), deadline)
+        except ServiceFault:
+            # The key need not be allowed to ask, and not every server knows the question.
+            return False
+        return "Status" in versioning
 
     def partials(self, prefix: str, deadline: Deadline) -> list[Item]:
         """Return the unfinished multipart uploads. The `version` of each is its upload id."""
@@ -123,27 +163,41 @@ class S3Backend:
                 self._cached_client = _make_client(self._endpoint, self._login)
             return self._cached_client
 
-    def _list_objects(self, prefix: str) -> list[Item]:
+    def _checksum_of(self, content: bytes) -> _Checksum:
+        """A bucket under Object Lock takes no upload without a checksum. Only a directory bucket refuses MD5."""
+        if self._is_directory_bucket:
+            return {}
+        digest = hashlib.md5(content, usedforsecurity=False).digest()
+        return {"ContentMD5": base64.b64encode(digest).decode()}
+
+    def _list_objects(self, prefix: str) -> Iterator[list[Item]]:
+        """Yield the items page by page."""
+        key_prefix = self._key_of(prefix)
+        listed_prefix = key_prefix
+        if self._is_directory_bucket:
+            # Such a bucket lists only by a prefix that ends in a slash.
+            listed_prefix = key_prefix[: key_prefix.rfind("/") + 1]
         paginator = self._client.get_paginator("list_objects_v2")
-        items = []
-        for page in paginator.paginate(Bucket=self._bucket, Prefix=self._key_of(prefix)):
-            for s3_object in page.get("Contents", ()):
-                item = Item(
+        for page in paginator.paginate(Bucket=self._bucket, Prefix=listed_prefix):
+            yield [
+                Item(
                     name=self._name_of(s3_object["Key"]),
                     size=s3_object["Size"],
                     modified=s3_object["LastModified"].timestamp(),
                     version=s3_object["ETag"],
                 )
-                items.append(item)
-        return items
+                for s3_object in page.get("Contents", ())
+                if s3_object["Key"].startswith(key_prefix)
+            ]
 
     def _list_uploads(self, prefix: str) -> list[Item]:
         paginator = self._client.get_paginator("list_multipart_uploads")
         items = []
-        for page in paginator.paginate(Bucket=self._bucket, Prefix=self._key_of(prefix)):
+        # MinIO takes a prefix for an exact key, so the uploads of the whole bucket are listed.
+        for page in paginator.paginate(Bucket=self._bucket):
             for upload in page.get("Uploads", ()):
                 name = self._name_of(upload["Key"])
-                if not layout.is_ours(name):
+                if not upload["Key"].startswith(self._key_of(prefix)) or not layout.is_ours(name):
                     continue
                 item = self._describe_upload(name, upload["UploadId"], upload.get("Initiated"))
                 if item is not None:
@@ -195,8 +249,9 @@ class S3Backend:
         upload_id = upload["UploadId"]
 
         def send_part(number: int, content: bytes) -> "CompletedPartTypeDef":
+            checksum = self._checksum_of(content)
             response = self._client.upload_part(
-                Bucket=self._bucket, Key=key, UploadId=upload_id, PartNumber=number, Body=content
+                Bucket=self._bucket, Key=key, UploadId=upload_id, PartNumber=number, Body=content, **checksum
             )
             return {"PartNumber": number, "ETag": response["ETag"]}
 
@@ -224,15 +279,19 @@ class S3Backend:
 
     def _call(self, request: Callable[[], T], deadline: Deadline) -> T:
         """Make one request in the background, and return its result."""
+        return self._wait_for(self._start(request, deadline), deadline)
+
+    def _start(self, request: Callable[[], T], deadline: Deadline) -> BackgroundCall[T]:
         deadline.check()
-        return self._wait_for(BackgroundCall(request), deadline)
+        if time.monotonic() < self._silent_until:
+            raise self._fault(_SILENT_SERVER)
+        return BackgroundCall(request)
 
     def _call_concurrently(self, requests: Iterable[Callable[[], T]], deadline: Deadline) -> Iterator[T]:
         """Make a few requests at a time, and yield their results in the sequence of the requests."""
         running: deque[BackgroundCall[T]] = deque()
         for request in requests:
-            deadline.check()
-            running.append(BackgroundCall(request))
+            running.append(self._start(request, deadline))
             if len(running) == _CONCURRENT_PIECES:
                 yield self._wait_for(running.popleft(), deadline)
         while running:
@@ -240,13 +299,25 @@ class S3Backend:
 
     def _wait_for(self, call: BackgroundCall[T], deadline: Deadline) -> T:
         """Return the result of a request. Its error becomes Missing or a ServiceFault."""
+        give_up_at = time.monotonic() + _REQUEST_SECONDS
+
+        def check() -> None:
+            deadline.check()
+            if time.monotonic() > give_up_at:
+                raise TimeoutError
+
         try:
-            return call.result(deadline.check)
+            return call.result(check)
         except _REQUEST_ERRORS as error:
             if _error_code(error) == "NoSuchKey":
                 raise Missing from None
-            server = f" at {self._endpoint}" if self._endpoint else ""
-            raise ServiceFault(f"cannot use the store {self.location}{server}: {_explain(error)}") from error
+            if isinstance(error, _TIMEOUT_ERRORS):
+                self._silent_until = time.monotonic() + _OUTAGE_SECONDS
+            raise self._fault(_explain(error)) from error
+
+    def _fault(self, problem: str) -> ServiceFault:
+        server = f" at {self._endpoint}" if self._endpoint else ""
+        return ServiceFault(f"cannot use the store {self.location}{server}: {problem}")
 
 
 def _make_client(endpoint: str | None, login: tuple[str, str] | None) -> "S3Client":
@@ -257,9 +328,8 @@ def _make_client(endpoint: str | None, login: tuple[str, str] | None) -> "S3Clie
         max_pool_connections=_MOST_CONNECTIONS,
         # A server of one's own seldom has a host name for each bucket.
         s3={"addressing_style": "path" if endpoint else "auto"},
-        # Many servers other than Amazon's refuse these checksums, and every blob has its own hash.
-        request_checksum_calculation="when_required",
-        response_checksum_validation="when_required",
+        request_checksum_calculation=_checksum_setting("AWS_REQUEST_CHECKSUM_CALCULATION"),
+        response_checksum_validation=_checksum_setting("AWS_RESPONSE_CHECKSUM_VALIDATION"),
     )
     if login is None:
         session = boto3.Session()
@@ -267,6 +337,14 @@ def _make_client(endpoint: str | None, login: tuple[str, str] | None) -> "S3Clie
         access_key, secret_key = login
         session = boto3.Session(aws_access_key_id=access_key, aws_secret_access_key=secret_key)
     return session.client("s3", endpoint_url=endpoint, config=config)
+
+
+def _checksum_setting(variable: str) -> Literal["when_required"] | None:
+    """Return None, which lets boto3 read the variable, if the user has set that."""
+    if os.environ.get(variable):
+        return None
+    # Many servers other than Amazon's refuse boto3's own checksums, and every blob has its own hash.
+    return "when_required"
 
 
 def _regroup(chunks: Iterable[bytes], part_size: int) -> Iterator[bytes]:
@@ -299,6 +377,6 @@ def _explain(error: Exception) -> str:
         return f"there is no login. {_LOGIN_HINT}"
     if isinstance(error, exceptions.EndpointConnectionError | exceptions.ConnectTimeoutError):
         return "cannot connect to the server"
-    if isinstance(error, exceptions.ReadTimeoutError):
-        return "the server does not answer"
+    if isinstance(error, exceptions.ReadTimeoutError | TimeoutError):
+        return _SILENT_SERVER
     return str(error)

@@ -36,6 +36,10 @@ class Store:
         for file in entry.result.files:
             if not self._has_intact_blob(file, deadline):
                 self._upload(file, folder / file.path, deadline)
+        self.write_entry(entry, deadline)
+
+    def write_entry(self, entry: Entry, deadline: Deadline) -> None:
+        """Store an entry whose files are in the store already, and pinned."""
         content = entry.model_dump_json().encode()
         self._backend.write(layout.path_of(entry), [content], len(content), deadline)
 
@@ -118,6 +122,10 @@ class Store:
     ) -> PruneResult:
         """Remove what nothing needs, entries unused for `older_than` seconds, and more until `max_size` bytes fit."""
         return pruning.prune(self._backend, deadline, older_than=older_than, max_size=max_size, dry_run=dry_run)
+
+    def keeps_removed_files(self, deadline: Deadline) -> bool:
+        """Return whether what a prune removes still takes up space, as in a bucket with versions."""
+        return self._backend.keeps_deleted_items(deadline)
 
     def _read_entry(self, path: str, deadline: Deadline) -> Entry | None:
         content = entries.read_small(self._backend, path, deadline)
