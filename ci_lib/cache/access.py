@@ -1,12 +1,19 @@
 """How one run may use the store, and looking a stage up in it."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ci_lib.cache import key
-from ci_lib.plan.model import Job, Plan
+from ci_lib.cache.key import StageInputs
+from ci_lib.cache.machine import Facts
+from ci_lib.cache.upstream import with_upstream
+from ci_lib.errors import Fault
+from ci_lib.plan.model import Job
 from ci_lib.results.run import StageResult, Status, StoredFile
-from ci_lib.store import Store
+from ci_lib.runtime.base import Runtime
+from ci_lib.runtime.image_spec import ImageSpec
+from ci_lib.store import Entry, Store
 from ci_lib.system.cancellation import Deadline
 
 
@@ -23,6 +30,16 @@ class CacheMiss:
 
 
 @dataclass(frozen=True)
+class ExpectedImage:
+    """The image that a stage would run in."""
+
+    # What a key knows it by. None means unknown.
+    id: str | None
+    # The engine's id for what this machine has built from the image's Dockerfile, if entries must have run in that.
+    local_build: str | None = None
+
+
+@dataclass(frozen=True)
 class StoreAccess:
     """The store, and what a run may do with it."""
 
@@ -34,42 +51,82 @@ class StoreAccess:
     # A look-up reads an entry's files, to check their hashes.
     verifies_files: bool = True
 
+    def expected_image(self, runtime: Runtime, image: ImageSpec | None, deadline: Deadline) -> ExpectedImage:
+        image_id = runtime.expected_image_id(image, deadline)
+        # Machines that share a store each build the image for themselves, and no two builds have one id.
+        if image_id is None or self.store.shared:
+            return ExpectedImage(image_id)
+        return ExpectedImage(image_id, local_build=None)
+
     def look_up(
-        self,
-        job: Job,
-        plan: Plan,
-        image_id: str | None,
-        source_digest: str,
-        finished_stages: Mapping[str, StageResult],
-        deadline: Deadline,
+        self, inputs: StageInputs, image: ExpectedImage, possible_facts: Sequence[Facts], deadline: Deadline
     ) -> CacheHit | CacheMiss:
-        if image_id is None:
+        """Look for a pass with these inputs and this image, on a machine with any of these sets of facts."""
+        if image.id is None:
             return CacheMiss("its image is to be rebuilt, or cannot be resolved")
-        parts = key.key_parts(job, image_id, source_digest, finished_stages)
-        scopes = key.scopes(plan.facts)
-        entry = self.store.find(
+        possible_parts = [inputs.key_parts(image.id, facts) for facts in possible_facts]
+        found_entries = (self._find(inputs, key.key_of(parts), deadline) for parts in possible_parts)
+        entry = next(filter(None, found_entries), None)
+        if entry is None:
+            entry = self._find_from_first_release(inputs, image.id, possible_facts[0], deadline)
+        if entry is None:
+            return self._explain_miss(inputs, possible_parts, deadline)
+        if _ran_in_another_build_of(image, entry, inputs):
+            return CacheMiss("its image has been built again since the stored pass")
+
+        origin = entry.url or f"the run {entry.run}"
+        allow_failure = inputs.job.stage.allow_failure
+        update = {"status": Status.CACHED, "reason": f"from {origin}", "allow_failure": allow_failure}
+        return CacheHit(with_upstream(entry.result.model_copy(update=update), inputs.job, inputs.finished_stages))
+
+    def _find(self, inputs: StageInputs, entry_key: str, deadline: Deadline) -> Entry | None:
+        plan = inputs.plan
+        return self.store.find(
             plan.pipeline,
-            job.id,
-            key.key_of(parts),
-            scopes,
+            inputs.job.id,
+            entry_key,
+            key.scopes(plan.facts),
             deadline,
             pin_for=plan.id if self.can_write else None,
             verify=self.verifies_files,
         )
-        if entry is None:
-            return self._explain_miss(job, plan, parts)
-        origin = entry.url or f"the run {entry.run}"
-        update = {"status": Status.CACHED, "reason": f"from {origin}", "allow_failure": job.stage.allow_failure}
-        return CacheHit(entry.result.model_copy(update=update))
 
-    def _explain_miss(self, job: Job, plan: Plan, parts: key.Parts) -> CacheMiss:
-        latest = self.store.latest(plan.pipeline, job.id, key.scopes(plan.facts))
+    def _find_from_first_release(
+        self, inputs: StageInputs, image_id: str, facts: Facts, deadline: Deadline
+    ) -> Entry | None:
+        parts = inputs.key_parts(image_id, facts)
+        current_key = key.key_of(parts)
+        old_key = inputs.first_release_key(image_id, facts)
+        if old_key is None or old_key == current_key:
+            return None
+        entry = self._find(inputs, old_key, deadline)
+        if entry and self.can_write:
+            # Under its old key, the entry would be lost to the next comment in ci.yaml.
+            update = {"key": current_key, "parts": dict(parts), "scope": key.scopes(inputs.plan.facts)[0]}
+            with suppress(Fault, OSError):
+                self.store.write_entry(entry.model_copy(update=update), deadline)
+        return entry
+
+    def _explain_miss(self, inputs: StageInputs, possible_parts: Sequence[key.Parts], deadline: Deadline) -> CacheMiss:
+        latest = self.store.latest(inputs.plan.pipeline, inputs.job.id, key.scopes(inputs.plan.facts), deadline)
         if latest is None:
             return CacheMiss("nothing is stored for it")
-        changed_parts = key.differences(latest.parts, parts)
+        changed_parts = min((key.differences(latest.parts, parts) for parts in possible_parts), key=len)
         if changed_parts:
             return CacheMiss(f"changed since the last stored pass: {changed_parts}")
         return CacheMiss("what was stored is damaged or gone")
+
+
+def _ran_in_another_build_of(image: ExpectedImage, entry: Entry, inputs: StageInputs) -> bool:
+    """Return whether the stage would get another image than the entry did, although both have one Dockerfile."""
+    used_image = entry.result.image
+    if used_image is None:
+        return False
+    for need in inputs.job.waits_for:
+        result = inputs.finished_stages.get(need)
+        if result and used_image.digest and image.id in result.pushed:
+            return result.pushed[image.id].partition("@")[2] != used_image.digest.partition("@")[2]
+    return image.local_build is not None and image.local_build != used_image.id
 
 
 def with_files_in_store(result: StageResult) -> StageResult:

@@ -3,6 +3,9 @@
 This module does what ccache and sccache have in common. `compiler_tools.py` has what is particular to each.
 """
 
+import hashlib
+import json
+import os
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,14 +13,16 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from ci_lib.cache.compiler_tools import TOOLS, CacheTool, ToolUnusable, escape_address, warn_of_missing_redis
+from ci_lib.cache.scripts import read_stage_scripts
+from ci_lib.cache.toolchain import WRAPPER_VARIABLE, Toolchain
 from ci_lib.config.caching import CompilerCache
 from ci_lib.config.containers import Mount
 from ci_lib.config.services import address_of
-from ci_lib.errors import BadAddress
+from ci_lib.errors import BadAddress, NodeFault
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import CompilerHits
-from ci_lib.runtime.base import Session
+from ci_lib.runtime.base import Session, without_unset
 from ci_lib.system import user_dirs
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.folder import StageFolder
@@ -107,7 +112,7 @@ def _start_if_possible(job: Job, plan: Plan, session: Session, log: StageLog, de
         log.note("a fork's build gets no compiler cache")
         return None
     try:
-        tool = _find_tool(settings.tool, session, log, deadline)
+        tool = _find_tool(settings.tool, job, session, log, deadline)
         tool.start(_reachable_redis(settings, session, log, deadline))
     except (ToolUnusable, OSError) as error:
         log.note(f"warning: building without {settings.tool}: {error}")
@@ -116,7 +121,7 @@ def _start_if_possible(job: Job, plan: Plan, session: Session, log: StageLog, de
     return tool
 
 
-def _find_tool(name: str, session: Session, log: StageLog, deadline: Deadline) -> CacheTool:
+def _find_tool(name: str, job: Job, session: Session, log: StageLog, deadline: Deadline) -> CacheTool:
     cache_folder, scratch_folder = _make_folders(name, session.stage_folder)
     status, version_text = session.capture(f"{name} --version", deadline)
     in_container = session.image is not None
@@ -131,7 +136,29 @@ def _find_tool(name: str, session: Session, log: StageLog, deadline: Deadline) -
         scratch_folder=scratch_folder,
         cache_in_session=_CACHE_IN_CONTAINER if in_container else str(cache_folder),
         scratch_in_session=_SCRATCH_IN_CONTAINER if in_container else str(scratch_folder),
+        toolchain=_toolchain_digest(job, session, deadline),
     )
+
+
+def _toolchain_digest(job: Job, session: Session, deadline: Deadline) -> str:
+    """Return a digest of the session's compilers, and of the variables by which a wrapper chooses among them."""
+    compilers: object
+    if session.image:
+        environment = without_unset(session.variables)
+        # Each machine builds a Dockerfile's image for itself. They share its name, but not its id.
+        is_built = job.image is not None and job.image.dockerfile is not None
+        compilers = session.image.reference if is_built else session.image.id
+    else:
+        environment = without_unset({**os.environ, **session.variables})
+        script_names = read_stage_scripts(job, session.stage_folder.workspace)
+        try:
+            identities = Toolchain(script_names, environment, deadline).compilers()
+        except NodeFault as error:
+            raise ToolUnusable(str(error)) from error
+        # Stages that call one compiler by different names still share their objects.
+        compilers = sorted({tuple(identity) for identity in identities.values()})
+    variables = {name: value for name, value in environment.items() if WRAPPER_VARIABLE.fullmatch(name)}
+    return hashlib.sha256(json.dumps([compilers, variables], sort_keys=True).encode()).hexdigest()
 
 
 def _reachable_redis(settings: CompilerCache, session: Session, log: StageLog, deadline: Deadline) -> str | None:

@@ -19,6 +19,23 @@ _CCACHE_STATS_FILE = "counts"
 # By default, ccache waits for Redis for only a tenth of a second.
 _CCACHE_CONNECT_MILLISECONDS = 2000
 
+# ccache knows a compiler by what this script prints, with the compiler as $0. Images share the cache, so a size and a
+# time would not do. A wrapper's own content does not either, since it stays the same when its compiler changes.
+_CCACHE_CHECK_SCRIPT = r"""
+cat "$0" || exit
+case $(readlink -f "$0") in
+*/gcc | */g++ | *-gcc | *-g++ | *[/-]gcc-[0-9]* | *[/-]g++-[0-9]* | */clang | */clang++ | */clang-[0-9]*)
+    read -r -n 4 magic < "$0"
+    [ "$magic" = $'\x7fELF' ] && exit 0
+esac
+echo "$CI_LIB_TOOLCHAIN"
+"$0" --version 2>/dev/null
+"$0" -E -dM -x c++ /dev/null 2>/dev/null
+exit 0
+"""
+# ccache cuts its command at each space, and knows no quotes. So the script comes in a variable.
+_CCACHE_CHECK_COMMAND = 'bash -c eval${IFS}"$CI_LIB_COMPILER_CHECK" %compiler%'
+
 _SCCACHE_START_SCRIPT = "sccache --start-server"
 _SCCACHE_STOP_SCRIPT = "sccache --show-stats --stats-format=json 2>/dev/null; sccache --stop-server >/dev/null 2>&1"
 _SCCACHE_STOP_SECONDS = 30
@@ -43,6 +60,8 @@ class CacheTool(ABC):
     # These are the machine's cache folder and the scratch folder, by the paths that the steps see.
     cache_in_session: str
     scratch_in_session: str
+    # This digest changes whenever the compiler behind a wrapper such as hipcc may have.
+    toolchain: str
 
     @abstractmethod
     def start(self, redis_address: str | None) -> None:
@@ -70,8 +89,9 @@ class _Ccache(CacheTool):
             {
                 "CCACHE_DIR": self.cache_in_session,
                 "CCACHE_TEMPDIR": self.scratch_in_session,
-                # Images share the cache, and a compiler's size and time do not tell them apart.
-                "CCACHE_COMPILERCHECK": "content",
+                "CCACHE_COMPILERCHECK": _CCACHE_CHECK_COMMAND,
+                "CI_LIB_COMPILER_CHECK": _CCACHE_CHECK_SCRIPT,
+                "CI_LIB_TOOLCHAIN": self.toolchain,
                 "CCACHE_UMASK": "000",
             }
         )
@@ -119,6 +139,9 @@ class _Sccache(CacheTool):
         _, user_id = self.session.capture('echo "$UID"', self.deadline)
         users_folder = f"{self.cache_in_session}/{user_id.strip()}"
         self.set_defaults({"SCCACHE_DIR": users_folder, "SCCACHE_IGNORE_SERVER_IO_ERROR": "1"})
+        # sccache cannot be told how to look behind a wrapper, but adds this variable to every key.
+        own_buster = self.session.variables.get("SCCACHE_C_CUSTOM_CACHE_BUSTER") or ""
+        self.session.variables["SCCACHE_C_CUSTOM_CACHE_BUSTER"] = own_buster + self.toolchain
         if not self.session.image:
             self.set_defaults({"SCCACHE_BASEDIRS": str(self.session.stage_folder.root)})
         self._start_server(redis_address)

@@ -6,8 +6,16 @@ The labels of the parts are hashed too. Rewording one would make every stored en
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
-from ci_lib.plan.model import BuildContext, Job
+from ci_lib.cache.machine import Facts
+from ci_lib.cache.scripts import ScriptNames
+from ci_lib.cache.selection import unread_pipeline_files
+from ci_lib.cache.sources import Sources
+from ci_lib.cache.upstream import files_of_needs
+from ci_lib.config.caching import Cache
+from ci_lib.plan.model import BuildContext, Job, Plan
 from ci_lib.results.run import StageResult
 from ci_lib.system.wording import abbreviate_list
 
@@ -20,22 +28,65 @@ _NOT_DEFINING = {"when", "needs", "after", "timeout", "allow_failure", "cache", 
 _MOST_LISTED_DIFFERENCES = 5
 
 
-def key_parts(job: Job, image_id: str, source_digest: str, finished_stages: Mapping[str, StageResult]) -> Parts:
-    """Return the parts of the job's key. An entry keeps them, so that a later miss can say what has changed."""
-    values: dict[str, object] = {
-        "the stage's definition": job.stage.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_DEFINING),
-        "the image": image_id,
-        "the source files": source_digest,
-    }
-    for name, value in job.variables.items():
-        values[f"the variable {name}"] = value
-    for package_input in job.package_inputs:
-        debs = finished_stages[package_input.producer].packages.get(package_input.package, ())
-        values[f"the package {package_input.package}"] = sorted((deb.path, deb.sha256) for deb in debs)
-    for position, need in enumerate(job.outputs_from):
-        # The position counts, since a later need's files replace an earlier one's.
-        values[f"the outputs of {need}"] = (position, _outputs_hash(finished_stages.get(need)))
-    return {label: _digest(value) for label, value in values.items()}
+@dataclass
+class StageInputs:
+    """All that a stage's result depends on, but for its image and its machine."""
+
+    job: Job
+    plan: Plan
+    script_names: ScriptNames
+    sources: Sources
+    finished_stages: Mapping[str, StageResult]
+
+    def key_parts(self, image_id: str, machine_facts: Facts) -> Parts:
+        """Return the parts of the key. An entry keeps them, so that a later miss can say what has changed."""
+        unread_files = unread_pipeline_files(self.plan.configuration, self._cache, self.script_names)
+        source_digest = self.sources.digest(self._cache, leaving_out=unread_files)
+        return _digests(self._declared_inputs(image_id, source_digest) | self._implied_inputs | dict(machine_facts))
+
+    def first_release_key(self, image_id: str, machine_facts: Facts) -> str | None:
+        """Return the key that release 0.1 gave the stage, or None if that key leaves out something that counts."""
+        if self._implied_inputs or machine_facts:
+            return None
+        source_digest = self.sources.first_release_digest(self._cache)
+        return key_of(_digests(self._declared_inputs(image_id, source_digest)))
+
+    @property
+    def _cache(self) -> Cache:
+        assert self.job.stage.cache
+        return self.job.stage.cache
+
+    def _declared_inputs(self, image_id: str, source_digest: str) -> dict[str, object]:
+        job = self.job
+        values: dict[str, object] = {
+            "the stage's definition": job.stage.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_DEFINING),
+            "the image": image_id,
+            "the source files": source_digest,
+        }
+        for name, value in job.variables.items():
+            values[f"the variable {name}"] = value
+        for package_input in job.package_inputs:
+            debs = self.finished_stages[package_input.producer].packages.get(package_input.package, ())
+            values[f"the package {package_input.package}"] = sorted((deb.path, deb.sha256) for deb in debs)
+        for position, need in enumerate(job.outputs_from):
+            # The position counts, since a later need's files replace an earlier one's.
+            values[f"the outputs of {need}"] = (position, _outputs_hash(self.finished_stages.get(need)))
+        return values
+
+    @cached_property
+    def _implied_inputs(self) -> dict[str, object]:
+        """What the stage is not handed, but may use: the work of its needs, and the facts that its scripts name."""
+        values: dict[str, object] = {}
+        for need, hashes in files_of_needs(self.job, self.finished_stages).items():
+            values[f"what {need} made"] = hashes
+        facts = self.plan.facts
+        variables = {"CI_BRANCH": facts.branch, "CI_COMMIT": facts.revision.commit, "CI_BASE": facts.revision.since}
+        for name, value in variables.items():
+            if name in self.script_names.words:
+                values[f"the variable {name}"] = value
+        if self.script_names.reads_git_history:
+            values["the commit and its tags"] = (facts.revision.commit, facts.tag, self.sources.description)
+        return values
 
 
 def key_of(parts: Parts) -> str:
@@ -63,6 +114,10 @@ def _outputs_hash(result: StageResult | None) -> str | None:
     if result is None or result.outputs is None:
         return None
     return result.outputs.sha256
+
+
+def _digests(values: Mapping[str, object]) -> Parts:
+    return {label: _digest(value) for label, value in values.items()}
 
 
 def _digest(data: object) -> str:

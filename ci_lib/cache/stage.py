@@ -4,18 +4,22 @@ Trouble with the store only costs time, except when the stage's inputs are in it
 """
 
 import uuid
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from ci_lib.cache import key
 from ci_lib.cache.access import CacheHit, CacheMiss, StoreAccess, why_never_cached, with_files_in_store
-from ci_lib.cache.sources import source_digest
+from ci_lib.cache.key import StageInputs
+from ci_lib.cache.machine import Machine
+from ci_lib.cache.scripts import read_stage_scripts
+from ci_lib.cache.sources import Sources
+from ci_lib.cache.upstream import with_upstream
 from ci_lib.errors import Fault, ServiceFault, TimedOut
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job, Plan
-from ci_lib.results.run import StageResult, Status, now
+from ci_lib.results.run import GpuInfo, StageResult, Status, now
 from ci_lib.runtime import runtime_for
 from ci_lib.runtime.base import Runtime
 from ci_lib.runtime.image_spec import image_of
@@ -36,19 +40,34 @@ class StageCache:
     deadline: Deadline
     log: StageLog
     warn: Callable[[str], None]
+    # A relative mount starts from here. The default is the snapshot.
+    checkout: Path | None = None
+    # The cards that the last look-up went by.
+    _gpus_looked_up: Sequence[GpuInfo] | None = field(default=None, init=False)
+    # Whether the stage has a key, which `reuse` finds out.
+    _is_reusable: bool = field(default=False, init=False)
 
     def reuse(self) -> StageResult | None:
         """Return an earlier pass that stands in for the stage. Without one, say in the log why there is none."""
-        if not self.job.stage.cache or not self.store_access or not self.store_access.can_reuse:
+        if not self.job.stage.cache or not self.store_access:
             return None
-        try:
-            lookup = why_never_cached(self.job) or self._look_up(self.store_access)
-        except (Fault, OSError) as error:
-            lookup = CacheMiss(f"the store cannot be read: {error}")
-        if isinstance(lookup, CacheHit):
-            return lookup.result
-        self.log.note(f"not cached: {lookup.reason}")
-        return None
+        miss = why_never_cached(self.job) or self._read_machine()
+        if not self.store_access.can_reuse:
+            return None
+        if miss:
+            self.log.note(f"not cached: {miss.reason}")
+            return None
+        gpus = self._machine.expected_gpus()
+        return None if gpus is None else self._reuse_for(gpus)
+
+    def reuse_with(self, leased_gpus: Sequence[GpuInfo]) -> StageResult | None:
+        """Look again, if the stage has got other GPUs than `reuse` expected, or if only its image could list them."""
+        if not self._is_reusable or not self.store_access or not self.store_access.can_reuse:
+            return None
+        facts = self._machine.possible_facts(leased_gpus)
+        if self._gpus_looked_up is not None and self._machine.possible_facts(self._gpus_looked_up) == facts:
+            return None
+        return self._reuse_for(leased_gpus)
 
     def fetch_inputs(self) -> None:
         """Download the packages and outputs that the stage's needs left in the store."""
@@ -63,6 +82,7 @@ class StageCache:
 
     def store(self, result: StageResult) -> StageResult:
         """Store a pass. Files that did not get there stay in the run's folder, and travel as without a store."""
+        result = with_upstream(result, self.job, self.finished_stages)
         access = self.store_access
         if not access or not access.can_write:
             return result
@@ -78,24 +98,48 @@ class StageCache:
         return with_files_in_store(result) if access.transfers_files else result
 
     @property
-    def _is_reusable(self) -> bool:
-        return bool(self.job.stage.cache) and why_never_cached(self.job) is None
-
-    @property
     def _runtime(self) -> Runtime:
         return runtime_for(self.job, self.chosen_runtime)
 
     @cached_property
-    def _source_digest(self) -> str:
-        assert self.job.stage.cache
-        return source_digest(self.snapshot, self.job.stage.cache, self.deadline)
+    def _inputs(self) -> StageInputs:
+        script_names = read_stage_scripts(self.job, self.snapshot)
+        sources = Sources(self.snapshot, self.deadline, is_snapshot=True)
+        return StageInputs(self.job, self.plan, script_names, sources, self.finished_stages)
 
-    def _look_up(self, access: StoreAccess) -> CacheHit | CacheMiss:
-        image_id = self._runtime.expected_image_id(image_of(self.job, self.plan, self.snapshot), self.deadline)
+    @cached_property
+    def _machine(self) -> Machine:
+        in_container = self._runtime.uses_images
+        checkout = self.checkout or self.snapshot
+        return Machine(self.job, self.plan, self._inputs.script_names, in_container, checkout, self.deadline)
+
+    def _read_machine(self) -> CacheMiss | None:
+        """Return a miss if the machine's facts cannot be read. The stage then has no key, and is not stored by one."""
+        try:
+            self._machine.read_facts()
+        except (Fault, OSError) as error:
+            return CacheMiss(f"its inputs cannot be read: {error}")
+        self._is_reusable = True
+        return None
+
+    def _reuse_for(self, gpus: Sequence[GpuInfo]) -> StageResult | None:
+        assert self.store_access
+        self._gpus_looked_up = gpus
+        try:
+            lookup = self._look_up(self.store_access, gpus)
+        except (Fault, OSError) as error:
+            lookup = CacheMiss(f"the store cannot be read: {error}")
+        if isinstance(lookup, CacheHit):
+            return lookup.result
+        self.log.note(f"not cached: {lookup.reason}")
+        return None
+
+    def _look_up(self, access: StoreAccess, gpus: Sequence[GpuInfo]) -> CacheHit | CacheMiss:
+        image = access.expected_image(self._runtime, image_of(self.job, self.plan, self.snapshot), self.deadline)
         # A download verifies each file's hash anyway. Verify here only if the files will stay in the
         # store, so that a large package is not read twice.
         access = replace(access, verifies_files=access.transfers_files)
-        lookup = access.look_up(self.job, self.plan, image_id, self._source_digest, self.finished_stages, self.deadline)
+        lookup = access.look_up(self._inputs, image, self._machine.possible_facts(gpus), self.deadline)
         if isinstance(lookup, CacheMiss):
             return lookup
         if access.transfers_files:
@@ -139,4 +183,4 @@ class StageCache:
         # The key names the image that the stage really ran in, which may be older than the one that the plan saw.
         image = image_of(self.job, self.plan, self.snapshot)
         image_id = self._runtime.used_image_id(image, result.image, self.deadline)
-        return key.key_parts(self.job, image_id, self._source_digest, self.finished_stages)
+        return self._inputs.key_parts(image_id, self._machine.facts_after_pass(result.gpus))

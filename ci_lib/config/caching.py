@@ -20,15 +20,23 @@ class Cache(Section):
     parameters: Many[fields.Text] | None = Field(
         default=None, description="The parameters that count. The script sees no others. Default: all."
     )
+    machine: bool = Field(
+        default=True, description="Whether the GPU model, mounted files, and the host's tools and variables count."
+    )
 
     @model_validator(mode="after")
     def _check_globs(self) -> "Cache":
         for patterns in self.paths, self.ignore:
-            # The others are checked once their placeholders are filled.
-            complete_patterns = [pattern for pattern in patterns if "${" not in pattern]
-            if complete_patterns:
-                check_change_globs(complete_patterns)
+            # A glob with a placeholder is checked once that is filled. Until then it stands for one that is sound.
+            if patterns:
+                check_change_globs([_without_placeholders(pattern) for pattern in patterns])
         return self
+
+
+def _without_placeholders(pattern: str) -> str:
+    if "${" not in pattern:
+        return pattern
+    return "!**" if pattern.startswith("!") else "**"
 
 
 def _expand_boolean(value: object) -> object:

@@ -1,21 +1,29 @@
 """A run's dealings with the store: which one it uses, which jobs it finds cached while planning, and leaving it."""
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ci_lib.cache.access import CacheHit, CacheMiss, StoreAccess, why_never_cached, with_files_in_store
-from ci_lib.cache.sources import source_digest
-from ci_lib.config.caching import Cache
-from ci_lib.errors import Fault, StageFailed, UsageError
+from ci_lib.cache.access import CacheHit, CacheMiss, ExpectedImage, StoreAccess, why_never_cached, with_files_in_store
+from ci_lib.cache.key import StageInputs
+from ci_lib.cache.machine import Machine
+from ci_lib.cache.scripts import read_stage_scripts
+from ci_lib.cache.sources import Sources
+from ci_lib.cache.upstream import with_upstream
+from ci_lib.errors import CiLibError, Fault, StageFailed, UsageError
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import StageResult, Status
 from ci_lib.runtime import DEFAULT_RUNTIME, choose_runtime, runtime_for
 from ci_lib.runtime.base import Runtime
 from ci_lib.runtime.image_spec import image_of, images_pushed_by
 from ci_lib.store import open_store
-from ci_lib.system.cancellation import Deadline
+from ci_lib.system.cancellation import Deadline, StopSignal
+
+_RELEASE_SECONDS = 30
+# A run stops within five seconds of a signal. Leaving the store may go on until this many have passed.
+_RELEASE_GRACE_SECONDS = 3
 
 
 def agent_store_access(plan: Plan) -> StoreAccess:
@@ -40,11 +48,11 @@ def local_store_access(plan: Plan, warn: Callable[[str], None], *, can_reuse: bo
     return StoreAccess(store, can_write=True, can_reuse=can_reuse)
 
 
-def release(store_access: StoreAccess | None, plan: Plan) -> None:
+def release(store_access: StoreAccess | None, plan: Plan, stop: StopSignal | None = None) -> None:
     """Let `cache prune` have what the run was using. If this fails, the run's hold on it expires by itself."""
     if store_access and store_access.can_write:
-        with suppress(Fault, OSError):
-            store_access.store.release(plan.id)
+        with suppress(CiLibError, OSError):
+            store_access.store.release(plan.id, Deadline(stop, _RELEASE_SECONDS, grace=_RELEASE_GRACE_SECONDS))
 
 
 def mark_cached_jobs(
@@ -57,11 +65,12 @@ def mark_cached_jobs(
     cache_lookup = _CacheLookup(plan, checkout, runtime, store_access, deadline)
     jobs: dict[str, Job] = {}
     for job in plan.jobs.values():
-        lookup = cache_lookup.find(job, jobs) if job.action == "run" else None
+        lookup = cache_lookup.find(job) if job.action == "run" else None
         if isinstance(lookup, CacheHit):
             job = job.model_copy(update={"action": "cached", "reason": lookup.result.reason, "cached": lookup.result})
         elif isinstance(lookup, CacheMiss):
             job = job.model_copy(update={"reason": f"not cached: {lookup.reason}"})
+        cache_lookup.foresee(job)
         jobs[job.id] = job
     return plan.model_copy(update={"jobs": jobs})
 
@@ -85,19 +94,35 @@ class _CacheLookup:
         self._runtime = runtime
         self._store_access = store_access
         self._deadline = deadline
-        self._image_ids: dict[str, str | None] = {}
-        self._source_digests: dict[str, str] = {}
+        self._images: dict[str, ExpectedImage] = {}
+        self._sources = Sources(checkout, deadline)
+        # For each job so far, the result that later keys would go by, or else the job that first has to make its files.
+        self._foreseen_results: dict[str, StageResult] = {}
+        self._awaited_makers: dict[str, str] = {}
         # Once the store has failed to answer, it is not asked again for each further job.
         self._outage: CacheMiss | None = None
 
-    def find(self, job: Job, earlier_jobs: Mapping[str, Job]) -> CacheHit | CacheMiss | None:
+    def foresee(self, job: Job) -> None:
+        """Note what is known of a job's files before it runs. Each job must come after those that it waits for."""
+        if job.cached:
+            self._foreseen_results[job.id] = job.cached
+        elif job.action == "run":
+            makes_files = bool(job.stage.packages or job.stage.outputs)
+            maker = job.id if makes_files else self._awaited_maker(job)
+            if maker:
+                self._awaited_makers[job.id] = maker
+            else:
+                passed = StageResult(status=Status.PASSED)
+                self._foreseen_results[job.id] = with_upstream(passed, job, self._foreseen_results)
+
+    def find(self, job: Job) -> CacheHit | CacheMiss | None:
         """Return None for a job that has nothing to look up."""
         try:
             if job.images_to_push:
                 return self._find_pushed_images(job)
             if not job.stage.cache or not self._store_access:
                 return None
-            return why_never_cached(job) or self._outage or self._look_up(job, earlier_jobs)
+            return why_never_cached(job) or self._outage or self._look_up(job)
         except StageFailed as error:
             # The stage will meet the same error, and fail with it.
             return CacheMiss(str(error))
@@ -113,32 +138,45 @@ class _CacheLookup:
             return None
         return CacheHit(StageResult(status=Status.CACHED, reason="in its registry", pushed=pushed))
 
-    def _look_up(self, job: Job, earlier_jobs: Mapping[str, Job]) -> CacheHit | CacheMiss:
-        assert self._store_access and job.stage.cache
-        producer_results = {}
-        for producer in job.producers:
-            cached_result = earlier_jobs[producer].cached
-            if cached_result is None:
-                return CacheMiss(f"it depends on what {producer} makes")
-            producer_results[producer] = cached_result
+    def _awaited_maker(self, job: Job) -> str | None:
+        for need in job.waits_for:
+            if need in self._awaited_makers:
+                return self._awaited_makers[need]
+        return None
 
-        sources = self._source_digest(job.stage.cache)
-        lookup = self._store_access.look_up(
-            job, self._plan, self._image_id(job), sources, producer_results, self._deadline
-        )
+    def _look_up(self, job: Job) -> CacheHit | CacheMiss:
+        assert self._store_access
+        maker = self._awaited_maker(job)
+        if maker:
+            return CacheMiss(f"it depends on what {maker} makes")
+
+        script_names = read_stage_scripts(job, self._checkout)
+        in_container = runtime_for(job, self._runtime).uses_images
+        machine = Machine(job, self._plan, script_names, in_container, self._checkout, self._deadline)
+        dependency = machine.dependency()
+        if dependency and not self._could_run_here(job):
+            return CacheMiss(f"it depends on its agent's {dependency}, so the agent looks it up")
+        gpus = machine.expected_gpus()
+        if gpus is None:
+            return CacheMiss("it depends on its GPU, which is known only once it starts")
+
+        inputs = StageInputs(job, self._plan, script_names, self._sources, self._foreseen_results)
+        lookup = self._store_access.look_up(inputs, self._image(job), machine.possible_facts(gpus), self._deadline)
         if isinstance(lookup, CacheHit):
             return CacheHit(with_files_in_store(lookup.result))
         return lookup
 
-    def _source_digest(self, cache: Cache) -> str:
-        settings = cache.model_dump_json()
-        if settings not in self._source_digests:
-            self._source_digests[settings] = source_digest(self._checkout, cache, self._deadline)
-        return self._source_digests[settings]
+    def _could_run_here(self, job: Job) -> bool:
+        """Return whether the job might be given this very machine, whose facts then serve as well as any other's."""
+        if self._plan.facts.trigger == "local" or not job.stage.agent:
+            return True
+        return job.stage.agent in os.environ.get("NODE_LABELS", "").split()
 
-    def _image_id(self, job: Job) -> str | None:
+    def _image(self, job: Job) -> ExpectedImage:
+        assert self._store_access
         definition = job.model_dump_json(include={"image_name", "image"})
-        if definition not in self._image_ids:
+        if definition not in self._images:
             image = image_of(job, self._plan, self._checkout)
-            self._image_ids[definition] = runtime_for(job, self._runtime).expected_image_id(image, self._deadline)
-        return self._image_ids[definition]
+            runtime = runtime_for(job, self._runtime)
+            self._images[definition] = self._store_access.expected_image(runtime, image, self._deadline)
+        return self._images[definition]

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from ci_lib import Cache
-from ci_lib.cache.sources import source_digest
+from ci_lib.cache.sources import Sources
 from ci_lib.errors import StageFailed
 from ci_lib.system import globs
 from ci_lib.system.cancellation import Deadline
@@ -18,7 +18,7 @@ CACHES = [Cache(), Cache(ignore=["docs/**", "*.md"]), Cache(paths=["src", "/keep
 
 
 def digest(root, cache=CACHES[0]):
-    return source_digest(root, cache, Deadline())
+    return Sources(root, Deadline()).digest(cache)
 
 
 def state_on_disk(root, cache):
