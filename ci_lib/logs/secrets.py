@@ -1,22 +1,18 @@
 """A stage's secrets, which Jenkins or the user has put into ci-lib's own environment."""
 
-import html
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote
 
 from ci_lib.config.services import Secret
 from ci_lib.errors import UsageError
 from ci_lib.logs.masking import Masker
+from ci_lib.logs.spellings import spellings_of
 
 # The variable of a secret of these kinds holds the path of a file, and not the secret itself.
 _FILE_KINDS = ("file", "ssh_key")
 _LARGEST_FILE_BYTES = 1_000_000
-# A shorter line of a secret file, such as "}", would mask half the log.
-_SHORTEST_MASKED_LINE = 8
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,7 +31,9 @@ class Secrets:
         return Masker(self.masked_texts)
 
     def mask(self, text: str) -> str:
-        """Mask a message or a name, which may have been cut short in the middle of a secret."""
+        """Mask a message or a name, which may have been cut in the middle of a secret."""
+        if not self.masked_texts:
+            return text
         masked = self.masker().mask_truncated(os.fsencode(text))
         return os.fsdecode(masked)
 
@@ -56,40 +54,8 @@ def read_secrets(stage: str, declared: Mapping[str, Secret]) -> Secrets:
             files[name] = content
         else:
             content = os.fsencode(values[name])
-        masked_texts += _spellings(content.strip())
-        masked_texts += _long_lines(content)
+        masked_texts += spellings_of(content)
     return Secrets(values, files, tuple(masked_texts))
-
-
-def _spellings(secret: bytes) -> set[bytes]:
-    """Return the secret as it is, and as XML, JSON, a URL and bash's `set -x` write it."""
-    text = os.fsdecode(secret)
-    in_xml_text = html.escape(text, quote=False)
-    in_xml_attribute = in_xml_text.replace('"', "&quot;")
-    in_shell_quotes = text.replace("'", "'\\''")
-    spellings = [
-        text,
-        in_xml_text,
-        in_xml_attribute,
-        in_xml_attribute.replace("'", "&apos;"),
-        in_xml_attribute.replace("'", "&#x27;"),
-        _in_json_string(text, ensure_ascii=True),
-        _in_json_string(text, ensure_ascii=False),
-        quote(secret, safe=""),
-        in_shell_quotes,
-    ]
-    return {os.fsencode(spelling) for spelling in spellings}
-
-
-def _in_json_string(text: str, *, ensure_ascii: bool) -> str:
-    quoted = json.dumps(text, ensure_ascii=ensure_ascii)
-    return quoted[1:-1]
-
-
-def _long_lines(secret: bytes) -> list[bytes]:
-    """Return the lines that are masked on their own, since a stage may print only a part of a secret file."""
-    lines = [line.strip() for line in secret.splitlines()]
-    return [line for line in lines if len(line) >= _SHORTEST_MASKED_LINE]
 
 
 def _read_file(variable: str, path: Path) -> bytes:

@@ -118,3 +118,16 @@ def test_a_stage_that_does_not_run_needs_no_secret(project, monkeypatch):
     monkeypatch.delenv("TOKEN")
     stages = {"build": {"run": "true"}, "publish": {"when": "tag", "secrets": KINDS, "run": "true"}}
     assert statuses(project.configure(stages).run()) == {"build": "passed", "publish": "skipped"}
+
+
+def test_a_coloured_secret_is_in_no_file_of_the_run_and_not_on_the_console(project):
+    script = r"""
+        echo "refused: $TOKEN" | grep --color=always n-v | tee out.txt
+        python3 -c 'import json; print(json.dumps(open("out.txt").read()))' > out.json
+        echo "<testsuite><testcase name='$(sed 's/\x1b/#x1B/g' out.txt)'><failure/></testcase></testsuite>" > r.xml
+    """
+    keys = {"secrets": {"TOKEN": "id"}, "run": script, "artifacts": "out.*", "junit": "r.xml", "fail_on": "refused"}
+    shown = project.configure({"t": keys}).cli("run").stdout
+    assert project.result()["stages"]["t"]["reason"].startswith("a log line matches fail_on 'refused': refused: ****;")
+    assert json.loads((project.latest / "artifacts/t/out.json").read_text()) == "refused: ****\n"
+    assert not traces(project) and MARK not in shown
