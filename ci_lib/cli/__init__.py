@@ -5,16 +5,16 @@ Each command imports what it needs only when it runs, so that every command star
 
 import atexit
 import gc
-import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from typing import NoReturn
 
 import click
 
 from ci_lib import __version__
-from ci_lib.cli import agent, authoring, cache, debugging, jenkins, perf, running
+from ci_lib.cli import agent, authoring, cache, debugging, jenkins, perf, running, streams
 from ci_lib.cli.options import Settings, common_options
 from ci_lib.errors import CiLibError, ConfigError, Fault, Interrupted
 
@@ -43,35 +43,43 @@ def cli() -> None:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit with its status. An error becomes a short message, unless --debug is given."""
     _collect_garbage_rarely()
-    _escape_unencodable_output()
+    streams.open_closed_streams()
+    # A program that passes arguments is not this command, and must not be started anew.
+    if arguments is None:
+        streams.restart_in_utf8_mode()
+    streams.escape_unencodable_output()
+    exit_code = Fault.exit_code
+    # A command may put a spool under the streams. This puts them back.
+    with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr):
+        try:
+            exit_code = _run_command(arguments)
+        finally:
+            exit_code = streams.wait_for_reader(exit_code)
+    sys.exit(exit_code)
+
+
+def _run_command(arguments: Sequence[str] | None) -> int:
     settings = Settings()
     try:
         exit_code = cli.main(arguments, prog_name="ci-lib", standalone_mode=False, obj=settings)
     except click.ClickException as error:
         error.show()
-        sys.exit(error.exit_code)
+        return error.exit_code
     except click.Abort:
-        sys.exit(Interrupted.exit_code)
+        return Interrupted.exit_code
     except Exception as error:
         if settings.debug:
             raise
-        click.echo(_message_for(error), err=True)
-        sys.exit(_exit_code_for(error))
+        streams.print_error(_message_for(error))
+        return _exit_code_for(error)
     # A command that returns nothing has succeeded.
-    sys.exit(exit_code or 0)
+    return int(exit_code or 0)
 
 
 def _collect_garbage_rarely() -> None:
     """Spare a short command the collections during its imports and at its exit, which find next to nothing."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-
-
-def _escape_unencodable_output() -> None:
-    """Print a character that the terminal's encoding lacks as an escape sequence, instead of raising."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
 
 
 def _message_for(error: Exception) -> str:

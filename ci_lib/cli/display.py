@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ci_lib.cli.streams import discard_output
+from ci_lib.logs.escapes import ANSI_ESCAPE
 from ci_lib.logs.listener import Listener
-from ci_lib.logs.stage_log import ANSI_ESCAPE
 from ci_lib.plan.model import Plan
 from ci_lib.report.text import outcome_line, summary_lines
 from ci_lib.results.run import RunResult, StageResult
 from ci_lib.system.cancellation import format_seconds
+from ci_lib.system.console import spool_output
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -34,15 +36,15 @@ def _print(text: str) -> None:
         sys.stdout.write(text)
         sys.stdout.flush()
     except OSError:
-        # A reader that has gone away, as `head` does, must not stop the run. All further output is discarded.
-        null_device = os.open(os.devnull, os.O_WRONLY)
-        os.dup2(null_device, sys.stdout.fileno())
+        # A full disk or a reader that has gone away must not stop the run.
+        discard_output(sys.stdout)
 
 
 class PlainDisplay(Listener):
-    """Prints each line of each stage's log behind the stage's name, without colours."""
+    """Prints each line of each stage's log behind the stage's name, without colours. It never waits for the reader."""
 
     def __init__(self, stage_prefix: str = "") -> None:
+        spool_output()
         self._stage_prefix = stage_prefix
         self._lock = threading.Lock()
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline
+from ci_lib.system.console import current_spool
 
 # These are the descriptors of standard input and standard output.
 _KEYBOARD = 0
@@ -42,6 +43,9 @@ def relay(
 
     Ctrl-C is a key like any other here, so it reaches the command and not ci-lib.
     """
+    # The command's output goes straight to the screen, and must come after what ci-lib has printed.
+    if spool := current_spool():
+        spool.wait_until_sent(deadline.check)
     keyboard = _Keyboard()
     remote_size = None
     with _raw_keyboard():
@@ -54,7 +58,7 @@ def relay(
 
             readable, writable = _wait_until_ready(remote, keyboard)
             if remote.fileno() in readable:
-                is_open = _show_output(remote)
+                is_open = _show_output(remote, deadline)
                 if not is_open:
                     return
             elif not writable and has_ended():
@@ -104,7 +108,7 @@ def _wait_until_ready(remote: RemoteTerminal, keyboard: _Keyboard) -> tuple[list
     return readable, writable
 
 
-def _show_output(remote: RemoteTerminal) -> bool:
+def _show_output(remote: RemoteTerminal, deadline: Deadline) -> bool:
     """Copy what the remote terminal has printed to the screen, and return whether it is still open."""
     try:
         output = remote.recv(_OUTPUT_READ_BYTES)
@@ -113,7 +117,10 @@ def _show_output(remote: RemoteTerminal) -> bool:
         return False
     unwritten = memoryview(output)
     while unwritten:
-        written_count = os.write(_SCREEN, unwritten)
+        deadline.check()
+        # A screen that is not read must not block this thread, which would then miss a signal.
+        _, writable, _ = select.select([], [_SCREEN], [], POLL_SECONDS)
+        written_count = os.write(_SCREEN, unwritten[: select.PIPE_BUF]) if writable else 0
         unwritten = unwritten[written_count:]
     return bool(output)
 
