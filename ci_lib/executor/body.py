@@ -18,6 +18,8 @@ def run_scripts_and_benchmarks(context: StageContext) -> None:
         from ci_lib.executor.benchmarks.measure import measure
 
         measure(context)
+    context.session.finish_output(context.log.write, context.deadline)
+    _require_no_forbidden_line(context)
 
 
 def run_scripts(context: StageContext) -> None:
@@ -32,8 +34,7 @@ def run_scripts(context: StageContext) -> None:
         for number, script in enumerate(stage.run, 1):
             context.log.begin(f"step {number} of {len(stage.run)}: {_title_of(script)}")
             _run_step(context, number, script)
-    if context.log.forbidden:
-        raise StageFailed(context.log.forbidden)
+    _require_no_forbidden_line(context)
 
 
 def _run_step(context: StageContext, number: int, script: str) -> None:
@@ -45,6 +46,13 @@ def _run_step(context: StageContext, number: int, script: str) -> None:
         raise StageFailed(f"step {number} exited with status {status} (killed; out of memory?)")
     if status:
         raise StageFailed(f"step {number} exited with status {status}")
+    _require_no_forbidden_line(context)
+
+
+def _require_no_forbidden_line(context: StageContext) -> None:
+    context.log.flush()
+    if context.log.forbidden:
+        raise StageFailed(context.log.forbidden)
 
 
 def _title_of(script: str) -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from ci_lib.config.containers import Container
-from ci_lib.logs.stage_log import ANSI_ESCAPE, StageLog
+from ci_lib.logs.escapes import ANSI_ESCAPE
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.checks import Check
 from ci_lib.runtime.image_spec import ImageSpec
@@ -131,7 +132,12 @@ class Session(ABC):
 
         `output` is called with each piece that the command prints. If `errors` is given, it gets the standard
         error instead, and the order between the two is lost. If this raises, the command may still be running.
+
+        It returns once the output has been read to its end. `runtime.filters` says where that is.
         """
+
+    def finish_output(self, output: Output, deadline: Deadline) -> None:  # noqa: B027
+        """Pass on what the commands have printed and their background processes still hold. This may end those."""
 
     @abstractmethod
     def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:

@@ -9,7 +9,7 @@ import docker.errors
 
 from ci_lib.runtime.base import Variables, unset_names, without_unset
 from ci_lib.runtime.docker.engine import Engine
-from ci_lib.runtime.docker.exec import socket_of
+from ci_lib.runtime.docker.stream import socket_of
 from ci_lib.runtime.terminal import relay
 from ci_lib.system.cancellation import Deadline
 

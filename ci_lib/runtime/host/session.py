@@ -1,11 +1,9 @@
 """A stage's session on the host: commands run on this machine, and packages are unpacked beside the workspace."""
 
 import os
-import select
 import shutil
 import signal
 import subprocess
-import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,10 +11,11 @@ from typing import NamedTuple
 
 from ci_lib.errors import NodeFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
-from ci_lib.runtime import ownership
+from ci_lib.runtime import filters, ownership
 from ci_lib.runtime.base import SIGNAL_STATUS_BASE, Output, Session, Variables, with_bash_at, without_unset
+from ci_lib.runtime.host.pipes import OpenPipes, Pipes
 from ci_lib.runtime.host.prefix import make_prefix, search_path_folders, unpack_command
-from ci_lib.system import files, git
+from ci_lib.system import git
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 from ci_lib.workspace.folder import StageFolder
 
@@ -55,7 +54,7 @@ class _HostSession(Session):
         self._marker = marker
         self._prefix = prefix
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._outputs_by_pipe: dict[int, Output] = {}
+        self._pipes = Pipes()
         self._guard_pipe: _GuardPipe | None = None
         self.variables |= dict.fromkeys([*withheld_variables, *git.LOCATION_VARIABLES], None)
         self.variables |= {
@@ -80,18 +79,24 @@ class _HostSession(Session):
     ) -> int:
         deadline.check()
         process = self._start(command, self._environment(variables), separate_errors=errors is not None)
-        # What the background processes of earlier commands print goes to this command's output.
-        self._outputs_by_pipe = dict.fromkeys(self._outputs_by_pipe, output)
         assert process.stdout
-        self._outputs_by_pipe[process.stdout.fileno()] = output
+        outputs = {process.stdout.fileno(): output}
         if process.stderr and errors:
-            self._outputs_by_pipe[process.stderr.fileno()] = errors
-        self._read_until_exit(process, deadline)
-        self._read_remaining_output()
+            outputs[process.stderr.fileno()] = errors
+        self._pipes.redirect(output)
+        self._pipes.outputs_by_descriptor |= outputs
+        own_pipes = OpenPipes(self._pipes, list(outputs), self._marker)
+        _read_until_exit(process, own_pipes, deadline)
+        filters.read_to_end(own_pipes, deadline)
         if process.returncode < 0:
             signal_number = -process.returncode
             return SIGNAL_STATUS_BASE + signal_number
         return process.returncode
+
+    def finish_output(self, output: Output, deadline: Deadline) -> None:
+        self._pipes.redirect(output)
+        all_pipes = OpenPipes(self._pipes, list(self._pipes.outputs_by_descriptor), self._marker)
+        filters.release_filters(all_pipes, deadline)
 
     def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:
         from ci_lib.runtime.host.terminal import interact
@@ -124,7 +129,7 @@ class _HostSession(Session):
             os.close(self._guard_pipe.write_end)
             os.close(self._guard_pipe.read_end)
         self._processes = []
-        self._outputs_by_pipe = {}
+        self._pipes = Pipes()
         self._guard_pipe = None
 
     def _environment(self, command_variables: Variables | None) -> dict[str, str]:
@@ -157,40 +162,17 @@ class _HostSession(Session):
         self._processes.append(process)
         return process
 
-    def _read_until_exit(self, process: "subprocess.Popen[bytes]", deadline: Deadline) -> None:
-        assert process.stdout
-        pipe = process.stdout.fileno()
-        exit_wait_seconds = _FIRST_EXIT_WAIT_SECONDS
-        while process.poll() is None:
-            deadline.check()
-            if pipe in self._outputs_by_pipe:
-                self._read_ready_pipes(POLL_SECONDS)
-            else:
-                # A process usually exits just after its output closes, and nothing will wake this loop when it does.
-                exit_wait_seconds = min(2 * exit_wait_seconds, POLL_SECONDS)
-                self._read_ready_pipes(exit_wait_seconds)
 
-    def _read_remaining_output(self) -> None:
-        # A process left in the background may never stop writing. The rest is read during later commands.
-        end = time.monotonic() + POLL_SECONDS
-        while True:
-            was_any_ready = self._read_ready_pipes(wait_seconds=0)
-            if not was_any_ready or time.monotonic() >= end:
-                return
-
-    def _read_ready_pipes(self, wait_seconds: float) -> bool:
-        """Read once from each command's pipe that has output or has closed, and return whether any had."""
-        poller = select.poll()
-        for pipe in self._outputs_by_pipe:
-            poller.register(pipe, select.POLLIN)
-        events = poller.poll(wait_seconds * 1000)
-        for pipe, _ in events:
-            data = os.read(pipe, files.CHUNK)
-            if data:
-                self._outputs_by_pipe[pipe](data)
-            else:
-                del self._outputs_by_pipe[pipe]
-        return bool(events)
+def _read_until_exit(process: "subprocess.Popen[bytes]", pipes: OpenPipes, deadline: Deadline) -> None:
+    exit_wait_seconds = _FIRST_EXIT_WAIT_SECONDS
+    while process.poll() is None:
+        deadline.check()
+        if pipes.is_open:
+            pipes.read(POLL_SECONDS)
+        else:
+            # A process usually exits just after its output closes, and nothing will wake this loop when it does.
+            exit_wait_seconds = min(2 * exit_wait_seconds, POLL_SECONDS)
+            pipes.read(exit_wait_seconds)
 
 
 def _find_bash() -> str:
