@@ -124,4 +124,4 @@ def receive_packages(
             else:
                 # Through a link, a stage that signs the deb in place would change the run's own copy.
                 transfer.copy_file(source, target, deadline)
-    return debs_to_install
+    return deb.one_deb_per_package(debs_to_install)

@@ -198,3 +198,15 @@ def test_each_cell_installs_its_own_package_and_a_publisher_fetches_all_that_wer
     passed(project, stages)
     assert sorted(path.name for path in project.latest.glob("packages/*")) == ["lib.x", "lib.y"]
     assert "lib.x/for-x.deb lib.y/for-y.deb\n" in project.log("publish")
+
+
+@pytest.mark.parametrize("compression", ["gzip", "zstd"])
+def test_two_different_debs_of_one_package_fail_the_stage_that_installs_both(project, compression):
+    if compression == "zstd":
+        require_program("zstd")
+    script = f"./mkdeb aa {compression} bash; mv out/aa.deb out/old.deb; ./mkdeb aa {compression}"
+    build = {"run": script, "packages": {"new": "out/aa.deb", "again": "out/a*.deb", "old": "out/old.deb"}}
+    takers = {name: {"install": ["new", name], "run": "aa"} for name in ("again", "old")}
+    run = project.configure({"build": build, **takers}).run()
+    assert statuses(run) == {"build": "passed", "again": "passed", "old": "failed"}
+    assert "are both the package aa" in run.stages["old"].reason
