@@ -1,6 +1,5 @@
 """A run's scratch folder on this machine, its stages' folders, and clearing up after runs that were killed."""
 
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,10 +9,14 @@ from ci_lib.errors import Fault
 from ci_lib.executor.context import RunContext, RunSettings
 from ci_lib.logs.listener import Listener
 from ci_lib.runtime import all_runtimes, ownership
-from ci_lib.system import files, locks
+from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline, StopSignal
+from ci_lib.system.folder_locks import FolderLock
+from ci_lib.system.locks import CannotLock
 from ci_lib.workspace.folder import StageFolder
 from ci_lib.workspace.snapshot import STATE_FOLDER, take_snapshot
+
+_MOST_FOLDERS_TRIED = 20
 
 
 @contextmanager
@@ -54,41 +57,42 @@ def restore_ownership(stage_folder: StageFolder, owner: str, stop: StopSignal) -
 def _scratch_folder(scratch_root: Path, owner: str, stop: StopSignal) -> Iterator[Path]:
     lock = _make_locked_folder(scratch_root)
     try:
-        yield lock.path
+        yield lock.folder
     finally:
-        _remove_scratch(lock.path, owner, stop)
-        lock.release()
+        _remove_scratch(lock, owner, stop)
 
 
-def _make_locked_folder(parent: Path) -> locks.Lock:
+def _make_locked_folder(parent: Path) -> FolderLock:
     # Between the making of a folder and its locking, another run may take it for a dead run's and remove it.
-    while True:
-        lock = locks.Lock(parent / uuid.uuid4().hex[:12])
-        lock.path.mkdir(parents=True)
-        if lock.try_acquire(create=False):
+    for _ in range(_MOST_FOLDERS_TRIED):
+        lock = FolderLock(parent / uuid.uuid4().hex[:12])
+        lock.folder.mkdir(parents=True)
+        if lock.try_acquire():
             return lock
-        time.sleep(0.01)
+    raise CannotLock(f"no new folder in {parent} can be locked", hint="Run in a checkout on a local disk.")
 
 
 def _remove_scratch_of_dead_runs(scratch_root: Path, owner: str, stop: StopSignal) -> None:
     for scratch in scratch_root.iterdir():
-        lock = locks.Lock(scratch)
-        with suppress(OSError):
-            if lock.try_acquire(create=False):
-                _remove_scratch(scratch, owner, stop)
-        lock.release()
+        stop.check()
+        lock = FolderLock(scratch)
+        with suppress(OSError, CannotLock):
+            if lock.try_acquire_if_abandoned():
+                _remove_scratch(lock, owner, stop)
 
 
-def _remove_scratch(scratch: Path, owner: str, stop: StopSignal) -> None:
+def _remove_scratch(lock: FolderLock, owner: str, stop: StopSignal) -> None:
+    """Remove a locked scratch folder as far as possible, and release its lock."""
     with suppress(OSError, Fault):
         # A stage's folder is left only if the stage did not end cleanly, so something may still write to it.
-        left_behind = list(scratch.glob("stages/*"))
+        left_behind = list(lock.folder.glob("stages/*"))
         if left_behind:
             for runtime in all_runtimes():
                 runtime.remove_orphans(stop)
         for root in left_behind:
             _remove_stage_folder(StageFolder(root), owner, stop)
-        files.remove_tree(scratch)
+        lock.remove_folder()
+    lock.release_for_another_try()
 
 
 def _remove_stage_folder(stage_folder: StageFolder, owner: str, stop: StopSignal) -> None:

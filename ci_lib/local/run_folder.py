@@ -1,23 +1,27 @@
 """The folder in which a local run leaves its logs, artifacts, packages and `run.json`."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ci_lib.errors import UsageError
-from ci_lib.system import files
-from ci_lib.system.locks import Lock, is_held
+from ci_lib.system import files, walking
+from ci_lib.system.folder_locks import LOCK_FILE, FolderLock
+from ci_lib.system.locks import CannotLock
 from ci_lib.workspace.snapshot import STATE_FOLDER
 
 # The marker keeps the folder out of git and out of workspaces, and shows that its contents may be replaced.
 _MARKER_NAME = ".gitignore"
 _MARKER_TEXT = "# A run of ci-lib\n*\n"
 _WRITTEN_BY_A_RUN = ("run.json", "logs", "artifacts", "packages", "outputs", "report")
+# A run's folder that has this file is never pruned.
+KEEP_FILE = ".keep"
 
 # A file that is still being written is named with a dot, the 32 digits of a UUID, and ".partial".
-_PARTIAL_FILE_GLOB = "." + "[0-9a-f]" * 32 + ".partial"
+_PARTIAL_FILE = re.compile(r"\.[0-9a-f]{32}\.partial")
 
 _RESERVED_BYTES_PER_RUN = 64 * 1024
 _RESERVED_BYTES_PER_STAGE = 2 * 1024
@@ -40,11 +44,15 @@ def open_run_folder(checkout: Path, run_id: str, out: Path | None, *, becomes_la
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"--out needs a folder, and {out} is a file")
     folder.mkdir(parents=True, exist_ok=True)
-    lock = Lock(folder)
-    if not lock.try_acquire(create=False):
+    # This comes first, since locking writes a file.
+    _refuse_users_folder(folder)
+    lock = FolderLock(folder)
+    if not lock.try_acquire():
         raise UsageError(f"another run is writing to {folder}", hint="Wait for it, or choose another --out.")
     try:
         _claim_folder(folder)
+        if out and folder.parent.parent.name == STATE_FOLDER:
+            (folder / KEEP_FILE).touch()
         _clean_up_after_killed_runs(state_folder)
         if becomes_latest:
             _point_latest_at(latest_target, state_folder)
@@ -70,35 +78,50 @@ def _new_partial_path(folder: Path) -> Path:
     return folder / f".{uuid.uuid4().hex}.partial"
 
 
-def _claim_folder(folder: Path) -> None:
-    """Empty the folder of a previous run, or mark an empty one as a run's. Refuse any other folder."""
+def _is_marked(folder: Path) -> bool:
     marker = folder / _MARKER_NAME
-    is_from_a_run = marker.is_file() and marker.read_bytes() == _MARKER_TEXT.encode()
-    if is_from_a_run:
-        for name in _WRITTEN_BY_A_RUN:
-            files.remove_tree(folder / name)
-        for partial_file in folder.glob(_PARTIAL_FILE_GLOB):
-            partial_file.unlink()
-    elif any(folder.iterdir()):
-        raise UsageError(f"{folder} holds files that are not from a run", hint="Give --out an empty or a new folder.")
-    else:
-        files.write_text(marker, _MARKER_TEXT)
+    return marker.is_file() and marker.read_bytes() == _MARKER_TEXT.encode()
+
+
+def _refuse_users_folder(folder: Path) -> None:
+    """Raise a usage error unless the folder is empty or a run's. A run may have been killed before it marked it."""
+    if _is_marked(folder):
+        return
+    for path in folder.iterdir():
+        if path.name != LOCK_FILE and not _PARTIAL_FILE.fullmatch(path.name):
+            raise UsageError(
+                f"{folder} holds files that are not from a run", hint="Give --out an empty or a new folder."
+            )
+
+
+def _claim_folder(folder: Path) -> None:
+    """Empty the folder of a previous run, or mark a new one as a run's."""
+    if not _is_marked(folder):
+        files.write_text(folder / _MARKER_NAME, _MARKER_TEXT)
+    for name in _WRITTEN_BY_A_RUN:
+        files.remove_tree(folder / name)
+    _remove_partial_files(folder)
 
 
 def _clean_up_after_killed_runs(state_folder: Path) -> None:
     """Remove the hidden files that runs were still writing when they were killed."""
     for folder in state_folder.glob("runs/*"):
-        with suppress(OSError):
-            if _is_of_killed_run(folder):
-                for partial_file in list(folder.rglob(_PARTIAL_FILE_GLOB)):
-                    partial_file.unlink()
+        lock = FolderLock(folder)
+        with suppress(OSError, CannotLock):
+            if _is_unfinished(folder) and lock.try_acquire_if_abandoned():
+                _remove_partial_files(folder)
+        lock.release_for_another_try()
 
 
-def _is_of_killed_run(folder: Path) -> bool:
-    if (folder / "run.json").exists():
-        return False
-    # A run locks its folder before it writes the marker, so a marked folder without a lock has lost its run.
-    return (folder / _MARKER_NAME).exists() and not is_held(folder)
+def _is_unfinished(folder: Path) -> bool:
+    # A run locks its folder before it writes the marker, so this never takes the lock from one that is starting.
+    return _is_marked(folder) and not (folder / "run.json").exists()
+
+
+def _remove_partial_files(folder: Path) -> None:
+    for entry in walking.walk(folder, on_error=walking.ignore_error):
+        if _PARTIAL_FILE.fullmatch(os.path.basename(entry.name)):
+            (folder / entry.name).unlink()
 
 
 def _point_latest_at(target: Path, state_folder: Path) -> None:

@@ -19,6 +19,7 @@ from ci_lib.system import locks
 MARKER_VARIABLE = "CI_LIB_STAGE_ID"
 _MARKER_ASSIGNMENT = f"\0{MARKER_VARIABLE}=".encode()
 
+_MOST_NAMES_TRIED = 20
 _KILL_ROUNDS = 50
 _PAUSE_SECONDS = 0.01
 
@@ -26,16 +27,25 @@ _PAUSE_SECONDS = 0.01
 @contextmanager
 def ownership() -> Iterator[str]:
     """Yield a new owner's name for this process. `is_dead` is false of that name until the block ends."""
-    name = f"{locks.machine_identity()}-{uuid.uuid4().hex}"
-    lock = locks.Lock(_lock_path(name))
-    # Another run may hold the new lock for a moment, to see whether it is a dead owner's.
-    while not lock.try_acquire():
-        time.sleep(_PAUSE_SECONDS)
+    name, lock = _lock_new_name()
     try:
         yield name
     finally:
         lock.path.unlink(missing_ok=True)
         lock.release()
+
+
+def _lock_new_name() -> tuple[str, locks.Lock]:
+    # Another run may take a new lock first, for a dead owner's. Trying another name saves waiting for that run.
+    for _ in range(_MOST_NAMES_TRIED):
+        name = f"{locks.machine_identity()}-{uuid.uuid4().hex}"
+        lock = locks.Lock(_lock_path(name))
+        if lock.try_acquire():
+            return name, lock
+    raise locks.CannotLock(
+        f"no new file in {locks.machine_folder()} can be locked",
+        hint="Set CI_LIB_LOCK_DIR to a folder on a local disk.",
+    )
 
 
 def is_dead(owner: str) -> bool:
@@ -60,7 +70,7 @@ def clear_dead_processes() -> None:
     for path in locks.machine_folder().glob("owner-*.lock"):
         lock = locks.Lock(path)
         # Another user's lock file is theirs to remove.
-        with suppress(OSError):
+        with suppress(OSError, locks.CannotLock):
             if not locks.is_held(path) and lock.try_acquire(create=False):
                 path.unlink()
         lock.release()
