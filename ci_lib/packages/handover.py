@@ -66,6 +66,9 @@ def _find_debs(name: str, patterns: list[str], workspace_files: WorkspaceFiles) 
     for pattern in patterns:
         if not pattern.startswith("!") and not workspace_files.written_by_stage([pattern]):
             problems.append(workspace_files.explain_no_match([pattern]))
+    unreadable = workspace_files.explain_unreadable(patterns)
+    if unreadable:
+        problems.append(unreadable)
     if problems:
         raise StageFailed(f"package {name}: {'; '.join(problems)}")
 

@@ -1,22 +1,29 @@
 """Hands a stage's `outputs` to later stages.
 
-They travel as one tar archive, since a Jenkins stash would lose modes, links and some dot files.
+They travel as one tar archive, since a Jenkins stash would lose modes, links, empty folders and some dot files.
 """
 
 import os
+import stat
 import tarfile
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 
 from ci_lib.errors import StageFailed
-from ci_lib.packages import transfer
+from ci_lib.packages import relocation, transfer
+from ci_lib.packages.relocation import Relocation
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StageResult, StoredFile
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.files import WorkspaceFiles
+from ci_lib.workspace.folder import StageFolder
 
 _PERMISSION_BITS = 0o777
+_NANOSECOND_DIGITS = 9
+# This header lists the paths of the workspace that a file holds, one to a line. tar warns of any key of our own.
+_HELD_PATHS_HEADER = "comment"
 
 
 def store_outputs(job: Job, workspace_files: WorkspaceFiles, run_folder: Path, deadline: Deadline) -> StoredFile | None:
@@ -24,51 +31,182 @@ def store_outputs(job: Job, workspace_files: WorkspaceFiles, run_folder: Path, d
     patterns = job.stage.outputs
     if not patterns:
         return None
-    for pattern in patterns:
-        if not pattern.startswith("!") and not workspace_files.find([pattern], links=True):
-            raise StageFailed(f"outputs: nothing matches {pattern}")
+    _require_matches(patterns, workspace_files)
 
     path = run_folder / "outputs" / job.id / "outputs.tar"
-    with files.replacing(path) as file, tarfile.open(fileobj=file, mode="w") as archive:
-        for name in workspace_files.find(patterns, links=True):
+    with (
+        transfer.failing_on_unreadable_files("outputs", workspace_files.root),
+        files.replacing(path) as file,
+        tarfile.open(fileobj=file, mode="w") as archive,
+    ):
+        packer = _Packer(archive, StageFolder(workspace_files.root.parent))
+        for name in workspace_files.find_with_folders(patterns):
             deadline.check()
-            # An archive that remembers no inodes stores each hard link as a file of its own.
-            archive.inodes.clear()  # type: ignore[attr-defined]
-            with transfer.failing_on_unreadable_files("outputs", workspace_files.root):
-                archive.add(workspace_files.root / name, name, recursive=False)
+            packer.add(name)
     return transfer.record_of(path, run_folder, deadline)
 
 
-def restore_outputs(producers: Iterable[StageResult], workspace: Path, run_folder: Path, deadline: Deadline) -> None:
+def _require_matches(patterns: Sequence[str], workspace_files: WorkspaceFiles) -> None:
+    """Fail the stage unless each pattern matches a file, and the exclusions leave one."""
+    inclusions = [pattern for pattern in patterns if not pattern.startswith("!")]
+    unmatched = [pattern for pattern in inclusions if not workspace_files.find([pattern], links=True)]
+    if unmatched:
+        raise StageFailed(f"outputs: nothing matches {', '.join(unmatched)}")
+    if len(inclusions) < len(patterns) and not workspace_files.find(patterns, links=True):
+        raise StageFailed(f"outputs: no file is left of {', '.join(patterns)}", hint="Narrow the globs with '!'.")
+
+
+class _Packer:
+    """Adds the files, links and folders of a workspace to an archive, which tells nothing of their owner."""
+
+    def __init__(self, archive: tarfile.TarFile, stage_folder: StageFolder) -> None:
+        self._archive = archive
+        self._workspace = stage_folder.workspace
+        self._workspace_paths = relocation.paths_of_workspace(stage_folder)
+        self._first_names_by_inode: dict[tuple[int, int], str] = {}
+
+    def add(self, name: str) -> None:
+        path = self._workspace / name
+        status = path.lstat()
+        entry = tarfile.TarInfo(name)
+        entry.mode = stat.S_IMODE(status.st_mode)
+        if stat.S_ISDIR(status.st_mode):
+            # A folder's time is left out, so that equal files give an equal archive, and so an equal cache key.
+            entry.type = tarfile.DIRTYPE
+            self._archive.addfile(entry)
+            return
+
+        # `entry.mtime` is a float, and ninja builds a file again if its time is a nanosecond later than it noted.
+        entry.pax_headers = {"mtime": f"{Decimal(status.st_mtime_ns).scaleb(-_NANOSECOND_DIGITS):f}"}
+        first_name = self._first_names_by_inode.setdefault((status.st_dev, status.st_ino), name)
+        if stat.S_ISLNK(status.st_mode):
+            entry.type = tarfile.SYMTYPE
+            entry.linkname = relocation.portable_link_target(os.readlink(path), name, self._workspace_paths)
+            self._archive.addfile(entry)
+        elif first_name != name:
+            entry.type = tarfile.LNKTYPE
+            entry.linkname = first_name
+            self._archive.addfile(entry)
+        else:
+            entry.size = status.st_size
+            self._add_with_content(entry, path)
+
+    def _add_with_content(self, entry: tarfile.TarInfo, path: Path) -> None:
+        with path.open("rb") as file:
+            held_paths = relocation.paths_held_by(file, self._workspace_paths)
+            if held_paths:
+                entry.pax_headers = {**entry.pax_headers, _HELD_PATHS_HEADER: "\n".join(held_paths)}
+            self._archive.addfile(entry, file)
+
+
+def unpack_outputs(
+    producers: Mapping[str, StageResult],
+    stage_folder: StageFolder,
+    run_folder: Path,
+    deadline: Deadline,
+    note: Callable[[str], None],
+    *,
+    is_on_host: bool,
+) -> None:
     """Unpack the outputs of earlier stages into the workspace. A later producer's files replace an earlier one's."""
-    for producer in producers:
+    for stage_id, producer in producers.items():
         if not producer.outputs:
             continue
-        with tarfile.open(transfer.verified_path(producer.outputs, run_folder, deadline)) as archive:
+        with (
+            transfer.failing_on_unreadable_files(f"the outputs of {stage_id}", stage_folder.workspace),
+            tarfile.open(transfer.verified_path(producer.outputs, run_folder, deadline)) as archive,
+        ):
+            relocated = Relocation(stage_folder, archive.getnames(), is_on_host=is_on_host)
+            unpacker = _Unpacker(archive, stage_folder.workspace, relocated, deadline)
             for entry in archive:
-                _extract(archive, entry, workspace, deadline)
+                deadline.check()
+                unpacker.extract(entry)
+        if relocated.changed:
+            note(f"replaced the absolute path of {stage_id}'s workspace in {_first_of(relocated.changed)}")
+        if relocated.unchanged:
+            note(
+                f"the absolute path of {stage_id}'s workspace is in {_first_of(relocated.unchanged)}, and leads "
+                "nowhere: on the host, each stage's workspace has its own path"
+            )
 
 
-def _extract(archive: tarfile.TarFile, entry: tarfile.TarInfo, workspace: Path, deadline: Deadline) -> None:
-    # `TarFile.extractall` is safe only with `tarfile.data_filter`, which Debian 12's Python 3.11.2 does not have.
-    target = workspace / entry.name
-    if target.name == ".." or not files.is_inside(target.parent, workspace):
-        raise StageFailed(f"the output {entry.name} would land outside the workspace")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
-        raise StageFailed(
-            f"the output {entry.name} cannot be unpacked: the checkout has a file in place of its folder"
-        ) from None
-    files.remove_tree(target)
+def _first_of(names: Sequence[str]) -> str:
+    if len(names) == 1:
+        return names[0]
+    return f"{names[0]} and {len(names) - 1} more"
 
-    if entry.issym():
-        target.symlink_to(entry.linkname)
-        return
-    content = archive.extractfile(entry)
-    if content is None:
-        return
-    with content, target.open("xb") as file:
-        files.copy_stream(content, file, deadline.check)
-    target.chmod(entry.mode & _PERMISSION_BITS)
-    os.utime(target, (entry.mtime, entry.mtime))
+
+class _Unpacker:
+    """Writes the entries of an archive into a workspace, and nowhere else.
+
+    `TarFile.extractall` is safe only with `tarfile.data_filter`, which Debian 12's Python 3.11.2 does not have.
+    """
+
+    def __init__(self, archive: tarfile.TarFile, workspace: Path, relocated: Relocation, deadline: Deadline) -> None:
+        self._archive = archive
+        self._workspace = workspace
+        self._relocated = relocated
+        self._deadline = deadline
+        # These exist and are inside the workspace. Checking that again for each file would take most of the time.
+        self._checked_folders: set[Path] = set()
+
+    def extract(self, entry: tarfile.TarInfo) -> None:
+        target = self._path_in_workspace(entry.name)
+        if entry.isdir():
+            self._extract_folder(entry, target)
+            return
+        self._remove(target)
+        if entry.islnk():
+            os.link(self._path_in_workspace(entry.linkname), target, follow_symlinks=False)
+            return
+        if entry.issym():
+            target.symlink_to(entry.linkname)
+        else:
+            self._extract_file(entry, target)
+        seconds = Decimal(entry.pax_headers.get("mtime", entry.mtime))
+        nanoseconds = int(seconds.scaleb(_NANOSECOND_DIGITS))
+        os.utime(target, ns=(nanoseconds, nanoseconds), follow_symlinks=False)
+
+    def _path_in_workspace(self, name: str) -> Path:
+        """Return where an entry belongs, and make the folder that it is in."""
+        path = self._workspace / name
+        is_checked = path.parent in self._checked_folders
+        if path.name == ".." or not (is_checked or files.is_inside(path.parent, self._workspace)):
+            raise StageFailed(f"the output {name} would land outside the workspace")
+        try:
+            files.make_folders(path.parent)
+        except (FileExistsError, NotADirectoryError):
+            raise StageFailed(
+                f"the output {name} cannot be unpacked: the checkout has a file in place of its folder"
+            ) from None
+        self._checked_folders.add(path.parent)
+        return path
+
+    def _remove(self, path: Path) -> None:
+        if path.is_dir():
+            # A link may take the folder's place.
+            self._checked_folders.clear()
+        files.remove_tree(path)
+
+    def _extract_folder(self, entry: tarfile.TarInfo, target: Path) -> None:
+        if target.is_symlink() or not target.is_dir():
+            self._remove(target)
+            target.mkdir()
+        # The folder's contents have yet to be written, and another stage's outputs may add to them.
+        target.chmod(entry.mode & _PERMISSION_BITS | stat.S_IRWXU)
+        self._checked_folders.add(target)
+
+    def _extract_file(self, entry: tarfile.TarInfo, target: Path) -> None:
+        with target.open("xb") as file:
+            content = self._archive.extractfile(entry)
+            if content:
+                files.copy_stream(content, file, self._deadline.check)
+        held_paths = entry.pax_headers.get(_HELD_PATHS_HEADER)
+        if held_paths:
+            self._relocated.apply(entry.name, held_paths.split("\n"))
+        target.chmod(entry.mode & _PERMISSION_BITS)
+
+
+def restore_outputs(producers: list[StageResult], workspace: Path, run_folder: Path, deadline: Deadline) -> None:
+    by_number = {str(number): producer for number, producer in enumerate(producers)}
+    unpack_outputs(by_number, StageFolder(workspace.parent), run_folder, deadline, lambda _: None, is_on_host=False)

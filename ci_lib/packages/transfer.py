@@ -1,5 +1,6 @@
 """What packages and outputs share on their way through the run's folder: recording, verifying and copying files."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.results.run import StoredFile
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
+from ci_lib.workspace.files import shortened_path
 
 
 def record_of(path: Path, run_folder: Path, deadline: Deadline) -> StoredFile:
@@ -39,14 +41,21 @@ def copy_file(source: Path, target: Path, deadline: Deadline) -> None:
 
 @contextmanager
 def failing_on_unreadable_files(subject: str, workspace: Path) -> Iterator[None]:
-    """Fail the stage if the block may not read a file of the workspace. The message starts with `subject`.
+    """Fail the stage if a file of the workspace is closed, or its path too long. The message starts with `subject`.
 
-    That is no fault of the machine, since a file that the stage made unreadable would be so on any other too.
+    That is no fault of the machine, since such a file would be the same on any other.
     """
     try:
         yield
-    except PermissionError as error:
+    except OSError as error:
         if not error.filename or not files.is_inside(Path(error.filename), workspace):
             raise
         name = os.path.relpath(os.path.realpath(error.filename), workspace.resolve())
-        raise StageFailed(f"{subject}: {name} is not readable") from None
+        if error.errno == errno.ENAMETOOLONG:
+            raise StageFailed(
+                f"{subject}: the path {shortened_path(name)} is too long for the system",
+                hint="Leave it out, or pack its folder with tar in a step.",
+            ) from None
+        if isinstance(error, PermissionError):
+            raise StageFailed(f"{subject}: {name} is not readable") from None
+        raise

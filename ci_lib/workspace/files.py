@@ -1,5 +1,6 @@
 """Finds the files that a stage left in its workspace, and copies them out."""
 
+import errno
 import os
 import stat
 from collections.abc import Callable, Sequence
@@ -15,6 +16,8 @@ from ci_lib.system.cancellation import Deadline
 # A file's inode, size and time of modification. One of them changes whenever the file is written or replaced.
 FileStamp = tuple[int, int, int]
 
+_LONGEST_QUOTED_NAME = 200
+
 
 class WorkspaceFiles:
     """The files of one stage's workspace.
@@ -27,7 +30,7 @@ class WorkspaceFiles:
         self.root = root
         self._stage = stage
         self._note = note
-        self._reported_unreadable: set[str] = set()
+        self._left_out: set[str] = set()
         # Where each file came from that was here before the steps. A stamp stays the same if its file is renamed.
         self._origins: dict[FileStamp, str] = {}
         self._record_origin("the checkout")
@@ -44,10 +47,32 @@ class WorkspaceFiles:
         """
         if self.root.is_symlink():
             return []
-        names = globs.find(self.root, patterns)
+        names = globs.find(self.root, patterns, self._note_closed_folder)
         if links:
             return names
         return [name for name in names if self._check_readable(name)]
+
+    def find_with_folders(self, patterns: Sequence[str]) -> list[str]:
+        """Return the files, links and folders that match. Raise OSError if such a folder cannot be listed."""
+        errors: dict[str, OSError] = {}
+        names = []
+        for entry in globs.find_entries(self.root, patterns, errors.__setitem__):
+            if entry.name in errors:
+                raise errors[entry.name]
+            if entry.is_special:
+                self._note_left_out(entry.name, "it is a named pipe, a socket or a device")
+            else:
+                names.append(entry.name)
+        return names
+
+    def explain_unreadable(self, patterns: Sequence[str]) -> str | None:
+        """Return a message if the stage left a matching report or deb that cannot be read, so that one is missing."""
+        for name in self.find(patterns, links=True):
+            if self._is_readable(name):
+                continue
+            if not os.path.lexists(self.root / name) or not self.origin_of(name):
+                return f"{shortened_path(name)} is not a readable file inside the workspace"
+        return None
 
     def written_by_stage(self, patterns: Sequence[str]) -> list[str]:
         """Return the matching files that this stage's steps wrote, even if with the bytes that were there before."""
@@ -78,15 +103,23 @@ class WorkspaceFiles:
                 return f"{name} came with {origin}; this stage wrote nothing that matches {listed_patterns}"
         return f"nothing matches {listed_patterns}"
 
-    def copy(self, name: str, target: Path, masker: Masker, deadline: Deadline) -> None:
-        """Copy a file out of the workspace, with the secrets in it masked."""
+    def copy(self, name: str, target: Path, masker: Masker, deadline: Deadline) -> bool:
+        """Copy a file out of the workspace, with the secrets in it masked. Return False if it had to be left out."""
         source = self.root / name
-        with files.replacing(target) as file:
-            for chunk in masker.stream(files.chunks(source)):
-                deadline.check()
-                file.write(chunk)
+        deadline.check()
+        try:
+            with files.replacing(target) as file:
+                for chunk in masker.stream(files.chunks(source)):
+                    deadline.check()
+                    file.write(chunk)
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            self._note_left_out(name, "its path in the run's folder would be too long")
+            return False
         if os.access(source, os.X_OK):
             target.chmod(0o755)
+        return True
 
     def _record_origin(self, origin: str) -> None:
         new_names = [name for name in self._possible_evidence() if not self.origin_of(name)]
@@ -103,7 +136,7 @@ class WorkspaceFiles:
                 names.update(self.files_of_tree(source.tree))
             else:
                 names.update(globs.find(self.root, source))
-        return names
+        return {name for name in names if os.path.lexists(self.root / name)}
 
     def _stamp(self, name: str) -> FileStamp:
         """Return a file's stamp. That of a link is its target's, if that is a file in the workspace."""
@@ -120,14 +153,30 @@ class WorkspaceFiles:
             return False
         return not path.is_symlink() or files.is_inside(path, self.root)
 
+    def _is_readable(self, name: str) -> bool:
+        return self._leads_to_file(name) and os.access(self.root / name, os.R_OK)
+
     def _check_readable(self, name: str) -> bool:
-        """Return whether the name leads to a readable file in the workspace. If not, say so in the log, once."""
-        if self._leads_to_file(name) and os.access(self.root / name, os.R_OK):
+        """Return whether the name leads to a readable file in the workspace. If not, say so in the log."""
+        if self._is_readable(name):
             return True
-        if name not in self._reported_unreadable:
-            self._reported_unreadable.add(name)
-            self._note(f"left out {name}: it is not a readable file inside the workspace")
+        self._note_left_out(name, "it is not a readable file inside the workspace")
         return False
+
+    def _note_closed_folder(self, name: str, error: OSError) -> None:
+        self._note_left_out(name, f"the folder cannot be listed ({error.strerror})")
+
+    def _note_left_out(self, name: str, reason: str) -> None:
+        if name not in self._left_out:
+            self._left_out.add(name)
+            self._note(f"left out {shortened_path(name)}: {reason}")
+
+
+def shortened_path(name: str) -> str:
+    """Return as much of a path as a message should quote."""
+    if len(name) <= _LONGEST_QUOTED_NAME:
+        return name
+    return f"{name[:_LONGEST_QUOTED_NAME]}..."
 
 
 def _make_time_unique(path: Path) -> None:
