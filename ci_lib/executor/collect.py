@@ -79,8 +79,9 @@ class Collector:
         artifact = self._artifact_path(name)
         if artifact in self._artifacts:
             return
-        self.workspace_files.copy(name, self._run_folder / artifact, self._secrets.masker(), deadline)
-        self._artifacts[artifact] = None
+        is_copied = self.workspace_files.copy(name, self._run_folder / artifact, self._secrets.masker(), deadline)
+        if is_copied:
+            self._artifacts[artifact] = None
 
     def _judge_tests(self, report_names: list[str]) -> None:
         """Set `tests` and `test_failure` from the reports."""
@@ -105,6 +106,9 @@ class Collector:
 
     def _missing_evidence(self, reports: Reports, report_names: set[str]) -> str | None:
         """Return the reason if one of the stage's globs has no report, or only reports in which no test ran."""
+        unreadable = self.workspace_files.explain_unreadable(self._job.stage.junit)
+        if unreadable:
+            return f"a JUnit report is missing: {unreadable}"
         patterns = [pattern for pattern in self._job.stage.junit if not pattern.startswith("!")]
         for pattern in patterns:
             matching_names = report_names.intersection(self.workspace_files.find([pattern]))

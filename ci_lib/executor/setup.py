@@ -14,7 +14,7 @@ from ci_lib.gpu.selection import describe
 from ci_lib.gpu.smoke_test import smoke_test
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.packages.handover import receive_packages
-from ci_lib.packages.outputs import restore_outputs
+from ci_lib.packages.outputs import unpack_outputs
 from ci_lib.results.run import GpuInfo
 from ci_lib.runtime import all_runtimes, runtime_for
 from ci_lib.runtime.base import PreparedRuntime, Session, SessionSpec
@@ -87,6 +87,16 @@ def copy_workspace(stage: StageRun, stage_folder: StageFolder) -> None:
     copy_snapshot(stage.run_context.snapshot, stage_folder.workspace, stage.deadline, share_objects=runs_as_this_user)
 
 
+def receive_outputs(stage: StageRun, stage_folder: StageFolder) -> None:
+    """Unpack the outputs of the stage's needs. Do it before a session gives the workspace to the container's user."""
+    finished = stage.finished_stages
+    producers = {need: finished[need] for need in stage.job.outputs_from if need in finished}
+    is_on_host = not runtime_for(stage.job, stage.settings.runtime).uses_images
+    unpack_outputs(
+        producers, stage_folder, stage.settings.folder, stage.deadline, stage.log.note, is_on_host=is_on_host
+    )
+
+
 def set_variables(stage: StageRun, session: Session) -> None:
     """Give the session the stage's variables, its secrets, and the facts of the run."""
     facts = stage.plan.facts
@@ -152,11 +162,9 @@ def _remove_orphans(stage: StageRun, prepared: PreparedRuntime) -> None:
 
 
 def install_inputs(stage: StageRun, session: Session) -> None:
-    """Unpack the outputs of the stage's needs into its workspace, and install their packages."""
+    """Install the packages of the stage's needs."""
     finished = stage.finished_stages
     run_folder = stage.settings.folder
-    producers = [finished[need] for need in stage.job.outputs_from if need in finished]
-    restore_outputs(producers, session.stage_folder.workspace, run_folder, stage.deadline)
     debs = receive_packages(stage.job, finished, session.stage_folder, run_folder, stage.deadline)
     if debs:
         stage.log.begin(f"installing {', '.join(deb.name for deb in debs)}")

@@ -72,6 +72,8 @@ def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -
         until_saved.enter_context(diagnosis.checking_disk_on_failure())
         setup.copy_workspace(stage, stage_folder)
         collector = Collector(stage.job, stage_folder, stage.settings.folder, stage.secrets, stage.log)
+        setup.receive_outputs(stage, stage_folder)
+        collector.workspace_files.record_received_outputs()
 
         try:
             # The leases are closed after the session, so that they outlast every process that could use a card.
@@ -80,7 +82,6 @@ def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -
                 gpus = setup.lease_and_check_gpus(stage, runtime, session, gpu_leases, lent_gpus)
                 with diagnosis.checking_machine_on_failure(session, gpus):
                     setup.install_inputs(stage, session)
-                    collector.workspace_files.record_received_outputs()
                     body(StageContext(**vars(stage), session=session, gpus=gpus, collector=collector))
         except (CiLibError, OSError) as error:
             # Artifacts are wanted however the stage ended, but trouble with them must not hide why it did.

@@ -19,6 +19,7 @@ from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
 from ci_lib.lifecycle.cache import local_store_access, release
 from ci_lib.lifecycle.finish import build_run_result, result_before_start, save_report
 from ci_lib.lifecycle.start import plan_local_run
+from ci_lib.local.old_runs import chosen_run_count, prune_runs
 from ci_lib.local.previous_run import PreviousRun, open_previous_run, with_packages_from
 from ci_lib.local.run_folder import open_run_folder, reserve_space_for_result
 from ci_lib.local.scheduler import schedule
@@ -112,6 +113,7 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
         machine_errors(),
         open_run_folder(checkout, plan.id, options.out, becomes_latest=not only_opens_shell) as folder,
     ):
+        prune_runs(checkout, stop, spared=_folder_of_previous_run(options))
         store_access = local_store_access(plan, listener.warning, can_reuse=options.use_cache)
         settings = RunSettings(
             checkout=checkout,
@@ -128,6 +130,12 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
         return _finish_run(plan, stages, folder, stop, listener)
 
 
+def _folder_of_previous_run(options: LocalRunOptions) -> Path | None:
+    if options.previous_run and isinstance(options.previous_run.location, Path):
+        return options.previous_run.location
+    return None
+
+
 def _check_usage(plan: Plan, options: LocalRunOptions) -> None:
     """Raise at once the usage errors that would otherwise stop a stage after hours of building."""
     if options.parallel_stages < 1:
@@ -135,8 +143,9 @@ def _check_usage(plan: Plan, options: LocalRunOptions) -> None:
     if options.out and options.previous_run and options.out.resolve() == options.previous_run.location:
         raise UsageError("--out would replace the run that the packages come from", hint="Choose another folder.")
 
-    # These are called only for the errors that they raise for a bad setting and for a missing secret.
+    # These are called only for the errors that they raise for bad settings and for a missing secret.
     disk.minimum_free_bytes()
+    chosen_run_count()
     for job in plan.jobs.values():
         read_secrets(job.id, job.stage.secrets)
 

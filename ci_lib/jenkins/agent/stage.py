@@ -17,6 +17,7 @@ from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.cache import agent_store_access, release
 from ci_lib.logs.listener import Listener
 from ci_lib.plan.model import Job, Plan
+from ci_lib.results.base import name_on_disk
 from ci_lib.results.run import StageResult, Status
 from ci_lib.runtime import choose_runtime
 from ci_lib.system import files
@@ -103,7 +104,8 @@ def _leave_junit_reports(stage: str, result: StageResult) -> bool:
         return False
     from ci_lib.jenkins.agent.junit_names import copy_reports
 
-    return copy_reports([RUN / report for report in result.tests.reports], stage, RUN / "junit")
+    reports = [RUN / name_on_disk(report) for report in result.tests.reports]
+    return copy_reports(reports, stage, RUN / "junit")
 
 
 def _rename_files_of_attempt(request: StageRequest, result: StageResult) -> StageResult:
