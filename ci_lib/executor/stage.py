@@ -80,6 +80,9 @@ def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -
             with ExitStack() as gpu_leases, runtime.open_session() as session:
                 setup.set_variables(stage, session)
                 gpus = setup.lease_and_check_gpus(stage, runtime, session, gpu_leases, lent_gpus)
+                cached_result = cache.reuse_with(gpus)
+                if cached_result:
+                    return stage.record.complete(cached_result)
                 with diagnosis.checking_machine_on_failure(session, gpus):
                     setup.install_inputs(stage, session)
                     body(StageContext(**vars(stage), session=session, gpus=gpus, collector=collector))
@@ -147,6 +150,7 @@ def _cache_of(stage: StageRun) -> StageCache:
         store_access=stage.settings.store_access,
         chosen_runtime=stage.settings.runtime,
         snapshot=stage.run_context.snapshot,
+        checkout=stage.settings.checkout,
         run_folder=stage.settings.folder,
         # A transfer is not the stage's work, so the stage's timeout does not apply to it.
         deadline=Deadline(stage.run_context.stop),

@@ -126,7 +126,7 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
         )
         with reserve_space_for_result(folder, len(plan.jobs)):
             stages = _run_jobs(plan, settings, options, stop, listener)
-        release(store_access, plan)
+        release(store_access, plan, stop)
         return _finish_run(plan, stages, folder, stop, listener)
 
 
