@@ -205,8 +205,3 @@ class _Unpacker:
         if held_paths:
             self._relocated.apply(entry.name, held_paths.split("\n"))
         target.chmod(entry.mode & _PERMISSION_BITS)
-
-
-def restore_outputs(producers: list[StageResult], workspace: Path, run_folder: Path, deadline: Deadline) -> None:
-    by_number = {str(number): producer for number, producer in enumerate(producers)}
-    unpack_outputs(by_number, StageFolder(workspace.parent), run_folder, deadline, lambda _: None, is_on_host=False)

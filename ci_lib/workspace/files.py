@@ -23,7 +23,7 @@ class WorkspaceFiles:
     """The files of one stage's workspace.
 
     A report or a package is evidence only if the stage's own steps wrote it. To tell which they did, create this
-    once the checkout is copied, and call `record_received_outputs` before the first step.
+    once the checkout is copied, and call `record_received_outputs` once the outputs of earlier stages are unpacked.
     """
 
     def __init__(self, root: Path, stage: Stage, note: Callable[[str], None]) -> None:

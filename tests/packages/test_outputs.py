@@ -49,9 +49,43 @@ def test_outputs_reach_the_stages_that_need_them_as_they_were(project):
     assert "\nnew\nran\nran\n" in project.log("take")
 
 
-def test_a_missing_output_fails_its_stage(project):
-    stage = project.configure({"make": {"run": "touch a", "outputs": ["a", "b"]}}).run().stages["make"]
-    assert (stage.status, stage.reason) == ("failed", "outputs: nothing matches b")
+def test_outputs_keep_their_folders_modes_hard_links_and_exact_times(project):
+    project.write("out/tracked.txt", "")
+    make = r"""
+        mkdir -p out/empty/inner out/private; chmod 700 out/private; echo x > out/a; ln out/a out/b; chmod 440 out/a
+        touch -d @1700000000.123456789 out/a; ln -s a out/link; touch -h -d @5 out/link; touch $'out/\xe9'
+        mkfifo out/pipe; ln -s loop out/loop
+    """
+    take = r"""
+        test -d out/empty/inner -a -e out/tracked.txt -a out/a -ef out/b -a -e $'out/\xe9' -a -L out/loop
+        stat -c %a out/private; stat -c '%a %.9Y' out/a; stat -c %Y out/link
+    """
+    stages = {"make": {"run": make, "outputs": ["out", "!out/*.txt"]}, "take": {"needs": "make", "run": take}}
+    assert project.configure(stages).run().status == "passed"
+    assert "\n700\n440 1700000000.123456789\n5\n" in project.log("take")
+    assert "left out out/pipe: it is a named pipe" in project.log("make")
+
+
+def test_equal_files_give_equal_outputs(project):
+    project.configure({"make": {"run": "mkdir out; touch -d @5 out/a", "outputs": "out"}})
+    assert project.run().stages["make"].outputs == project.run().stages["make"].outputs
+
+
+def test_a_containers_other_user_may_write_to_the_outputs_that_it_receives(project, image):
+    make = {"run": "mkdir -p out/empty; touch out/file", "outputs": "out"}
+    container = {"user": "4321:4321", "network": "none"}
+    take = {"needs": "make", "image": image, "container": container, "run": "touch out/empty/new out/file"}
+    assert project.configure({"make": make, "take": take}).run().status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("patterns", "problem"),
+    [(["b", "a", "c/*"], "outputs: nothing matches b, c/*"), (["a", "!*"], "outputs: no file is left of a, !*.")],
+)
+def test_a_missing_output_fails_its_stage(project, patterns, problem):
+    stage = project.configure({"make": {"run": "touch a", "outputs": patterns}}).run().stages["make"]
+    assert stage.status == "failed"
+    assert stage.reason.startswith(problem)
 
 
 def test_an_output_is_not_written_through_a_link_in_the_checkout(project, tmp_path):
@@ -65,12 +99,14 @@ def test_an_output_is_not_written_through_a_link_in_the_checkout(project, tmp_pa
 
 @pytest.mark.parametrize("keys", [{"outputs": "d/**"}, {"packages": {"pkg": {"tree": "d"}}}])
 def test_an_unreadable_product_is_the_changes_failure(project, keys, monkeypatch):
-    def refusing(path, *arguments):
+    def refusing(path, *arguments, **options):
         if str(path).endswith("closed"):
             raise PermissionError(13, "Permission denied", str(path))
-        return open(path, *arguments)
+        return open(path, *arguments, **options)
 
-    monkeypatch.setattr("tarfile.bltn_open", refusing)  # root may read any file
+    # root may read any file.
+    monkeypatch.setattr("tarfile.bltn_open", refusing)
+    monkeypatch.setattr("pathlib.Path.open", refusing)
     stage = project.configure({"make": {"run": "mkdir d; echo x > d/closed; chmod 0 d/closed", **keys}}).run()
     assert statuses(stage) == {"make": "failed"}
     assert "d/closed is not readable" in stage.stages["make"].reason

@@ -56,3 +56,16 @@ def test_a_tree_in_which_the_stage_wrote_nothing_is_no_package(project):
 def test_a_tree_that_the_stage_added_to_or_installed_again_is_packed(project, script):
     first_script = "mkdir out/tree; touch out/tool; cp -p out/tool out/tree"
     assert second_stage(project, first_script, run=script, packages={"a": {"tree": "out/tree"}}).status == "passed"
+
+
+def test_a_deb_that_cannot_be_read_is_not_passed_over(project):
+    build = {"run": f"{DEB}\nln -s nowhere out/b.deb", "packages": {"a": "out/*.deb"}}
+    stage = project.configure({"build": build}).run().stages["build"]
+    assert stage.reason == "package a: out/b.deb is not a readable file inside the workspace"
+
+
+def test_a_report_that_cannot_be_read_is_not_passed_over(project):
+    test = {"run": f"{REPORT} a.xml; ln -s b.xml b.xml", "junit": "*.xml"}
+    stage = project.configure({"test": test}).run().stages["test"]
+    assert stage.status == "failed"
+    assert "b.xml is not a readable file inside the workspace" in stage.reason
