@@ -75,6 +75,10 @@ class Runtime(Protocol):
     def used_image_id(self, image: ImageSpec | None, used: ImageUsed | None, deadline: Deadline) -> str:
         """Return what a cache key knows the image by, once a stage has run in it."""
 
+    def built_image_id(self, image: ImageSpec | None, deadline: Deadline) -> str | None:
+        """Return the id of the image that this machine has for the image's Dockerfile, if it has one."""
+        return None
+
     def find_pushed_images(self, images: Sequence[ImageSpec], deadline: Deadline) -> dict[str, str] | None:
         """Return what `push_images` would, if every image is in its registry already."""
 
