@@ -11,7 +11,7 @@ from ci_lib.logs.escapes import ESCAPE_PATTERN
 
 # The data may end in the middle of a sequence.
 _UNFINISHED_ESCAPE = r"\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[ -/]*)\Z"
-_ESCAPE = re.compile(f"{_UNFINISHED_ESCAPE}|{ESCAPE_PATTERN}".encode())
+_ESCAPE = re.compile(f"{ESCAPE_PATTERN}|{_UNFINISHED_ESCAPE}".encode())
 # XML, JSON and quoted strings cannot hold the escape character, so their writers spell it out or drop it.
 _SPELT_ESCAPES = (rb"\u001b", rb"\u001B", rb"\x1b", rb"\x1B", rb"\033", rb"\e", rb"\E", b"^[", b"%1B")
 _SPELT_ESCAPES_IN_XML = (b"&#27;", b"&#x1b;", b"&#x1B;", b"#x1B", b"[NON-XML-CHAR-0x1B]", "\ufffd".encode(), b"")
@@ -22,7 +22,7 @@ _END_OF_SPELT_COLOUR = re2.compile(rb"\[[0-9;:]*[mK]")
 _CONTROL_CHARACTERS = bytes(byte for byte in [*range(1, 0x20), 0x7F] if byte not in b"\t\n")
 _CONTROL_RUN = re.compile(b"[%s]+" % re.escape(_CONTROL_CHARACTERS))
 _NULL_RUN = re.compile(b"\0+")
-_CURSOR_SEQUENCE = re.compile(rb"\x1b\[[0-9]{0,4}[DG]")
+_CURSOR_SEQUENCE = re2.compile(rb"\x1b\[[0-9]{0,4}[DG]")
 _CURSOR_MOVEMENT = re.compile(rb"(\r+|\x08+|%s)" % _CURSOR_SEQUENCE.pattern)
 
 
@@ -82,11 +82,26 @@ class _Gaps:
 def moves_cursor_back(data: bytes) -> bool:
     """Return whether some of the data may be printed over what came before it on its line."""
     has_lone_return = b"\r" in data and data.count(b"\r") > data.count(b"\r\n")
-    return has_lone_return or b"\x08" in data or (b"\x1b" in data and bool(_CURSOR_SEQUENCE.search(data)))
+    return has_lone_return or _moves_cursor_left(data)
 
 
 def overprinted(line: bytes) -> bytes:
     """Return what stays on the screen of a line that moves the cursor back, as a progress bar or overstriking does."""
+    if _moves_cursor_left(line):
+        return _follow_cursor(line)
+    # Progress bars only return to the line's start. They are common, and this way is many times faster.
+    screen = b""
+    for form in reversed(_ESCAPE.sub(b"", line).split(b"\r")):
+        if len(form) > len(screen):
+            screen += form[len(screen) :]
+    return screen
+
+
+def _moves_cursor_left(data: bytes) -> bool:
+    return b"\x08" in data or (b"\x1b" in data and bool(_CURSOR_SEQUENCE.search(data)))
+
+
+def _follow_cursor(line: bytes) -> bytes:
     screen = bytearray()
     column = 0
     for index, piece in enumerate(_CURSOR_MOVEMENT.split(line)):
