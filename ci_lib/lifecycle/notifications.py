@@ -5,11 +5,12 @@ Neither can fail a build: a notification that cannot be sent is only a warning.
 
 import html
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ci_lib.config.services import GITHUB_LOGIN, WEBHOOK, address_of
 from ci_lib.errors import BadAddress
-from ci_lib.lifecycle.posting import PostFailed, post_json
+from ci_lib.lifecycle.github import CommitStatus, CommitStatuses, StatusRejected
+from ci_lib.lifecycle.posting import Outage, Patience, PostFailed, post_json
 from ci_lib.plan.model import Plan
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.results.skips import SkipCause
@@ -26,6 +27,14 @@ _GITHUB_STATES = {
 _LONGEST_DESCRIPTION = 140
 _LAST_OF_BASIC_PLANE = "\uffff"
 
+# These are the seconds for which a rate limit is waited out. A stage holds an agent that others need, and the report
+# sets its status again. The report has the last chance, so it outlasts the hourly limit, unless it was told to stop.
+_STAGE_PATIENCE = 10
+_REPORT_PATIENCE = 65 * 60
+_ABORTED_REPORT_PATIENCE = 90
+_WEBHOOK_PATIENCE = 5 * 60
+_MOST_OUTAGES = 3
+
 _BROKEN_STATUSES = (Status.FAILED, Status.FAULT)
 _MOST_STAGES_IN_MESSAGE = 10
 _LONGEST_REASON_IN_MESSAGE = 300
@@ -39,7 +48,7 @@ def stage_started(plan: Plan, stage_id: str, warn: Warn) -> None:
     have the plan, which it needs to replace that status.
     """
     try:
-        _set_status(plan, stage_id, "pending", "running", page="console")
+        _set_from_stage(plan, _commit_status(plan, stage_id, "pending", "running", page="console"))
     except (PostFailed, BadAddress) as error:
         warn(f"GitHub was not told that {stage_id} is running: {error}")
 
@@ -50,22 +59,64 @@ def stage_ended(plan: Plan, stage_id: str, result: StageResult, warn: Warn) -> N
     if result.status not in _GITHUB_STATES:
         return
     try:
-        _set_final_status(plan, stage_id, result, page=f"artifact/{result.log}")
+        _set_from_stage(plan, _final_status(plan, stage_id, result, page=f"artifact/{result.log}"))
     except (PostFailed, BadAddress) as error:
-        warn(f"GitHub was not told how {stage_id} ended: {error}")
+        warn(f"GitHub was not told how {stage_id} ended: {error}. The report will tell it.")
+
+
+def _set_from_stage(plan: Plan, status: CommitStatus) -> None:
+    statuses = _statuses_of_commit(plan, Patience(_STAGE_PATIENCE))
+    if statuses:
+        statuses.set(status)
 
 
 def run_ended(plan: Plan, run: RunResult, warn: Warn) -> None:
-    """Set the final status of each stage on GitHub. A stage that this build did not decide keeps its status."""
+    """Set each final status that GitHub does not have yet. A stage that this build did not decide keeps its status."""
+    seconds = _ABORTED_REPORT_PATIENCE if run.status is Status.ABORTED else _REPORT_PATIENCE
+    patience = Patience(seconds, on_wait=lambda limit: warn(f"waiting for GitHub, which has answered {limit}"))
+    try:
+        statuses = _statuses_of_commit(plan, patience)
+    except BadAddress as error:
+        warn(f"GitHub was not told how the stages ended: {error}")
+        return
+    if statuses:
+        _set_all(statuses, _missing_statuses(plan, run, statuses.latest()), warn)
+
+
+def _missing_statuses(plan: Plan, run: RunResult, latest: Mapping[str, CommitStatus]) -> dict[str, CommitStatus]:
+    """Return the final status of each stage for which this build has not yet set it."""
     stage_ids = [stage_id for stage_id, stage in run.stages.items() if _is_decided_by(run, stage)]
     # The stages that did not report their own end may still be pending, so they go first.
     stage_ids.sort(key=lambda stage_id: run.stages[stage_id].status in _GITHUB_STATES)
+    missing = {}
     for stage_id in stage_ids:
+        status = _final_status(plan, stage_id, run.stages[stage_id], page="artifact/report/index.html")
+        if not _says_the_same(latest.get(status.context), status, plan.url or ""):
+            missing[stage_id] = status
+    return missing
+
+
+def _says_the_same(present: CommitStatus | None, wanted: CommitStatus, build_url: str) -> bool:
+    if present is None:
+        return False
+    links_to_this_build = (present.target_url or "").startswith(build_url)
+    return links_to_this_build and (present.state, present.description) == (wanted.state, wanted.description)
+
+
+def _set_all(statuses: CommitStatuses, statuses_by_stage: Mapping[str, CommitStatus], warn: Warn) -> None:
+    """Set the statuses in order, until GitHub's answer shows that it would take none of the rest."""
+    outage_count = 0
+    for stage_id, status in statuses_by_stage.items():
         try:
-            _set_final_status(plan, stage_id, run.stages[stage_id], page="artifact/report/index.html")
-        except (PostFailed, BadAddress) as error:
-            warn(f"GitHub was not told how {stage_id} and the stages after it ended: {error}")
-            return
+            statuses.set(status)
+        except PostFailed as error:
+            if isinstance(error, Outage):
+                outage_count += 1
+            may_take_others = isinstance(error, StatusRejected | Outage) and outage_count < _MOST_OUTAGES
+            if not may_take_others:
+                warn(f"GitHub was not told how {stage_id} and the stages after it ended: {error}")
+                return
+            warn(f"GitHub was not told how {stage_id} ended: {error}")
 
 
 def _is_decided_by(run: RunResult, stage: StageResult) -> bool:
@@ -77,29 +128,33 @@ def _is_decided_by(run: RunResult, stage: StageResult) -> bool:
     return True
 
 
-def _set_final_status(plan: Plan, stage_id: str, result: StageResult, page: str) -> None:
+def _final_status(plan: Plan, stage_id: str, result: StageResult, page: str) -> CommitStatus:
     state = _GITHUB_STATES.get(result.status, "error")
     description = f"{result.status}"
     if result.reason:
         description += f": {result.reason}"
-    _set_status(plan, stage_id, state, description, page)
+    return _commit_status(plan, stage_id, state, description, page)
 
 
-def _set_status(plan: Plan, stage_id: str, state: str, description: str, page: str) -> None:
-    """Set one status on the build's commit. The status links to `page`, which is relative to the build's URL."""
+def _commit_status(plan: Plan, stage_id: str, state: str, description: str, page: str) -> CommitStatus:
+    """Return a status that links to `page`, which is relative to the build's URL."""
+    return CommitStatus(
+        context=plan.github.context + stage_id,
+        state=state,
+        description=_fit_for_github(description),
+        target_url=plan.url + page if plan.url else None,
+    )
+
+
+def _statuses_of_commit(plan: Plan, patience: Patience) -> CommitStatuses | None:
+    """Return the statuses of the build's commit, or None if this process is not to set them."""
     github = plan.github
     token = os.environ.get(GITHUB_LOGIN[0], "").strip()
     # A fork's stage has no token. The report sets its status instead.
     if not github.status or not token:
-        return
-
+        return None
     api_url = address_of(github.api).rstrip("/")
-    url = f"{api_url}/repos/{github.repository}/statuses/{plan.facts.revision.commit}"
-    body = {"state": state, "context": github.context + stage_id, "description": _fit_for_github(description)}
-    if plan.url:
-        body["target_url"] = plan.url + page
-    headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
-    post_json(url, body, headers)
+    return CommitStatuses(f"{api_url}/repos/{github.repository}", f"{plan.facts.revision.commit}", token, patience)
 
 
 def _fit_for_github(description: str) -> str:
@@ -121,7 +176,7 @@ def notify_webhook(run: RunResult, warn: Warn) -> None:
     if run.url:
         message += f"\n{run.url}"
     try:
-        post_json(webhook_url, {"text": message}, headers={})
+        post_json(webhook_url, {"text": message}, headers={}, patience=Patience(_WEBHOOK_PATIENCE))
     except PostFailed as error:
         warn(f"the webhook was not told that this build did not pass: {error}")
 

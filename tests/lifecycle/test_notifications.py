@@ -9,7 +9,7 @@ from ci_lib.jenkins.protocol import PlanRequest
 from ci_lib.plan.model import BuildContext
 from tests.simulator import PullRequest, evaluate
 from tests.support.farm import archived_log, make_job, nodes_of
-from tests.support.github import TOKEN
+from tests.support.github import TOKEN, secondary_limit
 from tests.support.project import read_run, statuses
 
 PULL_REQUEST = PullRequest(1, source="topic")
@@ -42,7 +42,7 @@ def test_each_stage_gets_a_status_on_the_pull_requests_head(project, github):
         "skipped": {"run": "true", "when": "false"},
     }
     job, head = github_job(project, github, stages)
-    github.outages = [502, 403]
+    github.outages = [502, secondary_limit(headers={"Retry-After": "1"})]
 
     build = job.build(pull_request=PULL_REQUEST)
 

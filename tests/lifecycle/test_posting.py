@@ -1,33 +1,30 @@
 """Which replies make a post try again, and after how long."""
 
-import io
+import threading
 
 import pytest
 import requests
 
-from ci_lib.lifecycle.posting import PostFailed, post_json
-
-
-@pytest.fixture
-def pauses(monkeypatch):
-    """Return a list that gets the length of each pause, in place of sleeping."""
-    seconds = []
-    monkeypatch.setattr("time.sleep", seconds.append)
-    return seconds
+from ci_lib.lifecycle.posting import Patience, PostFailed, post_json
+from tests.support.github import Reply, secondary_limit
 
 
 def post_to_webhook(github):
-    post_json(f"{github.url}/hook/secret-part", {"text": "hello"}, headers={})
+    post_json(f"{github.url}/hook/secret-part", {"text": "hello"}, headers={}, patience=Patience(300))
 
 
 @pytest.mark.parametrize(
     ("outages", "expected_pauses"),
     [
         ([], []),
-        ([429], [1]),
         ([502, 502], [1, 4]),
-        # The fake's 403 is a rate limit, which asks for a pause of one second.
-        ([403, 403], [1, 1]),
+        ([429], [60]),
+        ([secondary_limit()] * 4, [60] * 4),
+        ([secondary_limit(headers={"Retry-After": "200"})], [200]),
+        ([Reply(429, headers={"Retry-After": "1.5"})], [1.5]),
+        ([Reply(429, headers={"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "7"})], [7]),
+        ([Reply(503, headers={"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"})], [1]),
+        ([Reply(503, headers={"Retry-After": "9" * 5000})], [1]),
     ],
 )
 def test_a_post_outlasts_a_short_outage(github, pauses, outages, expected_pauses):
@@ -39,7 +36,7 @@ def test_a_post_outlasts_a_short_outage(github, pauses, outages, expected_pauses
     assert pauses == expected_pauses
 
 
-@pytest.mark.parametrize(("status", "expected_pauses"), [(503, [1, 4]), (404, [])])
+@pytest.mark.parametrize(("status", "expected_pauses"), [(503, [1, 4]), (404, []), (403, [])])
 def test_an_outage_gets_three_attempts_and_a_refusal_only_one(github, pauses, status, expected_pauses):
     github.outages = [status] * 3
 
@@ -51,10 +48,10 @@ def test_an_outage_gets_three_attempts_and_a_refusal_only_one(github, pauses, st
 
 
 def test_no_answer_is_tried_again_and_reported_without_the_url(github, pauses, monkeypatch):
-    def fail_to_connect(url, **_):
+    def fail_to_connect(_method, url, **_):
         raise requests.ConnectionError(url)
 
-    monkeypatch.setattr(requests, "post", fail_to_connect)
+    monkeypatch.setattr(requests, "request", fail_to_connect)
 
     with pytest.raises(PostFailed, match="did not answer") as failure:
         post_to_webhook(github)
@@ -63,17 +60,20 @@ def test_no_answer_is_tried_again_and_reported_without_the_url(github, pauses, m
     assert pauses == [1, 4]
 
 
-@pytest.mark.parametrize("retry_after", ["9" * 5000, "Wed, 21 Oct 2026 07:28:00 GMT"], ids=["huge", "date"])
-def test_a_pause_that_is_no_plain_number_of_seconds_is_replaced_by_the_usual_ones(
-    github, pauses, monkeypatch, retry_after
-):
-    reply = requests.Response()
-    reply.status_code = 503
-    reply.raw = io.BytesIO()
-    reply.headers["Retry-After"] = retry_after
-    monkeypatch.setattr(requests, "post", lambda url, **_: reply)
+def test_a_rate_limit_that_never_ends_uses_up_the_patience(github, pauses):
+    github.outages = [429] * 100
 
-    with pytest.raises(PostFailed, match="HTTP 503"):
+    with pytest.raises(PostFailed, match="takes no request for 1m"):
         post_to_webhook(github)
 
-    assert pauses == [1, 4]
+    assert sum(pauses) == 300
+
+
+def test_a_reply_that_never_ends_is_given_up(github, pauses, monkeypatch):
+    ended = threading.Event()
+    monkeypatch.setattr(requests, "request", lambda *_, **__: ended.wait())
+    monkeypatch.setattr("ci_lib.lifecycle.posting._TIMEOUT_SECONDS", 0.01)
+
+    with pytest.raises(PostFailed, match="did not answer"):
+        post_to_webhook(github)
+    ended.set()
