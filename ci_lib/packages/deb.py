@@ -24,7 +24,7 @@ from typing import BinaryIO
 
 from ci_lib.config.packages import Tree
 from ci_lib.errors import StageFailed
-from ci_lib.system import files
+from ci_lib.system import files, walking
 from ci_lib.system.cancellation import Deadline
 
 _AR_MAGIC = b"!<arch>\n"
@@ -196,7 +196,10 @@ def _write_data_member(file: BinaryIO, root: Path, deadline: Deadline) -> None:
         _InterruptibleGzip(file, deadline) as compressed,
         tarfile.open(fileobj=compressed, mode="w", format=tarfile.GNU_FORMAT) as archive,
     ):
-        archive.add(root, ".", filter=_normalise)
+        archive.add(root, ".", recursive=False, filter=_normalise)
+        # tarfile's own walk calls itself for each level, which fails in a deep tree.
+        for entry in walking.walk(root, on_error=walking.raise_error):
+            archive.add(root / entry.name, f"./{entry.name}", recursive=False, filter=_normalise)
     size = file.tell() - header_offset - _AR_HEADER_BYTES
     if size > _LARGEST_MEMBER_BYTES:
         raise StageFailed("the tree is over a deb's limit of 10 GB when compressed; split it")
