@@ -44,7 +44,7 @@ def _write_report(request: ReportRequest, warn: Callable[[str], None]) -> RunRes
     plan = protocol.read(Plan, PLAN) if PLAN.exists() else None
     run = merge(plan, request)
     if plan:
-        run = _tell_services(run, plan, warn)
+        run = _tell_services(run, plan)
     else:
         run = _with_jenkins_facts(run, request)
     run.save(RUN)
@@ -52,6 +52,9 @@ def _write_report(request: ReportRequest, warn: Callable[[str], None]) -> RunRes
     is_main = run.branch == request.main_branch and not os.environ.get("CHANGE_ID")
     if run.trigger == "schedule" or is_main:
         notifications.notify_webhook(run, warn)
+    # GitHub comes last, because its rate limit can keep the report waiting for an hour.
+    if plan:
+        notifications.run_ended(plan, run, warn)
     return run
 
 
@@ -81,11 +84,10 @@ def _answer_in_first_protocol(run: RunResult) -> Answer:
     return Answer(StageResult(status=Status.FAILED if is_red else Status.PASSED))
 
 
-def _tell_services(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> RunResult:
-    """Tell GitHub, the store and the perf history that the build has ended. Return the run with what they add."""
+def _tell_services(run: RunResult, plan: Plan) -> RunResult:
+    """Tell the store and the perf history that the build has ended. Return the run with what they add."""
     # The result is saved first, in case one of them hangs.
     run.save(RUN)
-    notifications.run_ended(plan, run, warn)
     if plan.store:
         store_access = agent_store_access(plan)
         release(store_access, plan)
