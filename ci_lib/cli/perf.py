@@ -157,6 +157,8 @@ def _show_outcome(outcome: "Outcome") -> None:
         click.echo(line)
     for note in outcome.notes:
         click.echo(note)
+    for warning in outcome.warnings:
+        _warn(warning)
     for failure in outcome.failures:
         _warn(failure)
     if outcome.history_problem:

@@ -10,7 +10,18 @@ from ci_lib.config import fields
 from ci_lib.config.fields import Many, OneOrMore
 from ci_lib.config.sections import Section, TextOrMapping
 
-Format = Literal["ckprofiler", "hiptensor", "rpp", "dpbench", "whisper", "google-benchmark", "csv", "regex"]
+Format = Literal[
+    "ckprofiler",
+    "hiptensor",
+    "rpp",
+    "dpbench",
+    "whisper",
+    "google-benchmark",
+    "nvbench",
+    "pytest-benchmark",
+    "csv",
+    "regex",
+]
 # These formats have no metrics of their own: `metrics` defines them.
 _USER_DEFINED_FORMATS = ("regex", "csv")
 
@@ -37,6 +48,7 @@ class Metric(Section):
         default=None, description="A higher value fails the stage, whatever history says."
     )
     tolerance: fields.Share | None = Field(default=None, description="The smallest slowdown that counts, such as 5%.")
+    optional: bool = Field(default=False, description="If true, some results may lack it, though not all.")
 
     @model_validator(mode="after")
     def _check_bounds(self) -> "Metric":
@@ -46,6 +58,18 @@ class Metric(Section):
         if not has_placeholder and float(self.min) > float(self.max):
             raise ValueError("'min' is above 'max', so no value could pass")
         return self
+
+
+class CsvLayout(Section):
+    """Settles what a table leaves open."""
+
+    name_columns: Many[fields.Line] | None = Field(
+        default=None, description="The headings of the columns that name a row. Rows of one name are repeats."
+    )
+    summary_rows: Many[fields.Line] | None = Field(
+        default=None, description="The labels of the rows that only sum up others, and are not judged."
+    )
+    decimal_mark: Literal[".", ","] | None = Field(default=None, description="It settles what 1,234 and 1.234 mean.")
 
 
 Axis = TextOrMapping[OneOrMore[fields.ShortText], Files]
@@ -64,6 +88,7 @@ class Benchmark(Section):
     when: fields.Condition | None = None
     result_files: Many[fields.Glob] = Field(default=[], description="Files to read in place of the script's output.")
     metrics: dict[fields.Line, Metric] = {}
+    csv: CsvLayout | None = None
     timed: bool = Field(default=True, description="If false, look for the format's failures, and measure nothing.")
     remeasure: Annotated[int, Field(ge=0, le=100)] | None = Field(
         default=None, description="The most further samples of a suspect case. 0 suits work too long to repeat."
@@ -78,6 +103,12 @@ class Benchmark(Section):
             self._require_metric_definitions()
         else:
             self._refuse_patterns()
+        return self
+
+    @model_validator(mode="after")
+    def _check_csv(self) -> "Benchmark":
+        if self.csv and self.format != "csv":
+            raise ValueError("'csv' goes with the format csv")
         return self
 
     def _require_metric_definitions(self) -> None:

@@ -19,6 +19,8 @@ FindFiles = Callable[[Sequence[str]], Sequence[str]]
 HEADER_MARK = "--- ci-lib benchmark "
 # The line before each case's output. A JSON object follows, with the case's axes.
 CASE_MARK = "--- ci-lib case "
+# The line between a case's standard output and its standard error, if the two were kept apart.
+ERRORS_MARK = "--- ci-lib standard error"
 # The last line of a case that ended badly. Its exit status follows.
 EXIT_MARK = "--- ci-lib exit status "
 

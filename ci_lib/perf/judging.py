@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from ci_lib.config.benchmarks import Benchmark
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.gate import judge
+from ci_lib.perf.unsteady_names import unsteady_names
 from ci_lib.results.benchmarks import BenchmarkResult, CaseNote, Measurement, MetricKey, Series
 
 # A measurement with one of these statuses has no final verdict, and takes more samples.
@@ -63,6 +65,7 @@ class SampleCollector:
         self._benchmark = benchmark
         self._baseline = baseline
         self._cases: set[str] = set()
+        self._anything_ran = False
         # Both hold the first note for each pair of a case and a result's name.
         self._failures: dict[tuple[str, str], CaseNote] = {}
         self._skipped: dict[tuple[str, str], CaseNote] = {}
@@ -76,6 +79,8 @@ class SampleCollector:
         self._cases.add(case)
         for row in rows:
             self._note_failure_or_skip(case, row)
+            if not row.skipped:
+                self._anything_ran = True
 
         made_progress = False
         for measurement in self._measurements_in(case, rows):
@@ -89,6 +94,24 @@ class SampleCollector:
                 self.measurements[measurement.key] = existing.model_copy(update={"samples": samples})
                 made_progress = True
         return made_progress
+
+    def add_failures(self, failures: Iterable[CaseNote]) -> None:
+        """Add failures that no single run of a case could show."""
+        for failure in failures:
+            self._failures.setdefault((failure.case, failure.name), failure)
+
+    def require_steady_names(self, benchmark: Benchmark) -> None:
+        """Fail the results whose names were guessed, and change from run to run. Call it once every case has run."""
+        has_name_columns = benchmark.csv is not None and benchmark.csv.name_columns is not None
+        if benchmark.format == "csv" and not has_name_columns and self._baseline.series:
+            self.add_failures(unsteady_names(self.measurements.values(), self._baseline.series.values()))
+
+    def why_nothing_ran(self) -> str | None:
+        """Return the failure of a benchmark whose tool skipped everything, or None if anything ran."""
+        if self._anything_ran or not self._skipped:
+            return None
+        first_skip = next(iter(self._skipped.values()))
+        return f"measured nothing: every result was skipped ({first_skip.reason})"
 
     def judge(self, cases: int, most_samples: int | None) -> list[Measurement]:
         """Judge the undecided measurements, and return the suspects, which need another sample.

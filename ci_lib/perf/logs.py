@@ -1,5 +1,6 @@
 """Benchmark logs as files: what a log's header says about it, and where the output of each case lies."""
 
+import bisect
 import json
 import re
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ci_lib.errors import UsageError
-from ci_lib.perf.cases import CASE_MARK, EXIT_MARK, HEADER_MARK, case_text
+from ci_lib.perf.cases import CASE_MARK, ERRORS_MARK, EXIT_MARK, HEADER_MARK, case_text
 from ci_lib.perf.formats.ck_header import read_header
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.text import Text
@@ -40,6 +41,8 @@ class Section:
     start: int
     end: int
     status: int = 0
+    # Its standard error, if that is not within the range.
+    errors: Text | None = None
 
 
 @dataclass(frozen=True)
@@ -113,13 +116,21 @@ def _find_sections(path: Path, file: BinaryIO) -> tuple[Section, ...]:
     mark_offsets = list(_offsets_of_lines(file, CASE_MARK))
     # Each case ends where the next one is marked, and the last at the end of the file.
     end_offsets = [*mark_offsets[1:], path.stat().st_size]
+    errors_offsets = list(_offsets_of_lines(file, ERRORS_MARK))
     sections = []
     for mark_offset, end in zip(mark_offsets, end_offsets, strict=False):
         file.seek(mark_offset + len(CASE_MARK))
         rest_of_line = file.readline(_BLOCK_BYTES).decode(errors="replace")
         case = _parse_mark_fields(path, rest_of_line)
         start = file.tell()
-        sections.append(Section(case_text(case), start, end, _read_exit_status(file, start, end)))
+        status = _read_exit_status(file, start, end)
+
+        next_errors = bisect.bisect_left(errors_offsets, start)
+        if next_errors < len(errors_offsets) and errors_offsets[next_errors] < end:
+            errors = Text(path, errors_offsets[next_errors], end)
+            sections.append(Section(case_text(case), start, errors.start, status, errors))
+        else:
+            sections.append(Section(case_text(case), start, end, status))
     return tuple(sections)
 
 

@@ -1,5 +1,6 @@
 """What a `strict` benchmark fails for, beyond the regressions that the gate finds."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
@@ -22,6 +23,9 @@ def strict_failure_reason(name: str, result: BenchmarkResult, findings: Sequence
 def _reasons_for_doubt(name: str, result: BenchmarkResult, findings: Sequence[Finding]) -> Iterator[str]:
     if not result.measurements:
         yield f"{name} measured nothing"
+    findings_by_key = defaultdict(list)
+    for finding in findings:
+        findings_by_key[finding.key].append(finding)
     for measurement in result.measurements:
         if measurement.status == "new":
             verdict = describe_verdict(measurement)
@@ -29,7 +33,7 @@ def _reasons_for_doubt(name: str, result: BenchmarkResult, findings: Sequence[Fi
         elif measurement.status == "noisy":
             yield f"{measurement.title}: {describe_verdict(measurement)}"
         else:
-            yield from _inherited_slowdowns(measurement, findings)
+            yield from _inherited_slowdowns(measurement, findings_by_key[measurement.key])
     for metric in result.lost:
         yield f"{metric.title} is lost: the main branch measures it, and this run did not"
 
@@ -41,8 +45,6 @@ def _inherited_slowdowns(measurement: Measurement, findings: Sequence[Finding]) 
     """
     tolerance = TOLERANCE if measurement.tolerance is None else measurement.tolerance
     for finding in findings:
-        if finding.key != measurement.key:
-            continue
         slowdown = _slowdown_from(finding.before, measurement)
         if slowdown > tolerance:
             yield (

@@ -1,21 +1,20 @@
 """Runs the cases of one benchmark, and keeps their output in the benchmark's log."""
 
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ci_lib.executor.benchmarks.result_files import ResultFileWatch
 from ci_lib.executor.context import StageContext
 from ci_lib.logs.listener import Listener
 from ci_lib.logs.stage_log import ANSI_ESCAPE, StageLog
-from ci_lib.perf.cases import CASE_MARK, EXIT_MARK, HEADER_MARK, Case, case_text, expand_cases, mark_line
-from ci_lib.perf.formats import read_case
+from ci_lib.perf.cases import CASE_MARK, ERRORS_MARK, EXIT_MARK, HEADER_MARK, Case, case_text, expand_cases, mark_line
+from ci_lib.perf.doubts import Doubts
+from ci_lib.perf.formats import read_case, reads_streams_apart
 from ci_lib.perf.formats.model import Row, with_exit_status
 from ci_lib.runtime.base import BASH
-
-# A file that is written twice within one tick of the file system's clock keeps its modification time.
-_CLOCK_TICK_SECONDS = 0.011
+from ci_lib.system import files
 
 # How much of the failed cases' output is copied to the stage's log.
 _MOST_FAILURES_QUOTED = 5
@@ -43,27 +42,29 @@ class CaseRunner:
     def __init__(self, context: StageContext, name: str, log: StageLog) -> None:
         self.log = log
         self._context = context
+        self._name = name
         self._benchmark = context.job.stage.benchmarks[name]
-        self._workspace_files = context.collector.workspace_files
+        workspace_files = context.collector.workspace_files
+        self.result_files = ResultFileWatch(workspace_files, self._benchmark.result_files)
+        self._doubts = Doubts(self._warn)
         self._failure_count = 0
 
         self.cases: dict[str, Case] = {}
-        for case in expand_cases(self._benchmark, self._workspace_files.find):
+        for case in expand_cases(self._benchmark, workspace_files.find):
             self.cases[self._mask(case_text(case))] = case
         self._script = context.session.stage_folder.write_input(f"benchmark-{name}.sh", self._benchmark.run.encode())
 
     def run(self, text: str) -> list[Row]:
         """Run the case that has this text once, and return its results, with secrets masked."""
         case = self.cases[text]
-        stamps_before = self._workspace_files.stamps(self._benchmark.result_files)
-        if stamps_before:
-            time.sleep(_CLOCK_TICK_SECONDS)
-
+        self.result_files.before_case()
         self.log.write(mark_line(CASE_MARK, case))
         output_path = self._context.session.stage_folder.root / "case.out"
-        status = self._run_script(case, output_path)
+        errors_path = output_path.with_suffix(".err")
+        status = self._run_script(case, output_path, errors_path)
 
-        rows = read_case(self._benchmark, output_path, self._result_files_written_since(stamps_before))
+        result_files = self.result_files.after_case(text)
+        rows = read_case(self._benchmark, output_path, result_files, errors=errors_path, warn=self._doubts.add)
         rows = with_exit_status(rows, status)
         if any(row.failure for row in rows):
             self._quote_failure()
@@ -74,28 +75,42 @@ class CaseRunner:
             return [self._mask_row(row) for row in rows]
         return rows
 
-    def _run_script(self, case: Case, output_path: Path) -> int:
+    def _run_script(self, case: Case, output_path: Path, errors_path: Path) -> int:
         """Run the script with the case's axes as variables, and return its exit status.
 
-        Its output goes both to the benchmark's log and, alone and unmasked, to the file that the format reads.
+        Its output goes both to the benchmark's log and, alone and unmasked, to the files that the format reads.
         """
         session = self._context.session
         command = [*BASH, session.path(self._script)]
-        with output_path.open("wb") as output_file:
+        try:
+            with output_path.open("wb") as output_file, errors_path.open("wb") as errors_file:
 
-            def write_output(data: bytes) -> None:
-                output_file.write(data)
-                self.log.write(data)
+                def write_output(data: bytes) -> None:
+                    output_file.write(data)
+                    self.log.write(data)
 
-            status = session.run(command, write_output, self._context.deadline, case)
+                def write_errors(data: bytes) -> None:
+                    errors_file.write(data)
+
+                errors = write_errors if reads_streams_apart(self._benchmark) else None
+                return session.run(command, write_output, self._context.deadline, case, errors=errors)
+        finally:
+            self.log.flush()
+            self._log_errors(errors_path)
+
+    def _log_errors(self, errors_path: Path) -> None:
+        """Add the standard error to the log below a mark, so that `ci-lib perf` can keep it apart too."""
+        if not errors_path.exists() or errors_path.stat().st_size == 0:
+            return
+        self.log.write(f"{ERRORS_MARK}\n".encode())
+        for chunk in files.chunks(errors_path):
+            self.log.write(chunk)
         self.log.flush()
-        return status
 
-    def _result_files_written_since(self, stamps_before: dict[str, tuple[int, int, int]]) -> list[Path]:
-        """Return the result files that this case wrote, and none that another case or the checkout left behind."""
-        stamps = self._workspace_files.stamps(self._benchmark.result_files)
-        changed = [name for name, stamp in stamps.items() if stamp != stamps_before.get(name)]
-        return [self._workspace_files.root / name for name in changed]
+    def _warn(self, doubt: str) -> None:
+        text = self._mask(f"benchmark {self._name}: {doubt}")
+        self._context.log.note(f"warning: {text}")
+        self._context.run_context.listener.warning(f"{self._context.job.id}: {text}")
 
     def _quote_failure(self) -> None:
         """Copy the last lines that a failed case printed to the stage's log.
@@ -111,6 +126,7 @@ class CaseRunner:
         if mark:
             # The first line is the rest of the mark, which the case did not print.
             lines = lines[1:]
+        lines = [line for line in lines if line != ERRORS_MARK]
         quotation = "".join(f"{line[:_LONGEST_QUOTED_LINE]}\n" for line in lines[-_MOST_LINES_QUOTED:])
         self._context.log.write(quotation.encode())
 

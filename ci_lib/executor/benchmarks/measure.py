@@ -50,22 +50,28 @@ def measure(context: StageContext) -> None:
     context.record.gpu_model = gpu
     context.record.benchmarks = results
 
-    fail_on_reason = None
-    for name in context.job.stage.benchmarks:
+    # These fail the stage although no case has failed.
+    other_reasons = []
+    for name, benchmark in context.job.stage.benchmarks.items():
         collector = SampleCollector(name, baseline)
         finished = False
         with open_case_runner(context, name, gpu) as runner:
             try:
                 _measure_until_decided(context, name, runner, collector, expected_count)
+                collector.add_failures(runner.result_files.missing_files())
+                collector.require_steady_names(benchmark)
                 finished = True
             finally:
                 results[name] = collector.result(finished=finished)
-        fail_on_reason = fail_on_reason or runner.log.forbidden
+        if runner.log.forbidden:
+            other_reasons.append(runner.log.forbidden)
+        if reason := collector.why_nothing_ran():
+            other_reasons.append(f"{name} {reason}")
 
-    reason = failure_reason(results) or fail_on_reason
-    if reason:
+    if reason := failure_reason(results):
         raise StageFailed(reason)
-    _require_measurements(context, results)
+    if other_reasons:
+        raise StageFailed(other_reasons[0])
     _require_history(context, results)
     _require_strict_benchmarks_to_pass(context, results, gpu)
 
@@ -114,14 +120,6 @@ def _run_round(
         if collector.add(case, rows):
             productive_cases.append(case)
     return productive_cases
-
-
-def _require_measurements(context: StageContext, results: Mapping[str, BenchmarkResult]) -> None:
-    """Fail a timed benchmark whose tool skipped everything."""
-    for name, result in results.items():
-        is_timed = context.job.stage.benchmarks[name].timed
-        if is_timed and result.skipped and not result.measurements:
-            raise StageFailed(f"{name} measured nothing: every result was skipped ({result.skipped[0].reason})")
 
 
 def _require_history(context: StageContext, results: Mapping[str, BenchmarkResult]) -> None:

@@ -46,6 +46,8 @@ def measure_paired(old: StageContext, new: StageContext, rounds: int) -> dict[Me
                 new.log.begin(f"{name}: round {round_index + 1} of {rounds}")
                 for build, key, reading in _run_round(name, old_runner, new_runner, round_index):
                     samples[key].add(build, round_index, reading)
+                _require_result_files(name, "old", old_runner)
+                _require_result_files(name, "new", new_runner)
     return samples
 
 
@@ -79,6 +81,11 @@ def _run_case(benchmark: str, case: str, build: _Build, runner: CaseRunner) -> I
             if reading.gated:
                 key = MetricKey(benchmark=benchmark, case=case, name=row.name, metric=reading.metric, unit=reading.unit)
                 yield key, reading
+
+
+def _require_result_files(benchmark: str, build: _Build, runner: CaseRunner) -> None:
+    for failure in runner.result_files.missing_files():
+        raise _failure_in(build, result_title(benchmark, failure.case, ""), failure.reason)
 
 
 def _failure_in(build: _Build, subject: str, reason: str) -> StageFailed:

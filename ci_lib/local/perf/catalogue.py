@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import resources
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from ci_lib.config import loading, placeholders
+from ci_lib.config import conditions, loading, placeholders
 from ci_lib.config.benchmarks import Benchmark, Format
 from ci_lib.config.graph import Cell, cells_of
 from ci_lib.config.model import Pipeline
@@ -144,13 +144,13 @@ class BenchmarkCatalogue:
         if cell is None:
             return None
         values = self._placeholder_values(cell)
+        evaluate = partial(conditions.holds, values={**self._parameters, **axis_values(cell)})
         try:
-            # The last argument judges conditions. There is no run to judge them by, so each one counts as true.
-            resolved_benchmark = resolve(cell.stage.benchmarks[benchmark], values, bool)
+            resolved_benchmark = resolve(cell.stage.benchmarks[benchmark], values, evaluate)
         except ValidationError as error:
             first_problem = problems_in(error)[0]
             raise UsageError(f"{cell.id}: {first_problem.message}") from None
-        variables = values | _unconditional_variables(cell, values)
+        variables = values | _known_variables(cell, values, evaluate)
         return BenchmarkDefinition(resolved_benchmark, variables, self.pipeline.origin.checkout)
 
     def _defining_cell(self, benchmark: str, stage: str | None) -> Cell | None:
@@ -177,12 +177,17 @@ class BenchmarkCatalogue:
         return not required_arch or required_arch == gpu_arch
 
 
-def _unconditional_variables(cell: Cell, values: Mapping[str, str]) -> dict[str, str]:
-    """Return the entries of the cell's `env` that are plain text, with their placeholders filled."""
+def _known_variables(cell: Cell, values: Mapping[str, str], evaluate: placeholders.Evaluate) -> dict[str, str]:
+    """Return the entries of the cell's `env` that parameters and axes decide, with their placeholders filled."""
     variables = {}
-    for name, text in (cell.stage.env or {}).items():
+    for name, choice in (cell.stage.env or {}).items():
+        try:
+            text = placeholders.fill_all(choice, values, evaluate)
+        except ValueError:
+            # Its condition asks about the run, such as its trigger, which a log does not tell.
+            continue
         if isinstance(text, str):
-            variables[name] = placeholders.fill(text, values)
+            variables[name] = text
     return variables
 
 

@@ -14,7 +14,7 @@ from ci_lib.perf.history.model import History, Recording, StageMeasurements
 from ci_lib.perf.judging import SampleCollector, StageBaseline
 from ci_lib.perf.logs import LogFile
 from ci_lib.perf.verdicts import failure_reason
-from ci_lib.results.benchmarks import Baseline, BenchmarkResult, Finding
+from ci_lib.results.benchmarks import Baseline, BenchmarkResult, CaseNote, Finding
 from ci_lib.results.run import RunResult, Status, now
 
 _HASH_DIGITS_IN_ID = 40
@@ -40,6 +40,8 @@ class Outcome:
     notes: Sequence[str] = ()
     # Why the history could not be read or written.
     history_problem: str | None = None
+    # What was doubtful in the logs.
+    warnings: Sequence[str] = ()
 
     @property
     def failures(self) -> list[str]:
@@ -103,6 +105,7 @@ class _LogBatch:
         configured_pipeline = options.load_pipeline()
         pipeline = configured_pipeline or default_pipeline(for_ck=any(log.written_by_ck for log in logs))
         self._catalogue = BenchmarkCatalogue(pipeline, options, strict=configured_pipeline is not None)
+        self._warnings: list[str] = []
         self._parsed_logs = [self._parse(log, options) for log in logs]
         self._database = options.history_database(configured_pipeline)
 
@@ -115,8 +118,9 @@ class _LogBatch:
         stage_id = self._catalogue.stage_for(log.benchmark, log.gpu, log.stage)
         log = replace(log, stage=stage_id)
         definition = self._catalogue.definition(log.benchmark, stage_id)
-        results = read_log(log, definition, options)
-        return ParsedLog(log, assign_cases(log, results, definition))
+        results = read_log(log, definition, options, self._warnings.append)
+        benchmark = definition.benchmark if definition else None
+        return ParsedLog(log, assign_cases(log, results, definition), benchmark)
 
     def judge(self) -> Outcome:
         baseline = self._read_baseline()
@@ -130,7 +134,7 @@ class _LogBatch:
             log = parsed_log.log
             benchmarks = {log.benchmark: collector.result()}
             sources.append(JudgedSource(str(log.path), log.stage or "", log.gpu or "", benchmarks))
-        return Outcome(sources, baseline.findings, history_problem=baseline.problem)
+        return Outcome(sources, baseline.findings, history_problem=baseline.problem, warnings=self._warnings)
 
     def _read_baseline(self) -> Baseline:
         pipeline_name = self._catalogue.pipeline.name
@@ -197,4 +201,8 @@ def _collect_samples(parsed_log: ParsedLog, baseline: Baseline) -> SampleCollect
     collector = SampleCollector(log.benchmark, StageBaseline.of(series, log.gpu or ""))
     for result in parsed_log.results:
         collector.add(result.case, [result.row])
+    if reason := collector.why_nothing_ran():
+        collector.add_failures([CaseNote(reason=f"it {reason}")])
+    if parsed_log.benchmark:
+        collector.require_steady_names(parsed_log.benchmark)
     return collector

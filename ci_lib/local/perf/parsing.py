@@ -1,14 +1,16 @@
 """Reads the results in benchmark logs that were made elsewhere, and works out which case gave each result."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from ci_lib.config.benchmarks import Benchmark, Format, Metric
+from ci_lib.config.benchmarks import Benchmark, Format
 from ci_lib.errors import UsageError
 from ci_lib.local.perf.catalogue import BenchmarkCatalogue, BenchmarkDefinition, LogOptions, default_pipeline
 from ci_lib.perf import formats
 from ci_lib.perf.ck import naming
+from ci_lib.perf.doubts import Doubts
 from ci_lib.perf.formats import Row, ck_header
 from ci_lib.perf.formats.model import with_exit_status
 from ci_lib.perf.logs import CaseResult, LogFile, open_log
@@ -20,6 +22,7 @@ _FORMATS_THAT_NEED_METRICS = ("csv", "regex")
 class ParsedLog:
     log: LogFile
     results: Sequence[CaseResult]
+    benchmark: Benchmark | None = None
 
 
 def parse_logs(paths: Sequence[Path], options: LogOptions, warn: Callable[[str], None]) -> list[ParsedLog]:
@@ -29,7 +32,7 @@ def parse_logs(paths: Sequence[Path], options: LogOptions, warn: Callable[[str],
     parsed_logs = []
     for log in open_logs(paths, options):
         definition = catalogue.definition(log.benchmark, log.stage)
-        results = read_log(log, definition, options)
+        results = read_log(log, definition, options, warn)
         if definition:
             try:
                 results = assign_cases(log, results, definition)
@@ -55,7 +58,9 @@ def _with_overrides(log: LogFile, options: LogOptions) -> LogFile:
     )
 
 
-def read_log(log: LogFile, definition: BenchmarkDefinition | None, options: LogOptions) -> list[CaseResult]:
+def read_log(
+    log: LogFile, definition: BenchmarkDefinition | None, options: LogOptions, warn: Callable[[str], None]
+) -> list[CaseResult]:
     """Return the results in a log. They name their cases only if ci-lib wrote the log; see `assign_cases`."""
     benchmark = definition.benchmark if definition else None
     if benchmark and benchmark.result_files and log.sections:
@@ -80,14 +85,19 @@ def read_log(log: LogFile, definition: BenchmarkDefinition | None, options: LogO
         metrics = {}
         is_timed = log.benchmark != ck_header.UNTIMED_BENCHMARK
 
+    layout = benchmark.csv if benchmark else None
+    doubts = Doubts(lambda doubt: warn(f"{log.path}: {doubt}"))
+    read_results = partial(
+        formats.read_results, log_format, log.path, metrics, timed=is_timed, layout=layout, warn=doubts.add
+    )
     if log.sections:
-        return _read_sections(log, log_format, metrics, is_timed=is_timed)
+        return _read_sections(log, read_results)
     if _may_hold_several_cases(log, benchmark, log_format):
         # Each row counts, because it may be of a case of its own.
-        rows = list(formats.read_rows(log_format, log.path, metrics, timed=is_timed))
+        rows = list(formats.read_rows(log_format, log.path, metrics, timed=is_timed, layout=layout, warn=doubts.add))
     else:
         # Within one case, repeated results are reduced as a run reduces them.
-        rows = list(formats.read_results(log_format, log.path, metrics, timed=is_timed))
+        rows = read_results()
     return [CaseResult(case="", row=row) for row in rows]
 
 
@@ -99,14 +109,12 @@ def _choose_format(log: LogFile, benchmark: Benchmark | None, options: LogOption
     return formats.guess_format(log.path)
 
 
-def _read_sections(
-    log: LogFile, log_format: Format, metrics: Mapping[str, Metric], *, is_timed: bool
-) -> list[CaseResult]:
+def _read_sections(log: LogFile, read_results: Callable[..., list[Row]]) -> list[CaseResult]:
     """Read a log that ci-lib wrote, which marks the output and the exit status of each case."""
     results = []
     for section in log.sections:
-        rows = formats.read_results(log_format, log.path, metrics, timed=is_timed, start=section.start, end=section.end)
-        for row in with_exit_status(list(rows), section.status):
+        rows = read_results(start=section.start, end=section.end, errors=section.errors)
+        for row in with_exit_status(rows, section.status):
             results.append(CaseResult(section.case, row))
     return results
 

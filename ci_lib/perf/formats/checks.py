@@ -1,7 +1,7 @@
 """What the configuration's `metrics` change in a row, and which values fail it."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ class Checks:
 
     def adjusted(self, row: Row) -> Row:
         """Return the row with the units, directions and tolerances that the configuration sets."""
-        if not self._metrics:
+        if not self._metrics or row.is_summary:
             return row
         readings = tuple([self._adjusted_reading(reading) for reading in row.readings])
         if readings == row.readings:
@@ -46,13 +46,6 @@ class Checks:
             if problem:
                 return as_failure(row, problem)
         return row
-
-    def missing_metrics_problem(self, present: Collection[str]) -> str | None:
-        """Say which of the configured metrics are not among those present, or return None if all are."""
-        missing = [repr(name) for name in self._metrics if name not in present]
-        if not missing:
-            return None
-        return f"no value for {', '.join(missing)}; the output has {', '.join(present)}"
 
     def _adjusted_reading(self, reading: Reading) -> Reading:
         metric = self._metrics.get(reading.metric)
@@ -90,7 +83,7 @@ def why_unusable(reading: Reading) -> str | None:
 def as_failure(row: Row, reason: str) -> Row:
     """Return the row as one that has failed. If it had failed already, the first reason stands."""
     # The readings are dropped, so that no caller can take them for a measurement.
-    return Row(row.name, failure=row.failure or reason, note=row.note, line=row.line)
+    return Row(row.name, failure=row.failure or reason, note=row.note, line=row.line, identity=row.identity)
 
 
 def _describe(reading: Reading) -> str:

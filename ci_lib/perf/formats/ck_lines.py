@@ -8,17 +8,26 @@ from ci_lib.perf.formats.text import NUMBER, excerpt
 
 NO_KERNEL = "no result: no kernel supports this problem"
 # The ways in which CK says that a kernel computed the wrong answer.
-WRONG_ANSWER = re.compile(r"Incorrect results|max err:|Fail [Ii]nfo:|erification:? FAILED|valid:n")
+WRONG_ANSWER = re.compile(
+    r"Incorrect results|max err:|Fail [Ii]nfo:|erification:? FAIL|failed verification|Number of incorrect values: [1-9]"
+    r"|valid:n"
+)
+# How a summary of one line starts. Some operations print no words before the problem.
+SUMMARY_START = re.compile(r"[Bb]est [Pp]erf|ALayout = |N = \d+ C = |length = .*, best perf = ")
 # The start of the one line that the example for fused multi-head attention (FMHA) prints: "[fp16|batch|bhsd] b:1".
 FMHA_LINE = re.compile(r"\[\w+\|\w+\|[\w-]+\] b:\d")
 
 # A time, TFlops if the operation computes anything, GB/s, and then the kernel's name.
 _FIGURES = rf" *({NUMBER}) ms, +(?:({NUMBER}) TFlops, +)?({NUMBER}) GB/s,? *(.*)"
-_PLAIN_SUMMARY = re.compile(rf"(?:Best [Pp]erf ?[:=]|Perf:){_FIGURES}")
-# The first nine groups are the arguments of `problem_name`.
-_GEMM_SUMMARY = re.compile(
-    r"(?:Best Perf for datatype = *(\S+) +)?ALayout = *(\w+) +BLayout = *(\w+) +M = (\d+) N = (\d+) K = (\d+)"
-    rf" StrideA = (-?\d+) StrideB = (-?\d+) StrideC = (-?\d+)(?: KBatch = (-?\d+))? :{_FIGURES}"
+# A summary describes the problem, if at all, before its figures.
+_SUMMARY_FIGURES = re.compile(rf"(?:[Pp]erf ?[:=]| :|,){_FIGURES}")
+_WORDS_AROUND_PROBLEM = re.compile(r"^Best Perf for |\b[Bb]est $")
+# These stand among the problem's sizes, but describe the search and its winner, and so may change between runs.
+_TUNING = re.compile(r" (KBatch|Grid_size|Stream-K selection strategy|num_kernel) = (-?\d+)")
+# Its groups are the arguments of `problem_name`.
+_GEMM_PROBLEM = re.compile(
+    r"(?:datatype = *(\S+) +)?ALayout = *(\w+) +BLayout = *(\w+) +M = (\d+) N = (\d+) K = (\d+)"
+    r" StrideA = (-?\d+) StrideB = (-?\d+) Stride[CE] = (-?\d+)"
 )
 _FMHA_FIGURES = re.compile(f",{_FIGURES}")
 _FMHA_SETTING = re.compile(r"(?!valid:)\w+:\S+")
@@ -42,31 +51,44 @@ def problem_name(
     return f"{datatype} {a_layout}/{b_layout} M={m} N={n} K={k} strides={stride_a},{stride_b},{stride_c}"
 
 
-def summary(line: str, number: int) -> Row:
-    """Read a summary of one line, whose line number is `number`.
+def summary(line: str, line_number: int) -> Row:
+    """Read a summary of one line.
 
-    That is ckProfiler's `Best Perf` in any of its spellings, with or without a GEMM's problem, or an example's `Perf:`.
+    That is ckProfiler's `Best Perf` in any of its spellings, with or without a problem, or an example's `Perf:`.
     """
-    if match := _GEMM_SUMMARY.match(line):
-        *problem, k_batch, ms, tflops, gbps, kernel = match.groups()
-        note = kernel
-        if k_batch:
-            note = f"{kernel}, KBatch {k_batch}".lstrip(", ")
-        return _measured_row(problem_name(*problem), ms, tflops, gbps, note, number)
-    if match := _PLAIN_SUMMARY.match(line):
-        ms, tflops, gbps, kernel = match.groups()
-        return _measured_row("", ms, tflops, gbps, kernel, number)
-    return Row(failure=f"cannot read the result: {excerpt(line)}", line=number)
+    figures = _SUMMARY_FIGURES.search(line)
+    if figures is None or _SUMMARY_FIGURES.search(line, figures.start(4)):
+        return Row(failure=f"cannot read the result: {excerpt(line)}", line=line_number)
+    ms, tflops, gbps, kernel = figures.groups()
+    description = line[: figures.start()]
+
+    notes = [kernel.strip()] + [f"{setting} {value}" for setting, value in _TUNING.findall(description)]
+    note = ", ".join(filter(None, notes))
+    return _measured_row(name_of_problem(description), ms, tflops, gbps, note, line_number)
 
 
-def block_summary(fields: Mapping[str, str], line_number: int) -> Row:
-    """Read a summary from the `key: value` lines that follow `Best configuration parameters:`."""
+def name_of_problem(description: str) -> str:
+    """Return the name of a result from the words that describe its problem. It is empty if there are none."""
+    problem = _WORDS_AROUND_PROBLEM.sub("", description)
+    problem = _TUNING.sub("", problem).strip(", ")
+    if gemm := _GEMM_PROBLEM.fullmatch(problem):
+        return problem_name(*gemm.groups())
+    return " ".join(problem.split()).replace(" = ", "=")
+
+
+def block_summary(fields: Mapping[str, str], line_number: int, *, has_rates: bool) -> Row:
+    """Read a summary from the `key: value` lines that follow `Best configuration parameters:`.
+
+    `has_rates` is false for an operation that prints only times, as CK Tile's convolutions do.
+    """
     figures = {}
     for key, value in fields.items():
         if match := _LEADING_NUMBER.match(value):
             figures[key] = match[0]
 
-    required = ["avg_time", "GB/s"]
+    required = ["avg_time"]
+    if has_rates:
+        required.append("GB/s")
     if "tflops" in fields:
         required.append("tflops")
     missing = [key for key in required if key not in figures]
@@ -74,6 +96,9 @@ def block_summary(fields: Mapping[str, str], line_number: int) -> Row:
         return Row(failure=f"the summary has no number for {' or '.join(missing)}", line=line_number)
 
     kernel = fields.get("name", "")
+    if "GB/s" not in figures:
+        time = Reading("ms", float(figures["avg_time"]), "ms", "lower")
+        return Row(readings=(time,), note=kernel, line=line_number)
     return _measured_row("", figures["avg_time"], figures.get("tflops"), figures["GB/s"], kernel, line_number)
 
 

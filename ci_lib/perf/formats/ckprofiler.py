@@ -17,7 +17,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from ci_lib.perf.formats.checks import as_failure
-from ci_lib.perf.formats.ck_lines import FMHA_LINE, NO_KERNEL, WRONG_ANSWER, block_summary, fmha_summary, summary
+from ci_lib.perf.formats.ck_lines import (
+    FMHA_LINE,
+    NO_KERNEL,
+    SUMMARY_START,
+    WRONG_ANSWER,
+    block_summary,
+    fmha_summary,
+    name_of_problem,
+    summary,
+)
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.reader import CRASH, CRASH_WORDS, Reader, Request, crash_in
 from ci_lib.perf.formats.text import OWN_MARK, excerpt
@@ -32,6 +41,8 @@ _TIMED_TRIAL = re.compile(r"^Perf: .*", re.MULTILINE)
 _NOTHING_RAN = re.compile(
     r"^arg1: |^Usage of |^cannot find operation|ckProfiler: (?:command not found|No such file|error while)"
 )
+_FOUND_KERNELS = re.compile(r"[Ff]ound \d+ instances$")
+_NO_KERNEL_RAN = "Error: No kernel is "
 _UNIMPLEMENTED = re.compile(r"is not implemented$")
 _VERIFIED = re.compile(r"erification:? SUCCE")
 
@@ -39,6 +50,7 @@ _VERIFIED = re.compile(r"erification:? SUCCE")
 _BLOCK_KEYS = ("name", "avg_time", "tflops", "GB/s")
 # A call is ended once it holds this many characters of trials, so that a log without summaries cannot fill the memory.
 _MOST_TRIAL_CHARACTERS = 4 * 1024 * 1024
+_MOST_TENSORS = 100
 
 
 @dataclass
@@ -47,6 +59,10 @@ class _Call:
 
     line_number: int = 0
     first_tensor: str | None = None
+    # The lines that describe its tensors, which tell two problems apart where the summary names neither.
+    tensors: list[str] = field(default_factory=list)
+    # The problem, if it has a line of its own before the summary.
+    problem: str = ""
     # Stretches of the log that hold trials, still unread, and their total length.
     trials: list[str] = field(default_factory=list)
     trial_characters: int = 0
@@ -59,8 +75,14 @@ class _Call:
 
     @property
     def has_begun(self) -> bool:
-        has_run = bool(self.trials) or self.is_verified
+        has_run = bool(self.trials) or self.is_verified or self.searches_kernels
         return has_run or self.first_tensor is not None or self.summary_fields is not None
+
+    @property
+    def has_rates(self) -> bool:
+        """Whether its summary must have a rate. Only trials without one show that it is not merely cut short."""
+        timed_trials = [trials for trials in self.trials if "\nPerf: " in trials]
+        return not timed_trials or any(" GB/s" in trials for trials in timed_trials)
 
 
 class _CallSplitter:
@@ -95,18 +117,19 @@ class _CallSplitter:
         if summary_fields is not None and self._continue_summary_block(summary_fields, line):
             return
         if ", lengths {" in line:
-            tensor_name, _, _ = line.partition("dim ")
-            self._on_tensor(tensor_name, line_number)
-        elif line.startswith(("Best Perf", "Best perf", "ALayout = ")):
-            self._end_call_with(summary(line, line_number))
+            self._on_tensor(line, line_number)
+        elif SUMMARY_START.match(line):
+            self._on_summary(line, line_number)
+        elif line.startswith("length = "):
+            self._call.problem = line
         elif line.startswith("Best configuration parameters"):
             self._call.summary_fields = {}
             self._call.line_number = line_number
         elif line.startswith("Perf: "):
             # This trial was indented, or it would not have been notable.
             self.feed_trials(f"\n{line}", line_number)
-        elif line.endswith(" instances"):
-            self._call.searches_kernels = True
+        elif line.endswith(" instances") and _FOUND_KERNELS.search(line):
+            self._on_search(line_number)
         elif FMHA_LINE.match(line):
             self._on_fmha_line(line, line_number)
         else:
@@ -116,7 +139,7 @@ class _CallSplitter:
         """End the current call, if there is one, although no summary of one line has come."""
         call = self._call
         if call.summary_fields is not None:
-            self._end_call_with(block_summary(call.summary_fields, call.line_number))
+            self._end_call_with(block_summary(call.summary_fields, call.line_number, has_rates=call.has_rates))
         elif call.has_begun or (call.verification_failure and not self.rows):
             for row in self._rows_without_summary(call):
                 # Each row ends the call, and each must get the call's verification failure.
@@ -130,6 +153,8 @@ class _CallSplitter:
     def _end_call_with(self, row: Row) -> None:
         if self._call.verification_failure:
             row = Row(row.name, failure=self._call.verification_failure, note=row.note, line=row.line)
+        if not row.name and self._call.tensors:
+            row = replace(row, identity="\n".join(self._call.tensors))
         self.rows.append(row)
         self._call = _Call()
         self._crash_progress = None
@@ -146,7 +171,22 @@ class _CallSplitter:
             self.end_call()
         return True
 
-    def _on_tensor(self, name: str, line_number: int) -> None:
+    def _on_summary(self, line: str, line_number: int) -> None:
+        row = summary(line, line_number)
+        # Only the operations that start their summary in lower case describe the problem in the line before it.
+        if line.startswith("best perf"):
+            row = replace(row, name=name_of_problem(self._call.problem))
+        self._end_call_with(row)
+
+    def _on_search(self, line_number: int) -> None:
+        # Some operations print no tensors, and then this is the first line of a call.
+        if self._call.searches_kernels:
+            self.end_call()
+        self._call.searches_kernels = True
+        self._call.line_number = self._call.line_number or line_number
+
+    def _on_tensor(self, line: str, line_number: int) -> None:
+        name, _, _ = line.partition("dim ")
         # A call prints its tensors first, and each of them once. Any other tensor belongs to the next call.
         call = self._call
         is_past_tensors = call.trials or call.verification_failure or call.is_verified
@@ -155,6 +195,8 @@ class _CallSplitter:
         if self._call.first_tensor is None:
             self._call.first_tensor = name
             self._call.line_number = line_number
+        if len(self._call.tensors) < _MOST_TENSORS:
+            self._call.tensors.append(line)
 
     def _on_fmha_line(self, line: str, line_number: int) -> None:
         """Read a line that is a whole call."""
@@ -190,6 +232,10 @@ class _CallSplitter:
             self._awaits_verification = False
         elif _NOTHING_RAN.search(line):
             self._on_call_that_ran_nothing(Row(failure=f"nothing ran: {excerpt(line, 80)}", line=line_number))
+        elif line.startswith(_NO_KERNEL_RAN):
+            # A timed call has printed a summary of zeros before this, and has its row.
+            if self._call.has_begun or not self.rows:
+                self._end_call_with(Row(failure=NO_KERNEL, line=line_number))
         elif _UNIMPLEMENTED.search(line):
             self._on_call_that_ran_nothing(Row(skipped=excerpt(line), line=line_number))
 
@@ -262,6 +308,8 @@ def _read_rows(request: Request) -> Iterator[Row]:
 def _failure_in(line: str) -> str | None:
     if WRONG_ANSWER.search(line):
         return f"verification failed: {excerpt(line)}"
+    if _NOTHING_RAN.search(line):
+        return f"nothing ran: {excerpt(line, 80)}"
     return crash_in(line)
 
 
@@ -269,7 +317,8 @@ READER = Reader(
     rows=_read_rows,
     failure_in=_failure_in,
     signature=(
-        rf"\n(?:Best [Pp]erf|Best configuration|Perf: | ?ALayout = |arg1: tensor|{FMHA_LINE.pattern})|dim \d, lengths"
+        rf"\n(?: ?(?:{SUMMARY_START.pattern})|Best configuration|Perf: |arg1: tensor|{FMHA_LINE.pattern})"
+        r"|dim \d, lengths"
     ),
     every_row_has_every_metric=True,
 )

@@ -24,7 +24,9 @@ _RESULTS_OF_LATEST_RUN = """
     ORDER BY id
 """
 
-_HEADING = re.compile(r"={4,} (?:Benchmark .*\((?P<benchmark>\S+)\)|implementation (?P<implementation>\S+)) ={4,}")
+_HEADING = re.compile(
+    r"(?<!=)={4,} (?:Benchmark .*\((?P<benchmark>\S+)\)|implementation (?P<implementation>\S+)) ={4,}"
+)
 _FIELD_PREFIXES = (*_STATISTICS, "error ", "preset", "validated")
 _NANOSECONDS = re.compile(rf"\(({NUMBER}) ns\)")
 _NO_FRAMEWORK = "Could not find framework for"
@@ -92,11 +94,12 @@ def _stored_row(result: _StoredResult, validation_was_on: bool) -> Row:
     note = f"preset {result.preset}"
     if not validation_was_on:
         note += ", not validated"
-    return Row(name, _readings(times), note=note)
+    return Row(name, _readings(times), note=note, identity=str(result.preset))
 
 
 def _read_log(text: Text) -> Iterator[Row]:
     benchmark = ""
+    implementations_seen: set[str] = set()
     result: _LoggedResult | None = None
     for line_number, line in text.lines():
         if failure := _failure_in(line):
@@ -106,11 +109,18 @@ def _read_log(text: Text) -> Iterator[Row]:
                 yield _logged_row(result)
             if heading["benchmark"]:
                 benchmark = heading["benchmark"]
+                implementations_seen = set()
+                result = None
+            elif heading["implementation"] in implementations_seen:
+                yield Row(failure="an implementation comes with no heading to name its benchmark", line=line_number)
                 result = None
             else:
+                implementations_seen.add(heading["implementation"])
                 result = _LoggedResult(f"{benchmark}/{heading['implementation']}", line_number)
         elif result and line.lstrip().startswith(_FIELD_PREFIXES):
             key, _, value = line.partition(":")
+            if key.strip() in result.fields and key.strip().startswith(_STATISTICS):
+                yield Row(failure="times come with no heading to name them", line=line_number)
             result.fields[key.strip()] = value.strip()
     if result:
         yield _logged_row(result)
@@ -135,7 +145,7 @@ def _logged_row(result: _LoggedResult) -> Row:
         times.append(float(nanoseconds[1]))
 
     note = f"preset {fields['preset']}" if "preset" in fields else ""
-    return replace(row, readings=_readings(times), note=note)
+    return replace(row, readings=_readings(times), note=note, identity=fields.get("preset", ""))
 
 
 def _readings(times: Sequence[float]) -> tuple[Reading, ...]:
@@ -157,4 +167,5 @@ READER = Reader(
     rows=_read_rows,
     failure_in=_failure_in,
     signature=rf"\A\nSQLite format 3|==== implementation \S+ ====|{_NO_FRAMEWORK}",
+    shows_its_end=True,
 )

@@ -1,65 +1,56 @@
 """Google Benchmark's JSON, alone in a file or among other output."""
 
-import json
 import math
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
 
+from ci_lib.perf.formats.json_reports import JsonObject, ReportFormat, object_at, text_at
 from ci_lib.perf.formats.model import Reading, Row
-from ci_lib.perf.formats.reader import Reader, Request, crash_in
-from ci_lib.perf.formats.text import excerpt
+from ci_lib.perf.formats.reader import Reader, Request
 
-_REPORT_START = re.compile(r'\{\s*"(?:context|benchmarks)"\s*:')
 _TIMES = ("real_time", "cpu_time")
 _RATE_UNITS = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
+# These aggregates describe a whole family, and are no result.
+_COMPLEXITY_AGGREGATES = ("BigO", "RMS")
 
 # One item of a report's list of `benchmarks`: a repetition, or an aggregate such as the mean of the repetitions.
-_Entry = Mapping[str, object]
+_Entry = JsonObject
 
 
-def _read_rows(request: Request) -> Iterator[Row]:
-    """Read every report in the text, and look for crashes between them."""
-    text = request.text.read()
-    # As floats, integers of any length can be read.
-    decoder = json.JSONDecoder(parse_int=float, strict=False)
-    position = 0
-    while report_start := _REPORT_START.search(text, position):
-        yield from _crashes_in(text[position : report_start.start()])
-        try:
-            report, position = decoder.raw_decode(text, report_start.start())
-        except json.JSONDecodeError as error:
-            yield from _crashes_in(text[report_start.start() :])
-            yield Row(failure=f"the JSON is broken or cut short: {error}", line=error.lineno)
-            return
-        except RecursionError:
-            yield Row(failure="the JSON is nested too deeply")
-            return
-        yield from _rows_of_report(report.get("benchmarks"), request.metrics)
-    yield from _crashes_in(text[position:])
-
-
-def _crashes_in(text: str) -> Iterator[Row]:
-    for line in text.split("\n"):
-        if failure := crash_in(line):
-            yield Row(failure=failure)
-
-
-def _rows_of_report(entries: object, configured_metrics: Collection[str]) -> Iterator[Row]:
-    if not isinstance(entries, list) or not all(_is_named_entry(entry) for entry in entries):
+def _rows_of_report(report: JsonObject, entries: list[_Entry], request: Request) -> Iterator[Row]:
+    if not all(_name_of(entry) for entry in entries):
         yield Row(failure="'benchmarks' is not a list of named results")
         return
-    names_with_repetitions = {_name_of(entry) for entry in entries if not _is_aggregate(entry)}
+    program = PurePosixPath(str(object_at(report, "context").get("executable", ""))).name
+
+    # Two benchmarks may be registered under one name, and then only their families differ.
+    families_by_name: dict[str, dict[str, list[_Entry]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
-        if _is_aggregate(entry):
-            # The median stands in for the repetitions, but only where the report leaves those out.
-            is_median = entry.get("aggregate_name") == "median"
-            if not is_median or _name_of(entry) in names_with_repetitions:
-                continue
-        yield _row_of_entry(entry, configured_metrics)
+        if entry.get("aggregate_name") not in _COMPLEXITY_AGGREGATES:
+            family = str(entry.get("family_index"))
+            families_by_name[_name_of(entry)][family].append(entry)
+
+    for name, families in families_by_name.items():
+        # A family's own index will not do, since it changes with the filter.
+        for position, family_entries in enumerate(families.values()):
+            for row in _rows_of_benchmark(name, family_entries, request.metrics):
+                yield replace(row, identity=f"{program} {position}")
 
 
-def _is_named_entry(entry: object) -> bool:
-    return isinstance(entry, dict) and bool(_name_of(entry))
+def _rows_of_benchmark(name: str, entries: list[_Entry], configured_metrics: Collection[str]) -> list[Row]:
+    """Return a row for each repetition. The median stands in for them where the report leaves them out."""
+    repetitions = [entry for entry in entries if not _is_aggregate(entry)]
+    medians = [entry for entry in entries if entry.get("aggregate_name") == "median"]
+    rows = [_row_of_entry(entry, configured_metrics) for entry in repetitions or medians]
+    if not rows:
+        return [Row(name, failure="the report has neither its repetitions nor their median")]
+
+    announced_count = entries[0].get("repetitions")
+    if repetitions and isinstance(announced_count, float) and len(repetitions) < announced_count:
+        rows.append(Row(name, failure=f"the report has {len(repetitions)} of its {announced_count:g} repetitions"))
+    return rows
 
 
 def _is_aggregate(entry: _Entry) -> bool:
@@ -70,22 +61,18 @@ def _name_of(entry: _Entry) -> str:
     return str(entry.get("run_name") or entry.get("name") or "")
 
 
-def _text_of(entry: _Entry, key: str, default: str = "") -> str:
-    return excerpt(str(entry.get(key) or default))
-
-
 def _row_of_entry(entry: _Entry, configured_metrics: Collection[str]) -> Row:
     name = _name_of(entry)
     if entry.get("error_occurred"):
-        message = _text_of(entry, "error_message", default="no reason given")
+        message = text_at(entry, "error_message", default="no reason given")
         return Row(name, failure=f"the benchmark failed: {message}")
     if entry.get("skipped"):
-        return Row(name, skipped=_text_of(entry, "skip_message") or "skipped")
+        return Row(name, skipped=text_at(entry, "skip_message") or "skipped")
     time_unit = entry.get("time_unit")
     if not isinstance(entry.get("real_time"), float) or not isinstance(time_unit, str):
         return Row(name, failure="the result has no real_time, or no time_unit")
     readings = tuple(_readings_of_entry(entry, time_unit, configured_metrics))
-    return Row(name, readings, note=_text_of(entry, "label"))
+    return Row(name, readings, note=text_at(entry, "label"))
 
 
 def _readings_of_entry(entry: _Entry, time_unit: str, configured_metrics: Collection[str]) -> Iterator[Reading]:
@@ -106,7 +93,8 @@ def _readings_of_entry(entry: _Entry, time_unit: str, configured_metrics: Collec
 
 
 READER = Reader(
-    rows=_read_rows,
+    rows=ReportFormat(("context", "benchmarks"), _rows_of_report).rows,
     signature=r'\{\s*"context"\s*:|"benchmarks"\s*:\s*\[',
     failure_if_empty="no results: --benchmark_format=json is missing, or the filter matches nothing",
+    shows_its_end=True,
 )

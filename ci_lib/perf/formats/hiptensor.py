@@ -51,15 +51,15 @@ def _is_result(line: str) -> bool:
 def _split_fields(line: str) -> list[str]:
     """Split a line at the commas that are outside all brackets, and drop its white space."""
     without_spaces = "".join(line.split())
-    fields: list[str] = []
+    pieces_by_field: list[list[str]] = []
     open_brackets = 0
     for piece in without_spaces.split(","):
         if open_brackets > 0:
-            fields[-1] += f",{piece}"
+            pieces_by_field[-1].append(piece)
         else:
-            fields.append(piece)
+            pieces_by_field.append([piece])
         open_brackets += piece.count("[") - piece.count("]")
-    return fields
+    return [",".join(pieces) for pieces in pieces_by_field]
 
 
 def _row(header: list[str], fields: list[str], line_number: int) -> Row:
@@ -72,6 +72,9 @@ def _row(header: list[str], fields: list[str], line_number: int) -> Row:
     outcome = fields[-1]
     if outcome not in _OUTCOMES or len(fields) <= measurement_count:
         return Row(failure=f"a row is cut short: {excerpt(', '.join(fields))}", line=line_number)
+
+    if any(field in _OUTCOMES for field in fields[:-1]):
+        return Row(failure=f"two rows have run together: {excerpt(', '.join(fields))}", line=line_number)
 
     columns = _align_from_right(header, fields)
     name = _problem_name(columns[:-measurement_count])

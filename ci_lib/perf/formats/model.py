@@ -31,6 +31,10 @@ class Row:
     note: str = ""
     # The number of its line in the file, or 0 if that is not known.
     line: int = 0
+    # What else the output tells of what was measured, if anything. Rows of one name that differ in it are no repeats.
+    identity: str = ""
+    # Whether it only sums up other rows, as a total does. The gate then never judges it.
+    is_summary: bool = False
 
 
 def with_exit_status(rows: list[Row], status: int) -> list[Row]:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from ci_lib.config.benchmarks import Metric
+from ci_lib.config.benchmarks import CsvLayout, Metric
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.text import Text, excerpt
 
 # How the values of a result that is printed several times become one. A metric chooses with its key `take`.
 Reduction = Literal["last", "best", "median"]
+Warn = Callable[[str], None]
 
 # These are in the order in which one crash prints them.
 CRASH_WORDS = ("terminate called ", "Memory access fault", "HIP runtime error:", "Segmentation fault", "(core dumped)")
@@ -25,6 +26,11 @@ class Request:
     metrics: Mapping[str, Metric]
     # This is false for a benchmark that only has to run and be right.
     timed: bool
+    layout: CsvLayout
+    # Tells the user of a doubt that fails nothing, and of what settles it.
+    warn: Warn
+    # This many lines were in the file before the case added to it. Their rows are dropped after they are read.
+    old_line_count: int = 0
 
 
 def crash_in(line: str) -> str | None:
@@ -48,4 +54,11 @@ class Reader:
     default_reduction: Reduction = "median"
     # Whether each row must have all the metrics that the configuration names. Otherwise any row may supply each.
     every_row_has_every_metric: bool = False
+    # Whether a result must have every metric that goes together with its own in another result.
+    results_are_alike: bool = False
+    # "{metrics}" stands for the names of the configured metrics.
     failure_if_empty: str = "no results"
+    # Whether the format itself shows when its last line is cut short.
+    shows_its_end: bool = False
+    # Whether the tool spreads one result over standard output and standard error, which must then stay together.
+    uses_both_streams: bool = False

@@ -9,9 +9,15 @@ from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reader import CRASH_WORDS, Reader, Request, crash_in
 from ci_lib.perf.formats.text import OWN_MARK, excerpt
 from ci_lib.perf.formats.user_metrics import reading_factory
+from ci_lib.system.line_patterns import LinePattern, Match
 
 # The two places at which a pattern such as `[\d.]+` cuts 4e-05 in two.
 _INSIDE_EXPONENT = re.compile(r"(?<=\d)[eE][-+]?\d|(?<=\d[eE][-+])\d")
+# The places at which a pattern such as `\d+` cuts 12.5, -3 or 1,234 in two.
+_DIGITS_FOLLOW = re.compile(r"(?<=\d)\.?\d")
+_DIGITS_PRECEDE = re.compile(r"(?:(?<=\d)|(?<=\d\.)|(?<=[ =:]-))\d")
+_GROUPED_NUMBER = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?(?!,?\d)")
+_LONGEST_NUMBER = 40
 _NOT_FINITE = r"[-+]?(?i:nan|inf)\b"
 
 # The name of a result, with its reading or else with the text of a failure. A log may have one in every line, so this
@@ -35,43 +41,70 @@ class _MetricFinder:
 
     def __init__(self, name: str, metric: Metric, sample: str) -> None:
         self._name = name
-        self._pattern = re.compile(metric.pattern or "")
+        self._pattern = LinePattern(metric.pattern or "", f"the metric {name!r}")
         self._make_reading = reading_factory(name, metric)
-        self._name_group = self._pattern.groupindex.get("name")
-        self._value_groups = _value_groups(self._pattern)
 
-        literals = _literals_of(self._pattern, self._value_groups)
+        # This is only inspected, and never searched with, since `re` has no time limit.
+        compiled = re.compile(metric.pattern or "")
+        self._name_group = compiled.groupindex.get("name")
+        self._value_groups = _value_groups(compiled)
+        self._ignores_case = bool(compiled.flags & re.IGNORECASE)
+
+        literals = _literals_of(compiled, self._value_groups)
         self._required_words = literals.before + literals.after
-        self.keyword = _rarest_word(self._required_words, sample)
-        self._not_finite_pattern = _not_finite_pattern(literals.before)
+        self.keyword = "" if self._ignores_case else _rarest_word(self._required_words, sample)
+        self._not_finite_pattern = _not_finite_pattern(literals.before, compiled.flags & re.IGNORECASE)
 
     def find(self, line: str) -> Iterator[_Hit]:
         """Yield each value in the line with its result's name. A nan or an inf in the number's place counts too."""
         has_matched = False
-        for match in self._pattern.finditer(line):
+        for match in self._pattern.find_all(line):
             has_matched = True
             result_name = match[self._name_group] if self._name_group else None
             yield (result_name or "").strip(), self._read_value(match)
 
         if not has_matched and self._not_finite_pattern:
             not_finite = self._not_finite_pattern.search(line)
-            if not_finite and all(word in line for word in self._required_words):
+            if not_finite and self._has_required_words(line):
                 yield "", self._make_reading(float(not_finite[1]))
 
-    def _read_value(self, match: re.Match[str]) -> Reading | str:
+    def _has_required_words(self, line: str) -> bool:
+        if self._ignores_case:
+            return all(word.lower() in line.lower() for word in self._required_words)
+        return all(word in line for word in self._required_words)
+
+    def _read_value(self, match: Match[str]) -> Reading | str:
         """Return the reading in the first group that took part in the match, or else say what is wrong."""
         line = match.string
         for group in self._value_groups:
             text = match[group]
             if text is None:
                 continue
-            if _INSIDE_EXPONENT.match(line, match.start(group)) or _INSIDE_EXPONENT.match(line, match.end(group)):
+            if _cuts_number(match, group):
                 return f"the pattern of {self._name!r} takes only a part of the number in: {excerpt(line)}"
             try:
                 return self._make_reading(float(text))
             except ValueError:
                 return f"{self._name} is {excerpt(text, 40)!r}, which is not a number"
         return f"the pattern of {self._name!r} captured no number in: {excerpt(line)}"
+
+
+def _cuts_number(match: Match[str], group: int) -> bool:
+    """Return whether a group holds only a part of a number. A pattern that matches the rest too means to do so."""
+    line = match.string
+    start, end = match.span(group)
+    if _INSIDE_EXPONENT.match(line, start) or _INSIDE_EXPONENT.match(line, end):
+        return True
+    if end == match.end() and (_DIGITS_FOLLOW.match(line, end) or _is_at_thousands_mark(line, end)):
+        return True
+    return start == match.start() and bool(_DIGITS_PRECEDE.match(line, start) or _is_at_thousands_mark(line, start - 1))
+
+
+def _is_at_thousands_mark(line: str, position: int) -> bool:
+    if position < 0 or not line.startswith(",", position):
+        return False
+    numbers_nearby = _GROUPED_NUMBER.finditer(line, max(0, position - _LONGEST_NUMBER), position + _LONGEST_NUMBER)
+    return any(number.start() < position < number.end() for number in numbers_nearby)
 
 
 def _value_groups(pattern: re.Pattern[str]) -> list[int]:
@@ -86,7 +119,7 @@ def _literals_of(pattern: re.Pattern[str], value_groups: Sequence[int]) -> _Lite
     """Find the plain text at the top level of a pattern. Finding none is always safe, and only slower."""
     # The parser of regular expressions is private. Python 3.11 renamed it, and a later release may remove it.
     parser = getattr(re, "_parser", None) or getattr(re, "sre_parse", None)
-    if parser is None or pattern.flags & re.IGNORECASE:
+    if parser is None:
         return _Literals(before=[], after=[])
 
     pieces = [""]
@@ -110,14 +143,14 @@ def _rarest_word(words: Sequence[str], sample: str) -> str:
     return min(words, key=lambda word: (sample.count(word), -len(word)), default="")
 
 
-def _not_finite_pattern(words_before_number: Sequence[str]) -> re.Pattern[str] | None:
+def _not_finite_pattern(words_before_number: Sequence[str], flags: int) -> re.Pattern[str] | None:
     r"""Return a pattern for a nan or an inf that stands where the number should.
 
     `Loss ([\d.]+)` cannot match `Loss nan`, which would leave the last good value standing.
     """
     for word in reversed(words_before_number):
         if label := word.strip():
-            return re.compile(rf"{re.escape(label)}\s*({_NOT_FINITE})")
+            return re.compile(rf"{re.escape(label)}\s*({_NOT_FINITE})", flags)
     return None
 
 
@@ -161,5 +194,6 @@ def _hits_in(line: str, finders: Sequence[_MetricFinder]) -> Iterator[_Hit]:
 READER = Reader(
     rows=_read_rows,
     default_reduction="last",
+    results_are_alike=True,
     failure_if_empty="no results: no line matches a metric's pattern",
 )

@@ -10,7 +10,18 @@ from pathlib import Path
 
 from ci_lib.config.benchmarks import Format
 from ci_lib.errors import UsageError
-from ci_lib.perf.formats import ckprofiler, csv, dpbench, google_benchmark, hiptensor, regex, rpp, whisper
+from ci_lib.perf.formats import (
+    ckprofiler,
+    csv,
+    dpbench,
+    google_benchmark,
+    hiptensor,
+    nvbench,
+    pytest_benchmark,
+    regex,
+    rpp,
+    whisper,
+)
 from ci_lib.perf.formats.reader import Reader
 from ci_lib.perf.formats.text import Text
 
@@ -21,6 +32,8 @@ FORMATS: dict[Format, Reader] = {
     "dpbench": dpbench.READER,
     "whisper": whisper.READER,
     "google-benchmark": google_benchmark.READER,
+    "nvbench": nvbench.READER,
+    "pytest-benchmark": pytest_benchmark.READER,
     "csv": csv.READER,
     "regex": regex.READER,
 }

@@ -2,13 +2,34 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ci_lib.config.benchmarks import Metric
 from ci_lib.perf.formats.checks import as_failure, why_unusable
 from ci_lib.perf.formats.model import Reading, Row
-from ci_lib.perf.formats.reader import Reduction
+from ci_lib.perf.formats.reader import Reduction, Warn
+
+
+def number_namesakes(rows: Iterable[Row], warn: Warn) -> Iterator[Row]:
+    """Pass the rows on, with "#2", "#3" and so on after a name that a different result has taken already."""
+    numbers_by_name: dict[str, dict[str, int]] = defaultdict(dict)
+    for row in rows:
+        if not row.identity:
+            yield row
+            continue
+        numbers = numbers_by_name[row.name]
+        number = numbers.setdefault(row.identity, len(numbers) + 1)
+        if number == 1:
+            yield row
+            continue
+        shared_name = f"the same name, {row.name!r}" if row.name else "no name"
+        warn(
+            f"different results have {shared_name}, so they are numbered in their order; "
+            "give each a name or a case of its own"
+        )
+        yield replace(row, name=f"{row.name} #{number}".lstrip())
 
 
 def merge_repeats(rows: Iterable[Row], metrics: Mapping[str, Metric], default: Reduction) -> list[Row]:

@@ -12,8 +12,8 @@ from ci_lib.perf.formats.text import NUMBER, excerpt
 
 _RUNNING = re.compile(r"Running (?P<variant>\S+) \d+ times \(each time with a batch size of (?P<batch_size>\d+)")
 _TIMES_LABEL = "max,min,avg wall times in ms/batch"
-_TIMES = re.compile(rf"{_TIMES_LABEL} *= *(?P<max>{NUMBER}), *(?P<min>{NUMBER}), *(?P<avg>{NUMBER})")
-_VERIFICATION = re.compile(r"(?P<variant>\S+): (?:PASSED|FAILED)\b")
+_TIMES = re.compile(rf"{_TIMES_LABEL} *= *(?P<max>{NUMBER}), *(?P<min>{NUMBER}), *(?P<avg>{NUMBER})(?![\w.])")
+_VERIFICATION = re.compile(r"(?<!\S)(?P<variant>\S+): (?:PASSED|FAILED)\b")
 _BAD_EXIT = re.compile(r"Returned non-zero exit status\D*(?P<status>\d*)")
 _STATUS_IF_NOT_IMPLEMENTED = "250"
 
@@ -61,7 +61,7 @@ def _timed_row(line: str, running: Row, line_number: int) -> Row:
         Reading("min", float(times["min"]), "ms/batch", "lower", gated=False),
         Reading("max", float(times["max"]), "ms/batch", "lower", gated=False),
     )
-    return Row(running.name, readings, note=running.note, line=line_number)
+    return Row(running.name, readings, note=running.note, line=line_number, identity=running.note)
 
 
 def _failure_in(line: str) -> str | None:

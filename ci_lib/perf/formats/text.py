@@ -9,11 +9,12 @@ from pathlib import Path
 import webencodings
 
 # A pattern for a number. It takes nan and inf too, so that a bad value is found and refused, not passed over.
-NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?|nan))"
+NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?|nan))"
 # The start of every line that ci-lib adds to a benchmark's log.
 OWN_MARK = "--- ci-lib "
 
 _CHUNK_BYTES = 128 * 1024
+_TAIL_BYTES = 64
 # A longer line is read as several.
 _LONGEST_LINE = 1024 * 1024
 
@@ -26,6 +27,8 @@ _TIME = r"\d\d:\d\d:\d\d(?:\.\d+)?"
 # A line that starts with "[2026-01-02T03:04:05.678Z] ", "[03:04:05] ", "2026-01-02T03:04:05Z " or "03:04:05  ".
 _TIMESTAMP = re.compile(rf"\n(?:\[(?:{_DATE}[T ])?{_TIME}Z?\] ?|{_DATE}T{_TIME}Z |{_TIME}  ?)")
 _TIMESTAMP_PROBE_LENGTH = 1024
+# UTF-16 without a byte order mark has single null bytes. A run of them stands where a file has lost its content.
+_HOLE = re.compile("\0{4,}")
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,17 @@ class Text:
             yield _clean(f"\n{unfinished_line}\n")
 
     def read(self) -> str:
-        """Return the whole text at once."""
-        return "".join(block.removeprefix("\n") for block in self.blocks())
+        """Return the whole text at once, with its lines whole however long they are."""
+        text = "".join(self._decoded_chunks())
+        return _clean(f"\n{text}").removeprefix("\n")
+
+    def ends_within_line(self) -> bool:
+        """Return whether the last line lacks its newline, as it does in a file that is cut short."""
+        end = self.path.stat().st_size if self.end is None else self.end
+        tail = b"".join(Text(self.path, max(self.start, end - _TAIL_BYTES), end).raw_chunks())
+        # UTF-16 has null bytes around its newline.
+        tail = tail.rstrip(b" \t\0")
+        return bool(tail) and not tail.endswith((b"\n", b"\r"))
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Yield each line with its number."""
@@ -125,7 +137,7 @@ def _clean(block: str) -> str:
     block = block.replace("\N{BYTE ORDER MARK}", "")
     block = block.replace("\N{NO-BREAK SPACE}", " ")
     if "\0" in block:
-        block = block.replace("\0", "")
+        block = _HOLE.sub("\N{REPLACEMENT CHARACTER}", block).replace("\0", "")
     if "\x1b" in block:
         block = _ESCAPE_SEQUENCE.sub("", block)
     if _has_timestamps(block):

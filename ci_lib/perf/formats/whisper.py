@@ -102,4 +102,5 @@ READER = Reader(
     rows=_read_rows,
     failure_in=_failure_in,
     signature=r"Load audio: |Evaluating (?:ONNX Runtime|PyTorch)\.\.\.",
+    uses_both_streams=True,
 )

@@ -157,3 +157,64 @@ def test_a_metric_that_a_call_lacks_fails_that_call(log):
 def test_an_untimed_case_needs_only_to_have_run_and_been_right(log, output, passes):
     [row] = read_case(Benchmark(run="x", format="ckprofiler", timed=False), log(output))
     assert (row.failure is None, row.readings) == (passes, ())
+
+
+@pytest.mark.parametrize(
+    ("summary", "name", "note"),
+    [
+        ("best perf = 2 ms, 30.5 GB/s, K", "", "K"),
+        ("length = 8,4, reduce dims 1\nbest perf = 2 ms, 30.5 GB/s,K", "length=8,4, reduce dims 1", "K"),
+        ("length = 8,4, num_kernel = 7, best perf = 2 ms, 30.5 GB/s, K", "length=8,4", "K, num_kernel 7"),
+        ("length = 8,4\nBest perf = 2 ms, 30.5 GB/s, K", "", "K"),
+        (
+            "Best Perf for datatype = f32_f32, length = 8,4, alpha = 1, beta = 0, 2 ms, 30.5 GB/s, K",
+            "datatype=f32_f32, length=8,4, alpha=1, beta=0",
+            "K",
+        ),
+        (f" N = 1 C = 2 D = 3 H = 4 W = 5 : {FIGURES}, K", "N=1 C=2 D=3 H=4 W=5", "K"),
+        (f"{PROBLEM.replace('StrideC', 'StrideE')} KBatch = 2 : {FIGURES}, K", name_of(""), "K, KBatch 2"),
+        (
+            f"{PROBLEM} Grid_size = 60 Stream-K selection strategy = 3 : {FIGURES}, K",
+            name_of(""),
+            "K, Grid_size 60, Stream-K selection strategy 3",
+        ),
+        (
+            f" ALayout =  RowMajor CDELayout =  RowMajor M = 2 4  StridesE = 4 1  : {FIGURES}, K",
+            "ALayout=RowMajor CDELayout=RowMajor M=2 4 StridesE=4 1",
+            "K",
+        ),
+    ],
+)
+def test_a_summary_is_named_by_its_problem_and_never_by_its_tuning(log, summary, name, note):
+    [row] = read_rows("ckprofiler", log(f"found 2 instances\n{TRIALS}{summary}\n"))
+    assert (row.name, row.note, row.readings[0].value, row.readings[-1].value) == (name, note, 2, 30.5)
+
+
+def test_an_operation_that_prints_no_rate_is_judged_by_its_time(log):
+    summary = "Best configuration parameters:\nname: K\navg_time: 2\n"
+    [row] = read_rows("ckprofiler", log(f"Perf:          2 ms, K\n{summary}"))
+    assert [(reading.metric, reading.value, reading.gated) for reading in row.readings] == [("ms", 2, True)]
+    assert outcomes(log(TRIALS + summary)) == ["the summary has no number for GB/s"]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ("", "without a summary"),
+        (f"{TRIALS}K failed verification: lengths = [8].\n", "verification failed"),
+        (f"Verification: FAILURE\n{summary_line(7)}", "verification failed"),
+        ("Error: No kernel is applicable\n", "no kernel supports"),
+        ("best perf = 3.40282e+38 ms, 0 GB/s, \nError: No kernel is applicable\n", "no kernel supports"),
+    ],
+)
+def test_a_bad_call_without_tensors_keeps_its_place(log, call, cause):
+    found = "found 2 instances\n"
+    first, bad, last = outcomes(log(found + summary_line(1) + found + call + found + summary_line(3)))
+    assert (first, last) == (1, 3)
+    assert cause in bad
+
+
+def test_unnamed_calls_of_one_case_are_repeats_only_if_their_tensors_are_alike(log):
+    text = good_call(1) + good_call(3) + good_call(50).replace("{8, 4}", "{800, 4}")
+    rows = read_case(Benchmark(run="x", format="ckprofiler"), log(text))
+    assert {row.name: row.readings[1].value for row in rows} == {"": 2, "#2": 50}

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ci_lib.config.benchmarks import Benchmark, Metric
 from ci_lib.errors import UsageError
-from ci_lib.perf.formats import FORMATS, Reading, guess_format, read_case, read_results, read_rows
+from ci_lib.perf.formats import FORMATS, Reading, ResultFile, guess_format, read_case, read_results, read_rows
 
 LOG = "Best configuration parameters:\nname: K\navg_time: 2\ntflops: 3\nGB/s: 4\n"
 # Fragments of every format, from which random logs are put together.
@@ -98,10 +98,10 @@ def test_result_files_replace_the_output_except_for_its_failures(tmp_path):
     case = benchmark("regex", result_files=["results"])
     results.write_text("t=2\n")
     output.write_text("t=1\n")
-    assert read_case(case, output, [results])[0].readings[0].value == 2
-    assert read_case(case, output)[0].failure == "no results: nothing matches results"
+    assert read_case(case, output, [ResultFile(results)])[0].readings[0].value == 2
+    assert read_case(case, output)[0].failure == "no results: the case wrote nothing that matches results"
     output.write_text("Segmentation fault\n")
-    assert read_case(case, output, [results])[0].failure == "crashed: Segmentation fault"
+    assert read_case(case, output, [ResultFile(results)])[0].failure == "crashed: Segmentation fault"
 
 
 def test_a_missing_file_is_a_usage_error_but_fails_a_case(tmp_path):

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from ci_lib.config.benchmarks import Benchmark
-from ci_lib.perf.formats import guess_format, read_case
+from ci_lib.perf.formats import ResultFile, guess_format, read_case
 
 PERMUTATION = "TypeIn, Operators      , LogLevel, Lengths, Alpha, elapsedMs, TFlops/s, TotalBytes, Result\n"
 RUNNING = "Running {} 100 times (each time with a batch size of 8 images) and computing mean statistics...\n"
@@ -40,7 +40,8 @@ def read(tmp_path):
         file_with_results = files[0] if files else output
         assert guess_format(file_with_results) == format
         benchmark = Benchmark(run="x", format=format, **keys)
-        return {row.name: outcome_of(row) for row in read_case(benchmark, output, files)}
+        result_files = [ResultFile(path) for path in files]
+        return {row.name: outcome_of(row) for row in read_case(benchmark, output, result_files)}
 
     return read
 

@@ -140,3 +140,52 @@ def test_unclear_csv_is_refused(read, text, cause):
 def test_a_csv_name_leaves_out_what_changes_between_runs(read):
     text = "when,pid,device_id,name,S,TFlops,time,spread\n2026-01-02T03:04:05Z,77,1,conv,3,9.5,2,0.1\n"
     assert values(read("csv", text, TIME)) == {"conv s=3": [2]}
+
+
+PAIRED = {
+    "rate": {"pattern": r"(?P<name>\w+) rate (\S+)", "better": "higher"},
+    "psnr": {"pattern": r"(?P<name>\w+) psnr (\S+)", "better": "higher", "min": "30"},
+}
+
+
+def test_a_result_must_have_the_metrics_that_others_have_beside_its_own(read):
+    text = "jpeg rate 5\npng rate 7\njpeg psnr 41\n"
+    assert values(read("regex", text, PAIRED))["png"].startswith("no value for 'psnr', which other results have")
+    excused = PAIRED | {"psnr": PAIRED["psnr"] | {"optional": True}}
+    assert values(read("regex", text, excused)) == {"jpeg": [5, 41], "png": [7]}
+    assert "no value for 'psnr'" in values(read("regex", "png rate 7\n", excused))[""]
+
+
+def test_results_that_share_no_metric_are_of_different_kinds(read):
+    assert values(read("regex", "encode rate 5\nimage psnr 41\n", PAIRED)) == {"encode": [5], "image": [41]}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line"),
+    [
+        (r"t=(\d+)", "t=12.5"),
+        (r"(\d+) s", "12.5 s"),
+        (r"t=([\d.]+)", "t=1,234.5"),
+        (r"([\d.]+) s", "1,234.5 s"),
+        (r"([\d.]+) s", "t -3 s"),
+    ],
+)
+def test_a_number_is_not_cut_at_a_mark_or_a_sign(read, pattern, line):
+    [row] = read("regex", f"{line}\n", {"t": {"pattern": pattern, "better": "lower"}})
+    assert "only a part of the number" in row.failure
+
+
+@pytest.mark.parametrize(("pattern", "line"), [(r"t=(\d+)", "t=12."), (r"t=(\d+)", "t=12,5"), (r"(\d+),\d+", "12,500")])
+def test_punctuation_after_a_number_is_no_part_of_it(read, pattern, line):
+    assert values(read("regex", f"{line}\n", {"t": {"pattern": pattern, "better": "lower"}})) == {"": [12]}
+
+
+def test_a_pattern_that_ignores_case_sees_a_nan_too(read):
+    [row] = read("regex", "LOSS 2\nLOSS NaN\n", {"loss": {"pattern": r"(?i)loss ([\d.]+)", "better": "lower"}})
+    assert "not a finite number" in row.failure
+
+
+@pytest.mark.parametrize(("format", "text"), [("regex", "{}!=\nab=2\n"), ("csv", "{}!,ab=2\nx,2\n")])
+def test_a_pattern_that_would_backtrack_for_ever_is_answered(read, format, text):
+    [row] = read(format, text.format("a" * 200), {"t": {"pattern": r"^(?:\w+\w*)+=(\d+)$", "better": "lower"}})
+    assert row.readings[0].value == 2

@@ -55,7 +55,9 @@ def _mark_of_ambiguous_number(text: str, marks_in_table: set[str], delimiter: st
     usual_mark = "," if delimiter == ";" else "."
     if not marks_in_table and usual_mark in text:
         return usual_mark
-    raise ValueError(f"{text!r}, which may have a decimal mark or a thousands mark; write it without grouping")
+    raise ValueError(
+        f"{text!r}, which may have a decimal mark or a thousands mark; say which with 'csv: {{decimal_mark: ...}}'"
+    )
 
 
 def _value_with_mark(text: str, decimal_mark: str) -> float | None:

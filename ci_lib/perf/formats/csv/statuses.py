@@ -1,0 +1,56 @@
+"""The columns in which a table marks a row as skipped or failed."""
+
+import re
+
+from ci_lib.perf.formats.csv.cells import speaks_of_failure, words_of
+from ci_lib.perf.formats.csv.header import Header
+from ci_lib.perf.formats.csv.records import Record
+from ci_lib.perf.formats.text import excerpt
+
+_YES = frozenset({"yes", "y", "true", "1"})
+_NO = frozenset({"no", "n", "false", "0"})
+_SKIPPED = re.compile(r"(?i)skip(?:ped)?\b|(?:un|not[ _]?)(?:supported|implemented)\b")
+
+# These are headings, as `words_of` gives them.
+_SAYS_SKIPPED = ("skipped", "is skipped")
+_SAYS_FAILED = ("failed", "error occurred")
+_SAYS_PASSED = ("passed", "pass", "success", "ok", "correct")
+_GIVES_STATUS = ("status", "result", "outcome", "verdict", "verification", "validation", "check", "correctness")
+
+
+class Statuses:
+    """Reads the marks in the records of one table."""
+
+    def __init__(self, header: Header) -> None:
+        self._words_by_column = {}
+        for column, heading in enumerate(header.headings):
+            words = words_of(heading)
+            is_mark = words in (*_SAYS_SKIPPED, *_SAYS_FAILED, *_SAYS_PASSED, *_GIVES_STATUS)
+            if is_mark and column not in header.metric_columns.values():
+                self._words_by_column[column] = words
+
+    def why_failed(self, record: Record) -> str | None:
+        for column, words in self._words_by_column.items():
+            cell = record.cells[column].casefold()
+            if words in _SAYS_FAILED:
+                has_failed = cell in _YES
+            elif words in _SAYS_PASSED:
+                # A column "pass" may also count passes, from 0.
+                has_failed = speaks_of_failure(cell) or (cell in _NO and (words, cell) != ("pass", "0"))
+            else:
+                has_failed = words in _GIVES_STATUS and speaks_of_failure(cell)
+            if has_failed:
+                return _describe(record, column)
+        return None
+
+    def why_skipped(self, record: Record) -> str | None:
+        for column, words in self._words_by_column.items():
+            cell = record.cells[column].casefold()
+            is_marked = words in _SAYS_SKIPPED and cell in _YES
+            if is_marked or (words in _GIVES_STATUS and _SKIPPED.match(cell)):
+                return _describe(record, column)
+        return None
+
+
+def _describe(record: Record, column: int) -> str:
+    return f"the table marks it with {record.header.headings[column]}={excerpt(record.cells[column])}"
