@@ -11,14 +11,14 @@ from pathlib import Path
 import docker.errors
 
 from ci_lib.config.containers import Container
-from ci_lib.errors import Fault, NodeFault, ServiceFault, StageFailed
+from ci_lib.errors import Fault, NodeFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.base import SIGNAL_STATUS_BASE, DeviceAccess, Output, Session, SessionSpec, Variables, with_bash_at
 from ci_lib.runtime.docker.engine import OWNER_LABEL, Engine, address, engine_errors
 from ci_lib.runtime.docker.exec import MAIN_PROCESS, Commands
 from ci_lib.runtime.docker.host_config import INPUTS, WORKSPACE, host_config_arguments, make_mount_points
-from ci_lib.runtime.docker.registry import OUTAGE
+from ci_lib.runtime.docker.install import install_error
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.folder import StageFolder
 
@@ -216,12 +216,7 @@ class _ContainerSession(Session):
         if status == 0:
             return
         log.flush()
-        if OUTAGE.search(log.tail.decode(errors="replace")):
-            raise ServiceFault(
-                "the packages need more than the image has, and apt cannot reach its repository",
-                hint="Install their dependencies in the image, or check the container's network and proxy.",
-            )
-        raise StageFailed("the packages cannot be installed; the log says why")
+        raise install_error(status, log.tail.decode(errors="replace"))
 
     def halt(self) -> None:
         self.commands.close()
