@@ -13,15 +13,19 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from docker.utils.config import load_general_config
 
 from ci_lib.errors import NodeFault
 from ci_lib.logs.stage_log import StageLog
+from ci_lib.runtime.docker.endpoint import Endpoint, config_folder
+from ci_lib.runtime.docker.engine import Engine
 from ci_lib.runtime.docker.image_build import ImageBuild
-from ci_lib.runtime.docker.registry import Login
+from ci_lib.runtime.docker.logins import Login
 from ci_lib.system import files
+from ci_lib.system.background import call_in_background
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
 _ENGINE_LACKS_BUILDKIT = re.compile(r"buildkit (is )?not supported|BuildKit is enabled but", re.IGNORECASE)
@@ -30,31 +34,52 @@ _HELP_SECONDS = 60
 _CANCEL_SECONDS = 2
 
 
+def find_client(endpoint: Endpoint, deadline: Deadline) -> str | None:
+    """Return the first docker command on PATH that can build with BuildKit.
+
+    Up to version 20 the command has BuildKit built in. A later one needs a plugin, and may hide an earlier one.
+    """
+    variables = _variables(endpoint)
+    candidates = [shutil.which("docker", path=folder) for folder in os.get_exec_path()]
+    for program in dict.fromkeys(candidates):
+        if program and call_in_background(partial(_has_buildkit, program, variables), deadline.stop.check):
+            return program
+    return None
+
+
 def build(
-    image_build: ImageBuild, login: Login | None, log: StageLog, deadline: Deadline, *, afresh: bool
+    engine: Engine,
+    program: str,
+    image_build: ImageBuild,
+    login: Login | None,
+    log: StageLog,
+    deadline: Deadline,
+    *,
+    afresh: bool,
 ) -> str | None:
-    """Build the image, and return the builder's error message if it fails."""
-    requirement = f"{image_build.image.dockerfile} needs BuildKit for `{image_build.buildkit_line()}`"
-    with _environment(login) as variables, image_build.as_files(deadline) as (dockerfile, context):
-        program = _find_client(variables)
-        if not program:
-            raise NodeFault(
-                f"{requirement}, and no docker command on PATH has it", hint="Install Docker's buildx plugin."
-            )
+    """Build the image with the docker command `program`, and return the builder's error message if it fails."""
+    with _environment(engine.endpoint, login) as variables, image_build.as_files(deadline) as (dockerfile, context):
         command = [program, "build", *_options(image_build, afresh), f"--file={dockerfile}", str(context)]
-        status = _run_into_log(command, variables, log, deadline)
+        status = _run_into_log(command, variables, log, engine.watchdog.guard(deadline))
     if status == 0:
         return None
 
     log.flush()
-    output = log.tail.decode(errors="replace").strip()
-    error_message = output.rpartition("\n")[2] or "the docker command failed"
+    error_message = _error_in(log.tail.decode(errors="replace"))
     if _ENGINE_LACKS_BUILDKIT.search(error_message):
-        raise NodeFault(f"{requirement}, which this Docker engine does not have: {error_message}")
+        dockerfile_name = image_build.image.dockerfile
+        raise NodeFault(f"{dockerfile_name} needs BuildKit, which this Docker engine does not have: {error_message}")
     if _UNKNOWN_SYNTAX.search(error_message):
         hint = "If this engine's BuildKit is too old for it, start the file with: # syntax=docker/dockerfile:1"
         return f"{error_message}. {hint}"
     return error_message
+
+
+def _error_in(output: str) -> str:
+    """Return the command's own error. buildx may print advice after it, and an older command ends with it."""
+    lines = output.strip().splitlines() or ["the docker command failed"]
+    errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")]
+    return (errors or lines)[-1]
 
 
 def _options(image_build: ImageBuild, afresh: bool) -> list[str]:
@@ -68,18 +93,6 @@ def _options(image_build: ImageBuild, afresh: bool) -> list[str]:
     return options
 
 
-def _find_client(variables: Mapping[str, str]) -> str | None:
-    """Return the first docker command on PATH that can build with BuildKit.
-
-    Up to version 20 the command has BuildKit built in. A later one needs a plugin, and may hide an earlier one.
-    """
-    candidates = [shutil.which("docker", path=folder) for folder in os.get_exec_path()]
-    for program in dict.fromkeys(candidates):
-        if program and _has_buildkit(program, variables):
-            return program
-    return None
-
-
 def _has_buildkit(program: str, variables: Mapping[str, str]) -> bool:
     try:
         usage = subprocess.run([program, "build", "--help"], env=variables, capture_output=True, timeout=_HELP_SECONDS)
@@ -88,27 +101,30 @@ def _has_buildkit(program: str, variables: Mapping[str, str]) -> bool:
     return b"--progress" in usage.stdout
 
 
+def _variables(endpoint: Endpoint) -> dict[str, str]:
+    # The image must arrive in the engine that the SDK talks to, whichever builder the user has chosen.
+    return {**endpoint.environment(), "DOCKER_BUILDKIT": "1", "BUILDX_BUILDER": "default"}
+
+
 @contextmanager
-def _environment(login: Login | None) -> Iterator[dict[str, str]]:
+def _environment(endpoint: Endpoint, login: Login | None) -> Iterator[dict[str, str]]:
     """Yield the variables of the docker command. With a login, they lead it to a configuration that holds it."""
-    # The image must arrive in the engine that the SDK talks to, whichever context and builder the user has chosen.
-    variables = {**os.environ, "DOCKER_BUILDKIT": "1", "DOCKER_CONTEXT": "default", "BUILDX_BUILDER": "default"}
+    variables = _variables(endpoint)
     if not login:
         yield variables
         return
     if not login.user:
         variables.pop("DOCKER_AUTH_CONFIG", None)
-    with tempfile.TemporaryDirectory(prefix="ci-lib-") as config_folder:
-        Path(config_folder, "config.json").write_text(_config_with(login))
-        yield {**variables, "DOCKER_CONFIG": config_folder}
+    with tempfile.TemporaryDirectory(prefix="ci-lib-") as folder:
+        Path(folder, "config.json").write_text(_config_with(login))
+        yield {**variables, "DOCKER_CONFIG": folder}
 
 
 def _config_with(login: Login) -> str:
     """Return the text of the user's config.json with this login added. An anonymous login replaces all others."""
     config = load_general_config()
     # The command looks for plugins beside its configuration, and the copy has none beside it.
-    users_config_folder = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
-    config["cliPluginsExtraDirs"] = [*config.get("cliPluginsExtraDirs", ()), str(users_config_folder / "cli-plugins")]
+    config["cliPluginsExtraDirs"] = [*config.get("cliPluginsExtraDirs", ()), str(config_folder() / "cli-plugins")]
     if login.user:
         encoded_login = base64.b64encode(os.fsencode(f"{login.user}:{login.password}")).decode()
         config["auths"] = {**config.get("auths", {}), login.server: {"auth": encoded_login}}

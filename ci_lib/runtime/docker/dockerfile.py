@@ -1,7 +1,12 @@
-"""Reads from a Dockerfile what must be known before it is built: which builder it needs, and its base images."""
+"""Reads from a Dockerfile what must be known before it is built: which builder it needs, and the images it uses."""
 
 import re
 from collections.abc import Mapping
+
+# BuildKit sets these arguments by itself.
+PLATFORM_ARGUMENTS = frozenset(
+    f"{machine}{part}" for machine in ("BUILD", "TARGET") for part in ("PLATFORM", "OS", "ARCH", "VARIANT")
+)
 
 _BUILDKIT_INSTRUCTION = re.compile(
     r"""
@@ -10,30 +15,45 @@ _BUILDKIT_INSTRUCTION = re.compile(
         RUN\s+--(mount|network|security|device)\b
       | (COPY|ADD)\s+(--\S+\s+)*--(link|chmod|parents|exclude|checksum|keep-git-dir|unpack)\b
       | (RUN|COPY|ADD)\s(.*\s)?\d*<<-?["']?[A-Za-z_]\w*  # a here-document
+      | FROM\s.*\$\{?(BUILD|TARGET)(PLATFORM|OS|ARCH|VARIANT)\b
     )
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-# A `syntax` directive counts only at the top of the file, where other directives alone may come before it.
-_SYNTAX_DIRECTIVE = re.compile(r"(#\s*\w+\s*=.*\n)*?(?P<directive>#\s*syntax\s*=.*)", re.IGNORECASE)
+_DIRECTIVE = re.compile(r"\s*#\s*(?P<name>\w+)\s*=\s*(?P<value>.*?)\s*")
 # Inside quotes and shell arithmetic, << starts no here-document.
 _QUOTED_OR_ARITHMETIC = re.compile(r"(?<![<-])(\"[^\"]*\"|'[^']*')|\$\(\(.*?\)\)")
-_LINE_CONTINUATION = re.compile(r"\\[ \t]*\n")
 # It matches $NAME, ${NAME} and ${NAME:-default}.
 _VARIABLE = re.compile(r"\$(?:(?P<bare>\w+)|\{(?P<braced>\w+)(?::-(?P<default>[^}]*))?\})")
+_SOURCE_OPTION = re.compile(r"(?:--|,)from=(?P<source>[^,\s]+)")
 _QUOTED_LENGTH = 60
 
 
 def first_buildkit_line(text: str) -> str | None:
     """Return the start of the first line that the classic builder cannot follow, if there is one."""
-    syntax = _SYNTAX_DIRECTIVE.match(text)
+    syntax = _directives(text).get("syntax")
     if syntax:
-        return syntax["directive"].strip()
+        return f"# syntax={syntax}"
     for instruction in _instructions(text):
         unquoted = _QUOTED_OR_ARITHMETIC.sub("_", instruction)
         if _BUILDKIT_INSTRUCTION.match(unquoted):
             return instruction[:_QUOTED_LENGTH]
     return None
+
+
+def has_several_stages(text: str) -> bool:
+    keywords = [instruction.split()[0].upper() for instruction in _instructions(text)]
+    return keywords.count("FROM") > 1
+
+
+def platform_arguments(text: str) -> set[str]:
+    """Return those of BuildKit's own arguments, such as TARGETARCH, that the file declares without a default."""
+    declared: set[str] = set()
+    for instruction in _instructions(text):
+        keyword, *words = instruction.split()
+        if keyword.upper() == "ARG":
+            declared.update(words)
+    return declared & PLATFORM_ARGUMENTS
 
 
 def base_images(text: str, build_arguments: Mapping[str, str]) -> list[str]:
@@ -54,10 +74,28 @@ def base_images(text: str, build_arguments: Mapping[str, str]) -> list[str]:
     return list(dict.fromkeys(images))
 
 
+def copied_images(text: str) -> list[str]:
+    """Return the images and stages that options such as `COPY --from` take files from."""
+    return [source for instruction in _instructions(text) for source in _SOURCE_OPTION.findall(instruction)]
+
+
+def _directives(text: str) -> dict[str, str]:
+    """Return the lines like `# escape=\\` at the top of the file. Further down, such a line is a comment."""
+    directives = {}
+    for line in text.splitlines():
+        directive = _DIRECTIVE.fullmatch(line)
+        if not directive:
+            break
+        directives[directive["name"].lower()] = directive["value"]
+    return directives
+
+
 def _instructions(text: str) -> list[str]:
     """Return each instruction as one line, without comments."""
-    uncommented_lines = [line for line in text.splitlines() if not line.lstrip().startswith("#")]
-    joined = _LINE_CONTINUATION.sub("", "\n".join(uncommented_lines))
+    escape = _directives(text).get("escape") or "\\"
+    # An empty line does not end a continued one.
+    lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    joined = re.sub(rf"{re.escape(escape)}[ \t]*\n", "", "\n".join(lines))
     return [line.strip() for line in joined.splitlines() if line.strip()]
 
 

@@ -50,6 +50,17 @@ class ImageBuild:
     def base_images(self) -> list[str]:
         return dockerfile.base_images(self._dockerfile_text, self.arguments)
 
+    def used_images(self) -> list[str]:
+        """Return every image that the build may pull."""
+        return [*self.base_images(), *dockerfile.copied_images(self._dockerfile_text)]
+
+    def has_several_stages(self) -> bool:
+        return dockerfile.has_several_stages(self._dockerfile_text)
+
+    def platform_arguments(self) -> set[str]:
+        """Return the arguments, such as TARGETARCH, whose values the builder must supply."""
+        return dockerfile.platform_arguments(self._dockerfile_text) - self.arguments.keys()
+
     @contextmanager
     def as_archive(self, deadline: Deadline) -> Iterator[IO[bytes]]:
         """Yield a tar archive of the Dockerfile and the context, which is what the engine's API builds from."""
@@ -97,7 +108,9 @@ class ImageBuild:
                 "with a tracked or unignored file",
                 hint="Check its path, and that no .gitignore matches it.",
             )
-        dockerignore = self._read_dockerignore(names)
+        dockerignore = _read_dockerfiles_own_dockerignore(self.image, source, deadline)
+        if dockerignore is None:
+            dockerignore = self._read_dockerignore(names)
         if dockerignore is None:
             return names
         return without_ignored(_checking_deadline(names, deadline), dockerignore)
@@ -118,6 +131,9 @@ class ImageBuild:
         # Any change to what is hashed here gives every image a new tag, and every cached stage in one a new key.
         digest = hashlib.sha256()
         digest.update(json.dumps([self._dockerfile_text, self.arguments], sort_keys=True).encode())
+        if self.platform_arguments() and not self.buildkit_line():
+            # An image whose tag lacks this mark was built with those arguments empty.
+            digest.update(b"with platform arguments")
         for name in self._context_names:
             deadline.check()
             path = self._context / name
@@ -133,10 +149,21 @@ class ImageBuild:
         return digest.hexdigest()
 
 
+def _is_in_snapshot(path: Path, source: Path, deadline: Deadline) -> bool:
+    return path.is_file() and any(files_in_snapshot(source, path, deadline))
+
+
+def _read_dockerfiles_own_dockerignore(image: Image, source: Path, deadline: Deadline) -> str | None:
+    """Return the text of a file like Dockerfile.dockerignore, which takes the place of the context's."""
+    path = Path(os.path.realpath(source / f"{image.dockerfile}{_DOCKERIGNORE}"))
+    if not _is_in_snapshot(path, source, deadline):
+        return None
+    return path.read_text("utf-8-sig", errors="replace")
+
+
 def _read_dockerfile(image: Image, source: Path, deadline: Deadline) -> str:
     path = Path(os.path.realpath(source / str(image.dockerfile)))
-    is_in_snapshot = path.is_file() and any(files_in_snapshot(source, path, deadline))
-    if not is_in_snapshot:
+    if not _is_in_snapshot(path, source, deadline):
         raise StageFailed(
             f"the Dockerfile {image.dockerfile} is not a tracked or unignored file of the checkout",
             hint="Check its path, and that no .gitignore matches it.",

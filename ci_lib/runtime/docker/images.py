@@ -14,7 +14,7 @@ from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.docker import builders, registry
 from ci_lib.runtime.docker.engine import Engine
 from ci_lib.runtime.docker.image_build import ImageBuild
-from ci_lib.runtime.docker.registry import Login
+from ci_lib.runtime.docker.logins import Login
 from ci_lib.system import locks, user_dirs
 from ci_lib.system.cancellation import Deadline
 
@@ -54,7 +54,9 @@ class ImageProvider:
         if digest:
             self.log.note(f"the registry has {reference}")
         else:
-            image = self.by_build(image_build, repository=None, pushed_images={})
+            # Podman cannot look an image up, so it tries to pull one that the registry may well have.
+            pull_from = repository if self.engine.features.is_podman else None
+            image = self.by_build(image_build, pull_from, pushed_images={})
             digest = registry.push(self.engine, image.id, reference, self.login, self.log, self.deadline)
         return f"{repository}@{digest}" if digest else None
 

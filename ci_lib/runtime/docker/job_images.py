@@ -22,9 +22,9 @@ from ci_lib.system.cancellation import Deadline
 if TYPE_CHECKING:
     from ci_lib.runtime.docker.engine import Engine
     from ci_lib.runtime.docker.images import ImageProvider
-    from ci_lib.runtime.docker.registry import Login
+    from ci_lib.runtime.docker.logins import Login
 
-_LOOKUP_SECONDS = 30
+_CONNECT_SECONDS = 30
 # After one of these the image is only unknown. The stage that needs it meets the error again, and reports it.
 _LOOKUP_ERRORS = (Fault, StageFailed, BadAddress, OSError)
 
@@ -38,7 +38,7 @@ def expected_id(image: ImageSpec, deadline: Deadline) -> str | None:
             return _build_of(image, deadline).tag
         reference = str(image.definition.ref)
         pinned_digest = reference.partition("@")[2]
-        return pinned_digest or _look_up_digest(image, reference, Deadline(deadline.stop, _LOOKUP_SECONDS))
+        return pinned_digest or _look_up_digest(image, reference, Deadline(deadline.stop, _CONNECT_SECONDS))
     return None
 
 
@@ -58,14 +58,11 @@ def find_pushed(images: Sequence[ImageSpec], deadline: Deadline) -> dict[str, st
     from ci_lib.runtime.docker.engine import connect
 
     references = {}
-    with suppress(*_LOOKUP_ERRORS), connect(Deadline(deadline.stop, _LOOKUP_SECONDS)) as engine:
+    with suppress(*_LOOKUP_ERRORS), connect(Deadline(deadline.stop, _CONNECT_SECONDS)) as engine:
         for image in images:
             build = _build_of(image, deadline)
             repository = _repository(image)
-            lookup_deadline = Deadline(deadline.stop, _LOOKUP_SECONDS)
-            digest = registry.look_up(
-                engine, f"{repository}:{build.version}", _login(image, repository), lookup_deadline
-            )
+            digest = registry.look_up(engine, f"{repository}:{build.version}", _login(image, repository), deadline)
             if not digest:
                 return None
             references[build.tag] = f"{repository}@{digest}"
@@ -126,7 +123,7 @@ def _repository(image: ImageSpec) -> str:
 
 def _login(image: ImageSpec, repository: str | None) -> "Login | None":
     """Return the login for the repository's registry. None stands for Docker's own logins."""
-    from ci_lib.runtime.docker.registry import Login
+    from ci_lib.runtime.docker.logins import Login
 
     if not image.may_log_in:
         return Login()

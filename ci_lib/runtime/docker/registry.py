@@ -5,12 +5,10 @@ Every request goes through the engine, which knows the registry's certificates a
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
 from typing import Any
 
-import docker.auth
 import docker.errors
 from docker.utils import parse_repository_tag
 
@@ -18,6 +16,7 @@ from ci_lib.errors import CiLibError, NodeFault, ServiceFault, StageFailed, Time
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.docker.engine import Engine
+from ci_lib.runtime.docker.logins import Login, auth_config_for
 from ci_lib.system.cancellation import Deadline
 
 # The engine tells the kinds of error apart only by their text. These three patterns match its words.
@@ -38,41 +37,9 @@ OUTAGE = re.compile(
 _DOCKER_HUB_PREFIX = re.compile(r"^((index\.)?docker\.io/)?(library/(?=[^/]+$))?")
 _PUSHED_DIGEST = re.compile(r"digest: (sha256:[0-9a-f]{64})")
 
-
-@dataclass(frozen=True)
-class Login:
-    """A login for the registry that holds `image`.
-
-    A login without a user is anonymous, and overrides Docker's own logins. Where a function is given None in
-    place of a login, Docker's own apply.
-    """
-
-    image: str = ""
-    user: str = ""
-    password: str = field(default="", repr=False)
-
-    @property
-    def server(self) -> str:
-        return _server_of(self.image)
-
-    def auth_config_for(self, reference: str) -> dict[str, str] | None:
-        """Return the SDK's `auth_config` for a request about this image. None leaves it to Docker's own logins."""
-        if not self.user:
-            return {}
-        if _server_of(reference) != self.server:
-            # A password goes to no other registry than its own.
-            return None
-        return {"username": self.user, "password": self.password, "serveraddress": self.server}
-
-
-def _server_of(reference: str) -> str:
-    """Return the name under which Docker keeps the login for the image's registry."""
-    host: str = docker.auth.resolve_repository_name(reference)[0]
-    return docker.auth.INDEX_URL if host == docker.auth.INDEX_NAME else host
-
-
-def _auth_config(login: Login | None, reference: str) -> dict[str, str] | None:
-    return login.auth_config_for(reference) if login else None
+_LOOKUP_SECONDS = 30
+# Podman says nothing while it unpacks a layer, which can have tens of gigabytes.
+_LONGEST_SILENCE_SECONDS = 30 * 60
 
 
 def error_class_for(error_message: str, *, default: type[CiLibError]) -> type[CiLibError]:
@@ -93,7 +60,7 @@ def add_name(engine: Engine, image: str, name: str) -> None:
 def find_in_engine(engine: Engine, reference: str) -> ImageUsed | None:
     """Return the image if the engine has it. No registry is asked."""
     try:
-        details = engine.api.inspect_image(reference)
+        details = engine.api.inspect_image(reference)  # type: ignore[no-untyped-call]
     except docker.errors.ImageNotFound:
         return None
     except docker.errors.APIError as error:
@@ -125,12 +92,17 @@ def was_pulled(image: ImageUsed) -> bool:
 
 def look_up(engine: Engine, reference: str, login: Login | None, deadline: Deadline) -> str | None:
     """Return the image's digest in its registry, or None if the registry does not tell it."""
+    auth_config = auth_config_for(reference, login, None, deadline)
 
     def ask() -> Iterator[Any]:
-        yield engine.api.inspect_distribution(reference, auth_config=_auth_config(login, reference))
+        yield engine.api.inspect_distribution(reference, auth_config=auth_config)  # type: ignore[no-untyped-call]
 
     try:
-        (answer,) = engine.follow(ask, deadline)
+        with deadline.paused(_LOOKUP_SECONDS) as lookup_deadline:
+            (answer,) = engine.follow(ask, lookup_deadline)
+    except TimedOut:
+        engine.require_alive()
+        return None
     except docker.errors.APIError:
         # For an image that they do not have, some registries say so and others refuse the request.
         return None
@@ -140,12 +112,9 @@ def look_up(engine: Engine, reference: str, login: Login | None, deadline: Deadl
 def pull(engine: Engine, reference: str, login: Login | None, log: StageLog, deadline: Deadline) -> str | None:
     """Pull the image, and return the engine's error message if that fails."""
     log.begin(f"pulling the image {reference}")
-    auth_config = _auth_config(login, reference)
+    auth_config = auth_config_for(reference, login, log, deadline)
     start_pull = partial(engine.api.pull, reference, stream=True, decode=True, auth_config=auth_config)
-    try:
-        return log_progress(engine, start_pull, log, deadline)
-    except TimedOut as error:
-        raise ServiceFault(f"cannot pull {reference}: {error}") from error
+    return _transfer(engine, start_pull, f"pull {reference}", log, deadline)
 
 
 def push(
@@ -154,7 +123,7 @@ def push(
     """Push the image under the name `reference`. Return its digest, or None if the registry is down."""
     log.begin(f"pushing the image {reference}")
     add_name(engine, image, reference)
-    auth_config = _auth_config(login, reference)
+    auth_config = auth_config_for(reference, login, log, deadline)
     digests: list[str] = []
 
     def push_and_record_digests() -> Iterator[Mapping[str, Any]]:
@@ -162,10 +131,7 @@ def push(
             digests.extend(_PUSHED_DIGEST.findall(event.get("status", "")))
             yield event
 
-    try:
-        error_message = log_progress(engine, push_and_record_digests, log, deadline)
-    except TimedOut as error:
-        raise ServiceFault(f"cannot push {reference}: {error}") from error
+    error_message = _transfer(engine, push_and_record_digests, f"push {reference}", log, deadline)
     if error_message and OUTAGE.search(error_message):
         log.note(f"warning: the registry is down, so each machine builds the image for itself: {error_message}")
         return None
@@ -185,10 +151,28 @@ def _push_fault(reference: str, login: Login | None, error_message: str) -> Serv
     )
 
 
-def log_progress(engine: Engine, start: Callable[[], Iterator[Any]], log: StageLog, deadline: Deadline) -> str | None:
+def _transfer(
+    engine: Engine, start: Callable[[], Iterator[Any]], action: str, log: StageLog, deadline: Deadline
+) -> str | None:
+    """Pull or push, as `log_progress` does. If that takes too long, the registry or the engine is to blame."""
+    try:
+        return log_progress(engine, start, log, deadline, longest_silence=_LONGEST_SILENCE_SECONDS)
+    except TimedOut as error:
+        engine.require_alive()
+        raise ServiceFault(f"cannot {action}: {error}") from error
+
+
+def log_progress(
+    engine: Engine,
+    start: Callable[[], Iterator[Any]],
+    log: StageLog,
+    deadline: Deadline,
+    *,
+    longest_silence: float | None = None,
+) -> str | None:
     """Start a pull, a push or a build, and log its progress. Return the engine's error message if it fails."""
     try:
-        return _log_events(engine.follow(start, deadline), log)
+        return _log_events(engine.follow(start, deadline, longest_silence=longest_silence), log)
     except docker.errors.APIError as error:
         return str(error.explanation)
 

@@ -31,12 +31,18 @@ class DockerRuntime(Runtime):
     @contextmanager
     def prepare(self, spec: SessionSpec, log: StageLog, deadline: Deadline) -> Iterator[PreparedRuntime]:
         from ci_lib.runtime.docker.engine import connect
+        from ci_lib.runtime.docker.features import USER_NAMESPACES
         from ci_lib.runtime.docker.session import PreparedContainer
 
         assert spec.image
         with connect(deadline) as engine:
-            engine.remove_orphans()
-            disks = [spec.stage_folder.root, spec.run_folder, engine.data_folder()]
+            # A slow engine must not use up the stage's time. Each request has a limit of its own.
+            with deadline.paused():
+                engine.remove_orphans()
+                features = engine.features
+            if features.remaps_users:
+                raise USER_NAMESPACES.fault()
+            disks = [spec.stage_folder.root, spec.run_folder, features.data_folder]
             disk.require_space(disks)
             image = job_images.provide(engine, spec.image, spec.pushed_images, log, deadline)
             (spec.stage_folder.root / _IMAGE_ID_FILE).write_text(image.id)
@@ -59,7 +65,7 @@ class DockerRuntime(Runtime):
         from ci_lib.runtime.docker.engine import connect
 
         with connect(deadline) as engine:
-            disk.require_space([run_folder, engine.data_folder()])
+            disk.require_space([run_folder, engine.features.data_folder])
             return job_images.push(engine, images, log, deadline)
 
     def restore_ownership(self, stage_folder: StageFolder, owner: str, stop: StopSignal) -> None:

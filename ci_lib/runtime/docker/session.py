@@ -1,35 +1,41 @@
 """A stage's container, from its creation to its removal."""
 
-import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from http import HTTPStatus
 from pathlib import Path
 
 import docker.errors
 
-from ci_lib.config.containers import Container
-from ci_lib.errors import Fault, NodeFault, StageFailed
+from ci_lib.config.containers import Container, is_cdi_name
+from ci_lib.errors import Fault, NodeFault, StageFailed, TimedOut
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.base import SIGNAL_STATUS_BASE, DeviceAccess, Output, Session, SessionSpec, Variables, with_bash_at
-from ci_lib.runtime.docker.engine import OWNER_LABEL, Engine, address, engine_errors
+from ci_lib.runtime.docker import gpus, mounts, refusals
+from ci_lib.runtime.docker.engine import OWNER_LABEL, Engine
 from ci_lib.runtime.docker.exec import MAIN_PROCESS, Commands
-from ci_lib.runtime.docker.host_config import INPUTS, WORKSPACE, host_config_arguments, make_mount_points
+from ci_lib.runtime.docker.features import ROOTLESS_GROUPS
+from ci_lib.runtime.docker.host_config import host_config_arguments, with_profiles_in_files
 from ci_lib.runtime.docker.install import install_error
+from ci_lib.runtime.docker.mounts import INPUTS, WORKSPACE
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.folder import StageFolder
 
 _ROOT = "0:0"
-# The engine reports these mistakes in a stage's options with status 500, as if they were its own.
-_BAD_OPTION = re.compile(r"invalid --security-opt|Decoding seccomp profile|unknown capability")
 
 # These are the exit statuses of enter.sh. A shell gives 126 and 127 for a program that it cannot run.
 _FILES_NOT_SHARED = 70
 _NO_BASH = (71, 126, 127)
 _NO_SUCH_USER = 72
+# Podman's init process says this, with status 1, in an image that has not even /bin/sh.
+_NO_SHELL_PHRASE = "failed to exec pid1"
+
+_START_SECONDS = 120
+# For another user, the start includes handing over every file of the workspace.
+_START_FOR_OTHER_USER_SECONDS = 30 * 60
+_OPEN_DEVICES_SCRIPT = 'for device; do [ -d "$device" ] || [ -r "$device" -a -w "$device" ] || exit 1; done'
 
 _OWNER_DIGITS_IN_NAME = 6
 _EXIT_WAIT_SECONDS = 60
@@ -79,12 +85,12 @@ def container_session(
     """Start a container, and remove it however the block ends."""
     session = _ContainerSession(engine, container, stage_folder)
     try:
-        with closing(session.commands):
+        with closing(session):
             session.start(deadline)
             yield session
     except BaseException:
         # What went wrong first matters more. The next run removes what this one could not.
-        with suppress(Fault), engine_errors():
+        with suppress(Fault), engine.errors():
             engine.remove(container.name)
         raise
     engine.remove(container.name)
@@ -101,34 +107,66 @@ class _ContainerSession(Session):
         self.variables["CI_PREFIX"] = ""
         self._engine = engine
         self._container = container
+        self._mount_links = ExitStack()
         # `start` replaces these two with what it finds in the image.
         self._user = _ROOT
         self._bash = "bash"
 
+    def close(self) -> None:
+        self.commands.close()
+        self._mount_links.close()
+
     def start(self, deadline: Deadline) -> None:
+        """Start the container. That is the engine's work, so it has a time limit apart from the stage's."""
+        seconds = _START_FOR_OTHER_USER_SECONDS if self._container.options.user else _START_SECONDS
+        with self._engine.errors(), deadline.paused(seconds) as start_deadline:
+            try:
+                self._enter(start_deadline)
+                self._require_open_devices(start_deadline)
+            except TimedOut as error:
+                raise NodeFault(f"the Docker engine did not start the stage's container: it {error}") from None
+
+    def _enter(self, deadline: Deadline) -> None:
         """Create and start the container, whose first command, enter.sh, sets up the stage's user."""
         # If the container can read this token, the engine sees the same files as this process.
         token = uuid.uuid4().hex
         self.stage_folder.write_input("token", token.encode())
-        make_mount_points(self._container.options, self.stage_folder.workspace)
+        mounts.make_mount_points(self._container.options, self.stage_folder.workspace)
         output = bytearray()
         try:
-            self._create_container(token)
-            status = self.commands.start(output.extend, deadline)
+            with mounts.refusing_missing_sources(self._container.options, is_podman=self._engine.features.is_podman):
+                status = self._launch(token, output.extend, deadline)
         except docker.errors.APIError as error:
-            self._explain_refusal(error)
-            raise
+            raise refusals.explain(error, self._engine, self._container.gpus, self.stage_folder) from error
         if status is None:
             status = self._status_of_ended_container()
         enter_output = output.decode(errors="replace").strip()
         self._require_entered(status, enter_output)
         self._adopt_user(enter_output)
 
-    def _create_container(self, token: str) -> None:
+    def _launch(self, token: str, output: Output, deadline: Deadline) -> int | None:
+        """Run enter.sh in a new container, with the first way of passing its GPUs in that the engine accepts."""
+        *first_ways, last_way = gpus.ways_to_pass_in(self._container.gpus, self._engine.features)
+        for way in first_ways:
+            try:
+                self._create_container(token, way)
+                return self.commands.start(output, deadline)
+            except docker.errors.APIError as error:
+                if not gpus.is_refusal(str(error.explanation)):
+                    raise
+            self._engine.remove(self._container.name)
+        self._create_container(token, last_way)
+        return self.commands.start(output, deadline)
+
+    def _create_container(self, token: str, device_access: DeviceAccess | None) -> None:
         api = self._engine.api
+        is_podman = self._engine.features.is_podman
         options = self._container.options
+        if is_podman:
+            options = with_profiles_in_files(options, self.stage_folder)
+        all_mounts = mounts.mounts_of(options, self.stage_folder)
+        api_mounts = self._mount_links.enter_context(mounts.as_engine_takes_them(all_mounts, is_podman=is_podman))
         enter_command = ["/bin/sh", "-c", _read_script("enter.sh"), "enter", token, options.user or ""]
-        host_config = host_config_arguments(options, self._container.gpus, self.stage_folder)
         api.create_container(
             self.image.id,
             name=self._container.name,
@@ -138,20 +176,16 @@ class _ContainerSession(Session):
             user=_ROOT,
             working_dir=WORKSPACE,
             healthcheck={"test": ["NONE"]},
-            host_config=api.create_host_config(**host_config),
+            host_config=api.create_host_config(mounts=api_mounts, **host_config_arguments(options, device_access)),
         )
 
-    def _explain_refusal(self, error: docker.errors.APIError) -> None:
-        """Raise a plainer error if the engine refused the container for one of the usual reasons."""
-        explanation = str(error.explanation)
-        if "bind source path does not exist" in explanation:
-            scratch = self.stage_folder.root.parents[1]
-            workspace_in_scratch = str(self.stage_folder.workspace.relative_to(scratch))
-            if workspace_in_scratch in explanation:
-                raise _files_not_shared() from error
-            raise NodeFault(f"cannot mount: {explanation}") from error
-        if error.status_code == HTTPStatus.BAD_REQUEST or _BAD_OPTION.search(explanation):
-            raise StageFailed(f"Docker refuses the stage's container options: {explanation}") from error
+    def _require_open_devices(self, deadline: Deadline) -> None:
+        """Explain a device file that is closed for want of a group. The GPU check would call its card broken."""
+        if not self._container.gpus or not self._engine.features.is_rootless:
+            return
+        device_files = [device for device in self._container.gpus.devices if not is_cdi_name(device)]
+        if self.run(["/bin/sh", "-c", _OPEN_DEVICES_SCRIPT, "check", *device_files], lambda _: None, deadline) != 0:
+            raise ROOTLESS_GROUPS.fault()
 
     def _status_of_ended_container(self) -> int:
         """Return the exit status of a container that ended by itself. That is no success, so it is never 0."""
@@ -165,8 +199,8 @@ class _ContainerSession(Session):
         """Raise the error that the exit status of enter.sh stands for, unless it is 0."""
         image = self.image.reference
         if status == _FILES_NOT_SHARED:
-            raise _files_not_shared()
-        if status in _NO_BASH:
+            raise refusals.unreadable_files_fault(self._engine, self._container.options)
+        if status in _NO_BASH or _NO_SHELL_PHRASE in enter_output:
             raise StageFailed(
                 f"the image {image} has no bash, which stages are run with", hint="Install bash in the image."
             )
@@ -205,7 +239,7 @@ class _ContainerSession(Session):
         from ci_lib.runtime.docker.terminal import interact
 
         command = with_bash_at(self._bash, command)
-        with engine_errors():
+        with self._engine.errors():
             interact(self._engine, self._container.name, command, self._user, self.variables_with(variables), deadline)
 
     def install(self, debs: Sequence[Path], log: StageLog, deadline: Deadline) -> None:
@@ -220,7 +254,7 @@ class _ContainerSession(Session):
 
     def halt(self) -> None:
         self.commands.close()
-        with engine_errors():
+        with self._engine.errors():
             self._engine.api.restart(self._container.name, timeout=0)
 
     def _run_as(
@@ -232,7 +266,8 @@ class _ContainerSession(Session):
         deadline: Deadline,
         errors: Output | None = None,
     ) -> int:
-        with engine_errors():
+        deadline = self._engine.watchdog.guard(deadline)
+        with self._engine.errors():
             try:
                 status = self.commands.run(with_bash_at(self._bash, command), user, variables, output, deadline, errors)
             except docker.errors.APIError:
@@ -256,12 +291,3 @@ class _ContainerSession(Session):
 
 def _read_script(name: str) -> str:
     return Path(__file__).with_name(name).read_text()
-
-
-def _files_not_shared() -> NodeFault:
-    return NodeFault(
-        f"the Docker engine at {address()} cannot see this machine's files, "
-        "so its containers would have an empty workspace",
-        hint="If this agent is a container, mount its workspace at the same path on the Docker host, or use "
-        "--runtime host. A remote engine cannot be used.",
-    )
