@@ -235,6 +235,10 @@ class _ContainerSession(Session):
     ) -> int:
         return self._run_as(self._user, command, self.variables_with(variables), output, deadline, errors)
 
+    def finish_output(self, output: Output, deadline: Deadline) -> None:
+        with engine_errors():
+            self.commands.finish_output(self._user, output, deadline)
+
     def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:
         from ci_lib.runtime.docker.terminal import interact
 

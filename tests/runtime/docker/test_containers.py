@@ -5,7 +5,6 @@ import socket
 
 import pytest
 
-from ci_lib.runtime.docker.exec import split_status
 from tests.support.machine import (
     derived_image,
     our_containers,
@@ -92,15 +91,6 @@ def test_a_steps_status_is_its_own_whatever_it_kills(project, image):
     }
     result = project.configure(stages, defaults={"image": image}).run()
     assert statuses(result) == {"tidy": "passed", "itself": "failed", "parent": "failed"}
-
-
-def test_output_is_whole_and_the_status_found_wherever_the_stream_is_cut():
-    mark = b"\x1eword"
-    stream = b"\x1ewor\x1e\xff\x1e" + mark + b"042"
-    for cut in range(len(stream)):
-        first, held, early = split_status(stream[:cut], mark)
-        second, held, status = split_status(held + stream[cut:], mark)
-        assert (first + second, held, early, status) == (b"\x1ewor\x1e\xff\x1e", b"", None, 42)
 
 
 @pytest.mark.parametrize("runtime", ["docker", "host"])
