@@ -50,6 +50,19 @@ def used_id(image: ImageSpec, used: ImageUsed, deadline: Deadline) -> str:
     return pinned_digest or _digest_of(used)
 
 
+def built_id(image: ImageSpec, deadline: Deadline) -> str | None:
+    """Return the id of the image that the engine has for the image's Dockerfile, if it has one."""
+    if not image.definition.dockerfile:
+        return None
+    from ci_lib.runtime.docker import registry
+    from ci_lib.runtime.docker.engine import connect
+
+    with suppress(*_LOOKUP_ERRORS), connect(Deadline(deadline.stop, _LOOKUP_SECONDS)) as engine:
+        built_image = registry.find_in_engine(engine, _build_of(image, deadline).tag)
+        return built_image.id if built_image else None
+    return None
+
+
 def find_pushed(images: Sequence[ImageSpec], deadline: Deadline) -> dict[str, str] | None:
     """Return each content tag with its reference by digest, if every image is in its registry already."""
     if any(image.rebuild_for for image in images):

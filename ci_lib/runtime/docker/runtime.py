@@ -56,6 +56,10 @@ class DockerRuntime(Runtime):
         assert image and used
         return job_images.used_id(image, used, deadline)
 
+    def built_image_id(self, image: ImageSpec | None, deadline: Deadline) -> str | None:
+        assert image
+        return job_images.built_id(image, deadline)
+
     def find_pushed_images(self, images: Sequence[ImageSpec], deadline: Deadline) -> dict[str, str] | None:
         return job_images.find_pushed(images, deadline)
 
