@@ -1,7 +1,8 @@
-"""The real Docker engine, and the base images that .ci/images makes."""
+"""The real engine, which is Docker or Podman, and the base images that .ci/images makes."""
 
 import docker
 import docker.errors
+import pytest
 
 from tests.support.parts import missing, skip_if_fast
 
@@ -20,3 +21,13 @@ def require_image(client, name):
     if not client.images.list(name):
         missing(f"the image {name} is missing; .ci/images makes it")
     return name
+
+
+def is_podman(client):
+    return "Libpod-Api-Version" in client.api.get(f"{client.api.base_url}/_ping").headers
+
+
+def skip_on_podman(client, reason):
+    """Skip a test of something that only Docker has."""
+    if is_podman(client):
+        pytest.skip(f"Podman {reason}")

@@ -57,7 +57,7 @@ def built_id(image: ImageSpec, deadline: Deadline) -> str | None:
     from ci_lib.runtime.docker import registry
     from ci_lib.runtime.docker.engine import connect
 
-    with suppress(*_LOOKUP_ERRORS), connect(Deadline(deadline.stop, _LOOKUP_SECONDS)) as engine:
+    with suppress(*_LOOKUP_ERRORS), connect(Deadline(deadline.stop, _CONNECT_SECONDS)) as engine:
         built_image = registry.find_in_engine(engine, _build_of(image, deadline).tag)
         return built_image.id if built_image else None
     return None

@@ -236,7 +236,7 @@ class _ContainerSession(Session):
         return self._run_as(self._user, command, self.variables_with(variables), output, deadline, errors)
 
     def finish_output(self, output: Output, deadline: Deadline) -> None:
-        with engine_errors():
+        with self._engine.errors():
             self.commands.finish_output(self._user, output, deadline)
 
     def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:

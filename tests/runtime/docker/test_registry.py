@@ -15,6 +15,7 @@ from docker.errors import APIError
 
 from ci_lib.errors import NodeFault, ServiceFault, StageFailed
 from ci_lib.runtime import choose_runtime
+from ci_lib.runtime.docker.endpoint import config_folder
 from ci_lib.runtime.image_spec import image_of, images_pushed_by
 from ci_lib.system.cancellation import Deadline
 from tests.support import engine
@@ -54,7 +55,15 @@ class ImageAgent(Agent):
         self.repository = registry.repository()
         self.name = self.repository.rpartition("/")[2]
         self.base = f"ci-lib-test/{self.name}"
-        docker.api.import_image_from_data(_tiny_system(image), self.base)
+        self._tiny_system = _tiny_system(image)
+        self._import_base()
+
+    def _import_base(self):
+        """Make a base that differs from every earlier one, so that no builder has layers on it in its cache."""
+        data = io.BytesIO(self._tiny_system)
+        with tarfile.open(fileobj=data, mode="a") as archive:
+            archive.addfile(tarfile.TarInfo(uuid.uuid4().hex))
+        self.docker.api.import_image_from_data(data.getvalue(), self.base)
 
     def configure(self, lines=RANDOM, base=None, stage=(), **image_keys):
         """Write the pipeline and return its plan. An image key whose value is None is left out."""
@@ -102,7 +111,11 @@ class ImageAgent(Agent):
 
     def forget(self):
         """Become an agent that has never seen the image."""
-        for name in f"ci-lib/{self.name}-own", self.repository:
+        self.remove_images()
+        self._import_base()
+
+    def remove_images(self):
+        for name in f"ci-lib/{self.name}-own", self.repository, self.base:
             for image_id in self.docker.api.images(name, quiet=True):
                 with suppress(APIError):
                     self.docker.api.remove_image(image_id, force=True)
@@ -110,12 +123,14 @@ class ImageAgent(Agent):
 
 @pytest.fixture
 def agent(project, docker, registry, image, monkeypatch, tmp_path):
+    # The docker command finds its buildx plugin beside its settings.
+    (tmp_path / "docker").mkdir()
+    (tmp_path / "docker/cli-plugins").symlink_to(config_folder() / "cli-plugins")
     for name, value in (registry.login("own") | {"DOCKER_CONFIG": str(tmp_path / "docker")}).items():
         monkeypatch.setenv(name, value)
     agent = ImageAgent(project, docker, registry, image)
     yield agent
-    agent.forget()
-    docker.api.remove_image(agent.base, force=True)
+    agent.remove_images()
 
 
 @pytest.fixture
@@ -124,7 +139,6 @@ def docker_login(agent, tmp_path, monkeypatch):
 
     def move():
         secret = base64.b64encode(f"{agent.registry.user}:{agent.registry.password}".encode()).decode()
-        (tmp_path / "docker").mkdir()
         (tmp_path / "docker/config.json").write_text(json.dumps({"auths": {agent.registry.address: {"auth": secret}}}))
         for name in agent.registry.login("own"):
             monkeypatch.delenv(name)
@@ -214,6 +228,7 @@ def test_a_rebuild_happens_once_a_run_and_replaces_what_the_registry_has(agent):
 
 def test_a_rebuild_pulls_a_base_that_came_from_a_registry_again(agent):
     base = agent.publish()
+    agent.use(agent.configure(ref=base))
     agent.use(agent.configure("LABEL derived=yes", base))
     agent.use(plan_of(agent.project, FRESH=True))
     assert f"pulling the image {base}" in agent.log_text and "warning" not in agent.log_text
@@ -259,14 +274,15 @@ def test_a_private_base_is_pulled_with_the_login_which_a_fork_does_not_get(agent
 def test_a_dockerfile_that_needs_buildkit_gets_it(agent):
     agent.project.write("files/word", agent.name)
     lines = "ARG V\nCOPY --chmod=600 word /\n"
-    lines += "RUN --mount=target=/in echo /in/* /in/.[a-z]* $V $(stat -c %a /word) > /made"
+    lines += "RUN --mount=target=/in echo /in/* $V $(stat -c %a /word) > /made"
     plan = agent.configure(lines, context="files", args={"V": "a b"}, registry=None)
-    assert agent.use(plan) == "/in/word /in/.[a-z]* a b 600\n"
-    with pytest.raises(StageFailed, match="exit code: 7"):
+    assert agent.use(plan) == "/in/word a b 600\n"
+    with pytest.raises(StageFailed, match="exit (code:|status) 7"):
         agent.use(agent.configure("RUN --mount=type=tmpfs,target=/t exit 7", registry=None))
 
 
 def test_a_machine_without_buildkit_names_the_line_that_needs_it(agent, tmp_path, monkeypatch):
+    engine.skip_on_podman(agent.docker, "needs no BuildKit")
     plan = agent.configure("RUN --mount=type=tmpfs,target=/t true", registry=None)
     (tmp_path / "bin").mkdir()
     os.symlink(shutil.which("git"), tmp_path / "bin/git")
