@@ -6,6 +6,7 @@ import pytest
 
 from ci_lib.gpu.amd import Amd
 from ci_lib.local import doctor
+from tests.support.engine import pretend
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 
 
@@ -44,7 +45,8 @@ def keep_on_path(folder, monkeypatch, *programs):
 
 def test_a_healthy_machine_has_no_problem(docker):
     checks = run_checks("docker")
-    assert {topic: check.state for topic, check in checks.items() if check.state != "ok"} == {"nvidia GPUs": "absent"}
+    assert [check for check in checks.values() if check.state == "problem"] == []
+    assert checks["nvidia GPUs"].state == "absent"
     assert docker.version()["Version"] in checks["engine"].detail
     assert checks["amd GPUs"].detail == "1 x gfx90a (Synthetic GPU)"
 
@@ -99,13 +101,31 @@ def test_a_closed_device_file_names_the_group_to_join(tmp_path, no_engine, monke
     assert_check(run_checks()["groups"], "problem", f"not in {name}", f"usermod -aG {name} ")
 
 
-def test_nvidia_cards_need_the_container_toolkit(tools, docker, monkeypatch):
+def test_nvidia_cards_need_a_way_into_containers_which_nvidia_ctk_alone_is_not(tools, docker, monkeypatch):
     fake_tool(tools, "nvidia-smi", "0, GPU-aaaa, Card, 9.0, 550.1, 40\n")
-    keep_on_path(tools, monkeypatch, "bash", "cat")
-    monkeypatch.setattr(type(docker.api), "info", lambda _: {"Runtimes": {"runc": {}}})
-    assert_check(run_checks()["GPU runtime"], "problem", "cannot pass", "NVIDIA Container Toolkit")
     fake_tool(tools, "nvidia-ctk", "")
-    assert "GPU runtime" not in run_checks()
+    keep_on_path(tools, monkeypatch, "bash", "cat")
+    monkeypatch.setattr("ci_lib.runtime.docker.gpus._CDI_FOLDERS", ())
+    pretend(monkeypatch, is_podman=False, has_cdi=True, listed_cdi_devices=())
+    assert_check(run_checks()["GPU runtime"], "problem", "cannot pass", "nvidia-ctk cdi generate")
+    pretend(monkeypatch, listed_cdi_devices=("nvidia.com/gpu=all",))
+    assert_check(run_checks()["GPU runtime"], "ok", "the CDI device nvidia.com/gpu=all", "")
+    fake_tool(tools, "nvidia-container-runtime-hook", "")
+    assert_check(run_checks()["GPU runtime"], "ok", "nvidia-container-runtime-hook", "")
+
+
+@pytest.mark.parametrize(
+    ("feature", "topic", "state", "remedy"),
+    [
+        ("remaps_users", "user namespaces", "problem", "without userns-remap"),
+        ("enforces_selinux", "SELinux", "problem", "label=disable"),
+        ("is_rootless", "device groups", "absent", "ACL"),
+        ("is_podman", "registry lookup", "absent", "pushes in every build"),
+    ],
+)
+def test_what_an_engine_cannot_do_is_explained(docker, monkeypatch, feature, topic, state, remedy):
+    pretend(monkeypatch, **{feature: True})
+    assert_check(run_checks("docker")[topic], state, "", remedy)
 
 
 def test_missing_programs_are_not_taken_for_broken_gpus(tools, no_engine, monkeypatch):

@@ -1,9 +1,12 @@
 """The real engine, which is Docker or Podman, and the base images that .ci/images makes."""
 
+from dataclasses import replace
+
 import docker
 import docker.errors
 import pytest
 
+from ci_lib.runtime.docker import engine
 from tests.support.parts import missing, skip_if_fast
 
 
@@ -31,3 +34,9 @@ def skip_on_podman(client, reason):
     """Skip a test of something that only Docker has."""
     if is_podman(client):
         pytest.skip(f"Podman {reason}")
+
+
+def pretend(monkeypatch, **features):
+    """Make the engine seem to have these features, for set-ups that the tests' machine cannot have."""
+    read_features = engine.read_features
+    monkeypatch.setattr(engine, "read_features", lambda *answers: replace(read_features(*answers), **features))

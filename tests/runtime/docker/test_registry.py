@@ -277,7 +277,7 @@ def test_a_dockerfile_that_needs_buildkit_gets_it(agent):
     lines += "RUN --mount=target=/in echo /in/* $V $(stat -c %a /word) > /made"
     plan = agent.configure(lines, context="files", args={"V": "a b"}, registry=None)
     assert agent.use(plan) == "/in/word a b 600\n"
-    with pytest.raises(StageFailed, match="exit (code:|status) 7"):
+    with pytest.raises(StageFailed, match=r"exit (code:|status) 7"):
         agent.use(agent.configure("RUN --mount=type=tmpfs,target=/t exit 7", registry=None))
 
 
