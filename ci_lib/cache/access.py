@@ -56,7 +56,7 @@ class StoreAccess:
         # Machines that share a store each build the image for themselves, and no two builds have one id.
         if image_id is None or self.store.shared:
             return ExpectedImage(image_id)
-        return ExpectedImage(image_id, local_build=None)
+        return ExpectedImage(image_id, local_build=runtime.built_image_id(image, deadline))
 
     def look_up(
         self, inputs: StageInputs, image: ExpectedImage, possible_facts: Sequence[Facts], deadline: Deadline

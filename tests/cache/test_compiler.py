@@ -12,6 +12,7 @@ from ci_lib.errors import StageFailed
 from ci_lib.system import user_dirs
 from ci_lib.system.cancellation import Deadline
 from tests.support.databases import free_port
+from tests.support.gpus import path_with
 from tests.support.machine import STRANGER, derived_image
 from tests.support.parts import missing, require_program
 from tests.support.staging import Agent, plan_of
@@ -144,3 +145,33 @@ def test_an_image_without_the_tool_warns_and_builds(builder, docker, image):
 def test_a_forks_build_gets_no_cache(builder, image):
     builder.configure(image=image, container={"network": "none"}, fork=True)
     assert builder.build('test -z "$CMAKE_CXX_COMPILER_LAUNCHER"; test ! -e /ci-lib-compilers') == []
+
+
+@BOTH_TOOLS
+def test_a_wrapper_hits_until_the_compiler_behind_it_changes(builder, tmp_path, monkeypatch, tool):
+    wrapper = tmp_path / "bin/mpicxx"
+    backend = tmp_path / "backend"
+    wrapper.parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\nexec {backend} "$@"\n')
+    backend.write_text('#!/bin/sh\nexec g++ "$@"\n')
+    for program in wrapper, backend:
+        program.chmod(0o755)
+    monkeypatch.setenv("PATH", path_with(wrapper.parent))
+    script = f"cp a.cpp {tmp_path}; cd {tmp_path}; $CMAKE_CXX_COMPILER_LAUNCHER mpicxx -c a.cpp -o a.o"
+    builder.configure(tool)
+    assert [builder.build(script), builder.build(script)] == [[0, 1], [1, 0]]
+
+    backend.write_text('#!/bin/sh\nexec g++ -fwrapv "$@"\n')
+
+    assert builder.build(script) == [0, 1]
+
+
+def test_images_share_the_objects_of_one_compiler_but_not_those_of_one_wrapper(builder, docker, image):
+    install_wrapper = r"""printf '#!/bin/sh\nexec /opt/backend "$@"\n' > /usr/bin/hipcc; chmod +x /usr/bin/hipcc"""
+    script = f"{COMPILE.format('a')}; $CMAKE_CXX_COMPILER_LAUNCHER hipcc -c b.cpp"
+    counts = []
+    for backend in "g++", "gcc":
+        with derived_image(docker, image, f"{install_wrapper}; ln -s /usr/bin/{backend} /opt/backend") as derived:
+            counts.append(builder.configure(image=derived, container={"network": "none"}).build(script))
+
+    assert counts == [[0, 2], [1, 1]]

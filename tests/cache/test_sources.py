@@ -109,3 +109,121 @@ def test_paths_that_match_nothing_are_refused(project):
     project.write("src/a.c", "")
     with pytest.raises(StageFailed, match=r"no file matches cache\.paths"):
         digest(project.root, Cache(paths=["src/**", "inclued/**"]))
+
+
+@pytest.mark.parametrize(
+    ("cache", "counting_names"),
+    [
+        (Cache(ignore=["docs/**", "!docs/deep/table.inc"]), {"docs/deep/table.inc", "src/a.c", "src/gen/b.c"}),
+        (Cache(ignore=["docs", "!*.inc", "src"]), {"docs/deep/table.inc"}),
+        (Cache(ignore=["**", "!src"]), {"src/a.c", "src/gen/b.c"}),
+        (Cache(paths=["src", "!src/gen"]), {"src/a.c"}),
+        (Cache(paths=["**", "!*.md", "!src/**", "b.c"]), {"docs/deep/table.inc", "src/gen/b.c"}),
+    ],
+)
+def test_the_last_glob_that_matches_decides_whether_a_file_counts(project, cache, counting_names):
+    names = ["docs/index.md", "docs/deep/table.inc", "src/a.c", "src/gen/b.c"]
+    for name in names:
+        project.write(name, "one")
+    project.commit()
+
+    changing_names = set()
+    for name in names:
+        before = digest(project.root, cache)
+        project.write(name, "two")
+        project.commit()
+        if digest(project.root, cache) != before:
+            changing_names.add(name)
+
+    assert changing_names == counting_names
+
+
+def test_a_glob_with_a_placeholder_may_come_before_a_negation():
+    assert Cache(paths=["${DIR}/**", "!*.md"]).paths == ["${DIR}/**", "!*.md"]
+    with pytest.raises(ValueError, match="only takes files away"):
+        Cache(paths=["!${DIR}/**"])
+
+
+@pytest.mark.parametrize("cache", [Cache(), Cache(ignore=["inner/**", "!inner/a.c"])])
+def test_a_submodule_counts_although_git_or_a_glob_is_told_to_ignore_it(project, tmp_path, cache):
+    inner = type(project)(tmp_path / "inner")
+    inner.write("a.c", "one")
+    inner.commit()
+    project.git("submodule", "add", str(inner.root), "inner")
+    project.git("config", "--file", ".gitmodules", "submodule.inner.ignore", "all")
+    project.commit()
+    before = digest(project.root, cache)
+
+    project.write("inner/a.c", "two")
+
+    assert digest(project.root, cache) != before
+
+
+@pytest.mark.parametrize(
+    ("attributes", "settings", "edited"),
+    [
+        ("a.c filter=strip", {"filter.strip.clean": "sed /debug/d"}, b"$Id$\ndebug\n"),
+        ("a.c ident", {}, b"$Id: other $\n"),
+        ("* text=auto", {}, b"$Id$\r\n"),
+        ("", {"core.autocrlf": "input"}, b"$Id$\r\n"),
+    ],
+)
+def test_an_edit_counts_although_git_stores_the_same_blob_for_it(project, attributes, settings, edited):
+    project.write(".gitattributes", attributes)
+    path = project.write("a.c", "$Id$\n")
+    for name, value in settings.items():
+        project.git("config", name, value)
+    project.commit()
+    before = digest(project.root)
+
+    path.write_bytes(edited)
+    project.git("add", "a.c")
+
+    assert project.git("status", "--porcelain") == ""
+    assert digest(project.root) != before
+
+
+def test_an_edit_counts_in_a_file_that_git_is_told_to_skip(project):
+    project.write("a.c", "one")
+    project.commit()
+    project.git("update-index", "--skip-worktree", "a.c")
+    before = digest(project.root)
+
+    project.write("a.c", "two")
+
+    assert digest(project.root) != before
+
+
+def test_a_file_of_a_snapshot_counts_although_git_would_ignore_it_there(project):
+    project.write(".gitignore", "*.gen")
+    digests = set()
+    for content in "one", "two":
+        project.write("table.gen", content)
+        digests.add(Sources(project.root, Deadline(), is_snapshot=True).digest(Cache()))
+
+    assert len(digests) == 2
+
+
+def test_the_target_of_a_link_counts_although_it_is_outside_the_paths(project):
+    project.write("shared [1]/a.h", "one")
+    project.write("src/a.c", "")
+    (project.root / "src/include").symlink_to("../shared [1]")
+    project.commit()
+    before = digest(project.root, Cache(paths="src"))
+
+    project.write("shared [1]/a.h", "two")
+    project.commit()
+
+    assert digest(project.root, Cache(paths="src")) != before
+
+
+def test_settings_that_the_user_gave_git_in_variables_stay_in_force(project, monkeypatch):
+    project.write("a.c", "")
+    project.commit()
+    expected = digest(project.root)
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
+    monkeypatch.setenv("GIT_CONFIG_KEY_0", "safe.directory")
+    monkeypatch.setenv("GIT_CONFIG_VALUE_0", "*")
+
+    assert digest(project.root) == expected
