@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -104,7 +105,7 @@ class Machine:
         if not self._counts:
             return {}
         if self.in_container:
-            return self._mount_facts()
+            return {**_processor_facts(), **self._mount_facts()}
         return self._host_facts()
 
     def _gpu_facts(self, gpus: Sequence[GpuInfo]) -> Facts:
@@ -164,6 +165,13 @@ class Machine:
         if is_forbidden and not files.is_inside(source, self.checkout):
             return None
         return _digest_of_data(Path(os.path.realpath(source)), self.deadline)
+
+
+def _processor_facts() -> Facts:
+    """One image's name can stand for a build for each kind of processor. Keys without this part are those of x86-64."""
+    if platform.machine() == "x86_64":
+        return {}
+    return {"the kind of processor": platform.machine()}
 
 
 def _belongs_to_kernel(source: str) -> bool:

@@ -29,7 +29,13 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 # An assignment such as CC=${CC:-gcc} is none of these, since it reads the variable first.
 _OWN_VARIABLE = re.compile(r"\b([A-Za-z_]\w*)=(?!\S{0,200}\$\{?\1\b)|\b(?:for|read(?: -\w+)*) ([A-Za-z_]\w*)")
 _OPTION_OR_NUMBER = re.compile(r"[-0-9]")
-_GIT_HISTORY = re.compile(r"\bgit\b[^\n;&|]{0,200}? (?:describe|log|rev-list|rev-parse\b[^\n;&|]{0,200}HEAD)\b")
+_GIT_HISTORY = re.compile(
+    r"""
+    \bgit \b [^\n;&|]{0,200}? \s
+    (?: describe | log | rev-list | merge-base | (?: rev-parse | diff | show ) \b [^\n;&|]{0,200} (?: HEAD | origin/ ) )
+    """,
+    re.VERBOSE,
+)
 
 # After one of these words comes a command.
 _PREFIXES = frozenset(

@@ -10,6 +10,9 @@ from ci_lib.results.base import Layer
 from ci_lib.system import globs
 from ci_lib.workspace.snapshot import is_in_state_folder
 
+# These read the configuration without being given its name.
+_READERS_OF_PIPELINE_FILES = ("ci-lib", "ci_lib", "codespell", "pre-commit", "prettier", "yamllint")
+
 
 class Selection:
     """The files that match `paths` and do not match `ignore`. Without `paths`, every file is a candidate."""
@@ -52,7 +55,7 @@ def unread_pipeline_files(layers: Sequence[Layer], cache: Cache, script_names: S
 
     What they say about the stage is in its key anyway, and a comment or another stage must cost it no build.
     """
-    if "ci-lib" in script_names.words or "ci_lib" in script_names.words:
+    if not script_names.words.isdisjoint(_READERS_OF_PIPELINE_FILES):
         return frozenset()
     paths = {layer.path for layer in layers if layer.path}
     paths.update([str(PurePosixPath(path).with_name("Jenkinsfile")) for path in paths])

@@ -37,7 +37,7 @@ _GPU_KITS = (
     ("CUDAToolkit_ROOT", "/usr/local/cuda"),
 )
 
-# These do the same on every machine, and start no other program. A stage that runs nothing else has no toolchain.
+# No result depends on the release of one of these. A stage that runs nothing else has no toolchain.
 _PLAIN_COMMANDS = frozenset(
     {":", "[", "[[", "break", "cd", "continue", "echo", "exit", "export", "false", "for", "local", "printf", "pwd"}
     | {"read", "return", "set", "shift", "test", "true", "umask", "unset", "wait"}
@@ -45,6 +45,8 @@ _PLAIN_COMMANDS = frozenset(
     | {"mktemp", "mv", "readlink", "realpath", "rm", "rmdir", "seq", "sleep", "sort", "stat", "tail", "tee", "touch"}
     | {"md5sum", "sha1sum", "sha256sum", "tr", "truncate", "uniq", "wc", "yes"}
     | {"awk", "cmp", "diff", "git", "grep", "gzip", "sed", "tar"}
+    # These only describe the machine. The GPU model is a part of its own.
+    | {"nproc", "nvidia-smi", "rocminfo", "rocm-smi", "amd-smi"}
 )
 
 # A wrapper chooses the compiler behind it by these, or adds flags from them.
