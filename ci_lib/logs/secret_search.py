@@ -9,7 +9,7 @@ import re2  # type: ignore[import-untyped]
 from ci_lib.logs.visible_text import VisibleText, moves_cursor_back, overprinted
 
 # One automaton looks for this many first bytes of every secret, so the time does not grow with their number.
-_HEAD_BYTES = 64
+_HEAD_BYTES = 1024
 _AUTOMATON_MEMORY_BYTES = 256 << 20
 # This leaves room for a colour of its own around each character.
 _MOST_BYTES_PER_VISIBLE_BYTE = 48

@@ -5,7 +5,6 @@ match. Where that leaves a doubt, or groups are wanted, the `regex` library deci
 Both are slow to import, so import this module on first use.
 """
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
@@ -15,6 +14,7 @@ import regex
 
 from ci_lib.errors import ConfigurationFault
 from ci_lib.system.re2_syntax import translate
+from ci_lib.system.regex_syntax import rewrite
 
 T = TypeVar("T")
 Match = regex.Match
@@ -23,12 +23,6 @@ Match = regex.Match
 _RESERVE_SECONDS = 2.0
 _SECONDS_PER_LINE = 200e-6
 _SECONDS_PER_CHARACTER = 2e-6
-
-# `regex` has syntax of its own for what `re` reads as plain text: "[:alpha:]" inside a set, and "{e<=1}".
-_ESCAPE_SET_OR_PLAIN_BRACE = re.compile(
-    r"(?s)\\N\{[^}]*\}|\\.|(?P<set>\[\^?\]?(?:\\.|[^\]\\])*\])|(?P<brace>\{(?!\d+\}|\d*,\d*\}))"
-)
-_ESCAPE_OR_BRACKET = re.compile(r"(?s)(\\.)|\[")
 
 
 class PatternTooSlow(ConfigurationFault):
@@ -50,7 +44,7 @@ class LinePattern:
     def __init__(self, pattern: str, owner: str) -> None:
         self.pattern = pattern
         self._owner = owner
-        self._backtracking = regex.compile(_ESCAPE_SET_OR_PLAIN_BRACE.sub(_escape_plain_text, pattern))
+        self._backtracking = regex.compile(rewrite(pattern))
         self._seconds_left = _RESERVE_SECONDS
         translation, self._is_linear_exact = translate(pattern)
         try:
@@ -126,14 +120,6 @@ def _compile_linear(pattern: str) -> "re2._Regexp":
     options.never_nl = True
     options.log_errors = False
     return re2.compile(pattern.encode(), options)
-
-
-def _escape_plain_text(match: re.Match[str]) -> str:
-    if match["brace"]:
-        return r"\{"
-    if match["set"]:
-        return "[" + _ESCAPE_OR_BRACKET.sub(lambda inner: inner[1] or r"\[", match["set"][1:])
-    return match[0]
 
 
 def _encode(text: str) -> bytes:

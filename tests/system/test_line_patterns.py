@@ -10,7 +10,7 @@ from ci_lib.system import line_patterns
 from ci_lib.system.line_patterns import LinePattern, PatternTooSlow
 
 CHARACTERS = ["a", "B", "é", ".", r"\.", r"\n", r"\d", r"\D", r"\w", r"\W", r"\s", r"\S"]
-SETS = ["[^a]", "[a-c]", r"[^\W\d]", r"[\s\S]", r"[^\s,]"]
+SETS = ["[^a]", "[a-c]", r"[\w-]", r"[\s\S]", r"[^\s,]"]
 SPECIAL_ONLY_ELSEWHERE = ["[a[:digit:]]", "{e}", "{d<=1}", "{}"]
 ATOMS = CHARACTERS + SETS + SPECIAL_ONLY_ELSEWHERE
 ASSERTIONS = [r"^", r"$", r"\A", r"\Z", r"\b", r"(?<!a)", r"(?<=B)", r"(?=a)", r"(?!\d)", r"(?:(?<=a)|B)"]
@@ -32,7 +32,7 @@ def patterns(draw):
 
 
 @settings(max_examples=400, derandomize=True)
-@given(patterns(), st.lists(st.text("aAbB1٣éÉ .,]{e}\t", max_size=6), min_size=1, max_size=8))
+@given(patterns(), st.lists(st.text("aAbB1٣²éÉ\u0301 .,]{e}\t\x1c", max_size=6), min_size=1, max_size=8))
 def test_a_pattern_matches_what_it_does_in_re(source, lines):
     pattern = LinePattern(source, "fail_on")
     for line in lines:
@@ -52,6 +52,13 @@ def test_a_pattern_that_backtracks_is_answered_on_a_long_line(source):
     assert pattern.first_matching_line(NUMBERS) is None
     assert pattern.find_all(NUMBERS) == []
     assert pattern.first_matching_line(f"{NUMBERS}\n1 2 FAILED\n").line == "1 2 FAILED"
+
+
+@pytest.mark.parametrize(
+    "source", [r"(?#[)a[b]", "(?x) a # [\n [b]", r"[^\W\d]b", r"(a)?(?(1)b|c)", r"\N{DIGIT ONE}?ab"]
+)
+def test_rarer_syntax_means_what_it_does_in_re(source):
+    assert LinePattern(source, "fail_on").search("2ab")[0] == "ab"
 
 
 def test_a_pattern_that_is_too_large_for_re2_still_works():
