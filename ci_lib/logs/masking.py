@@ -12,7 +12,7 @@ MASK = b"****"
 _HELD_LINE_BYTES = 4096
 # Fewer bytes of a secret than these, beside a cut or scattered in a binary file, are taken for chance.
 _SHORTEST_MASKED_START = 4
-_SHORTEST_MASKED_END = 6
+_SHORTEST_MASKED_END = 8
 _SHORTEST_BROKEN_IN_BINARY = 8
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;:]*m")

@@ -116,8 +116,8 @@ def test_a_binary_file_keeps_its_length_and_every_byte_but_the_secrets():
     [
         ("got zq7-41", "got ****"),
         ("got zq7\x1b[0m-41", "got ****"),
-        ("e07b5d was refused", "**** was refused"),
-        ("assert 'zq7-41c...e07b5d' == ''", "assert '****...****' == ''"),
+        ("c9e07b5d was refused", "**** was refused"),
+        ("assert 'zq7-4...c9e07b5d' == ''", "assert '****...****' == ''"),
         ("zq7-41c… and more", "****… and more"),
         ("5d waiting... for zq", "5d waiting... for zq"),
     ],

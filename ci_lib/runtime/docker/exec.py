@@ -23,7 +23,6 @@ from ci_lib.runtime import filters
 from ci_lib.runtime.base import Output, Variables, unset_names, without_unset
 from ci_lib.runtime.docker.engine import Engine
 from ci_lib.runtime.docker.stream import Stream
-from ci_lib.runtime.docker.stream import split_status as split_status
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
 # The engine stops reading when the wrapper exits, and a server left in the background would then block on
