@@ -14,24 +14,14 @@ from ci_lib.errors import ConfigurationFault, NodeFault
 from ci_lib.gpu.devices import device_nodes
 from ci_lib.gpu.grant import granted_in_container
 from ci_lib.gpu.leases import lease
-from ci_lib.gpu.listing import ToolNotInstalled, list_cards
-from ci_lib.gpu.selection import describe, require_suitable_cards, visible_cards
+from ci_lib.gpu.listing import list_cards
+from ci_lib.gpu.selection import describe, require_suitable_cards
 from ci_lib.gpu.smoke_test import smoke_test
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import GpuInfo
 from ci_lib.runtime.base import Session
 from ci_lib.system.cancellation import Deadline
-
-__all__ = [
-    "ToolNotInstalled",
-    "describe",
-    "leased_gpus",
-    "require_healthy",
-    "require_suitable_cards",
-    "smoke_test",
-    "visible_cards",
-]
 
 
 @contextmanager

@@ -15,8 +15,6 @@ from ci_lib.runtime import runtime_for
 from ci_lib.runtime.base import Runtime
 from ci_lib.system.cancellation import Deadline
 
-__all__ = ["host_cards", "missing_gpus"]
-
 
 def missing_gpus(jobs: Iterable[Job], runtime: Runtime, deadline: Deadline) -> Iterator[tuple[str, Fault]]:
     """Yield the id and the fault of each job that will not find its GPUs. Only a MissingGpu can be skipped."""

@@ -22,7 +22,9 @@ _NOT_INSTALLED = re.compile(r": command not found$|: \d+: \S+: not found$|^Modul
 # They, the parsers of options and nvidia-smi say this when the script is wrongly written.
 _WRONGLY_WRITTEN = re.compile(
     r"[Ss]yntax ?[Ee]rror|unexpected EOF while looking|: unbound variable$|: bad substitution$|: missing `\]'$"
-    r"|^(?:bash|sh): [^:]+: No such file or directory$|: can't open file '|^NameError: "
+    # A missing file is a mistake, unless it is one that a driver makes.
+    r"|(?:^bash|: line \d+): (?:cd: )?(?!/dev/|/sys/|/proc/)[^:]+: No such file or directory$"
+    r"|: can't open file '|^NameError: "
     r"|unrecognized (?:option|arguments)|invalid option|Invalid combination of input arguments|is not a valid field"
 )
 

@@ -156,12 +156,14 @@ def test_a_mistake_in_the_stages_check_blames_no_node_and_is_not_skipped(project
         "substituted": '[ "$(nvidia-smii -L)" = Card ]',
         "file": "./ci/check-gpu.sh | grep ok",
         "script": "bash ci/check-gpu.sh",
+        "sourced": "source ci/env.sh; nvidia-smi",
+        "folder": "cd ci/checks; ./run",
         "mode": "./ci.yaml",
         "syntax": "if nvidia-smi; then true",
         "quote": "nvidia-smi | grep 'Card",
         "option": "nvidia-smi | grep --quite Card",
     }
-    checks = {**mistakes, "sick": "nvidia-smi | grep -q ECC", "device": "cat /dev/nvidia99", "two": "exit 2"}
+    checks = {**mistakes, "sick": "nvidia-smi | grep -q ECC", "device": "cat < /dev/nvidia99", "two": "exit 2"}
     stages = {name: {"gpu": {"vendor": "nvidia", "check": check}, "run": "true"} for name, check in checks.items()}
     run = project.configure(stages).run(skip_missing_gpu=True)
     blames = {name: stage.blame for name, stage in run.stages.items()}
@@ -169,8 +171,9 @@ def test_a_mistake_in_the_stages_check_blames_no_node_and_is_not_skipped(project
     assert "nvidia-smii: command not found. Correct gpu.check" in run.stages["typo"].reason
 
 
-def test_a_host_without_another_vendors_tool_can_be_skipped(project):
+def test_a_host_without_another_vendors_tool_is_not_blamed_and_can_be_skipped(project):
     project.configure({"t": {"gpu": {"vendor": "other", "check": "acme-smi | grep gpu"}, "run": "true"}})
+    assert project.run().stages["t"].blame == "configuration"
     assert project.run(skip_missing_gpu=True).stages["t"].status == "skipped"
 
 
