@@ -1,5 +1,6 @@
 """The prefix: the folder into which a stage on the host unpacks its packages, in place of installing them."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from ci_lib.errors import NodeFault
 from ci_lib.packages import deb
+from ci_lib.system import walking
 from ci_lib.workspace.folder import StageFolder
 
 # Each search path gets the folders that match these globs, in each place where a package may have put them.
@@ -50,6 +52,18 @@ def unpack_command(deb_path: Path, prefix: Path) -> list[str]:
             hint="Install it on this machine.",
         )
     return [*command, "-I", data.decompressor]
+
+
+def redirect_absolute_links(prefix: Path) -> None:
+    """Make each link to a file of the packages lead to that file, and not to this machine's own at the same path."""
+    paths = [prefix / entry.name for entry in walking.walk(prefix, on_error=walking.ignore_error)]
+    targets = {path: os.readlink(path) for path in paths if path.is_symlink()}
+    for link, target in targets.items():
+        target_in_prefix = prefix / target.lstrip("/")
+        # A folder that the machine has too, such as /usr/lib, would be shared with the packages if they were installed.
+        if os.path.isabs(target) and os.path.lexists(target_in_prefix) and not os.path.isdir(target):
+            link.unlink()
+            link.symlink_to(target_in_prefix)
 
 
 def search_path_folders(prefix: Path) -> dict[str, list[str]]:
