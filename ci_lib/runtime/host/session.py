@@ -14,7 +14,7 @@ from ci_lib.logs.stage_log import StageLog
 from ci_lib.runtime import filters, ownership
 from ci_lib.runtime.base import SIGNAL_STATUS_BASE, Output, Session, Variables, with_bash_at, without_unset
 from ci_lib.runtime.host.pipes import OpenPipes, Pipes
-from ci_lib.runtime.host.prefix import make_prefix, search_path_folders, unpack_command
+from ci_lib.runtime.host.prefix import make_prefix, redirect_absolute_links, search_path_folders, unpack_command
 from ci_lib.system import git
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 from ci_lib.workspace.folder import StageFolder
@@ -109,6 +109,7 @@ class _HostSession(Session):
             status = self.run(unpack_command(deb, self._prefix), log.write, deadline)
             if status != 0:
                 raise StageFailed(f"cannot unpack {deb.name}")
+        redirect_absolute_links(self._prefix)
         for name, folders in search_path_folders(self._prefix).items():
             self._prepend_to_search_path(name, folders)
 
