@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ci_lib.executor.benchmarks.result_files import ResultFileWatch
 from ci_lib.executor.context import StageContext
+from ci_lib.logs.escapes import ANSI_ESCAPE
 from ci_lib.logs.listener import Listener
-from ci_lib.logs.stage_log import ANSI_ESCAPE, StageLog
+from ci_lib.logs.stage_log import StageLog
 from ci_lib.perf.cases import CASE_MARK, ERRORS_MARK, EXIT_MARK, HEADER_MARK, Case, case_text, expand_cases, mark_line
 from ci_lib.perf.doubts import Doubts
 from ci_lib.perf.formats import read_case, reads_streams_apart
