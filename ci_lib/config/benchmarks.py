@@ -24,6 +24,7 @@ Format = Literal[
 ]
 # These formats have no metrics of their own: `metrics` defines them.
 _USER_DEFINED_FORMATS = ("regex", "csv")
+NAME_COLUMNS_HINT = "list the columns that name a row in 'csv: {name_columns: [...]}'"
 
 
 class Files(Section):

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ci_lib.config.benchmarks import Benchmark
-from ci_lib.perf.formats.model import Row
 from ci_lib.perf.gate import judge
 from ci_lib.perf.unsteady_names import unsteady_names
 from ci_lib.results.benchmarks import BenchmarkResult, CaseNote, Measurement, MetricKey, Series
+
+if TYPE_CHECKING:
+    # The formats are slow to import, and a run without benchmarks needs none.
+    from ci_lib.perf.formats.model import Row
 
 # A measurement with one of these statuses has no final verdict, and takes more samples.
 _UNDECIDED = ("remeasure", "unjudged")
@@ -70,7 +74,7 @@ class SampleCollector:
         self._failures: dict[tuple[str, str], CaseNote] = {}
         self._skipped: dict[tuple[str, str], CaseNote] = {}
 
-    def add(self, case: str, rows: Sequence[Row]) -> bool:
+    def add(self, case: str, rows: Sequence["Row"]) -> bool:
         """Add what one run of a case gave, and return whether that brought a verdict any nearer.
 
         A measurement that has its verdict takes no more samples.
@@ -141,13 +145,13 @@ class SampleCollector:
             lost=lost,
         )
 
-    def _note_failure_or_skip(self, case: str, row: Row) -> None:
+    def _note_failure_or_skip(self, case: str, row: "Row") -> None:
         if row.failure:
             self._failures.setdefault((case, row.name), CaseNote(case=case, name=row.name, reason=row.failure))
         elif row.skipped:
             self._skipped.setdefault((case, row.name), CaseNote(case=case, name=row.name, reason=row.skipped))
 
-    def _measurements_in(self, case: str, rows: Sequence[Row]) -> Iterator[Measurement]:
+    def _measurements_in(self, case: str, rows: Sequence["Row"]) -> Iterator[Measurement]:
         """Yield a measurement of one sample for each reading that the gate judges."""
         for row in rows:
             if row.failure:

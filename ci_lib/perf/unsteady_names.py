@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from ci_lib.perf.formats.csv.names import NAME_COLUMNS_HINT
+from ci_lib.config.benchmarks import NAME_COLUMNS_HINT
 from ci_lib.perf.gate import FEWEST_RUNS
 from ci_lib.results.benchmarks import CaseNote, MetricKey, Series
 

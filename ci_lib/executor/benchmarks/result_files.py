@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -66,9 +67,10 @@ class ResultFileWatch:
         """
         unmatched_lists = self._unmatched_by_case.values()
         one_case_wrote_all = not all(unmatched_lists)
+        cases_without = Counter(pattern for unmatched in unmatched_lists for pattern in set(unmatched))
         for case, unmatched in self._unmatched_by_case.items():
             for pattern in unmatched:
-                if one_case_wrote_all or all(pattern in others for others in unmatched_lists):
+                if one_case_wrote_all or cases_without[pattern] == len(unmatched_lists):
                     yield CaseNote(case=case, reason=f"results are missing: it wrote nothing that matches {pattern}")
 
     def _globs_without_match(self, names: Sequence[str]) -> Iterator[str]:

@@ -21,7 +21,7 @@ FMHA_LINE = re.compile(r"\[\w+\|\w+\|[\w-]+\] b:\d")
 _FIGURES = rf" *({NUMBER}) ms, +(?:({NUMBER}) TFlops, +)?({NUMBER}) GB/s,? *(.*)"
 # A summary describes the problem, if at all, before its figures.
 _SUMMARY_FIGURES = re.compile(rf"(?:[Pp]erf ?[:=]| :|,){_FIGURES}")
-_WORDS_AROUND_PROBLEM = re.compile(r"^Best Perf for |\b[Bb]est $")
+_LONGEST_LEAD_TO_UNIT = 48
 # These stand among the problem's sizes, but describe the search and its winner, and so may change between runs.
 _TUNING = re.compile(r" (KBatch|Grid_size|Stream-K selection strategy|num_kernel) = (-?\d+)")
 # Its groups are the arguments of `problem_name`.
@@ -56,8 +56,11 @@ def summary(line: str, line_number: int) -> Row:
 
     That is ckProfiler's `Best Perf` in any of its spellings, with or without a problem, or an example's `Perf:`.
     """
-    figures = _SUMMARY_FIGURES.search(line)
-    if figures is None or _SUMMARY_FIGURES.search(line, figures.start(4)):
+    # Looking only near the first unit is much faster than searching the whole description.
+    first_unit = line.find(" ms,")
+    figures = _SUMMARY_FIGURES.search(line, max(0, first_unit - _LONGEST_LEAD_TO_UNIT))
+    # A second set of figures shows that two lines have run together.
+    if figures is None or " GB/s" in figures[4]:
         return Row(failure=f"cannot read the result: {excerpt(line)}", line=line_number)
     ms, tflops, gbps, kernel = figures.groups()
     description = line[: figures.start()]
@@ -69,7 +72,7 @@ def summary(line: str, line_number: int) -> Row:
 
 def name_of_problem(description: str) -> str:
     """Return the name of a result from the words that describe its problem. It is empty if there are none."""
-    problem = _WORDS_AROUND_PROBLEM.sub("", description)
+    problem = description.removeprefix("Best Perf for ").removesuffix("Best ").removesuffix("best ")
     problem = _TUNING.sub("", problem).strip(", ")
     if gemm := _GEMM_PROBLEM.fullmatch(problem):
         return problem_name(*gemm.groups())

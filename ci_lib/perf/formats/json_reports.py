@@ -27,7 +27,7 @@ class _RepeatedKey(ValueError):
 class ReportFormat:
     """The JSON of one tool."""
 
-    # The keys of a report's outermost object, by which its start is found.
+    # The keys of a report's outermost object, in the tool's order. Its start is found by them.
     keys: Sequence[str]
     # Yields the rows of one report. It is also given the report's `benchmarks`, of which there is at least one.
     rows_of_report: Callable[[JsonObject, list[JsonObject], Request], Iterator[Row]]
@@ -63,6 +63,9 @@ class ReportFormat:
             yield Row(failure="the JSON is broken or cut short: it ends at the start of a report")
 
     def _rows_of(self, report: JsonObject, request: Request) -> Iterator[Row]:
+        if "benchmarks" not in report and self.keys[0] not in report:
+            # This is some other JSON, such as a line of a log that starts with a "version".
+            return
         benchmarks = objects_in(report.get("benchmarks"))
         if benchmarks is None:
             yield Row(failure="'benchmarks' is not a list of named results")

@@ -8,6 +8,7 @@ from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reader import Reader, Request, crash_in
 from ci_lib.perf.formats.text import excerpt
 
+_REPORT_KEYS = ("machine_info", "commit_info", "benchmarks", "datetime", "version")
 # These are in seconds. The gate judges the first.
 _TIMES = ("median", "mean", "min", "max")
 # The report does not say which tests failed, so pytest's own summary is searched: "1 failed, 3 passed in 0.19s".
@@ -49,7 +50,7 @@ def _failure_in(line: str) -> str | None:
 
 
 READER = Reader(
-    rows=ReportFormat(("machine_info", "commit_info", "benchmarks"), _rows_of_report, _failure_in).rows,
+    rows=ReportFormat(_REPORT_KEYS, _rows_of_report, _failure_in).rows,
     failure_in=_failure_in,
     signature=r'\{\s*"machine_info"\s*:',
     failure_if_empty="no results: --benchmark-json is missing, or no benchmark ran",

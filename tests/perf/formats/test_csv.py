@@ -24,6 +24,7 @@ def read(tmp_path):
         TABLE + "\nAll kernels ran, with 0 errors\nbye\n",
         TABLE + "-----\nElapsed: 3.5\n",
         TABLE + "# the end\n",
+        f"```csv\n{TABLE}```\n",
         "Measuring in ms\n" + "warming up\n" * 30 + TABLE,
         "unit,of,ms\n\n" + TABLE,
         "# op, size, best ms\n" + TABLE,
@@ -78,6 +79,10 @@ def test_a_damaged_table_fails(read, text, cause):
     assert cause in read(text).failure
 
 
+def test_a_title_as_wide_as_the_table_is_no_header(read):
+    assert read("Wall clock, March\nn,ms\n8,1.5\n").judged == {"n=8": [1.5]}
+
+
 def test_a_quoted_cell_may_span_lines(read):
     assert read('name,ms\n"long\nfft, real",2\n').judged == {"long fft, real": [2]}
 
@@ -119,7 +124,7 @@ def test_rows_under_different_titles_are_not_taken_for_repeats(read):
 
 def test_name_columns_decide_alone(read):
     text = "op,cycles,ms,alpha\nfft,911,1,0.5\nfft,873,9,0.25\n"
-    case = read(text, name_columns=["Alpha", "op"])
+    case = read(text, name_columns=["op", "Alpha"])
     assert (case.judged, case.warning) == ({"op=fft alpha=0.5": [1], "op=fft alpha=0.25": [9]}, "")
     assert "'name_columns' lists 'beta'" in read(text, name_columns="beta").failure
 
@@ -186,6 +191,11 @@ def test_only_an_optional_metric_may_be_empty(read):
 def test_decimal_mark_settles_an_ambiguous_number(read, mark, value):
     assert "decimal_mark" in read("name\tms\nfft\t1,250\n").failure
     assert read("name\tms\nfft\t1,250\n", decimal_mark=mark).judged == {"fft": [value]}
+
+
+def test_an_untimed_row_needs_no_number_but_may_not_hold_an_error(tmp_path):
+    case = read_output(tmp_path, "csv", "name,ms\nfft,n/a\nsort,ERROR\n", metrics=WALL, timed=False)
+    assert case.failure == "sort: line 3: wall is 'ERROR'"
 
 
 def test_the_key_csv_needs_that_format():

@@ -101,6 +101,12 @@ def test_an_nvbench_summary_is_gated_by_its_tag(read):
     assert read("nvbench", text, metrics={"my/hits": {"tolerance": "2%"}}).judged == {"fill": [1, 80]}
 
 
+def test_a_report_is_found_whatever_the_order_of_its_keys_and_other_json_is_not(read):
+    report = json.loads(pytest_report(pytest_entry("a.py::test_fft", 1)))
+    case = read("pytest-benchmark", '{"version": 2}\n' + json.dumps(dict(reversed(report.items()))))
+    assert (case.judged, case.failure) == ({"a.py::test_fft": [1]}, "")
+
+
 def test_pytest_benchmark_gates_the_median_under_the_full_name(read, tmp_path):
     text = pytest_report(pytest_entry("a.py::test_fft", 1, fps=30), pytest_entry("b.py::test_fft", 2))
     case = read("pytest-benchmark", f"..  [100%]{text}\n2 passed, 1 xfailed in 0.5s\n", metrics={"fps": {"min": "20"}})

@@ -113,7 +113,8 @@ class HeaderFinder:
 def _likeliest(candidates: Sequence[Header], first_row: str, last_blank_line: int) -> Header:
     """Return the candidate that is most like a header of this row.
 
-    A tie goes to the earliest. The later ones are then rows that fail, where the other way round they would be lost.
+    Of equals that have the metrics in the same columns, the earliest wins. The later ones are then rows that fail,
+    where the other way round they would be lost.
     """
 
     def likeness(header: Header) -> tuple[bool, ...]:
@@ -126,7 +127,9 @@ def _likeliest(candidates: Sequence[Header], first_row: str, last_blank_line: in
         adjoins_rows = header.line_number > last_blank_line
         return has_several_cells, fits_row, not is_message, not is_comment, has_name, adjoins_rows
 
-    return max(candidates, key=likeness)
+    best_likeness = max(map(likeness, candidates))
+    equals = [header for header in candidates if likeness(header) == best_likeness]
+    return next(header for header in equals if header.metric_columns == equals[-1].metric_columns)
 
 
 def _is_message(cell: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from ci_lib.config.benchmarks import NAME_COLUMNS_HINT
 from ci_lib.perf.formats.csv.cells import words_of
 from ci_lib.perf.formats.csv.header import NAME_HEADINGS, Header
 from ci_lib.perf.formats.csv.numerals import is_number
@@ -11,20 +12,19 @@ from ci_lib.perf.formats.csv.records import Record
 from ci_lib.perf.formats.reader import Warn
 from ci_lib.perf.formats.text import excerpt
 
-NAME_COLUMNS_HINT = "list the columns that name a row in 'csv: {name_columns: [...]}'"
-
 # A column with one of these words in its heading differs between two runs of the same case. Never add a word that
 # may also head a setting, since that would rename the series that users have stored.
 _VARYING_HEADING = re.compile(
     r"\b(?:date|datetime|time|timestamp|started|pid|uuid|host|hostname|node|device|gpu|commit|run|repetition"
     r"|iterations|[mnuμ]s|sec|seconds|elapsed|duration|latency|throughput|bandwidth|[a-z]?flops?|[a-z]?bps"
     r"|mean|median|avg|average|stddev|status|result"
-    r"|speedup|[kmgt]i?b s|(?:elem|items|bytes|ops) s|per second|bwutil|utili[sz]ation|walltime)\b"
+    r"|speedup|[kmgt]i?b s|(?:elem|bytes) s|bwutil|walltime)\b"
 )
 # A column of numbers with one of these words is measured more often than not.
 _DOUBTFUL_HEADING = re.compile(
     r"\b(?:samples|noise|std|stdev|sd|variance|cv|spread|jitter|err|error|cycles|iters|bw|util|efficiency|occupancy"
-    r"|power|watts?|energy|temp|temperature|clock|mhz|peak|memory|mem|rss|score|loss|accuracy|fps|qps|p\d\d+)\b"
+    r"|power|watts?|energy|temp|temperature|clock|mhz|peak|memory|mem|rss|score|loss|accuracy|fps|qps|p\d\d+"
+    r"|(?:items|ops) s|per second|utili[sz]ation)\b"
     r"|^(?:min|max|total)$"
 )
 # A column with one of these words tells only which repeat a row is, or remarks on it.
@@ -169,7 +169,7 @@ class RowNamer:
 
 
 def _columns_headed(wanted_headings: Sequence[str], header: Header) -> list[int]:
-    """Return these columns in the table's order, which is that of a guessed name too."""
+    """Return the columns with these headings, in this order."""
     headings = [heading.casefold() for heading in header.headings]
     for wanted in wanted_headings:
         if wanted.casefold() not in headings:
@@ -177,8 +177,7 @@ def _columns_headed(wanted_headings: Sequence[str], header: Header) -> list[int]
                 f"'name_columns' lists {wanted!r}, but the header in line {header.line_number} has: "
                 f"{excerpt(', '.join(header.headings))}"
             )
-    wanted_in_lower_case = {wanted.casefold() for wanted in wanted_headings}
-    return [column for column, heading in enumerate(headings) if heading in wanted_in_lower_case]
+    return [headings.index(wanted.casefold()) for wanted in wanted_headings]
 
 
 def _setting_columns(header: Header) -> list[int]:

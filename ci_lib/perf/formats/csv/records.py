@@ -16,8 +16,8 @@ from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.reader import Warn, crash_in
 from ci_lib.perf.formats.text import OWN_MARK, excerpt
 
-# A line such as "-----" or "|---|---|".
-_RULE = re.compile(r"(?=.*[-=*_]{3})[-=*_+:|,; \t]+")
+# A line such as "-----" or "|---|---|", or one of Markdown's fences.
+_RULE = re.compile(r"(?=.*[-=*_]{3})[-=*_+:|,; \t]+|```\w*")
 _CLOSING_WORDS = frozenset({"done", "finished", "complete", "completed", "end", "ok", "pass", "passed", "success"})
 
 

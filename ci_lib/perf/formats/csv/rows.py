@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ci_lib.perf.formats.checks import as_failure
 from ci_lib.perf.formats.completeness import OPTIONAL_HINT
+from ci_lib.perf.formats.csv.cells import speaks_of_failure
 from ci_lib.perf.formats.csv.header import Header, HeaderFinder
 from ci_lib.perf.formats.csv.names import RowNamer, UnclearNames
 from ci_lib.perf.formats.csv.numerals import decimal_mark_of, parse_number
@@ -16,7 +17,7 @@ from ci_lib.perf.formats.csv.statuses import Statuses
 from ci_lib.perf.formats.csv.summaries import find_summaries, has_label
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.reader import Request, crash_in
-from ci_lib.perf.formats.text import Text
+from ci_lib.perf.formats.text import Text, excerpt
 from ci_lib.perf.formats.user_metrics import reading_factory
 
 
@@ -68,6 +69,16 @@ def _ambiguity_in(header: Header) -> str | None:
     return None
 
 
+def _untimed_row(record: Record, name: str) -> Row:
+    """Return a row without readings. Its numbers mean nothing, but an error in the place of one does."""
+    for metric, column in record.header.metric_columns.items():
+        cell = record.cells[column]
+        if speaks_of_failure(cell):
+            failure = f"line {record.line_number}: {metric} is {excerpt(cell, 40)!r}"
+            return Row(name, failure=failure, line=record.line_number)
+    return Row(name, line=record.line_number)
+
+
 class _Table:
     """The records of one text, which may stand under several headers."""
 
@@ -112,9 +123,8 @@ class _Table:
             return Row(name, failure=reason, line=line_number)
         if reason := statuses.why_skipped(record):
             return Row(name, skipped=reason, line=line_number)
-        # The numbers of an untimed benchmark mean nothing, so they are not read.
         if not self._request.timed:
-            return Row(name, line=line_number)
+            return _untimed_row(record, name)
 
         readings = []
         for metric, column in record.header.metric_columns.items():

@@ -9,12 +9,14 @@ from ci_lib.perf.formats.csv.cells import words_of
 from ci_lib.perf.formats.csv.records import Record
 from ci_lib.perf.formats.model import Row
 
-_SUM_LABEL = re.compile(r"(?:grand |sub ?)?totals?(?: \w+)?|sum|overall|all|summary")
+_SUM_LABEL = re.compile(r"(?:grand |sub ?)?totals?(?: time)?|sum|overall|all|summary")
 _AVERAGE_LABEL = re.compile(r"average|avg|mean|geo ?mean|geometric mean|median|overall|all|summary")
 # A summary may differ by this share from what the other rows give, since they are all rounded.
-_ROUNDING = 0.02
+_ROUNDING = 0.01
 # Among values that are closer together than this ratio, any one passes for their average.
 _LEAST_SPREAD = 1.1
+# Larger values could make a sum overflow.
+_LARGEST_SUMMAND = 1e290
 
 _Formula = Callable[[Sequence[float]], float]
 
@@ -67,7 +69,7 @@ class _Group:
         self._values: dict[str, list[float]] = {}
         for row in rows:
             for reading in row.readings:
-                if 0 < reading.value < 1e300:
+                if 0 < reading.value < _LARGEST_SUMMAND:
                     self._values.setdefault(reading.metric, []).append(reading.value)
         self._results: dict[tuple[str, _Formula], float] = {}
 
