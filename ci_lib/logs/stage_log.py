@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ci_lib.logs.escapes import ANSI_ESCAPE as ANSI_ESCAPE
+from ci_lib.logs.escapes import ANSI_ESCAPE
 from ci_lib.logs.listener import Listener
 from ci_lib.logs.masking import Masker
 
