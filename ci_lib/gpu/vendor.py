@@ -31,9 +31,9 @@ class Vendor(ABC):
     passed_in_by_driver: bool
     # These variables hide cards from programs.
     selectors: tuple[str, ...]
-    # Every result of `architecture` that could name a real card has this form.
-    architecture_form: re.Pattern[str]
-    example_architecture: str
+    # Every result of `architecture` that could name a real card has this form. By default any name could.
+    architecture_form = re.compile(r".+")
+    example_architecture = ""
 
     @abstractmethod
     def read(self, status: int, text: str) -> list[GpuInfo]:
