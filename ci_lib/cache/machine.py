@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from string import Template
 
 from ci_lib.cache import toolchain
 from ci_lib.cache.scripts import ScriptNames
@@ -125,7 +126,8 @@ class Machine:
     def _host_facts(self) -> Facts:
         withheld = {*self.job.uncached_parameters, *self.plan.secret_variables}
         environment = {name: value for name, value in os.environ.items() if name not in withheld}
-        environment |= self.job.variables
+        # A value may extend the one that it replaces, as "/opt/kit/bin:$PATH" does.
+        environment |= {name: Template(text).safe_substitute(environment) for name, text in self.job.variables.items()}
 
         facts: dict[str, object] = {}
         for name in sorted(toolchain.counting_variables(self.script_names, environment) - self._variables_of_stage):
