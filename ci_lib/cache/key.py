@@ -79,6 +79,12 @@ class StageInputs:
         values: dict[str, object] = {}
         for need, hashes in files_of_needs(self.job, self.finished_stages).items():
             values[f"what {need} made"] = hashes
+        if self._cache.commit:
+            values |= self._facts_read_by_scripts()
+        return values
+
+    def _facts_read_by_scripts(self) -> dict[str, object]:
+        values: dict[str, object] = {}
         facts = self.plan.facts
         variables = {"CI_BRANCH": facts.branch, "CI_COMMIT": facts.revision.commit, "CI_BASE": facts.revision.since}
         for name, value in variables.items():

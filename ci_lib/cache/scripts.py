@@ -46,6 +46,12 @@ _SHELLS = frozenset({"sh", "bash", "source", "."})
 _SHELL_SUFFIXES = (".sh", ".bash")
 _OTHER_SCRIPT_SUFFIXES = (".py", ".pl", ".mk", ".cmake", "Makefile", "makefile")
 _SHELL_SHEBANG = re.compile(r"#!.*\b(?:ba|da)?sh\b")
+_CMAKE_LISTS = "CMakeLists.txt"
+_CMAKE_ENVIRONMENT_REFERENCE = re.compile(r"\bENV\{(\w+)\}")
+# Each of these tools reads its files without being given their names.
+_FILES_OF_BUILD_TOOLS = {"make": ("GNUmakefile", "makefile", "Makefile"), "cmake": (_CMAKE_LISTS,)}
+_WORKING_FOLDER = re.compile(r"""(?:\bcd|\bpushd|\s-[CS]) +["']?(\w[\w.+/-]*)""")
+_MOST_WORKING_FOLDERS = 20
 _LARGEST_SCRIPT_BYTES = 256 * 1024
 _MOST_FOLLOWED_SCRIPTS = 200
 
@@ -149,17 +155,15 @@ def _named_scripts(texts: Iterable[str], root: Path) -> dict[str, str]:
 
 
 def _possible_paths(text: str, own_folder: str) -> set[str]:
-    """Return what each word of a script would name, from the workspace and from the script's own folder."""
+    """Return what each word of a script would name, from the workspace and from each folder that it may work in."""
     words = set(_WORD.findall(text))
-    if "make" in words:
-        words.update(["GNUmakefile", "makefile", "Makefile"])
+    for tool, file_names in _FILES_OF_BUILD_TOOLS.items():
+        if tool in words:
+            words.update(file_names)
     # What comes before the first slash may be a variable, as in $PWD/build.sh.
     words.update([word.partition("/")[2] for word in words])
-    paths = set()
-    for word in words:
-        paths.add(os.path.normpath(word.lstrip("/")))
-        paths.add(os.path.normpath(os.path.join(own_folder, word.lstrip("/"))))
-    return paths
+    folders = {"", own_folder, *_WORKING_FOLDER.findall(text)[:_MOST_WORKING_FOLDERS]}
+    return {os.path.normpath(os.path.join(folder, word.lstrip("/"))) for folder in folders for word in words}
 
 
 def _read_script(root: Path, name: str) -> str | None:
@@ -168,6 +172,9 @@ def _read_script(root: Path, name: str) -> str | None:
         return None
     with path.open("rb") as file:
         text = os.fsdecode(file.read(_LARGEST_SCRIPT_BYTES))
+    if path.name == _CMAKE_LISTS:
+        # Its other variables are CMake's own.
+        return " ".join(f"${variable}" for variable in _CMAKE_ENVIRONMENT_REFERENCE.findall(text))
     if text.startswith("#!") or name.endswith((*_SHELL_SUFFIXES, *_OTHER_SCRIPT_SUFFIXES)):
         return text
     return None

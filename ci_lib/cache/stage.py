@@ -36,12 +36,12 @@ class StageCache:
     chosen_runtime: Runtime
     # Keys are made from the run's snapshot, since the checkout may have been edited since it was taken.
     snapshot: Path
+    # A relative mount starts from here.
+    checkout: Path
     run_folder: Path
     deadline: Deadline
     log: StageLog
     warn: Callable[[str], None]
-    # A relative mount starts from here. The default is the snapshot.
-    checkout: Path | None = None
     # The cards that the last look-up went by.
     _gpus_looked_up: Sequence[GpuInfo] | None = field(default=None, init=False)
     # Whether the stage has a key, which `reuse` finds out.
@@ -110,8 +110,7 @@ class StageCache:
     @cached_property
     def _machine(self) -> Machine:
         in_container = self._runtime.uses_images
-        checkout = self.checkout or self.snapshot
-        return Machine(self.job, self.plan, self._inputs.script_names, in_container, checkout, self.deadline)
+        return Machine(self.job, self.plan, self._inputs.script_names, in_container, self.checkout, self.deadline)
 
     def _read_machine(self) -> CacheMiss | None:
         """Return a miss if the machine's facts cannot be read. The stage then has no key, and is not stored by one."""

@@ -20,6 +20,7 @@ class Cache(Section):
     parameters: Many[fields.Text] | None = Field(
         default=None, description="The parameters that count. The script sees no others. Default: all."
     )
+    commit: bool = Field(default=True, description="Whether the commit and the branch count if a script reads them.")
     machine: bool = Field(
         default=True, description="Whether the GPU model, mounted files, and the host's tools and variables count."
     )

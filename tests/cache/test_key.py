@@ -6,9 +6,13 @@ import uuid
 
 import pytest
 
+from ci_lib.cache.access import CacheHit, CacheMiss, ExpectedImage, StoreAccess
+from ci_lib.cache.key import StageInputs, key_of
+from ci_lib.cache.scripts import read_stage_scripts
+from ci_lib.cache.sources import Sources
 from ci_lib.lifecycle.cache import preview_cached_jobs
 from ci_lib.lifecycle.start import plan_local_run
-from ci_lib.results.run import StageResult, now
+from ci_lib.results.run import ImageUsed, StageResult, now
 from ci_lib.store import Entry, open_store
 from ci_lib.system.cancellation import Deadline
 from tests.support.project import statuses
@@ -104,6 +108,15 @@ def test_the_commit_counts_only_for_a_script_that_reads_it(project, script, expe
     assert project.run().stages["a"].status == expected
 
 
+def test_a_stage_can_say_that_the_commit_does_not_count(project):
+    project.configure({"a": {"run": "echo $CI_COMMIT; git log", "cache": {"commit": False}}}).commit()
+    project.run()
+
+    project.commit()
+
+    assert project.run().stages["a"].status == "cached"
+
+
 def test_a_new_tag_counts_for_a_script_that_describes_the_commit(project):
     project.configure({"a": {"run": "git describe --tags --always", "cache": True}}).commit()
     project.run()
@@ -111,6 +124,29 @@ def test_a_new_tag_counts_for_a_script_that_describes_the_commit(project):
     project.git("tag", "v1.0")
 
     assert project.run().stages["a"].status == "passed"
+
+
+def test_a_pass_from_an_image_in_a_registry_holds_only_while_the_registry_has_that_build(project):
+    project.configure({"image": {"run": "true"}, "a": {"run": "true", "after": "image", "cache": True}})
+    plan = plan_local_run(project.load(), {}, (), None)
+    job = plan.jobs["a"]
+    access = StoreAccess(open_store(None), can_write=True)
+
+    def inputs_with(digest):
+        pushed = StageResult(status="passed", pushed={"tools:1": f"registry/tools@{digest}"})
+        sources = Sources(project.root, Deadline())
+        return StageInputs(job, plan, read_stage_scripts(job, project.root), sources, {"image": pushed})
+
+    parts = inputs_with("old").key_parts("tools:1", {})
+    result = StageResult(status="passed", image=ImageUsed(reference="tools:1", id="1", digest="registry/tools@old"))
+    details = {"pipeline": "project", "stage": "a", "scope": "shared", "created": now(), "run": "earlier"}
+    access.store.save(Entry(key=key_of(parts), parts=parts, result=result, **details), project.root, Deadline())
+
+    lookups = [
+        access.look_up(inputs_with(build), ExpectedImage("tools:1"), [{}], Deadline()) for build in ("old", "new")
+    ]
+
+    assert [type(lookup) for lookup in lookups] == [CacheHit, CacheMiss]
 
 
 def test_a_pass_does_not_hold_for_a_later_build_of_the_same_dockerfile(project, docker, image):

@@ -35,6 +35,15 @@ def test_a_variable_that_the_script_sets_is_not_inherited_unless_it_is_its_own_d
     assert names.variables == {"CC", "OTHER"}
 
 
+@pytest.mark.parametrize("script", ["cd sub && sh build.sh", "make -C sub", "cmake -S sub -B out"])
+def test_what_a_tool_reads_in_another_folder_is_followed(project, script):
+    project.write("sub/build.sh", "echo $SDK")
+    project.write("sub/Makefile", "all:\n\techo ${SDK}")
+    project.write("sub/CMakeLists.txt", "set(KIT $ENV{SDK} ${OWN})")
+
+    assert names_in(project, script).variables == {"SDK"}
+
+
 def test_scripts_of_the_checkout_are_followed_and_other_files_are_not(project):
     project.write("ci/build.sh", '. "$HERE/common.sh"\ncat README')
     project.write("ci/common.sh", "nvcc $DEEP")
