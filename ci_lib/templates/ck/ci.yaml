@@ -143,9 +143,6 @@ defaults:
   image: rocm
   agent: (rocmtest || miopen) && nogpu
   timeout: 5h
-  env:
-    # ccache must ask the compiler for its version, because hipcc is the same file whichever clang it calls.
-    CCACHE_COMPILERCHECK: "%compiler% --version"
   container:
     capabilities: SYS_PTRACE
     security_options: seccomp=unconfined
