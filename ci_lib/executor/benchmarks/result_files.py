@@ -50,12 +50,13 @@ class ResultFileWatch:
 
     def after_case(self, case: str) -> list[ResultFile]:
         """Return the files that the case has written or added to."""
+        # A file keeps its stamp if it is only renamed.
+        old_stamps = {content.stamp for content in self._contents.values()}
         written = {}
         for name, stamp in self._workspace_files.stamps(self._patterns).items():
-            before = self._contents.get(name)
-            if before is None or before.stamp != stamp:
+            if stamp not in old_stamps:
                 path = self._workspace_files.root / name
-                written[name] = ResultFile(path, _size_of_old_lines(path, before))
+                written[name] = ResultFile(path, _size_of_old_lines(path, self._contents.get(name)))
         if written:
             self._unmatched_by_case.setdefault(case, list(self._globs_without_match(list(written))))
         return list(written.values())

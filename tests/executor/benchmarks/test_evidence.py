@@ -46,6 +46,11 @@ def test_rows_that_were_in_a_file_before_the_case_added_to_it_do_not_count(proje
     assert samples(stage) == {("MS=1", "fft"): (1,), ("MS=5", "fft"): (5,)}
 
 
+def test_a_file_of_the_checkout_is_no_result_under_another_name(project, run):
+    (project.root / "old.csv").write_text("name,ms\nold,9\n")
+    assert "the case wrote nothing" in run("mv old.csv new.csv", result_files="*.csv").reason
+
+
 def test_a_file_that_the_case_left_alone_is_no_result(run):
     stage = run("true", stage_keys={"run": "printf 'name,ms\\nold,9\\n' > all.csv"}, result_files="all.csv")
     assert "the case wrote nothing that matches all.csv" in stage.reason

@@ -52,11 +52,9 @@ def test_a_wrong_answer_on_standard_error_takes_the_measurement_away(read):
     assert "verification failed" in case.failure
 
 
-@pytest.mark.parametrize("errors", ["", "note: time is short\nsee the manual, page 3\n"])
-def test_a_table_is_read_from_whichever_stream_has_it(read, errors):
-    metrics = {"time": {"pattern": "time", "better": "lower"}}
-    for case in (
-        read("csv", "name,time\na,1\n", errors, metrics=metrics),
-        read("csv", "", "name,time\na,1\n", metrics=metrics),
-    ):
+@pytest.mark.parametrize("other", ["", "note: time is short\nsee the manual, page 3\n"])
+def test_a_table_is_read_from_whichever_stream_has_it(read, other):
+    table = "name,time\na,1\n"
+    for output, errors in (table, other), (other, table):
+        case = read("csv", output, errors, metrics={"time": {"pattern": "time", "better": "lower"}})
         assert (case.judged, case.failure, case.warning) == ({"a": [1]}, "", "")

@@ -89,6 +89,9 @@ class HeaderFinder:
             if header := self.header_in(line_number, line):
                 candidates.append(header)
                 watched = [candidates[0], header]
+
+        # With no numbers below it, a sentence such as "Measuring the time" is no header.
+        candidates = [header for header in candidates if len(header.headings) > 1 or " " not in header.headings[0]]
         if not candidates:
             return None
         return _likeliest(candidates, "", blank_line_before_text)
