@@ -1,5 +1,7 @@
 """The real engine, which is Docker or Podman, and the base images that .ci/images makes."""
 
+import hashlib
+import json
 from dataclasses import replace
 
 import docker
@@ -40,3 +42,12 @@ def pretend(monkeypatch, **features):
     """Make the engine seem to have these features, for set-ups that the tests' machine cannot have."""
     read_features = engine.read_features
     monkeypatch.setattr(engine, "read_features", lambda *answers: replace(read_features(*answers), **features))
+
+
+def write_context(settings_folder, name, host):
+    """Write a context as `docker context create` does, and return the folder for DOCKER_CONFIG."""
+    folder = settings_folder / "contexts/meta" / hashlib.sha256(name.encode()).hexdigest()
+    folder.mkdir(parents=True)
+    endpoints = {"docker": {"Host": host, "SkipTLSVerify": False}}
+    (folder / "meta.json").write_text(json.dumps({"Name": name, "Metadata": {}, "Endpoints": endpoints}))
+    return settings_folder

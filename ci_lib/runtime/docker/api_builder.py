@@ -27,6 +27,8 @@ def build(
     logins = auth_configs_for_build(image_build.used_images(), login, log, deadline)
     parameters = _network_parameters(image_build.image.network, is_podman=engine.features.is_podman)
     platform_arguments = _platform_arguments(image_build, engine.features.architecture)
+    # Podman's cache answers a line like `ENV A=$B` with the layer that was built for another value of B.
+    is_cache_unsafe = engine.features.is_podman and image_build.declares_arguments()
     with image_build.as_archive(deadline) as archive, _sending(engine, logins, parameters):
         start_build = partial(
             engine.api.build,
@@ -35,7 +37,7 @@ def build(
             dockerfile=DOCKERFILE_IN_ARCHIVE,
             tag=image_build.tag,
             buildargs=platform_arguments | image_build.arguments,
-            nocache=afresh,
+            nocache=afresh or is_cache_unsafe,
             rm=True,
             forcerm=True,
             decode=True,

@@ -46,14 +46,14 @@ def has_several_stages(text: str) -> bool:
     return keywords.count("FROM") > 1
 
 
-def platform_arguments(text: str) -> set[str]:
-    """Return those of BuildKit's own arguments, such as TARGETARCH, that the file declares without a default."""
+def declared_arguments(text: str) -> set[str]:
+    """Return the words of the ARG lines, each of which is NAME or NAME=default."""
     declared: set[str] = set()
     for instruction in _instructions(text):
         keyword, *words = instruction.split()
         if keyword.upper() == "ARG":
             declared.update(words)
-    return declared & PLATFORM_ARGUMENTS
+    return declared
 
 
 def base_images(text: str, build_arguments: Mapping[str, str]) -> list[str]:

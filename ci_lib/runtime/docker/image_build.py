@@ -57,9 +57,13 @@ class ImageBuild:
     def has_several_stages(self) -> bool:
         return dockerfile.has_several_stages(self._dockerfile_text)
 
+    def declares_arguments(self) -> bool:
+        return bool(dockerfile.declared_arguments(self._dockerfile_text))
+
     def platform_arguments(self) -> set[str]:
         """Return the arguments, such as TARGETARCH, whose values the builder must supply."""
-        return dockerfile.platform_arguments(self._dockerfile_text) - self.arguments.keys()
+        without_default = dockerfile.declared_arguments(self._dockerfile_text) & dockerfile.PLATFORM_ARGUMENTS
+        return without_default - self.arguments.keys()
 
     @contextmanager
     def as_archive(self, deadline: Deadline) -> Iterator[IO[bytes]]:

@@ -1,5 +1,6 @@
 """A stage's container: what it is like inside, and its options."""
 
+import json
 import os
 import socket
 
@@ -16,6 +17,7 @@ from tests.support.machine import (
     wait_for_line,
 )
 from tests.support.project import statuses, wait_until
+from tests.support.proxy import engine_proxy
 
 ANY_GPU = {"vendor": "other", "check": "true", "devices": ["/dev/null"]}
 SHM_MB = "$(df -m --output=size /dev/shm | tail -1)"
@@ -176,6 +178,52 @@ def test_core_dumps_set_the_limit_of_every_step(project, image, core_dumps, limi
         container={"core_dumps": core_dumps},
     )
     assert run.status == "passed"
+
+
+def test_ulimits_reach_every_step_beside_the_limit_on_core_dumps(project, image):
+    container = {"ulimits": {"stack": 2**26, "nofile": "512:1024", "fsize": -1}, "core_dumps": False}
+    script = 'test "$(ulimit -s) $(ulimit -Sn) $(ulimit -Hn) $(ulimit -f) $(ulimit -Hc)" = "65536 512 1024 unlimited 0"'
+    succeeded(run_one(project, image, script, container=container))
+
+
+def test_a_limit_that_the_engine_may_not_set_blames_no_node(project, image):
+    stage = run_one(project, image, "true", container={"ulimits": {"nofile": 2**40}}).stages["a"]
+    assert (stage.status, stage.blame) == ("fault", "configuration")
+    assert "container.ulimits" in stage.reason
+
+
+def test_only_ipc_host_shares_the_machines_ipc_even_with_a_size_for_shared_memory(project, image):
+    is_shared = f'test "$(readlink /proc/self/ns/ipc)" = "{os.readlink("/proc/self/ns/ipc")}"'
+    stages = {
+        "host": {"container": {"ipc": "host"}, "run": is_shared},
+        "private": {"container": {"ipc": "private"}, "run": f"if {is_shared}; then false; fi; test {SHM_MB} -eq 100"},
+    }
+    succeeded(project.configure(stages, defaults={"image": image, "container": {"shm_size": "100m"}}).run())
+
+
+def test_a_seccomp_profile_is_given_as_its_text(project, image):
+    rule = {"names": ["uname"], "action": "SCMP_ACT_ERRNO"}
+    profile = json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]})
+    container = {"security_options": [f"seccomp={profile}"]}
+    succeeded(run_one(project, image, "if uname; then false; fi", container=container))
+
+
+def test_a_folder_that_an_engine_makes_for_a_missing_mount_is_removed_and_no_step_runs(
+    project, image, tmp_path, monkeypatch
+):
+    data = tmp_path / "datasets"
+
+    def make_folder(request):
+        if bytes(data) in request:
+            data.mkdir()
+        return request
+
+    with engine_proxy() as proxy:
+        proxy.rewrite = make_folder
+        monkeypatch.setenv("DOCKER_HOST", proxy.host)
+        result = run_one(project, image, "true", container={"mounts": [{"source": str(data), "target": "/data"}]})
+    assert result.exit_code == 3 and f"cannot mount {data}" in result.stages["a"].reason
+    assert not data.exists() and "step 1" not in project.log("a")
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,12 @@ def image_build(project, text, **arguments):
         ("FROM a\nRUN <<EOF\ntrue\nEOF", True),
         ("FROM a\nCOPY <<-'EOF' /b\ntext\nEOF", True),
         ("FROM a\nCOPY --from=b --link c /", True),
+        ("FROM --platform=$BUILDPLATFORM a", True),
+        ("FROM a AS b-amd64\nFROM b-${TARGETARCH}", True),
+        ("# escape=`\nFROM a\nRUN `\n\n  --mount=type=cache,target=/c make", True),
+        ("# escape=`\nFROM a\nWORKDIR c:\\\nRUN --mount=type=cache,target=/c make", True),
+        ("FROM a\n# escape=`\nRUN echo `\nRUN --mount=type=cache,target=/c make", True),
+        ("FROM a\nARG TARGETARCH", False),
         ("FROM a\n# syntax=own/frontend\n# RUN --mount=type=cache", False),
         ("FROM a\nRUN tool --mount x && echo 'a <<b' $((1 <<n)) && cat <<<word", False),
         ("FROM a\nCOPY --chown=1 b /", False),
@@ -114,3 +120,28 @@ def test_buildkit_is_used_only_where_a_line_needs_it(project, text, needs_it):
 def test_the_names_of_base_images_are_filled_with_the_arguments(project):
     text = 'ARG V=1\nARG OS="os"\nFROM --platform=linux/amd64 a/$OS:${V} AS one\nARG OS=no\nfrom ${NONE:-b}/$OS'
     assert image_build(project, text, V="2").base_images() == ["a/os:2", "b/os"]
+
+
+def test_a_continued_from_line_follows_the_escape_directive(project):
+    assert image_build(project, "# escape=`\nFROM `\n  a:1").base_images() == ["a:1"]
+
+
+def test_the_images_that_files_are_copied_from_count_as_used(project):
+    text = "FROM a\nCOPY --from=b/c:1 d /\nRUN --mount=type=bind,from=e,target=/e true"
+    assert image_build(project, text).used_images() == ["a", "b/c:1", "e"]
+
+
+def test_the_builder_supplies_only_the_platform_arguments_that_have_no_other_value(project):
+    text = "FROM a\nARG TARGETARCH TARGETOS=linux\nARG BUILDARCH\nARG OTHER"
+    assert image_build(project, text, BUILDARCH="arm64").platform_arguments() == {"TARGETARCH"}
+
+
+def test_a_dockerfiles_own_dockerignore_takes_the_place_of_the_contexts(project):
+    for name, text in {"Dockerfile": "FROM a", "Dockerfile.dockerignore": "*.md", "ci/.dockerignore": "*.txt"}.items():
+        project.write(name, text)
+    image = {"dockerfile": "Dockerfile", "context": "ci"}
+    first = identity(project, **image)
+    project.write("ci/notes.md", "")
+    assert identity(project, **image) == first
+    project.write("ci/notes.txt", "")
+    assert identity(project, **image) != first

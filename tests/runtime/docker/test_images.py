@@ -1,11 +1,14 @@
 """Images built from a Dockerfile."""
 
+import os
 import uuid
 from contextlib import suppress
 
 import pytest
 from docker.errors import APIError
 
+from ci_lib.runtime.docker.endpoint import config_folder
+from tests.support.engine import pretend, skip_on_podman, write_context
 from tests.support.machine import succeeded
 from tests.support.project import statuses
 
@@ -50,10 +53,55 @@ def test_an_image_is_built_once_and_again_only_when_its_context_changes(project,
 
 
 def test_each_value_of_an_argument_has_its_own_image(project, configure):
-    stages = {"a": {"matrix": {"V": ["6.10", "a b"]}, "run": 'test "$(cat /v-*)" = "$V"'}}
-    configure('ARG VERSION\nRUN echo "$VERSION" > /v-UNIQUE', stages, args={"VERSION": "${V}"})
+    stages = {"a": {"matrix": {"V": ["6.10", "a b"]}, "run": 'test "$(cat /v-*),$KEPT" = "$V,$V"'}}
+    configure('ARG VERSION\nRUN echo "$VERSION" > /v-UNIQUE\nENV KEPT=$VERSION', stages, args={"VERSION": "${V}"})
     result = succeeded(project.run())
     assert len({stage.image.id for stage in result.stages.values()}) == 2
+
+
+def test_a_layer_that_was_built_for_another_value_of_an_argument_is_not_reused(configure):
+    for value in "x", "y":
+        stages = {"a": {"run": f"test $KEPT = {value}"}}
+        succeeded(configure("LABEL test=UNIQUE\nARG V\nENV KEPT=$V", stages, args={"V": value}).run())
+
+
+@pytest.mark.parametrize("wants_buildkit", ["", "0"])
+def test_targetarch_has_its_value_with_either_builder(configure, docker, monkeypatch, wants_buildkit):
+    monkeypatch.setenv("DOCKER_BUILDKIT", wants_buildkit)
+    stages = {"a": {"run": f'test "$(cat /platform-*)" = "linux {docker.version()["Arch"]}"'}}
+    lines = "ARG TARGETOS\nARG TARGETARCH\nRUN echo $TARGETOS $TARGETARCH > /platform-UNIQUE"
+    succeeded(configure(lines, stages).run())
+
+
+def test_a_stage_of_a_dockerfile_that_the_last_one_does_not_use_is_not_built(configure, image):
+    succeeded(configure(f"RUN false UNIQUE\nFROM {image}\nLABEL test=UNIQUE").run())
+
+
+def test_a_base_may_be_chosen_by_the_platform(configure, image):
+    succeeded(configure(f"FROM --platform=$BUILDPLATFORM {image}\nLABEL test=UNIQUE").run())
+
+
+def test_an_engine_whose_default_is_buildkit_builds_a_plain_dockerfile_with_it(project, configure, docker, monkeypatch):
+    skip_on_podman(docker, "has no BuildKit")
+    pretend(monkeypatch, builds_with_buildkit=True)
+    succeeded(configure("LABEL test=UNIQUE").run())
+    assert "exporting to image" in project.log("a")
+
+
+def test_a_build_without_a_network_does_not_get_the_machines(configure):
+    own_network = os.readlink("/proc/self/ns/net")
+    succeeded(configure(f'RUN test "$(readlink /proc/self/ns/net)" != "{own_network}" # UNIQUE').run())
+    succeeded(configure(f'RUN test "$(readlink /proc/self/ns/net)" = "{own_network}" # UNIQUE', network="host").run())
+
+
+def test_a_build_goes_to_the_engine_of_the_chosen_context(configure, tmp_path, monkeypatch):
+    host = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    settings = write_context(tmp_path / "docker", "chosen", host)
+    (settings / "cli-plugins").symlink_to(config_folder() / "cli-plugins")
+    monkeypatch.setenv("DOCKER_CONFIG", str(settings))
+    monkeypatch.setenv("DOCKER_CONTEXT", "chosen")
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
+    succeeded(configure("RUN --mount=type=tmpfs,target=/t echo UNIQUE").run())
 
 
 def test_a_failed_build_fails_the_stage_keeps_its_output_and_leaves_no_container(project, docker, configure):
@@ -75,10 +123,12 @@ def test_a_build_that_cannot_reach_its_mirror_blames_no_node(configure):
     [
         ("COPY ci.yaml /", {}, "ci.yaml"),
         ("FLY away", {}, "FLY"),
+        ("USER ghost\nRUN true", {}, "ghost"),
+        ('RUN ["/absent"]', {}, "/absent"),
         ("", {"context": "absent"}, "context absent"),
         ("", {"dockerfile": "absent"}, "Dockerfile absent"),
     ],
-    ids=["the default context is empty", "syntax", "no context", "no Dockerfile"],
+    ids=["the default context is empty", "syntax", "no user", "no program", "no context", "no Dockerfile"],
 )
 def test_a_wrong_dockerfile_or_context_fails_the_stage_and_is_named(configure, lines, keys, message):
     stage = configure(lines, **keys).run().stages["a"]

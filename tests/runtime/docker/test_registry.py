@@ -6,6 +6,7 @@ import io
 import json
 import os
 import shutil
+import socket
 import tarfile
 import uuid
 from contextlib import closing, suppress
@@ -20,6 +21,7 @@ from ci_lib.runtime.image_spec import image_of, images_pushed_by
 from ci_lib.system.cancellation import Deadline
 from tests.support import engine
 from tests.support.databases import free_port
+from tests.support.gpus import fake_tool, path_with
 from tests.support.machine import succeeded
 from tests.support.staging import Agent, plan_of
 
@@ -87,6 +89,10 @@ class ImageAgent(Agent):
     def pushed(self, plan):
         return DOCKER.find_pushed_images(images_pushed_by(plan.jobs["image-own"], plan, self.project.root), Deadline())
 
+    def if_looked_up(self, pushed):
+        """Return what `pushed` finds of images that the registry has. Podman cannot ask a registry."""
+        return None if engine.is_podman(self.docker) else pushed
+
     def expected_id(self, plan):
         return DOCKER.expected_image_id(image_of(plan.jobs["a"], plan, self.project.root), Deadline())
 
@@ -153,7 +159,8 @@ def test_an_image_is_pushed_once_and_other_agents_pull_it(agent):
     assert list(pushed) == [agent.expected_id(plan)]
     assert agent.used_id(plan) == agent.expected_id(plan)
     agent.forget()
-    assert agent.pushed(plan) == agent.push(plan) == pushed and "building" not in agent.log_text
+    assert agent.pushed(plan) == agent.if_looked_up(pushed)
+    assert agent.push(plan) == pushed and "building" not in agent.log_text
     assert agent.use(plan, pushed) == build_id and [agent.used.digest] == list(pushed.values())
     agent.forget()
     assert agent.use(plan) == build_id and "building" not in agent.log_text
@@ -164,7 +171,9 @@ def test_a_local_run_pushes_only_when_it_is_asked_to(agent):
     succeeded(agent.project.run())
     assert agent.pushed(plan) is None
     stages = succeeded(agent.project.run("image-own", "a")).stages
-    assert stages["image-own"].pushed == agent.pushed(plan) == {stages["a"].image.reference: stages["a"].image.digest}
+    pushed = {stages["a"].image.reference: stages["a"].image.digest}
+    assert stages["image-own"].pushed == pushed
+    assert agent.pushed(plan) == agent.if_looked_up(pushed)
 
 
 def test_the_pushed_digest_goes_before_an_agents_own_build_of_the_same_tag(agent):
@@ -221,8 +230,11 @@ def test_a_rebuild_happens_once_a_run_and_replaces_what_the_registry_has(agent):
     fresh = plan_of(agent.project, FRESH=True)
     assert agent.expected_id(fresh) is None and agent.pushed(fresh) is None
     new_build_id = agent.use(fresh)
-    assert new_build_id != build_id and agent.use(fresh) == new_build_id and agent.pushed(plan) == old
-    assert agent.push(fresh) == agent.pushed(plan) != old and "building" not in agent.log_text
+    assert new_build_id != build_id and agent.use(fresh) == new_build_id
+    assert agent.pushed(plan) == agent.if_looked_up(old)
+    new = agent.push(fresh)
+    assert new != old and "building" not in agent.log_text
+    assert agent.pushed(plan) == agent.if_looked_up(new)
     assert agent.use(plan_of(agent.project, FRESH=True)) != new_build_id
 
 
@@ -235,6 +247,7 @@ def test_a_rebuild_pulls_a_base_that_came_from_a_registry_again(agent):
 
 
 def test_a_private_ref_is_known_by_one_digest_before_and_after_it_is_pulled(agent):
+    engine.skip_on_podman(agent.docker, "cannot ask a registry for a digest")
     plan = agent.configure(ref=agent.publish())
     expected_id = agent.expected_id(plan)
     assert expected_id.startswith("sha256:") and not agent.docker.images.list(agent.repository)
@@ -245,6 +258,7 @@ def test_a_private_ref_is_known_by_one_digest_before_and_after_it_is_pulled(agen
 
 
 def test_a_ref_that_exists_only_here_is_known_by_its_id_and_survives_a_rebuild(agent):
+    engine.skip_on_podman(agent.docker, "gives every image a digest, even one that no registry has")
     assert agent.expected_id(agent.configure(ref=agent.base)) == agent.docker.images.get(agent.base).id
     agent.use(plan_of(agent.project, FRESH=True))
     assert "came from no registry" in agent.log_text
@@ -261,7 +275,7 @@ def test_dockers_own_login_serves_the_project_and_not_a_fork(agent, docker_login
     assert forks != build_id and agent.use(plan_of(agent.project, fork=True, FRESH=True)) == forks
 
 
-@pytest.mark.parametrize("lines", ["LABEL classic=yes", "RUN --mount=type=tmpfs,target=/t true"])
+@pytest.mark.parametrize("lines", ["LABEL plain=yes", "RUN --mount=type=tmpfs,target=/t true"])
 def test_a_private_base_is_pulled_with_the_login_which_a_fork_does_not_get(agent, docker_login, lines):
     plan = agent.configure(lines, agent.publish())
     assert agent.use(plan)
@@ -269,6 +283,40 @@ def test_a_private_base_is_pulled_with_the_login_which_a_fork_does_not_get(agent
     docker_login()
     with pytest.raises(StageFailed, match="cannot build"):
         agent.use(plan_of(agent.project, fork=True))
+
+
+@pytest.mark.parametrize("helper", ["absent", "expired"])
+def test_a_credential_helper_that_fails_stops_neither_a_build_nor_a_push(agent, tmp_path, monkeypatch, helper):
+    monkeypatch.setenv("PATH", path_with(fake_tool(tmp_path / "bin", "docker-credential-expired", "log in again", 1)))
+    settings = {"credsStore": helper, "credHelpers": {"unrelated.invalid": helper}}
+    (tmp_path / "docker/config.json").write_text(json.dumps(settings))
+    monkeypatch.setenv("DOCKER_BUILDKIT", "0")
+    assert agent.push(agent.configure())
+    assert "going on without Docker's own login" in agent.log_text and "unrelated" not in agent.log_text
+
+
+def test_a_credential_helper_supplies_the_login_for_a_private_base(agent, tmp_path, monkeypatch):
+    plan = agent.configure("LABEL derived=yes", agent.publish(), registry=None)
+    login = json.dumps({"Username": agent.registry.user, "Secret": agent.registry.password})
+    monkeypatch.setenv("PATH", path_with(fake_tool(tmp_path / "bin", "docker-credential-own", login)))
+    (tmp_path / "docker/config.json").write_text(json.dumps({"credHelpers": {agent.registry.address: "own"}}))
+    assert agent.use(plan)
+
+
+def test_a_registry_that_falls_silent_is_a_service_fault_even_without_a_timeout(agent, monkeypatch):
+    monkeypatch.setattr("ci_lib.runtime.docker.registry._LOOKUP_SECONDS", 0.5)
+    monkeypatch.setattr("ci_lib.runtime.docker.registry._LONGEST_SILENCE_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        plan = agent.configure(ref=f"127.0.0.1:{silent.getsockname()[1]}/ci:1")
+        assert agent.expected_id(plan) is None
+        with pytest.raises(ServiceFault, match=r"cannot pull .*nothing has moved"):
+            agent.use(plan)
+
+
+def test_a_dockerfile_that_hangs_ends_the_images_stage_at_its_timeout(agent):
+    agent.configure("RUN sleep 9999", timeout="2s")
+    stage = agent.project.run("image-own").stages["image-own"]
+    assert (stage.status, stage.reason) == ("failed", "timed out after 2s")
 
 
 def test_a_dockerfile_that_needs_buildkit_gets_it(agent):
