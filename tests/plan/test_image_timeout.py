@@ -25,6 +25,6 @@ def test_the_images_own_timeout_goes_before_the_default_and_that_before_its_stag
         {f"s{number}": with_timeout(timeout, run="true") for number, timeout in enumerate(of_stages)},
         images={"own": with_timeout(own, dockerfile="Dockerfile", registry="registry.example.com/ci")},
         defaults=with_timeout(default, image="own"),
-        parameters={"LIMIT": {"default": "45m"}},
+        parameters={"LIMIT": {"type": "string", "default": "45m"}},
     )
     assert plan_of(project).jobs["image-own"].stage.timeout == expected

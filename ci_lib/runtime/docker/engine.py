@@ -92,16 +92,18 @@ class Engine:
         except docker.errors.APIError as error:
             raise NodeFault(f"the Docker engine refused: {error.explanation or error}") from error
         except CONNECTION_ERRORS as error:
-            self.api.timeout = _LAST_TRY_SECONDS
-            raise liveness.stopped_answering(self.endpoint, _describe_cause(error)) from error
+            raise self._give_up(_describe_cause(error)) from error
         except TimedOut:
             self.require_alive()
             raise
 
     def require_alive(self) -> None:
         if not liveness.is_alive(self.endpoint, self._stop):
-            self.api.timeout = _LAST_TRY_SECONDS
-            raise liveness.stopped_answering(self.endpoint)
+            raise self._give_up("a ping got no answer")
+
+    def _give_up(self, cause: str) -> NodeFault:
+        self.api.timeout = _LAST_TRY_SECONDS
+        return NodeFault(f"the Docker engine at {self.endpoint} stopped answering: {cause}")
 
     def follow(
         self, start: Callable[[], Iterator[Any]], deadline: Deadline, *, longest_silence: float | None = None

@@ -13,7 +13,6 @@ import requests
 import urllib3
 from docker.constants import MINIMUM_DOCKER_API_VERSION
 
-from ci_lib.errors import NodeFault
 from ci_lib.runtime.docker.endpoint import Endpoint
 from ci_lib.system.background import call_in_background
 from ci_lib.system.cancellation import Deadline, StopSignal
@@ -55,11 +54,6 @@ def _ping_error(endpoint: Endpoint, seconds: float) -> Exception | None:
     except CONNECTION_ERRORS as error:
         return error
     return None
-
-
-def stopped_answering(endpoint: Endpoint, cause: str = "") -> NodeFault:
-    problem = f"the Docker engine at {endpoint} stopped answering"
-    return NodeFault(f"{problem}: {cause}" if cause else problem)
 
 
 class HangDetector:
@@ -110,12 +104,12 @@ class Watchdog:
             self._has_ended.set()
 
     def guard(self, deadline: Deadline) -> Deadline:
-        """Return a deadline that also ends a wait, with a fault, once the engine has frozen."""
+        """Return a deadline that also raises ConnectionError once the engine has frozen."""
         return _GuardedDeadline(deadline, self)
 
     def check(self) -> None:
         if self._is_engine_frozen:
-            raise stopped_answering(self._endpoint)
+            raise ConnectionError("it hangs")
 
     def _watch(self) -> None:
         while not self._has_ended.wait(_WATCH_INTERVAL_SECONDS):

@@ -119,12 +119,12 @@ class _ContainerSession(Session):
     def start(self, deadline: Deadline) -> None:
         """Start the container. That is the engine's work, so it has a time limit apart from the stage's."""
         seconds = _START_FOR_OTHER_USER_SECONDS if self._container.options.user else _START_SECONDS
-        with self._engine.errors(), deadline.paused(seconds) as start_deadline:
-            try:
+        try:
+            with self._engine.errors(), deadline.paused(seconds) as start_deadline:
                 self._enter(start_deadline)
                 self._require_open_devices(start_deadline)
-            except TimedOut as error:
-                raise NodeFault(f"the Docker engine did not start the stage's container: it {error}") from None
+        except TimedOut as error:
+            raise NodeFault(f"the Docker engine did not start the stage's container: it {error}") from None
 
     def _enter(self, deadline: Deadline) -> None:
         """Create and start the container, whose first command, enter.sh, sets up the stage's user."""
