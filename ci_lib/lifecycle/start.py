@@ -1,7 +1,7 @@
 """Gathers the facts of a run, and makes its plan."""
 
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 
 from ci_lib.config.digest import digest
@@ -11,7 +11,8 @@ from ci_lib.lifecycle.baseline import history_partition
 from ci_lib.plan.model import BuildContext, Plan
 from ci_lib.plan.planner import Changes, plan_jobs, read_parameters, trust_in
 from ci_lib.results.run import Revision, now
-from ci_lib.system.git import Repository
+from ci_lib.system.git import GitError, Repository
+from ci_lib.workspace.changes import changed_paths, is_edited
 
 
 def make_plan(
@@ -88,7 +89,7 @@ def plan_local_run(
 ) -> Plan:
     """Plan a run of the checkout as it stands, uncommitted edits included.
 
-    `branch` is the branch that conditions see. The default is the one that is checked out.
+    `branch` is the branch that conditions see. The default is the branch or the tag that is checked out.
     """
     repository = Repository(pipeline.origin.checkout)
     if not repository.exists:
@@ -112,23 +113,41 @@ def _describe_checkout(repository: Repository, branch: str | None, main_branch: 
         since = None
     else:
         since = repository.fork_point(main_branch)
-    revision = Revision(commit=repository.commit(), tree=repository.tree(), edited=repository.is_edited(), since=since)
-    return BuildContext(branch=branch, revision=revision)
+    revision = Revision(commit=repository.commit(), tree=repository.tree(), edited=is_edited(repository), since=since)
+    # As on Jenkins, a run is of a branch or of a tag. Tagging a branch's commit does not make its runs releases.
+    tag = None if branch else repository.tag()
+    return BuildContext(branch=branch, tag=tag, revision=revision)
 
 
 def _has_left_branch(repository: Repository, head_commit: str | None, branch: str) -> bool:
-    """Return whether the checkout is known to have commits that `branch` lacks."""
-    fork_point = repository.fork_point(branch)
-    return fork_point is not None and fork_point != head_commit
+    """Return whether the repository has the branch, and the checkout is not known to be at one of its commits."""
+    return repository.has_branch(branch) and repository.fork_point(branch) != head_commit
+
+
+def warn_of_missing_main_branch(pipeline: Pipeline, facts: BuildContext, warn: Callable[[str], None]) -> None:
+    """Warn if `main_branch` names no branch, since the history would then stay empty without a word."""
+    name = pipeline.main_branch
+    if facts.branch == name or facts.tag or facts.pull_request is not None or not facts.revision.commit:
+        return
+    if not Repository(pipeline.origin.checkout).has_branch(name):
+        warn(
+            f"main_branch is {name!r}, but this checkout has no such branch. Only runs of that branch set the "
+            "baseline, and without it every file counts as changed. Set main_branch in ci.yaml, or fetch the branch."
+        )
 
 
 def changes_in(repository: Repository, facts: BuildContext) -> Changes:
     """Return a function that lists the run's changed files, so that git is asked only if a condition needs them."""
 
     def list_changed_files() -> Sequence[str] | None:
-        if not facts.revision.since:
+        # A tag is tested whole, whichever branch its commit came from.
+        if not facts.revision.since or facts.tag:
             return None
-        return repository.changed_since(facts.revision.since)
+        try:
+            return changed_paths(repository, facts.revision.since)
+        except GitError:
+            # A partial clone may be unable to fetch the files of the base.
+            return None
 
     return list_changed_files
 

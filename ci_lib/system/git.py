@@ -1,6 +1,7 @@
 """The git command line, for one work tree."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -8,12 +9,12 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from ci_lib.errors import NodeFault
-from ci_lib.system.cancellation import POLL_SECONDS, Deadline
+from ci_lib.system.cancellation import POLL_SECONDS, Deadline, format_seconds
 
 # A hook that calls ci-lib has these set, and they would redirect git away from the work tree.
 LOCATION_VARIABLES = frozenset(
@@ -27,8 +28,31 @@ LOCATION_VARIABLES = frozenset(
         "GIT_PREFIX",
     }
 )
-# git must neither lock the user's index merely to refresh it, nor wait at a prompt for a password.
-_UNATTENDED_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+_WITHHELD_VARIABLES = LOCATION_VARIABLES | {
+    # These change what a path on the command line means.
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    # This names a program that asks for a password in a window.
+    "SSH_ASKPASS",
+}
+_FIXED_VARIABLES = {
+    # git must not lock the user's index merely to refresh it.
+    "GIT_OPTIONAL_LOCKS": "0",
+    # Neither git, nor ssh, nor Git Credential Manager may wait for someone to type a password.
+    "GIT_TERMINAL_PROMPT": "0",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    # A commit is what its hash says, as it is on every other machine.
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_GRAFT_FILE": "",
+}
+# Under other values of these, git would believe that a file is unchanged without looking at it.
+_FIXED_SETTINGS = {"core.fsmonitor": "", "core.untrackedCache": "false", "core.ignoreStat": "false"}
+_LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
+# The limit of a command that has none of its own. Checking out a large repository can take many minutes.
+_DEFAULT_SECONDS = 3600
 # How long git has to clean up between SIGTERM and SIGKILL.
 _CLEAN_UP_SECONDS = 1
 
@@ -48,14 +72,29 @@ class Repository:
 
     root: Path
     deadline: Deadline = field(default_factory=Deadline, compare=False)
+    # Every command gets these settings, which override the user's, and these variables.
+    settings: Mapping[str, str] = field(default_factory=dict, compare=False)
+    variables: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def exists(self) -> bool:
         """Whether `root` is the top of a git work tree."""
         return (self.root / ".git").exists()
 
+    def nested(self, path: str) -> "Repository":
+        """Return the repository in a folder of this one. It may not exist."""
+        return Repository(self.root / path, self.deadline)
+
+    def configured(self, settings: Mapping[str, str], variables: Mapping[str, str] | None = None) -> "Repository":
+        """Return the same repository, with more settings and variables for each command."""
+        return replace(self, settings={**self.settings, **settings}, variables={**self.variables, **(variables or {})})
+
     def run(
-        self, *arguments: str, stdin: str = "", variables: Mapping[str, str] | None = None, seconds: float | None = None
+        self,
+        *arguments: str,
+        stdin: str = "",
+        variables: Mapping[str, str] | None = None,
+        seconds: float = _DEFAULT_SECONDS,
     ) -> str:
         """Run git, and return its output without the last newline.
 
@@ -63,19 +102,19 @@ class Repository:
         """
         subcommand = arguments[0]
         try:
-            process = self._start(arguments, stdin, _environment(variables or {}))
+            process = self._start(arguments, stdin, _environment({**self.variables, **(variables or {})}))
         except FileNotFoundError as error:
             raise GitError(f"cannot run git in {self.root}: {error}. Is git installed?") from error
         output = self._wait_for_output(process, seconds)
         if output is None:
-            raise GitError(f"git {subcommand} gave no answer within {seconds} seconds")
+            raise GitError(f"git {subcommand} gave no answer within {format_seconds(seconds)} in {self.root}")
         if process.returncode != 0:
             error_output = output.stderr or output.stdout
-            message = error_output.decode(errors="replace").strip()
+            message = _LOGIN_IN_URL.sub("", error_output.decode(errors="replace").strip())
             raise GitError(f"git {subcommand} failed in {self.root}: {message}")
         return os.fsdecode(output.stdout).removesuffix("\n")
 
-    def try_run(self, *arguments: str, seconds: float | None = None) -> str | None:
+    def try_run(self, *arguments: str, seconds: float = _DEFAULT_SECONDS) -> str | None:
         """Run git and return its output, or None if it fails. This suits a question that may have no answer."""
         try:
             return self.run(*arguments, seconds=seconds)
@@ -88,6 +127,22 @@ class Repository:
         output = self.run(subcommand, "-z", *options)
         # Every item ends in a NUL, so the last piece is empty.
         return output.split("\0")[:-1]
+
+    def read_settings(self, pattern: str) -> dict[str, str]:
+        """Return the settings whose names match a regular expression. One that has no value is "true", as to git."""
+        listing = self.try_run("config", "--null", "--get-regexp", pattern) or ""
+        settings = {}
+        for setting in listing.split("\0")[:-1]:
+            name, separator, value = setting.partition("\n")
+            settings[name] = value if separator else "true"
+        return settings
+
+    def is_enabled(self, setting: str) -> bool:
+        return self.try_run("config", "--type=bool", "--get", setting) == "true"
+
+    def git_path(self, name: str) -> Path:
+        """Return where git keeps one of its own files, which is not in `.git` for a submodule or a linked worktree."""
+        return self.root / self.run("rev-parse", "--git-path", name)
 
     def init_like(self, source: "Repository") -> Path:
         """Start an empty repository that can hold the objects of `source`, and return the folder that has them."""
@@ -122,29 +177,46 @@ class Repository:
             return None
         return reference.removeprefix("refs/heads/")
 
-    def is_edited(self) -> bool:
-        """Return whether the work tree has uncommitted changes or untracked files."""
-        status = self.run("status", "--porcelain", "--untracked-files=normal")
-        return status != ""
+    def tag(self) -> str | None:
+        """Return a tag of HEAD's commit, if it has any. Of several, the one that was checked out comes first."""
+        tags = self.try_run("for-each-ref", "--points-at=HEAD", "--format=%(refname:strip=2)", "refs/tags")
+        if not tags:
+            return None
+        # After a checkout, the reflog's last line reads "checkout: moving from OLD to NEW".
+        last_move = self.try_run("log", "--walk-reflogs", "--max-count=1", "--no-show-signature", "--format=%gs") or ""
+        checked_out_name = last_move.rpartition(" ")[2].removeprefix("refs/").removeprefix("tags/")
+        if checked_out_name in tags.split("\n"):
+            return checked_out_name
+        return self.try_run("describe", "--tags", "--exact-match", "HEAD")
+
+    def has_branch(self, branch: str) -> bool:
+        """Return whether the repository knows a local or a remote branch of that name."""
+        return bool(self._tips_of(branch))
 
     def fork_point(self, branch: str) -> str | None:
         """Return the commit at which HEAD left `branch`: the later one, if the local and the remote branch differ."""
-        local_and_remote = [f"refs/heads/{branch}", f"refs/remotes/*/{branch}"]
-        tips = self.run("for-each-ref", "--format=%(objectname)", *local_and_remote).split()
+        tips = self._tips_of(branch)
         if not tips:
             return None
         return self.try_run("merge-base", "HEAD", *tips)
 
-    def changed_since(self, commit: str) -> list[str]:
-        """Return the paths that changed, with uncommitted and untracked ones, and both names of a renamed file."""
-        tracked = self.run_null_separated("diff", "--name-only", "--no-renames", "--no-ext-diff", commit, "--")
-        untracked = self.run_null_separated("ls-files", "--others", "--exclude-standard")
-        return sorted({*tracked, *untracked})
+    def _tips_of(self, branch: str) -> list[str]:
+        local_and_remote = [f"refs/heads/{branch}", f"refs/remotes/*/{branch}"]
+        tips = []
+        for line in self.run("for-each-ref", "--format=%(objectname) %(refname)", *local_and_remote).split("\n"):
+            commit, _, reference = line.partition(" ")
+            # git also lists the branches whose names go on after a slash.
+            if reference.endswith(f"/{branch}"):
+                tips.append(commit)
+        return tips
 
     def _start(self, arguments: Sequence[str], stdin: str, variables: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+        options = []
+        for name, value in {**_FIXED_SETTINGS, **self.settings}.items():
+            options += ["-c", f"{name}={value}"]
         with _open_input_file(stdin) as input_file:
             return subprocess.Popen(
-                ["git", *arguments],
+                ["git", *options, *arguments],
                 cwd=self.root,
                 stdin=input_file,
                 stdout=subprocess.PIPE,
@@ -154,12 +226,12 @@ class Repository:
                 start_new_session=True,
             )
 
-    def _wait_for_output(self, process: "subprocess.Popen[bytes]", seconds: float | None) -> _Output | None:
+    def _wait_for_output(self, process: "subprocess.Popen[bytes]", seconds: float) -> _Output | None:
         """Return what the process printed, or None if it took longer than `seconds`. It has ended either way."""
         started_at = time.monotonic()
         with process:
             try:
-                while seconds is None or time.monotonic() - started_at < seconds:
+                while time.monotonic() - started_at < seconds:
                     with suppress(subprocess.TimeoutExpired):
                         stdout, stderr = process.communicate(timeout=POLL_SECONDS)
                         return _Output(stdout, stderr)
@@ -171,8 +243,8 @@ class Repository:
 
 
 def _environment(variables: Mapping[str, str]) -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
-    return {**inherited, **_UNATTENDED_VARIABLES, **variables}
+    inherited = {name: value for name, value in os.environ.items() if name not in _WITHHELD_VARIABLES}
+    return {**inherited, **_FIXED_VARIABLES, **variables}
 
 
 @contextmanager
