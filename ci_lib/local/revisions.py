@@ -9,10 +9,9 @@ from pathlib import Path
 from ci_lib.errors import UsageError
 from ci_lib.system import files
 from ci_lib.system.git import Repository
+from ci_lib.workspace import lfs, remotes
+from ci_lib.workspace.git_index import Index
 from ci_lib.workspace.snapshot import STATE_FOLDER
-
-# The file mode by which git's index marks a submodule.
-_SUBMODULE_MODE = "160000"
 
 
 @contextmanager
@@ -26,12 +25,20 @@ def temporary_clone(repository: Repository) -> Iterator[Repository]:
     state_folder = files.make_ignored_folder(repository.root / STATE_FOLDER)
     with tempfile.TemporaryDirectory(prefix="revision-", dir=state_folder) as folder:
         clone = Repository(Path(folder), repository.deadline)
-        objects_folder = clone.init_like(repository)
-        alternates_file = clone.root / ".git/objects/info/alternates"
-        alternates_file.write_bytes(os.fsencode(objects_folder) + b"\n")
-        _copy_tags_and_remote_branches(repository, clone)
-        _copy_origin(repository, clone)
+        _borrow_from(repository, clone)
         yield clone
+
+
+def _borrow_from(repository: Repository, clone: Repository) -> None:
+    """Make an empty folder a clone that reads the repository's objects, and fetches from where that one does."""
+    objects_folder = clone.init_like(repository)
+    alternates_file = clone.root / ".git/objects/info/alternates"
+    alternates_file.write_bytes(os.fsencode(objects_folder) + b"\n")
+    _copy_tags_and_remote_branches(repository, clone)
+    if origin_url := remotes.remote_url(repository, "origin"):
+        clone.run("config", "remote.origin.url", origin_url)
+    remotes.add_promisors(clone, remotes.promisor_urls(repository))
+    clone.run("config", "lfs.storage", str(lfs.storage_folder(repository).absolute()))
 
 
 def _copy_tags_and_remote_branches(repository: Repository, clone: Repository) -> None:
@@ -40,39 +47,15 @@ def _copy_tags_and_remote_branches(repository: Repository, clone: Repository) ->
         clone.run("update-ref", "--stdin", stdin=f"{commands}\n")
 
 
-def _copy_origin(repository: Repository, clone: Repository) -> None:
-    origin_url = repository.try_run("config", "--get", "remote.origin.url")
-    if not origin_url:
-        return
-    is_relative_path = ":" not in origin_url and not origin_url.startswith("/")
-    if is_relative_path:
-        origin_url = str(repository.root / origin_url)
-    clone.run("config", "remote.origin.url", origin_url)
-
-
 def check_out_submodules(clone: Repository, repository: Repository) -> None:
     """Check out in the clone each submodule that the user's checkout has, at the commit that the clone names."""
-    for path, commit in _submodule_commits(clone).items():
-        users_submodule = Repository(repository.root / path)
+    for path, commit in Index.of(clone).submodule_commits().items():
+        users_submodule = repository.nested(path)
         if not users_submodule.exists:
             continue
-        submodule = Repository(clone.root / path, clone.deadline)
-        submodule.run("clone", "--quiet", "--shared", "--no-checkout", "--", str(users_submodule.root), ".")
+        submodule = clone.nested(path)
+        _borrow_from(users_submodule, submodule)
         if not submodule.commit(commit):
             raise UsageError(f"the submodule {path} lacks the commit {commit}", hint="Fetch it there first.")
         submodule.run("checkout", "--quiet", "--detach", commit)
         check_out_submodules(submodule, users_submodule)
-
-
-def _submodule_commits(repository: Repository) -> dict[str, str]:
-    """Return the commit that the index names for each submodule, by the submodule's path."""
-    if not (repository.root / ".gitmodules").exists():
-        return {}
-    commits = {}
-    for entry in repository.run_null_separated("ls-files", "--stage"):
-        # An entry reads "MODE OBJECT STAGE<tab>PATH".
-        details, _, path = entry.partition("\t")
-        mode, object_id, _ = details.split(" ")
-        if mode == _SUBMODULE_MODE:
-            commits[path] = object_id
-    return commits

@@ -1,11 +1,15 @@
 """Copies a git repository into a snapshot, so that the copy needs no other repository."""
 
 import os
+import shutil
 from pathlib import Path
 
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
+from ci_lib.workspace import lfs
 from ci_lib.workspace.copying import copy_if_present
+from ci_lib.workspace.git_index import null_terminated, write_entries
+from ci_lib.workspace.remotes import copy_needed_urls
 
 # A copy keeps a file's size and time but not its inode. By default, git would take each file for edited.
 _CONFIG = """\
@@ -23,14 +27,28 @@ _CARRIED_SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks)$"
 _SKIP_WORKTREE_TAG = "S"
 
 
-def copy_repository(source: Repository, copy: Repository, deadline: Deadline) -> None:
-    """Copy the history, the references and the index, but not the configuration, whose URLs may hold credentials."""
+def copy_repository(source: Repository, copy: Repository, deadline: Deadline) -> list[str]:
+    """Copy the history, the references and the index, but not the configuration, whose URLs may hold credentials.
+
+    The checkout's files must be in the copy already. Returns the names of those that remain LFS pointers.
+    """
     git_folder = copy.root / ".git"
     source_objects = copy.init_like(source)
     _copy_objects(source_objects, git_folder / "objects", deadline)
     _copy_references(source, git_folder)
     _configure(source, copy)
     _copy_index(source, copy)
+
+    lfs_files = lfs.tracked_files(source)
+    pointers = []
+    if lfs_files:
+        pointers = lfs.replace_pointers(source, copy.root, lfs_files)
+        copy = lfs.with_filter(copy)
+    copy.try_run("update-index", "-q", "--refresh")
+    # LFS's filter installs hooks, which would make git fail in an image that lacks git-lfs.
+    shutil.rmtree(git_folder / "hooks", ignore_errors=True)
+    copy_needed_urls(source, copy)
+    return pointers
 
 
 def _copy_objects(source: Path, target: Path, deadline: Deadline) -> None:
@@ -72,11 +90,8 @@ def _copy_references(source: Repository, git_folder: Path) -> None:
 def _configure(source: Repository, copy: Repository) -> None:
     with (copy.root / ".git" / "config").open("a") as config:
         config.write(_CONFIG)
-    settings = source.try_run("config", "--get-regexp", _CARRIED_SETTINGS) or ""
-    for setting in settings.splitlines():
-        name, _, value = setting.partition(" ")
-        # To git, a setting without a value is true.
-        copy.run("config", name, value or "true")
+    for name, value in source.read_settings(_CARRIED_SETTINGS).items():
+        copy.run("config", name, value)
 
 
 def _copy_index(source: Repository, copy: Repository) -> None:
@@ -85,14 +100,13 @@ def _copy_index(source: Repository, copy: Repository) -> None:
     for line in source.run_null_separated("ls-files", "--stage", "-t"):
         tag, _, entry = line.partition(" ")
         entries.append(entry)
-        if tag == _SKIP_WORKTREE_TAG:
-            sparse_paths.append(entry.partition("\t")[2])
+        if tag != _SKIP_WORKTREE_TAG:
+            continue
+        path = entry.partition("\t")[2]
+        # On a file that is there, the mark would only hide an edit from the stage's git.
+        if not os.path.lexists(f"{copy.root}/{path}"):
+            sparse_paths.append(path)
 
-    copy.run("update-index", "-z", "--index-info", stdin=_null_terminated(entries))
+    write_entries(copy, entries)
     if sparse_paths:
-        copy.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=_null_terminated(sparse_paths))
-    copy.try_run("update-index", "-q", "--refresh")
-
-
-def _null_terminated(lines: list[str]) -> str:
-    return "".join(f"{line}\0" for line in lines)
+        copy.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=null_terminated(sparse_paths))

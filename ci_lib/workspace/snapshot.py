@@ -6,7 +6,7 @@ A snapshot stands alone. It has the checkout's files as they are on disk, and a 
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from ci_lib.errors import NodeFault
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
+from ci_lib.system.wording import plural
 from ci_lib.workspace.copying import copy_if_present, copy_with_metadata
 from ci_lib.workspace.git_copy import copy_repository
 
@@ -82,8 +83,21 @@ def _is_reached_through_link(folder: Path) -> bool:
     return folder.resolve() != folder
 
 
-def take_snapshot(checkout: Path, target: Path, deadline: Deadline) -> None:
+def take_snapshot(checkout: Path, target: Path, deadline: Deadline, warn: Callable[[str], None] | None = None) -> None:
     """Copy the tracked and the unignored files, and the repository. Do the same for each nested repository."""
+    target = target.resolve()
+    pointers = _copy_checkout(checkout, target, deadline)
+    if pointers and warn:
+        example = pointers[0].relative_to(target)
+        warn(
+            f"the stages get Git LFS pointers in place of the data of {plural(len(pointers), 'file')}, such as "
+            f"{example}. Run `git lfs pull` in the checkout, or for a Jenkins job `ci-lib jenkins sync`."
+        )
+
+
+def _copy_checkout(checkout: Path, target: Path, deadline: Deadline) -> list[Path]:
+    """Copy one repository and those inside it. Return the copies that are LFS pointers."""
+    pointers = []
     checkout = checkout.resolve()
     repository = Repository(checkout, deadline)
     target.mkdir(parents=True, exist_ok=True)
@@ -96,9 +110,11 @@ def take_snapshot(checkout: Path, target: Path, deadline: Deadline) -> None:
         if present_names:
             (target / folder).mkdir(parents=True, exist_ok=True)
         for name in present_names:
-            _copy_entry(f"{checkout}/{name}", f"{target}/{name}", deadline)
+            pointers += _copy_entry(f"{checkout}/{name}", f"{target}/{name}", deadline)
     if repository.exists:
-        copy_repository(repository, Repository(target, deadline), deadline)
+        pointer_names = copy_repository(repository, Repository(target, deadline), deadline)
+        pointers += [target / name for name in pointer_names]
+    return pointers
 
 
 def _folder_of(name: str) -> str:
@@ -106,14 +122,16 @@ def _folder_of(name: str) -> str:
     return os.path.dirname(name.rstrip("/"))
 
 
-def _copy_entry(source: str, target: str, deadline: Deadline) -> None:
+def _copy_entry(source: str, target: str, deadline: Deadline) -> list[Path]:
+    """Copy a file or a nested repository. Return the LFS pointers in the latter."""
     if os.path.isfile(source) or os.path.islink(source):
         copy_if_present(source, target, deadline)
     elif Repository(Path(source)).exists:
-        take_snapshot(Path(source), Path(target), deadline)
+        return _copy_checkout(Path(source), Path(target), deadline)
     elif os.path.isdir(source):
         # This is a submodule that is not checked out.
         os.makedirs(target, exist_ok=True)
+    return []
 
 
 def copy_snapshot(snapshot: Path, target: Path, deadline: Deadline, *, share_objects: bool) -> None:

@@ -8,6 +8,9 @@ from ci_lib.jenkins.protocol import PlanRequest
 from ci_lib.plan.model import BuildContext
 from ci_lib.results.run import Revision
 from ci_lib.system.git import GitError, Repository
+from ci_lib.workspace import lfs
+from ci_lib.workspace.git_index import Index, write_entries
+from ci_lib.workspace.remotes import fetch_old_versions
 
 _FETCH_SECONDS = 120
 _MERGE_IDENTITY = {
@@ -22,16 +25,32 @@ _TRIGGER_BY_CAUSE = {"TimerTriggerCause": "schedule", "CommentCause": "comment",
 
 def clean(repository: Repository) -> None:
     """Undo what earlier builds left in the workspace, which Jenkins does not clean. Tags and submodules stay."""
-    repository.run("reset", "--quiet", "--hard")
+    write_entries(repository, Index.of(repository).overlooked_entries())
+    repository.run("reset", "--quiet", "--hard", "--no-recurse-submodules")
     repository.run("clean", "--quiet", "-ffdx")
-    if (repository.root / ".gitmodules").exists():
-        repository.try_run("submodule", "foreach", "--recursive", "git reset --quiet --hard && git clean --quiet -ffdx")
     _write_lfs_files(repository)
+    for submodule, commit in Index.of(repository).checked_out_submodules():
+        if submodule.commit() != commit:
+            _move_submodule(submodule, commit)
+        clean(submodule)
+
+
+def _move_submodule(submodule: Repository, commit: str) -> None:
+    """Check out the commit that the build names. A job that does not update submodules leaves an earlier build's."""
+    try:
+        if not submodule.commit(commit):
+            submodule.run("fetch", "--quiet", "origin", commit, seconds=_FETCH_SECONDS)
+        submodule.run("checkout", "--quiet", "--force", "--detach", commit)
+    except GitError as error:
+        raise ServiceFault(
+            f"the submodule {submodule.root} is not at commit {commit}, which this build is of: {error}",
+            hint="Let the job check out submodules: ci-lib jenkins sync",
+        ) from error
 
 
 def _write_lfs_files(repository: Repository) -> None:
     """Where nobody has run `git lfs install`, Jenkins' LFS pull downloads the files but leaves their pointers."""
-    has_downloads = (repository.root / ".git" / "lfs" / "objects").is_dir()
+    has_downloads = (lfs.storage_folder(repository) / "objects").is_dir()
     if has_downloads and not repository.try_run("config", "--get", "filter.lfs.smudge"):
         repository.try_run("lfs", "install", "--local", "--skip-repo")
         repository.try_run("lfs", "checkout")
@@ -129,6 +148,7 @@ def pin(repository: Repository, revision: Revision) -> None:
     has_commit = bool(revision.base) or repository.commit() == revision.commit
     if not has_commit or repository.tree() != revision.tree:
         _go_back(repository, revision)
+    fetch_old_versions(repository, revision.since)
 
 
 def _go_back(repository: Repository, revision: Revision) -> None:

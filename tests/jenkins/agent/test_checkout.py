@@ -95,3 +95,34 @@ def test_plan_fetches_the_main_branch_only_if_jenkins_has_not(project, monkeypat
     request = PlanRequest.model_construct(causes="", checkout={})
     assert checkout.build_facts(Repository(agent.root), request, "main").revision.since == fork_point
     assert ("git fetch" in (tmp_path / "trace").read_text()) == fetches
+
+
+def test_a_submodule_that_an_earlier_build_left_at_another_commit_is_moved(project, with_submodule, tmp_path):
+    agent = clone(project, "--recurse-submodules")
+    Project(tmp_path / "sub").write("file", "moved")
+    Project(tmp_path / "sub").commit()
+    project.git("submodule", "update", "--remote")
+    revision = planned(project)
+    agent.git("pull", "--no-recurse-submodules")
+    assert (workspace_of(agent, revision).root / "sub/file").read_text() == "moved"
+
+
+@pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
+def test_an_edit_that_git_was_told_to_overlook_is_undone(project, mark):
+    project.write("file", "planned")
+    revision = planned(project)
+    agent = clone(project)
+    agent.git("update-index", mark, "file")
+    agent.write("file", "edited")
+    assert (workspace_of(agent, revision).root / "file").read_text() == "planned"
+
+
+def test_a_stage_has_the_old_versions_of_a_partial_clone_without_asking_the_server(project):
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.write("file", "old")
+    base = project.commit()
+    project.write("file", "new")
+    revision = planned(project).model_copy(update={"since": base})
+    workspace = workspace_of(clone(project, "--filter=blob:none"), revision)
+    project.root.rename(project.root.with_name("unreachable"))
+    assert "-old" in workspace.git("diff", base)

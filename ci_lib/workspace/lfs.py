@@ -1,0 +1,83 @@
+"""Git LFS: a checkout may hold small pointers where a stage expects the data."""
+
+import os
+import re
+import shutil
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+
+from ci_lib.system.git import Repository
+from ci_lib.workspace.copying import copy_with_metadata
+
+_FETCH_SECONDS = 1800
+# The format of a pointer, and its greatest size, are in git-lfs's docs/spec.md.
+_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:(?P<hash>[0-9a-f]{64})\r?\nsize (?P<size>\d+)\s*"
+)
+_LARGEST_POINTER = 1024
+_FILTER_SETTINGS = {"filter.lfs.process": "git-lfs filter-process"}
+
+
+def tracked_files(repository: Repository) -> list[str]:
+    """Return the names of the files that LFS keeps."""
+    return repository.run_null_separated("ls-files", "--", ":(attr:filter=lfs)")
+
+
+def storage_folder(repository: Repository) -> Path:
+    """Return the folder in which LFS keeps what it has downloaded for the repository."""
+    git_folder = repository.git_path("config").parent
+    return git_folder / (repository.try_run("config", "--get", "lfs.storage") or "lfs")
+
+
+def with_filter(repository: Repository) -> Repository:
+    """Return the repository set to recognise a file's data as its pointer, even if nobody ran `git lfs install`."""
+    if shutil.which("git-lfs"):
+        return repository.configured(_FILTER_SETTINGS)
+    return repository
+
+
+def replace_pointers(source: Repository, copy: Path, names: Sequence[str]) -> list[str]:
+    """Put the data in place of each pointer in a copy of the checkout. Return the names of those that remain."""
+    remaining_names = _replace_from_storage(source, copy, names)
+    if remaining_names and not _skips_downloads(source):
+        # This changes no file of the checkout, and leaves out what lfs.fetchexclude names.
+        source.try_run("lfs", "fetch", seconds=_FETCH_SECONDS)
+        remaining_names = _replace_from_storage(source, copy, remaining_names)
+    return remaining_names
+
+
+def _skips_downloads(repository: Repository) -> bool:
+    """Return whether the user has chosen to have pointers."""
+    if os.environ.get("GIT_LFS_SKIP_SMUDGE", "").lower() in ("1", "true", "yes", "on"):
+        return True
+    filter_commands = repository.read_settings(r"^filter\.lfs\.(smudge|process)$").values()
+    return any("--skip" in command for command in filter_commands)
+
+
+def _replace_from_storage(source: Repository, copy: Path, names: Sequence[str]) -> list[str]:
+    objects_folder = storage_folder(source) / "objects"
+    remaining_names = []
+    for name in names:
+        path = copy / name
+        pointer = _read_pointer(path)
+        if pointer is None:
+            continue
+        data_hash = pointer["hash"].decode()
+        data = objects_folder / data_hash[:2] / data_hash[2:4] / data_hash
+        if not data.is_file() or data.stat().st_size != int(pointer["size"]):
+            remaining_names.append(name)
+            continue
+        status = path.stat()
+        path.unlink()
+        copy_with_metadata(str(data.resolve()), str(path), source.deadline)
+        path.chmod(stat.S_IMODE(status.st_mode))
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return remaining_names
+
+
+def _read_pointer(path: Path) -> re.Match[bytes] | None:
+    is_plain_file = path.is_file() and path.resolve() == path
+    if not is_plain_file or path.stat().st_size > _LARGEST_POINTER:
+        return None
+    return _POINTER.fullmatch(path.read_bytes())
