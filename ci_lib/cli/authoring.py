@@ -33,12 +33,15 @@ _STALE_EXIT_CODE = 1
 @debug_option
 def init(template: str) -> None:
     """Write a ci.yaml to start from, and the files that it names. No file is ever overwritten."""
-    from ci_lib.system.git import find_checkout
-    from ci_lib.templates.starters import write_template
+    from ci_lib.system.git import Repository, find_checkout
+    from ci_lib.templates.starters import choose_main_branch, write_template
 
-    for path in write_template(template, Path.cwd()):
-        click.echo(f"Wrote {path}")
     checkout = find_checkout(Path("ci.yaml"))
+    main_branch = choose_main_branch(template, Repository(checkout))
+    for path in write_template(template, Path.cwd(), main_branch):
+        click.echo(f"Wrote {path}")
+    if main_branch:
+        click.echo(f"The main branch seems to be {main_branch}. If it is not, change main_branch in ci.yaml.")
     if checkout != Path.cwd():
         click.echo(
             f"Paths in ci.yaml start at the top of the checkout, {checkout}. Adjust them, or move ci.yaml there."
@@ -84,13 +87,14 @@ def plan(
     graph: bool,
 ) -> None:
     """Show which stages would run and where, and why the others would not."""
-    from ci_lib.lifecycle.start import plan_local_run
+    from ci_lib.lifecycle.start import plan_local_run, warn_of_missing_main_branch
     from ci_lib.report import text
 
     if as_json and graph:
         raise UsageError("choose one of --json and --graph")
     pipeline = settings.load()
     run_plan = plan_local_run(pipeline, read_assignments(parameters), stages, branch)
+    warn_of_missing_main_branch(pipeline, run_plan.facts, _warn)
     if any(job.stage.cache for job in run_plan.jobs.values()):
         from ci_lib.lifecycle.cache import preview_cached_jobs
 

@@ -7,21 +7,39 @@ from pathlib import Path
 
 from ci_lib.config.problems import suggestion
 from ci_lib.errors import UsageError
+from ci_lib.system.git import Repository
+from ci_lib.templates.main_branch import find_main_branch
 
 _TEMPLATES_FOLDER = Path(__file__).parent
 # A template that suits any project has this name, which gives way to that of the project's folder.
 _GENERIC_NAME = "my-project"
 _LONGEST_PROJECT_NAME = 100
+_DEFAULT_MAIN_BRANCH = "main"
+_MAIN_BRANCH_LINE = re.compile(r"^main_branch: (?P<name>\S+)$", re.MULTILINE)
+_NAME_LINE = re.compile(r"^name: .*$", re.MULTILINE)
 
 
 def template_names() -> list[str]:
     return sorted(folder.name for folder in _TEMPLATES_FOLDER.iterdir() if (folder / "ci.yaml").exists())
 
 
-def write_template(name: str, folder: Path) -> list[Path]:
+def choose_main_branch(template_name: str, repository: Repository) -> str | None:
+    """Return the repository's main branch, or None if the template's own will do or there is none to be found."""
+    if not repository.exists:
+        return None
+    line = _MAIN_BRANCH_LINE.search((_template_folder(template_name) / "ci.yaml").read_text(encoding="utf-8"))
+    # A template that names a branch was written for a project that is known to work on it.
+    if line and repository.has_branch(line["name"]):
+        return None
+    templates_branch = line["name"] if line else _DEFAULT_MAIN_BRANCH
+    branch = find_main_branch(repository)
+    return None if branch == templates_branch else branch
+
+
+def write_template(name: str, folder: Path, main_branch: str | None = None) -> list[Path]:
     """Write all of a template's files into `folder`, or none if one would be overwritten.
 
-    Returns their paths, relative to `folder`.
+    `main_branch` replaces the template's own. Returns the files' paths, relative to `folder`.
     """
     template = _template_folder(name)
     paths = sorted(file.relative_to(template) for file in template.rglob("*") if file.is_file())
@@ -32,6 +50,8 @@ def write_template(name: str, folder: Path) -> list[Path]:
 
     for path in paths:
         content = _with_project_name((template / path).read_bytes(), folder)
+        if main_branch and path == Path("ci.yaml"):
+            content = _with_main_branch(content.decode(), main_branch).encode()
         destination = folder / path
         destination.parent.mkdir(parents=True, exist_ok=True)
         with destination.open("xb") as file:
@@ -54,3 +74,13 @@ def _with_project_name(content: bytes, project_folder: Path) -> bytes:
     # The quotes keep a name like "null" or "-" from meaning something else to YAML.
     own_line = f"\nname: {json.dumps(name)}\n"
     return content.replace(generic_line.encode(), own_line.encode())
+
+
+def _with_main_branch(text: str, branch: str) -> str:
+    # JSON's quoting suits both YAML and a condition.
+    quoted_branch = json.dumps(branch)
+    text = text.replace(f"branch != '{_DEFAULT_MAIN_BRANCH}'", f"branch != {quoted_branch}")
+    new_line = f"main_branch: {quoted_branch}"
+    if _MAIN_BRANCH_LINE.search(text):
+        return _MAIN_BRANCH_LINE.sub(lambda _: new_line, text)
+    return _NAME_LINE.sub(lambda name_line: f"{name_line[0]}\n{new_line}", text)

@@ -117,3 +117,29 @@ def test_bad_usage_exits_with_2_and_names_the_cause(project, arguments, message)
 
     assert done.returncode == 2
     assert message in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("template", "branches", "expected"),
+    [
+        ("cmake", ["master", "topic"], "master"),
+        ("whisper", ["2.x"], "2.x"),
+        ("ck", ["develop", "master"], "develop"),
+        ("ck", ["master"], "master"),
+    ],
+)
+def test_init_finds_the_main_branch(project, template, branches, expected):
+    for branch in branches:
+        project.git("switch", "--create", branch)
+        project.commit()
+    project.cli("init", "--template", template)
+    assert project.load().main_branch == expected
+    assert "'main'" not in str([stage.when for stage in project.load().stages.values()])
+
+
+def test_init_believes_origin_about_the_main_branch(project):
+    project.commit()
+    project.git("update-ref", "refs/remotes/origin/amd-staging", "HEAD")
+    project.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/amd-staging")
+    assert "The main branch seems to be amd-staging" in project.cli("init").stdout
+    assert project.load().main_branch == "amd-staging"
