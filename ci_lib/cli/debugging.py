@@ -71,7 +71,7 @@ def replay(
     """
     from ci_lib.cli.display import PlainDisplay, show_summary
     from ci_lib.local.previous_run import open_previous_run
-    from ci_lib.local.replay import describe_mismatches, prepare_replay
+    from ci_lib.local.replay import describe_mismatches, prepare_replay, require_meaningful_pass
     from ci_lib.local.runner import LocalRunOptions, run_plan
     from ci_lib.local.shell import plan_for_shell
     from ci_lib.runtime import choose_runtime
@@ -100,6 +100,7 @@ def replay(
 
     for mismatch in describe_mismatches(prepared.recorded, result.stages[job.id]):
         display.warning(f"not matched: {mismatch}")
+    require_meaningful_pass(previous_run.run, job.id, result.stages[job.id])
     if result.exit_code != 0 or not only_shell:
         show_summary(result, rerun_command=["ci-lib", "replay", *settings.flags_to_repeat(), previous_run.name])
     return result.exit_code

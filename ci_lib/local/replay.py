@@ -6,7 +6,7 @@ Whatever cannot be made the same is reported in a warning that starts with "not 
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +31,9 @@ from ci_lib.results.base import Layer
 from ci_lib.results.benchmarks import Measurement
 from ci_lib.results.run import Revision, RunResult, StageResult, Status
 from ci_lib.system import files
+from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.git import GitError, Repository
+from ci_lib.workspace.changes import is_edited
 
 Warn = Callable[[str], None]
 
@@ -57,19 +59,43 @@ class Replay:
 def prepare_replay(
     previous_run: PreviousRun, stage_name: str | None, checkout: Path, config_files: Sequence[str], warn: Warn
 ) -> Iterator[Replay]:
-    """Check out the run's commit in a temporary clone, and plan the stage there. The clone lasts as long as the block.
+    """Check out the run's sources, and plan the stage there. They last as long as the block.
 
     Without `stage_name`, the stage is the one that failed. `config_files` are the files that the user gave with -f.
     """
     run = previous_run.run
-    repository = Repository(checkout)
     stage_id = _choose_stage(run, stage_name, warn)
-    with temporary_clone(repository) as clone:
-        _check_out_run(clone, run, warn)
-        check_out_submodules(clone, repository)
-        pipeline = _load_configuration(clone, checkout, run, config_files, warn)
+    with _sources_of(run, checkout, warn) as sources:
+        pipeline = _load_configuration(sources, checkout, run, config_files, warn)
         plan = _plan_replay(pipeline, previous_run, stage_id, warn)
-        yield Replay(plan, plan.jobs[stage_id], source=clone.root, recorded=run.stages[stage_id])
+        yield Replay(plan, plan.jobs[stage_id], source=sources.root, recorded=run.stages[stage_id])
+
+
+@contextmanager
+def _sources_of(run: RunResult, checkout: Path, warn: Warn) -> Iterator[Repository]:
+    """Yield a temporary clone at the run's commit, or the checkout itself if that may still have the run's edits."""
+    repository = Repository(checkout)
+    if run.edited and repository.exists and repository.commit() == run.commit and is_edited(repository):
+        warn("not matched: the uncommitted edits are those that the checkout has now, which the run may not have had")
+        yield repository
+        return
+    with ExitStack() as cleanups:
+        with stop_on_signals() as stop:
+            repository = Repository(checkout, Deadline(stop))
+            clone = cleanups.enter_context(temporary_clone(repository))
+            _check_out_run(clone, run, warn)
+            check_out_submodules(clone, repository)
+            stop.check()
+        yield clone
+
+
+def require_meaningful_pass(run: RunResult, stage_id: str, replayed: StageResult) -> None:
+    """Refuse to call a replay green if it may have passed only because it lacks the edits that broke the run."""
+    if run.edited and replayed.status.succeeded and run.stages[stage_id].status.is_bad:
+        raise UsageError(
+            f"{stage_id} passed, but this says nothing about that run, whose uncommitted edits were not recorded",
+            hint=f"To test the checkout as it is: ci-lib run {stage_id}",
+        )
 
 
 def _choose_stage(run: RunResult, name: str | None, warn: Warn) -> str:
@@ -247,7 +273,7 @@ def _build_context_of(run: RunResult) -> BuildContext:
         tag=run.tag,
         pull_request=run.pull_request,
         fork=run.fork,
-        revision=Revision(commit=run.commit, base=run.base, tree=run.tree, since=since),
+        revision=Revision(commit=run.commit, base=run.base, tree=run.tree, edited=run.edited, since=since),
     )
 
 

@@ -125,6 +125,19 @@ def test_it_says_what_it_could_not_match(broken, folder):
     assert [line.split()[4].rstrip(",:") for line in warnings] == ["uncommitted", "parameter", "image", "GPU"]
 
 
+def test_a_failure_that_an_uncommitted_edit_caused_is_never_replayed_as_green(project, tmp_path):
+    project.write("source", "good")
+    project.configure({"test": {"run": "grep good source"}}).commit()
+    project.write("source", "bad")
+    folder = project.run(out=tmp_path / "previous").folder
+
+    assert project.cli("replay", folder).returncode == 1
+
+    project.git("stash")
+    done = project.cli("replay", folder)
+    assert (done.returncode, "whose uncommitted edits were not recorded" in done.stdout) == (2, True)
+
+
 def test_an_embedded_overlay_counts_only_if_the_commits_jenkinsfile_has_it(broken, tmp_path):
     overlay = tmp_path / "overlay.yaml"
     overlay.write_text("stages: {test: {run: 'echo overlaid; exit 1'}}")
