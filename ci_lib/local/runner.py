@@ -18,7 +18,7 @@ from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
 from ci_lib.lifecycle.cache import local_store_access, release
 from ci_lib.lifecycle.finish import build_run_result, result_before_start, save_report
-from ci_lib.lifecycle.start import plan_local_run
+from ci_lib.lifecycle.start import plan_local_run, warn_of_missing_main_branch
 from ci_lib.local.old_runs import chosen_run_count, prune_runs
 from ci_lib.local.previous_run import PreviousRun, open_previous_run, with_packages_from
 from ci_lib.local.run_folder import open_run_folder, reserve_space_for_result
@@ -30,8 +30,10 @@ from ci_lib.plan.subset import require_runnable
 from ci_lib.results.run import RunResult, StageResult
 from ci_lib.runtime import choose_runtime
 from ci_lib.system.cancellation import Deadline, StopSignal, stop_on_signals
+from ci_lib.system.git import Repository
 from ci_lib.system.machine import node_name
 from ci_lib.workspace import disk
+from ci_lib.workspace.remotes import fetch_old_versions
 
 DEFAULT_PARALLEL_STAGES = 4
 
@@ -84,6 +86,7 @@ def plan_run(
 
     plan = plan_local_run(pipeline, parameter_values, stages, branch, benchmarks)
     require_runnable(plan)
+    warn_of_missing_main_branch(pipeline, plan.facts, warn)
     if benchmarks:
         _require_any_benchmark(plan, benchmarks)
     if previous_run:
@@ -166,6 +169,8 @@ def _run_jobs(
     try:
         with own_errors(listener.warning), machine_errors():
             _warn_of_missing_gpus(plan, settings, stop, listener)
+            source = Repository(settings.source or settings.checkout, Deadline(stop))
+            fetch_old_versions(source, plan.facts.revision.since)
             if options.previous_run:
                 options.previous_run.fetch_inputs(plan, settings.folder, listener, Deadline(stop))
             with open_run_context(settings, settings.checkout, stop, listener) as run_context:

@@ -17,14 +17,14 @@ from ci_lib.jenkins.parameters import chosen_parameters
 from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, SOURCE, PlanRequest
 from ci_lib.lifecycle.baseline import database_locator, read_baseline
 from ci_lib.lifecycle.cache import agent_store_access, mark_cached_jobs
-from ci_lib.lifecycle.start import changes_in, make_plan
+from ci_lib.lifecycle.start import changes_in, make_plan, warn_of_missing_main_branch
 from ci_lib.plan.model import Plan
 from ci_lib.plan.subset import require_runnable
 from ci_lib.results.run import StageResult, Status
 from ci_lib.results.skips import SkipCause
 from ci_lib.runtime import choose_runtime
 from ci_lib.system import files
-from ci_lib.system.cancellation import Deadline
+from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.git import Repository
 
 _LONGEST_RUN_ID = 60
@@ -51,9 +51,14 @@ def plan(call: AgentCall, show: Callable[[Plan], None]) -> StageResult:
 
 def _plan(call: AgentCall, request: PlanRequest) -> Plan:
     repository = Repository(SOURCE.resolve())
-    checkout.clean(repository)
-    pipeline = _trusted_pipeline(repository.root, request)
-    facts = checkout.build_facts(repository, request, pipeline.main_branch)
+    # These steps may fetch. A signal must end git too, which has a process group of its own.
+    with stop_on_signals() as stop:
+        stoppable_repository = Repository(repository.root, Deadline(stop))
+        checkout.clean(stoppable_repository)
+        pipeline = _trusted_pipeline(repository.root, request)
+        facts = checkout.build_facts(stoppable_repository, request, pipeline.main_branch)
+        stop.check()
+    warn_of_missing_main_branch(pipeline, facts, call.listener.warning)
     build_plan = make_plan(
         pipeline,
         chosen_parameters(pipeline, request, call.listener.warning),
