@@ -7,7 +7,7 @@ EXAMPLE := $(BIN)/ci-lib -f examples/gemm/ci.yaml
 BENCHMARKS ?= generate_speed run_overhead cache_key deb_handover run_scale log_memory parse_speed history_scale \
 	gate_accuracy
 
-.PHONY: demo test test-fast coverage test-jenkins lint hooks bench docs docs-site
+.PHONY: demo test test-fast test-engine coverage test-jenkins lint hooks bench docs docs-site
 
 # Exit status 3 means that the machine could not do it: no engine, or no way to get the image.
 demo: $(VENV)/has-ci-lib
@@ -22,6 +22,10 @@ test: $(VENV)/has-test
 # The tests that need no Docker, Groovy, browser or server. The summary lists failures only, since many tests skip.
 test-fast: $(VENV)/has-test
 	CI_LIB_TEST_JENKINS= $(PYTEST) $(IN_PARALLEL) --fast -rfE $(ARGS)
+
+# The tests that use a container engine, but for the scenarios and the templates. See .ci/current-engine.
+test-engine: $(VENV)/has-test
+	$(PYTEST) $(IN_PARALLEL) -p tests.support.engine_only --ignore tests/scenarios --ignore tests/templates $(ARGS)
 
 # The tests, and then the share of each package's lines that they ran in their own process.
 coverage: $(VENV)/has-test
