@@ -4,14 +4,12 @@ A snapshot stands alone. It has the checkout's files as they are on disk, and a 
 """
 
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-from ci_lib.errors import NodeFault
-from ci_lib.system import files
+from ci_lib.system import files, walking
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
 from ci_lib.system.wording import plural
@@ -108,7 +106,7 @@ def _copy_checkout(checkout: Path, target: Path, deadline: Deadline) -> list[Pat
             continue
         present_names = [name for name in names if os.path.lexists(f"{checkout}/{name}")]
         if present_names:
-            (target / folder).mkdir(parents=True, exist_ok=True)
+            files.make_folders(target / folder)
         for name in present_names:
             pointers += _copy_entry(f"{checkout}/{name}", f"{target}/{name}", deadline)
     if repository.exists:
@@ -140,18 +138,15 @@ def copy_snapshot(snapshot: Path, target: Path, deadline: Deadline, *, share_obj
     With `share_objects`, git's objects are hard links to the snapshot's. They never change, so that is safe
     unless the workspace's files are given to another user.
     """
-
-    def copy(source: str, destination: str) -> None:
+    target.mkdir()
+    # `shutil.copytree` calls itself for each level, which fails in a deep tree.
+    for entry in walking.walk(snapshot, on_error=walking.raise_error):
         deadline.check()
-        if share_objects and "/.git/objects/" in source.removeprefix(str(snapshot)):
+        source = f"{snapshot}/{entry.name}"
+        destination = f"{target}/{entry.name}"
+        if entry.is_folder:
+            os.mkdir(destination)
+        elif share_objects and "/.git/objects/" in f"/{entry.name}":
             files.link_or_copy(source, destination)
         else:
             copy_with_metadata(source, destination, deadline)
-
-    try:
-        shutil.copytree(snapshot, target, symlinks=True, copy_function=copy)
-    except shutil.Error as error:
-        # This error lists every file that failed, and no longer has the number of the system's error.
-        failures = error.args[0]
-        _source, _destination, first_reason = failures[0]
-        raise NodeFault(f"cannot make the workspace: {first_reason}") from error
