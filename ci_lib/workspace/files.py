@@ -4,7 +4,6 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from ci_lib.config.model import Stage
@@ -24,6 +23,7 @@ class WorkspaceFiles:
 
     A report or a package is evidence only if the stage's own steps wrote it. To tell which they did, create this
     once the checkout is copied, and call `record_received_outputs` once the outputs of earlier stages are unpacked.
+    Both must come before the workspace is given to a container's user.
     """
 
     def __init__(self, root: Path, stage: Stage, note: Callable[[str], None]) -> None:
@@ -185,6 +185,4 @@ def _make_time_unique(path: Path) -> None:
     `cp -p` and `cmake --install` give a copy the time of its source, and a new file often gets the old one's inode.
     """
     status = path.lstat()
-    # The workspace may already belong to the user of the stage's container.
-    with suppress(PermissionError):
-        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - 1), follow_symlinks=False)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - 1), follow_symlinks=False)
