@@ -27,7 +27,7 @@ def open_run_context(settings: RunSettings, home: Path, stop: StopSignal, listen
         ownership.clear_dead_processes()
         _remove_scratch_of_dead_runs(scratch_root, owner, stop)
         run_context = RunContext(settings, owner, scratch, stop, listener)
-        take_snapshot(settings.source or settings.checkout, run_context.snapshot, Deadline(stop))
+        take_snapshot(settings.source or settings.checkout, run_context.snapshot, Deadline(stop), listener.warning)
         yield run_context
 
 
