@@ -21,8 +21,9 @@ _BUILDKIT_NETWORKS = (None, "bridge", "default", "host", "none")
 _FAILED_STEP = re.compile(r"did not complete successfully|returned a non-zero code|executor failed running|at STEP")
 _BROKEN_MACHINE = re.compile(
     r"(Cannot|trying to) connect to the [Dd]ocker|failed to connect to the docker|error during connect"
-    r"|code = Unavailable|failed to dial gRPC|error getting credentials|network \S+ not found"
+    r"|code = Unavailable|failed to dial gRPC|error getting credentials"
 )
+_MISSING_NETWORK = re.compile(r"network \S+ not found$")
 # These are the words of BuildKit, the classic builder and Podman for a step that could not be started.
 _RUNTIME_FAILURE = re.compile(
     r"^(#\d+ )?[\d.]+ runc run failed: .*|OCI runtime create failed: .*|^error running container: from .*", re.MULTILINE
@@ -91,7 +92,8 @@ def build_error(dockerfile: str, error_message: str, end_of_log: str) -> CiLibEr
     if runtime_failure and not _STEP_CANNOT_START.search(runtime_failure[0]):
         return NodeFault(f"{problem}: the engine cannot start a step: {runtime_failure[0][-_QUOTED_LENGTH:]}")
 
-    if _BROKEN_MACHINE.search(error_message) and not _FAILED_STEP.search(error_message):
+    is_machine_broken = _BROKEN_MACHINE.search(error_message) and not _FAILED_STEP.search(error_message)
+    if is_machine_broken or _MISSING_NETWORK.search(error_message):
         error_class: type[CiLibError] = NodeFault
     else:
         error_class = error_class_for(error_message + end_of_log, default=StageFailed)

@@ -59,7 +59,8 @@ def build(
 ) -> str | None:
     """Build the image with the docker command `program`, and return the builder's error message if it fails."""
     with _environment(engine.endpoint, login) as variables, image_build.as_files(deadline) as (dockerfile, context):
-        command = [program, "build", *_options(image_build, afresh), f"--file={dockerfile}", str(context)]
+        options = _options(image_build, _network_for(engine, image_build), afresh)
+        command = [program, "build", *options, f"--file={dockerfile}", str(context)]
         status = _run_into_log(command, variables, log, engine.watchdog.guard(deadline))
     if status == 0:
         return None
@@ -82,12 +83,23 @@ def _error_in(output: str) -> str:
     return (errors or lines)[-1]
 
 
-def _options(image_build: ImageBuild, afresh: bool) -> list[str]:
+def _network_for(engine: Engine, image_build: ImageBuild) -> str | None:
+    """Return the network for BuildKit's option, or None for its default, which is the bridge."""
+    network = image_build.image.network
+    if network == "bridge":
+        return None
+    if network is None and not engine.has_network("bridge"):
+        # Such an engine's containers and classic builds have no network by default, but BuildKit would fail.
+        return "none"
+    return network
+
+
+def _options(image_build: ImageBuild, network: str | None, afresh: bool) -> list[str]:
     options = [f"--tag={image_build.tag}", "--progress=plain"]
     for name, value in image_build.arguments.items():
         options.append(f"--build-arg={name}={value}")
-    if image_build.image.network not in (None, "bridge"):
-        options.append(f"--network={image_build.image.network}")
+    if network:
+        options.append(f"--network={network}")
     if afresh:
         options.append("--no-cache")
     return options

@@ -105,6 +105,9 @@ class Engine:
         self.api.timeout = _LAST_TRY_SECONDS
         return NodeFault(f"the Docker engine at {self.endpoint} stopped answering: {cause}")
 
+    def has_network(self, name: str) -> bool:
+        return any(network["Name"] == name for network in self.api.networks(names=[name]))
+
     def follow(
         self, start: Callable[[], Iterator[Any]], deadline: Deadline, *, longest_silence: float | None = None
     ) -> Iterator[Mapping[str, Any]]:

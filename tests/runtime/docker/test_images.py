@@ -94,6 +94,10 @@ def test_a_build_without_a_network_does_not_get_the_machines(configure):
     succeeded(configure(f'RUN test "$(readlink /proc/self/ns/net)" = "{own_network}" # UNIQUE', network="host").run())
 
 
+def test_buildkit_builds_with_the_default_network_even_if_the_engine_has_no_bridge(configure):
+    succeeded(configure("RUN --mount=type=tmpfs,target=/t echo UNIQUE", network=None).run())
+
+
 def test_a_build_goes_to_the_engine_of_the_chosen_context(configure, tmp_path, monkeypatch):
     host = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
     settings = write_context(tmp_path / "docker", "chosen", host)
