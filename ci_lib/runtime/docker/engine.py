@@ -17,7 +17,7 @@ from ci_lib.errors import NodeFault, PermissionDenied, TimedOut
 from ci_lib.runtime import ownership
 from ci_lib.runtime.docker import liveness, mounts
 from ci_lib.runtime.docker.client import Client
-from ci_lib.runtime.docker.endpoint import Endpoint, chosen_endpoint
+from ci_lib.runtime.docker.endpoint import Endpoint, chosen_endpoint, config_folder
 from ci_lib.runtime.docker.features import Features, read_features
 from ci_lib.runtime.docker.liveness import CONNECTION_ERRORS
 from ci_lib.system.background import call_in_background, iterate_in_background
@@ -53,6 +53,9 @@ def connect(deadline: Deadline | None = None, *, stop: StopSignal | None = None)
         api = call_in_background(partial(Client, endpoint, stop, is_clearing_up=is_clearing_up), check)
     except CONNECTION_ERRORS as error:
         raise _connection_fault(endpoint, error) from error
+    except ValueError as error:
+        problem = f"the address {endpoint}, or a login in {config_folder() / 'config.json'}, is malformed: {error}"
+        raise NodeFault(problem, hint="Correct it, or run without containers: --runtime host.") from error
     except TimedOut:
         if liveness.is_alive(endpoint, stop):
             raise

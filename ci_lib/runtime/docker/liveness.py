@@ -51,7 +51,7 @@ def _ping_error(endpoint: Endpoint, seconds: float) -> Exception | None:
         client = docker.from_env(version=MINIMUM_DOCKER_API_VERSION, environment=endpoint.environment())
         with closing(client):
             client.api.get(f"{client.api.base_url}/_ping", timeout=seconds)
-    except CONNECTION_ERRORS as error:
+    except (*CONNECTION_ERRORS, ValueError) as error:
         return error
     return None
 

@@ -21,7 +21,7 @@ from ci_lib.system.cancellation import Deadline
 
 # The engine tells the kinds of error apart only by their text. These three patterns match its words.
 NO_SUCH_IMAGE = re.compile(
-    r"manifest unknown|manifest for \S+ not found|repository does not exist|invalid reference|: not found$"
+    r"(manifest|name) unknown|manifest for \S+ not found|repository does not exist|invalid reference|: not found$"
 )
 _LOGIN_REFUSED = re.compile(
     r"unauthorized|denied|no basic auth credentials|authentication required|forbidden", re.IGNORECASE

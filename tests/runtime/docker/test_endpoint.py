@@ -61,3 +61,9 @@ def test_a_missing_context_is_named_and_no_other_engine_takes_its_place(monkeypa
 def test_a_fault_names_the_context_that_chose_the_engine(project, settings):
     stage = project.configure({"a": {"image": "any", "run": "true"}}).run().stages["a"]
     assert f"no Docker engine answers at unix://{settings}/used.sock (context used)" in stage.reason
+
+
+def test_a_malformed_login_in_dockers_settings_is_named(project, settings):
+    (settings / "config.json").write_text(json.dumps({"currentContext": "used", "auths": {"a": {"auth": "cut"}}}))
+    stage = project.configure({"a": {"image": "any", "run": "true"}}).run().stages["a"]
+    assert stage.status == "fault" and "config.json, is malformed" in stage.reason
