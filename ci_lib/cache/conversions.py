@@ -4,17 +4,33 @@ A filter or a conversion of line ends can turn two different files into the same
 edited, but a stage gets the file on disk.
 """
 
+import os
+
 from ci_lib.system.git import Repository
+from ci_lib.workspace import lfs
 
 # Git LFS loses nothing, and its files are the ones that are too large to read for nothing.
 _FILTERED = (":(exclude,attr:!filter !ident !working-tree-encoding)", ":(exclude,attr:filter=lfs)")
 _WITH_TEXT_ATTRIBUTES = (":(exclude,attr:!text !eol !crlf)", ":(exclude,attr:-text)")
+_LFS_POINTER_START = b"version https://git-lfs."
 
 
 def converted_paths(repository: Repository) -> set[str]:
     """Return the tracked files that may differ from their blobs although git shows no edit."""
     filtered_paths = repository.run_null_separated("ls-files", "--", *_FILTERED)
     return {*filtered_paths, *_paths_with_other_line_ends(repository)}
+
+
+def lfs_pointers(repository: Repository) -> set[str]:
+    """Return the files of Git LFS that hold a pointer, and not their data."""
+    pointer_paths = set()
+    for name in lfs.tracked_files(repository):
+        path = repository.root / name
+        if os.path.isfile(path):
+            with path.open("rb") as file:
+                if file.read(len(_LFS_POINTER_START)) == _LFS_POINTER_START:
+                    pointer_paths.add(name)
+    return pointer_paths
 
 
 def _paths_with_other_line_ends(repository: Repository) -> list[str]:

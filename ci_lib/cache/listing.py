@@ -17,7 +17,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from ci_lib.cache.conversions import converted_paths
+from ci_lib.cache.conversions import converted_paths, lfs_pointers
 from ci_lib.cache.selection import Selection, negations
 from ci_lib.system import files, globs
 from ci_lib.system.cancellation import Deadline
@@ -25,15 +25,15 @@ from ci_lib.system.git import Repository
 from ci_lib.workspace.snapshot import source_files
 
 # These override the settings under which git would overlook a change, or match a glob more widely.
-_STRICT_SETTINGS = (
-    "core.filemode=true",
-    "core.symlinks=true",
-    "core.ignorecase=false",
-    "core.trustctime=true",
-    "core.checkstat=default",
-    "core.fsmonitor=false",
-    "core.untrackedcache=false",
-)
+_STRICT_SETTINGS = {
+    "core.filemode": "true",
+    "core.symlinks": "true",
+    "core.ignorecase": "false",
+    "core.trustctime": "true",
+    "core.checkstat": "default",
+    "core.fsmonitor": "false",
+    "core.untrackedcache": "false",
+}
 
 _FILE_MODE = "100644"
 _EXECUTABLE_MODE = "100755"
@@ -62,7 +62,8 @@ def in_order_of_git(entries: Iterable[str]) -> list[str]:
 class Lister:
     """Lists the entries of a repository, and of those nested in it."""
 
-    counts_ignored_files: bool
+    # A stage gets a snapshot as it is: with files that git would ignore there, and with any LFS pointers that remain.
+    is_snapshot: bool
     negates_as_git_does: bool = False
 
     def list_entries(self, repository: Repository, selection: Selection) -> list[str]:
@@ -87,12 +88,14 @@ class Lister:
         if untrusted_paths:
             names_to_read += [path for path in map(path_of, entries) if path in untrusted_paths]
             entries = [entry for entry in entries if path_of(entry) not in untrusted_paths]
+        if self.is_snapshot:
+            entries = _with_pointers_marked(entries, lfs_pointers(repository))
         return self._add_entries_from_disk(repository, entries, names_to_read, submodule_entries)
 
     def _status(self, repository: Repository) -> str:
         # A submodule is read by itself, whatever git would say of it.
         options = ["--porcelain", "--untracked-files=all", "--no-renames", "--ignore-submodules=all"]
-        if self.counts_ignored_files:
+        if self.is_snapshot:
             options.append("--ignored")
         return _run_git(repository, "status", *options)
 
@@ -152,15 +155,20 @@ class Lister:
         return f"H {mode} {content_hash} 0\t{name}"
 
 
+def _with_pointers_marked(entries: list[str], pointer_paths: set[str]) -> list[str]:
+    """Return the entries so that an LFS pointer differs from its data, for which git has the same entry."""
+    if not pointer_paths:
+        return entries
+    return [f"pointer {entry}" if path_of(entry) in pointer_paths else entry for entry in entries]
+
+
 def _entries_matching(patterns: Sequence[str], entries: Sequence[str]) -> list[str]:
     matches = globs.matcher(patterns)
     return [entry for entry in entries if matches(path_of(entry))]
 
 
 def _run_git(repository: Repository, *arguments: str) -> str:
-    # As options, the settings come on top of any that the user has given git in its variables.
-    options = [word for setting in _STRICT_SETTINGS for word in ("-c", setting)]
-    return repository.run(*options, *arguments, "-z")
+    return repository.configured(_STRICT_SETTINGS).run(*arguments, "-z")
 
 
 def _split_listing(listing: str) -> list[str]:

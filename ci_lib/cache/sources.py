@@ -22,7 +22,7 @@ class Sources:
 
     root: Path
     deadline: Deadline
-    # A stage gets every file of a snapshot, even one that git's settings there would ignore.
+    # Whether `root` is a run's snapshot, and not a checkout.
     is_snapshot: bool = False
     _listings: dict[tuple[str, bool], list[str]] = field(default_factory=dict, init=False)
 

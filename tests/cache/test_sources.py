@@ -12,6 +12,7 @@ from ci_lib.errors import StageFailed
 from ci_lib.system import globs
 from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.snapshot import take_snapshot
+from tests.support.parts import require_program
 
 NAMES = ["a.c", "b.md", "src/a.c", "src/é f.c", "src/deep/b.md", "docs/a.c", 'odd\n"name.c', "src.c"]
 CACHES = [Cache(), Cache(ignore=["docs/**", "*.md"]), Cache(paths=["src", "/keep"], ignore="deep/")]
@@ -227,3 +228,25 @@ def test_settings_that_the_user_gave_git_in_variables_stay_in_force(project, mon
     monkeypatch.setenv("GIT_CONFIG_VALUE_0", "*")
 
     assert digest(project.root) == expected
+
+
+def test_an_lfs_pointer_differs_from_its_data_in_a_snapshot(project, tmp_path, monkeypatch):
+    require_program("git-lfs")
+    project.git("lfs", "install", "--local")
+    project.git("lfs", "track", "*.bin")
+    path = project.write("model.bin", "weights")
+    os.utime(path, (0, 0))
+    project.commit()
+
+    def digest_of_snapshot(name):
+        take_snapshot(project.root, tmp_path / name, Deadline())
+        return Sources(tmp_path / name, Deadline(), is_snapshot=True).digest(Cache())
+
+    with_data = digest_of_snapshot("data")
+    assert with_data == digest(project.root)
+
+    path.write_text(project.git("show", "HEAD:model.bin") + "\n")
+    shutil.rmtree(project.root / ".git/lfs/objects")
+    monkeypatch.setenv("GIT_LFS_SKIP_SMUDGE", "1")
+
+    assert digest_of_snapshot("pointer") != with_data
