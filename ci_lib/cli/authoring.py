@@ -54,10 +54,13 @@ def init(template: str) -> None:
 @click.pass_obj
 def check(settings: Settings) -> None:
     """Report every mistake in the configuration."""
+    from ci_lib.config.advice import advice_on
     from ci_lib.config.graph import cells_of
 
     # Loading raises an error that lists every problem.
     pipeline = settings.load()
+    for sentence in advice_on(pipeline):
+        _warn(sentence)
     stage_count = len(cells_of(pipeline))
     click.echo(f"{pipeline.name}: {plural(stage_count, 'stage')}, no mistakes")
 

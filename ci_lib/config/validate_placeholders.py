@@ -36,12 +36,18 @@ def name_problems(
             continue
         for name in placeholders.names_in(text):
             if name not in types:
-                yield unknown_name_problem(path, "name", name, types, _PLACEHOLDER_HINT)
+                yield unknown_name_problem(path, "name", name, types, _placeholder_hint(name, path[len(under) :]))
                 continue
             key = path[len(under)]
             reason = _why_not_usable(name, section, key, is_axis=name in axes)
             if reason:
                 yield UnlocatedProblem(path, reason)
+
+
+def _placeholder_hint(name: str, path_in_section: KeyPath) -> str:
+    if path_in_section[:2] == ("env", name):
+        return f" To extend the variable, write ${name} without braces."
+    return _PLACEHOLDER_HINT
 
 
 def _condition_problems(condition: str, path: KeyPath, types: Mapping[str, type]) -> Iterator[UnlocatedProblem]:
