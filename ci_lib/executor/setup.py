@@ -6,8 +6,10 @@ from pathlib import Path
 
 from ci_lib.cache import compiler
 from ci_lib.config.containers import Container, Mount
+from ci_lib.config.extensions import extensions_in
 from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.executor.context import StageRun
+from ci_lib.executor.extensions import extend_variables
 from ci_lib.gpu import check
 from ci_lib.gpu.devices import device_access
 from ci_lib.gpu.selection import describe
@@ -102,7 +104,8 @@ def set_variables(stage: StageRun, session: Session) -> None:
     facts = stage.plan.facts
     stage.record.image = session.image
     session.variables |= dict.fromkeys(stage.job.uncached_parameters)
-    session.variables |= stage.job.variables
+    extensions = extensions_in(stage.job.stage.env, stage.job.variables)
+    session.variables |= {name: value for name, value in stage.job.variables.items() if name not in extensions}
     session.variables |= stage.secrets.values
     session.variables |= _write_secret_files(stage, session)
     session.variables |= {
@@ -113,6 +116,7 @@ def set_variables(stage: StageRun, session: Session) -> None:
         "CI_NODE": stage.settings.node,
         "CI_PACKAGES": session.path(session.stage_folder.packages),
     }
+    extend_variables(session, extensions, stage.deadline)
 
 
 def _write_secret_files(stage: StageRun, session: Session) -> dict[str, str]:

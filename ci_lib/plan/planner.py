@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from ci_lib.config import conditions
 from ci_lib.config.benchmarks import Benchmark
 from ci_lib.config.containers import Image
+from ci_lib.config.extensions import expand
 from ci_lib.config.graph import Cell, cells_of
 from ci_lib.config.model import Pipeline, Stage
 from ci_lib.config.placeholders import Evaluate
@@ -288,6 +289,11 @@ def _script_variables(stage: Stage, values: Mapping[str, str], uncached_paramete
     variables = {name: value for name, value in values.items() if name not in uncached_parameters}
     for name, value in (stage.env or {}).items():
         # A null, or a choice without an `else`, sets nothing.
-        if isinstance(value, str):
+        if not isinstance(value, str):
+            continue
+        if name in variables:
+            # The value may extend a parameter or an axis.
+            variables[name] = expand(name, value, {name: variables[name]})
+        else:
             variables[name] = value
     return variables
