@@ -43,6 +43,7 @@ def copy_repository(source: Repository, copy: Repository, deadline: Deadline) ->
     pointers = []
     if lfs_files:
         pointers = lfs.replace_pointers(source, copy.root, lfs_files)
+        lfs.backdate(copy.root, lfs_files)
         copy = lfs.with_filter(copy)
     copy.try_run("update-index", "-q", "--refresh")
     # LFS's filter installs hooks, which would make git fail in an image that lacks git-lfs.

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import stat
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,8 @@ _POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:(?P<hash>[0-9a-f]{64})\r?\nsize (?P<size>\d+)\s*"
 )
 _LARGEST_POINTER = 1024
+# git may compare times in whole seconds, and some file systems round them to two.
+_LEAST_AGE_SECONDS = 2
 _FILTER_SETTINGS = {"filter.lfs.process": "git-lfs filter-process"}
 
 
@@ -40,11 +43,20 @@ def with_filter(repository: Repository) -> Repository:
 def replace_pointers(source: Repository, copy: Path, names: Sequence[str]) -> list[str]:
     """Put the data in place of each pointer in a copy of the checkout. Return the names of those that remain."""
     remaining_names = _replace_from_storage(source, copy, names)
-    if remaining_names and not _skips_downloads(source):
+    if remaining_names and not _skips_downloads(source) and not _commit_chooses_server(source):
         # This changes no file of the checkout, and leaves out what lfs.fetchexclude names.
         source.try_run("lfs", "fetch", seconds=_FETCH_SECONDS)
         remaining_names = _replace_from_storage(source, copy, remaining_names)
     return remaining_names
+
+
+def backdate(copy: Path, names: Sequence[str]) -> None:
+    """Make the files older than the index will be. git reads newer ones again, and without LFS finds them edited."""
+    latest_time = time.time() - _LEAST_AGE_SECONDS
+    for name in names:
+        path = copy / name
+        if _is_plain_file(path) and path.stat().st_mtime > latest_time:
+            os.utime(path, (latest_time, latest_time))
 
 
 def _skips_downloads(repository: Repository) -> bool:
@@ -53,6 +65,12 @@ def _skips_downloads(repository: Repository) -> bool:
         return True
     filter_commands = repository.read_settings(r"^filter\.lfs\.(smudge|process)$").values()
     return any("--skip" in command for command in filter_commands)
+
+
+def _commit_chooses_server(repository: Repository) -> bool:
+    """Return whether there is a `.lfsconfig`. By it, a fork could send this machine's requests to any address."""
+    # git-lfs also reads the committed file, if a sparse checkout leaves it out.
+    return (repository.root / ".lfsconfig").exists() or bool(repository.run("ls-files", "--", ".lfsconfig"))
 
 
 def _replace_from_storage(source: Repository, copy: Path, names: Sequence[str]) -> list[str]:
@@ -77,7 +95,11 @@ def _replace_from_storage(source: Repository, copy: Path, names: Sequence[str]) 
 
 
 def _read_pointer(path: Path) -> re.Match[bytes] | None:
-    is_plain_file = path.is_file() and path.resolve() == path
-    if not is_plain_file or path.stat().st_size > _LARGEST_POINTER:
+    if not _is_plain_file(path) or path.stat().st_size > _LARGEST_POINTER:
         return None
     return _POINTER.fullmatch(path.read_bytes())
+
+
+def _is_plain_file(path: Path) -> bool:
+    """Return whether the path is a file to which no link leads, since a link could lead out of the copy."""
+    return path.is_file() and path.resolve() == path

@@ -1,7 +1,5 @@
 """A workspace has the data of LFS files, or the user is told that it has not."""
 
-import os
-
 import pytest
 
 from ci_lib.system.cancellation import Deadline
@@ -20,10 +18,7 @@ def checkout(project, tmp_path, monkeypatch):
     project.git("lfs", "track", "*.bin")
     project.write("data/golden.bin", "1 2 3", 0o755)
     project.commit()
-    cloned = clone(project, tmp_path / "checkout")
-    # git reads a file again if it is as new as the index.
-    os.utime(cloned.root / "data/golden.bin", (1, 1))
-    return cloned
+    return clone(project, tmp_path / "checkout")
 
 
 def snapshot_warnings(checkout, target):
@@ -45,6 +40,7 @@ def test_a_pointer_gives_way_to_its_data_in_the_workspace_alone(checkout, tmp_pa
     [
         ("remote", "set-url", "origin", "file:///nowhere"),
         ("config", "lfs.fetchexclude", "data"),
+        ("config", "--file=.lfsconfig", "lfs.locksverify", "false"),
         ("lfs", "install", "--local", "--skip-smudge"),
     ],
 )
