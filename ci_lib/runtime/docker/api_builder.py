@@ -7,6 +7,7 @@ from functools import partial
 
 import docker.auth
 
+from ci_lib.errors import Interrupted, TimedOut
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.runtime.docker.engine import Engine
 from ci_lib.runtime.docker.image_build import DOCKERFILE_IN_ARCHIVE, ImageBuild
@@ -42,7 +43,12 @@ def build(
             forcerm=True,
             decode=True,
         )
-        return log_progress(engine, start_build, log, deadline)
+        try:
+            return log_progress(engine, start_build, log, deadline)
+        except (TimedOut, Interrupted):
+            if engine.features.is_podman:
+                log.note("warning: Podman cannot cancel a build's step, so that step may still be running")
+            raise
 
 
 def _platform_arguments(image_build: ImageBuild, architecture: str) -> dict[str, str]:

@@ -30,6 +30,9 @@ from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
 _ENGINE_LACKS_BUILDKIT = re.compile(r"buildkit (is )?not supported|BuildKit is enabled but", re.IGNORECASE)
 _UNKNOWN_SYNTAX = re.compile(r"unknown (flag|instruction)", re.IGNORECASE)
+# It runs a command, and ends that if its input closes without a line, as it does when ci-lib is killed.
+# The docker command would otherwise build on until it next prints something.
+_ENDING_WITH_CALLER = 'exec 3<&0 </dev/null; { read -r _ <&3 || kill $$; } >/dev/null 2>&1 & exec "$@" 3<&-'
 _HELP_SECONDS = 60
 _CANCEL_SECONDS = 2
 
@@ -152,9 +155,13 @@ def _config_with(login: Login) -> str:
 def _run_into_log(command: list[str], variables: Mapping[str, str], log: StageLog, deadline: Deadline) -> int:
     """Run a command with its output going to the log, and return its exit status."""
     with subprocess.Popen(
-        command, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ["/bin/sh", "-c", _ENDING_WITH_CALLER, "build", *command],
+        env=variables,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
     ) as process:
-        assert process.stdout
+        assert process.stdin and process.stdout
         try:
             _copy_to_log(process.stdout.fileno(), log, deadline)
             return process.wait()
@@ -164,6 +171,8 @@ def _run_into_log(command: list[str], variables: Mapping[str, str], log: StageLo
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_CANCEL_SECONDS)
             process.kill()
+            with suppress(BrokenPipeError):
+                os.write(process.stdin.fileno(), b"\n")
 
 
 def _copy_to_log(pipe: int, log: StageLog, deadline: Deadline) -> None:

@@ -314,7 +314,7 @@ def test_a_registry_that_falls_silent_is_a_service_fault_even_without_a_timeout(
 
 
 def test_a_dockerfile_that_hangs_ends_the_images_stage_at_its_timeout(agent):
-    agent.configure("RUN sleep 9999", timeout="2s")
+    agent.configure("RUN sleep 60", timeout="2s")
     stage = agent.project.run("image-own").stages["image-own"]
     assert (stage.status, stage.reason) == ("failed", "timed out after 2s")
 
