@@ -13,6 +13,7 @@ from ci_lib.results.run import GpuInfo
 from ci_lib.system.cancellation import Deadline, StopSignal
 from ci_lib.system.git import Repository
 from tests.support import gpus
+from tests.support.engine import skip_on_podman
 from tests.support.machine import (
     held_leases,
     log_so_far,
@@ -38,8 +39,9 @@ class StuckPipeline:
     is for the run that follows.
     """
 
-    def __init__(self, project, image, runtime, tools, monkeypatch):
+    def __init__(self, project, docker, image, runtime, tools, monkeypatch):
         self.project = project
+        self.docker = docker
         self.runtime = runtime
         self.tools = tools
         self.sleep = unique_sleep()
@@ -68,6 +70,7 @@ class StuckPipeline:
         self.stages["a"] |= {"run": script, "artifacts": "out.txt"}
 
     def image_build(self):
+        skip_on_podman(self.docker, "cannot cancel a step of a build")
         self.project.write("Dockerfile", f"FROM {self.defaults['image']}\nRUN echo ready; {self.sleep}\n")
         self.images["own"] = {"dockerfile": "Dockerfile", "network": "none"}
         self.stages["a"]["image"] = "own"
@@ -109,7 +112,7 @@ class StuckPipeline:
 
 @pytest.fixture
 def pipeline(project, docker, image, runtime, tmp_path, monkeypatch):
-    pipeline = StuckPipeline(project, image, runtime, tmp_path / "tools", monkeypatch)
+    pipeline = StuckPipeline(project, docker, image, runtime, tmp_path / "tools", monkeypatch)
     with pipeline.held_leases:
         yield pipeline
     for container in our_containers(docker):
