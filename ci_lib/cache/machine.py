@@ -12,6 +12,7 @@ from string import Template
 from ci_lib.cache import toolchain
 from ci_lib.cache.scripts import ScriptNames
 from ci_lib.config.containers import Mount
+from ci_lib.config.extensions import extensions_in
 from ci_lib.errors import Fault
 from ci_lib.gpu.listing import host_cards
 from ci_lib.gpu.selection import require_suitable_cards
@@ -121,7 +122,8 @@ class Machine:
     @property
     def _variables_of_stage(self) -> set[str]:
         """The variables that the stage does not inherit, since ci-lib sets or withholds them."""
-        return {*self.job.variables, *self.job.uncached_parameters, *self.plan.secret_variables}
+        replaced = self.job.variables.keys() - extensions_in(self.job.stage.env, self.job.variables).keys()
+        return {*replaced, *self.job.uncached_parameters, *self.plan.secret_variables}
 
     def _host_facts(self) -> Facts:
         withheld = {*self.job.uncached_parameters, *self.plan.secret_variables}
