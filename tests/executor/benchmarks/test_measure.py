@@ -42,7 +42,7 @@ def verdicts(run):
 
 def test_each_case_runs_once_in_the_container_with_its_axes_as_variables(project, configure, image):
     awkward = 'it\'s $(touch x) "1 2"'
-    run = 'test -e /.dockerenv -a -e prepared; echo "got $A|$B"; echo "Best Perf: 1 ms, 2 TFlops, 3 GB/s, k"'
+    run = 'test $PWD = /workspace -a -e prepared; echo "got $A|$B"; echo "Best Perf: 1 ms, 2 TFlops, 3 GB/s, k"'
     cases = [{"A": [awkward, "${P}"], "B": "1"}, {"B": "1", "A": awkward}]
     keys = {"parameters": {"P": {"type": "string", "default": "p"}}}
     configure({"format": "ckprofiler", "run": run, "cases": cases}, {"image": image, "run": "touch prepared"}, **keys)
