@@ -9,6 +9,7 @@ import os
 import re
 import select
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -30,9 +31,9 @@ from ci_lib.system.cancellation import POLL_SECONDS, Deadline
 
 _ENGINE_LACKS_BUILDKIT = re.compile(r"buildkit (is )?not supported|BuildKit is enabled but", re.IGNORECASE)
 _UNKNOWN_SYNTAX = re.compile(r"unknown (flag|instruction)", re.IGNORECASE)
-# It runs a command, and ends that if its input closes without a line, as it does when ci-lib is killed.
-# The docker command would otherwise build on until it next prints something.
-_ENDING_WITH_CALLER = 'exec 3<&0 </dev/null; { read -r _ <&3 || kill $$; } >/dev/null 2>&1 & exec "$@" 3<&-'
+# It runs a command, and ends the process group once its input closes, as it does when ci-lib is killed.
+# The build would otherwise go on until it next prints something.
+_ENDING_WITH_CALLER = 'exec 3<&0 </dev/null; { read -r _ <&3; kill 0; } >/dev/null 2>&1 & exec "$@" 3<&-'
 _HELP_SECONDS = 60
 _CANCEL_SECONDS = 2
 
@@ -160,19 +161,23 @@ def _run_into_log(command: list[str], variables: Mapping[str, str], log: StageLo
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        start_new_session=True,
     ) as process:
-        assert process.stdin and process.stdout
+        assert process.stdout
         try:
             _copy_to_log(process.stdout.fileno(), log, deadline)
             return process.wait()
         finally:
-            # SIGTERM comes first because it cancels the build, in the plugin too.
-            process.terminate()
+            # The whole group is signalled, since the docker command passes no signal on to its buildx plugin.
+            _signal_group(process.pid, signal.SIGTERM)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_CANCEL_SECONDS)
-            process.kill()
-            with suppress(BrokenPipeError):
-                os.write(process.stdin.fileno(), b"\n")
+            _signal_group(process.pid, signal.SIGKILL)
+
+
+def _signal_group(group_id: int, number: signal.Signals) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(group_id, number)
 
 
 def _copy_to_log(pipe: int, log: StageLog, deadline: Deadline) -> None:
