@@ -21,7 +21,7 @@ _BUILDKIT_NETWORKS = (None, "bridge", "default", "host", "none")
 _FAILED_STEP = re.compile(r"did not complete successfully|returned a non-zero code|executor failed running|at STEP")
 _BROKEN_MACHINE = re.compile(
     r"(Cannot|trying to) connect to the [Dd]ocker|failed to connect to the docker|error during connect"
-    r"|code = Unavailable|failed to dial gRPC|error getting credentials"
+    r"|code = Unavailable|context canceled|failed to dial gRPC|error getting credentials"
 )
 _MISSING_NETWORK = re.compile(r"network \S+ not found$")
 # These are the words of BuildKit, the classic builder and Podman for a step that could not be started.

@@ -168,7 +168,7 @@ def _run_into_log(command: list[str], variables: Mapping[str, str], log: StageLo
             _copy_to_log(process.stdout.fileno(), log, deadline)
             return process.wait()
         finally:
-            # The whole group is signalled, since the docker command passes no signal on to its buildx plugin.
+            # The whole group is signalled, since the build runs in a child of the docker command, the buildx plugin.
             _signal_group(process.pid, signal.SIGTERM)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_CANCEL_SECONDS)

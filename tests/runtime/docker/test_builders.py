@@ -18,6 +18,7 @@ NO_SHELL = 'unable to start container process: exec: "/bin/sh": stat /bin/sh: no
         (NO_ENGINE, "", NodeFault),
         ("failed to solve: error getting credentials - err: exit status 1, out: ``", "", NodeFault),
         (STEP_FAILED.replace("exit code: 1", "network bridge not found"), "", NodeFault),
+        ("failed to solve: Canceled: context canceled", "", NodeFault),
         ("network private not found", "", NodeFault),
         (STEP_FAILED, f"#3 0.053 runc run failed: {NO_LIMITS}\n", NodeFault),
         (f"failed to create shim task: OCI runtime create failed: runc create failed: {NO_LIMITS}", "", NodeFault),
