@@ -15,6 +15,7 @@ from ci_lib.system.git import Repository
 from tests.support import gpus
 from tests.support.engine import skip_on_podman
 from tests.support.machine import (
+    has_line,
     held_leases,
     log_so_far,
     our_containers,
@@ -149,7 +150,7 @@ def test_a_signal_leaves_nothing_but_the_logs_and_the_next_run_passes(project, d
         assert moment != "step" or (folder / "artifacts/a/out.txt").read_text() == "so far\n"
     succeeded(project.run("next"))
     pipeline.assert_nothing_is_left(docker)
-    assert f"\n{pipeline.line}" in (folder / "logs/a.log").read_text()
+    assert has_line((folder / "logs/a.log").read_text(), pipeline.line)
 
 
 def stall(process):

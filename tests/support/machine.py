@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import site
 import subprocess
 import sys
@@ -61,11 +62,16 @@ def log_so_far(project, stage):
         return ""
 
 
+def has_line(log, start):
+    """Return whether a line of the log starts so. BuildKit puts a step's number and a time before each line."""
+    return re.search(rf"\n(#\d+ [\d.]+ )?{re.escape(start)}", log) is not None
+
+
 def wait_for_line(project, process, stage, line):
     """Wait until a stage prints a line. A step's heading, which quotes its script, does not count."""
 
     def is_printed():
-        return f"\n{line}" in log_so_far(project, stage)
+        return has_line(log_so_far(project, stage), line)
 
     wait_until(lambda: is_printed() or process.poll() is not None)
     assert is_printed(), log_so_far(project, stage)
