@@ -8,6 +8,7 @@ from pathlib import Path
 from ci_lib.errors import Fault
 from ci_lib.executor.context import RunContext, RunSettings
 from ci_lib.logs.listener import Listener
+from ci_lib.packages.relocation import remove_aliases
 from ci_lib.runtime import all_runtimes, ownership
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline, StopSignal
@@ -44,6 +45,7 @@ def open_stage_folder(run_context: RunContext, stage_id: str) -> Iterator[StageF
     finally:
         # The next run tries again to remove what stays.
         with suppress(OSError, Fault):
+            remove_aliases(stage_folder)
             _remove_stage_folder(stage_folder, run_context.owner, run_context.stop)
 
 

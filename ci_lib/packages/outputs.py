@@ -6,13 +6,14 @@ They travel as one tar archive, since a Jenkins stash would lose modes, links, e
 import os
 import stat
 import tarfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from ci_lib.errors import StageFailed
 from ci_lib.packages import relocation, transfer
 from ci_lib.packages.relocation import Relocation
+from ci_lib.packages.unpacking import NANOSECOND_DIGITS, Unpacker
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StageResult, StoredFile
 from ci_lib.system import files
@@ -20,8 +21,7 @@ from ci_lib.system.cancellation import Deadline
 from ci_lib.workspace.files import WorkspaceFiles
 from ci_lib.workspace.folder import StageFolder
 
-_PERMISSION_BITS = 0o777
-_NANOSECOND_DIGITS = 9
+_CMAKE_FILES = ("CMakeCache.txt", "CTestTestfile.cmake")
 # This header lists the paths of the workspace that a file holds, one to a line. tar warns of any key of our own.
 _HELD_PATHS_HEADER = "comment"
 
@@ -77,7 +77,7 @@ class _Packer:
             return
 
         # `entry.mtime` is a float, and ninja builds a file again if its time is a nanosecond later than it noted.
-        entry.pax_headers = {"mtime": f"{Decimal(status.st_mtime_ns).scaleb(-_NANOSECOND_DIGITS):f}"}
+        entry.pax_headers = {"mtime": f"{Decimal(status.st_mtime_ns).scaleb(-NANOSECOND_DIGITS):f}"}
         first_name = self._first_names_by_inode.setdefault((status.st_dev, status.st_ino), name)
         if stat.S_ISLNK(status.st_mode):
             entry.type = tarfile.SYMTYPE
@@ -116,8 +116,8 @@ def unpack_outputs(
             transfer.failing_on_unreadable_files(f"the outputs of {stage_id}", stage_folder.workspace),
             tarfile.open(transfer.verified_path(producer.outputs, run_folder, deadline)) as archive,
         ):
-            relocated = Relocation(stage_folder, archive.getnames(), is_on_host=is_on_host)
-            unpacker = _Unpacker(archive, stage_folder.workspace, relocated, deadline)
+            relocated = _BuildFolders(stage_folder, archive.getnames(), is_on_host=is_on_host)
+            unpacker = Unpacker(archive, stage_folder.workspace, relocated.relocate, deadline)
             for entry in archive:
                 deadline.check()
                 unpacker.extract(entry)
@@ -136,72 +136,30 @@ def _first_of(names: Sequence[str]) -> str:
     return f"{names[0]} and {len(names) - 1} more"
 
 
-class _Unpacker:
-    """Writes the entries of an archive into a workspace, and nowhere else.
+class _BuildFolders:
+    """Replaces the path of an earlier stage's workspace, in those of its outputs that are in a CMake build folder."""
 
-    `TarFile.extractall` is safe only with `tarfile.data_filter`, which Debian 12's Python 3.11.2 does not have.
-    """
+    def __init__(self, stage_folder: StageFolder, output_names: Iterable[str], *, is_on_host: bool) -> None:
+        # The files that hold the earlier path no longer, and those that still do.
+        self.changed: list[str] = []
+        self.unchanged: list[str] = []
+        self._stage_folder = stage_folder
+        self._is_on_host = is_on_host
+        self._relocations: dict[str, Relocation] = {}
+        cmake_files = [name for name in output_names if os.path.basename(name) in _CMAKE_FILES]
+        self._build_folders = {PurePath(name).parent for name in cmake_files}
 
-    def __init__(self, archive: tarfile.TarFile, workspace: Path, relocated: Relocation, deadline: Deadline) -> None:
-        self._archive = archive
-        self._workspace = workspace
-        self._relocated = relocated
-        self._deadline = deadline
-        # These exist and are inside the workspace. Checking that again for each file would take most of the time.
-        self._checked_folders: set[Path] = set()
-
-    def extract(self, entry: tarfile.TarInfo) -> None:
-        target = self._path_in_workspace(entry.name)
-        if entry.isdir():
-            self._extract_folder(entry, target)
-            return
-        self._remove(target)
-        if entry.islnk():
-            os.link(self._path_in_workspace(entry.linkname), target, follow_symlinks=False)
-            return
-        if entry.issym():
-            target.symlink_to(entry.linkname)
-        else:
-            self._extract_file(entry, target)
-        seconds = Decimal(entry.pax_headers.get("mtime", entry.mtime))
-        nanoseconds = int(seconds.scaleb(_NANOSECOND_DIGITS))
-        os.utime(target, ns=(nanoseconds, nanoseconds), follow_symlinks=False)
-
-    def _path_in_workspace(self, name: str) -> Path:
-        """Return where an entry belongs, and make the folder that it is in."""
-        path = self._workspace / name
-        is_checked = path.parent in self._checked_folders
-        if path.name == ".." or not (is_checked or files.is_inside(path.parent, self._workspace)):
-            raise StageFailed(f"the output {name} would land outside the workspace")
-        try:
-            files.make_folders(path.parent)
-        except (FileExistsError, NotADirectoryError):
-            raise StageFailed(
-                f"the output {name} cannot be unpacked: the checkout has a file in place of its folder"
-            ) from None
-        self._checked_folders.add(path.parent)
-        return path
-
-    def _remove(self, path: Path) -> None:
-        if path.is_dir():
-            # A link may take the folder's place.
-            self._checked_folders.clear()
-        files.remove_tree(path)
-
-    def _extract_folder(self, entry: tarfile.TarInfo, target: Path) -> None:
-        if target.is_symlink() or not target.is_dir():
-            self._remove(target)
-            target.mkdir()
-        # The folder's contents have yet to be written, and another stage's outputs may add to them.
-        target.chmod(entry.mode & _PERMISSION_BITS | stat.S_IRWXU)
-        self._checked_folders.add(target)
-
-    def _extract_file(self, entry: tarfile.TarInfo, target: Path) -> None:
-        with target.open("xb") as file:
-            content = self._archive.extractfile(entry)
-            if content:
-                files.copy_stream(content, file, self._deadline.check)
+    def relocate(self, entry: tarfile.TarInfo, path: Path) -> None:
+        """Replace the paths in one file of the workspace. Anything outside a build folder keeps its bytes."""
         held_paths = entry.pax_headers.get(_HELD_PATHS_HEADER)
-        if held_paths:
-            self._relocated.apply(entry.name, held_paths.split("\n"))
-        target.chmod(entry.mode & _PERMISSION_BITS)
+        if not held_paths:
+            return
+        if not self._is_on_host or self._build_folders.isdisjoint(PurePath(entry.name).parents):
+            self.unchanged.append(entry.name)
+            return
+        workspace = str(self._stage_folder.workspace)
+        for earlier_path in held_paths.split("\n"):
+            if earlier_path not in self._relocations:
+                self._relocations[earlier_path] = Relocation(self._stage_folder, earlier_path, workspace)
+            self._relocations[earlier_path].in_file(path)
+        self.changed.append(entry.name)

@@ -11,11 +11,6 @@ class StageFolder:
     root: Path
 
     @property
-    def scratch(self) -> Path:
-        """The run's scratch folder, whose `stages` holds this one."""
-        return self.root.parents[1]
-
-    @property
     def workspace(self) -> Path:
         return self.root / "workspace"
 
