@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ci_lib.config.gpus import Gpu
     from ci_lib.config.loading import load
     from ci_lib.config.model import Defaults, Parameter, Pipeline, Schedule, Stage
-    from ci_lib.config.packages import Tree
+    from ci_lib.config.packages import CTestFolder, Tree
     from ci_lib.config.sections import Conditional
     from ci_lib.config.services import (
         FromVariable,
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         Store,
         Token,
     )
+    from ci_lib.config.tests import Quarantine, Suite
     from ci_lib.errors import CiLibError, ConfigError, Fault, UsageError
     from ci_lib.logs.listener import Listener
     from ci_lib.results.run import RunResult, StageResult, Status
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Benchmark",
+    "CTestFolder",
     "Cache",
     "CiLibError",
     "CompilerCache",
@@ -57,6 +59,7 @@ __all__ = [
     "Parameter",
     "Perf",
     "Pipeline",
+    "Quarantine",
     "RunResult",
     "Schedule",
     "Secret",
@@ -66,6 +69,7 @@ __all__ = [
     "StageResult",
     "Status",
     "Store",
+    "Suite",
     "Token",
     "Tree",
     "UsageError",
@@ -82,6 +86,7 @@ _MODULES = (
     "config.gpus",
     "config.model",
     "config.packages",
+    "config.tests",
     "config.sections",
     "config.services",
     "config.benchmarks",

@@ -7,6 +7,8 @@ from pathlib import Path
 from ci_lib.config.loading import check
 from ci_lib.config.model import Pipeline
 from ci_lib.jenkins.jenkinsfile.render import render
+from ci_lib.local.chosen_tests import TestRequest
+from ci_lib.local.previous_run import open_previous_run
 from ci_lib.local.runner import DEFAULT_PARALLEL_STAGES, LocalRunOptions, plan_run, run_plan
 from ci_lib.logs.listener import Listener
 from ci_lib.results.run import RunResult
@@ -32,6 +34,10 @@ def run(
     branch: str | None = None,
     skip_missing_gpu: bool = False,
     benchmarks: str | Collection[str] = (),
+    tests: str | Collection[str] = (),
+    failed: str | os.PathLike[str] | None = None,
+    repeat: int = 1,
+    fail_fast: bool = False,
     use_cache: bool = True,
     packages_from: str | os.PathLike[str] | None = None,
     listener: Listener | None = None,
@@ -50,6 +56,8 @@ def run(
         branch=branch,
         benchmarks=_as_collection(benchmarks),
         packages_from=packages_from,
+        tests=TestRequest(_as_collection(tests), None if failed is None else open_previous_run(failed), repeat),
+        fail_fast=fail_fast,
     )
     options = LocalRunOptions(
         parallel_stages=jobs,

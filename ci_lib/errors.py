@@ -123,7 +123,19 @@ class ShellExited(CiLibError):
     """The user had a shell in place of the stage's work, so the stage has neither passed nor failed."""
 
 
+class NoTestChosen(CiLibError):
+    """The run was asked for certain tests, and this stage has none of them."""
+
+
 class Interrupted(CiLibError):
     """A signal asked the run to stop."""
 
     exit_code = 130
+
+
+class Cancelled(Interrupted):
+    """Another stage has failed, and `fail_fast` stops this one."""
+
+    def __init__(self, failed_stage: str) -> None:
+        super().__init__(f"fail_fast stopped it, since {failed_stage} failed")
+        self.failed_stage = failed_stage

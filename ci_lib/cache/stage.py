@@ -86,6 +86,9 @@ class StageCache:
         access = self.store_access
         if not access or not access.can_write:
             return result
+        if result.tests and result.tests.quarantined:
+            # The entry would go on excusing the failure after its quarantine has ended.
+            self._is_reusable = False
         hands_files_on = access.transfers_files and bool(result.files)
         if not self._is_reusable and not hands_files_on:
             return result
@@ -161,8 +164,8 @@ class StageCache:
         parts = self._key_parts(result) if self._is_reusable else {}
         # An entry that only carries files to later stages gets a key that nothing will ask for.
         entry_key = key.key_of(parts or {"unique": uuid.uuid4().hex})
-        # The reports are artifacts of this run, and are not stored.
-        tests = result.tests.model_copy(update={"reports": ()}) if result.tests else None
+        # The reports and the results are files of this run, and are not stored.
+        tests = result.tests.model_copy(update={"reports": (), "results": None}) if result.tests else None
         return Entry(
             pipeline=self.plan.pipeline,
             stage=self.job.id,

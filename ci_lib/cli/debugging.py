@@ -7,6 +7,7 @@ import click
 from ci_lib.cli import completion
 from ci_lib.cli.options import (
     Settings,
+    chosen_tests_options,
     common_options,
     out_option,
     packages_from_option,
@@ -52,6 +53,8 @@ def shell(
 @click.argument("stage", required=False)
 @click.option("--shell", "only_shell", is_flag=True, help="Open a shell in the stage instead of running it.")
 @click.option("--shell-on-failure", is_flag=True, help="Run the stage, and open a shell in it if it fails.")
+@chosen_tests_options
+@click.option("--failed", is_flag=True, help="Run only the tests that failed in that build.")
 @out_option
 @runtime_option
 @click.pass_obj
@@ -61,6 +64,10 @@ def replay(
     stage: str | None,
     only_shell: bool,
     shell_on_failure: bool,
+    test_globs: tuple[str, ...],
+    repeat: int,
+    fail_fast: bool,
+    failed: bool,
     out: Path | None,
     runtime: str | None,
 ) -> int:
@@ -70,6 +77,7 @@ def replay(
     Without STAGE, the stage that failed is replayed.
     """
     from ci_lib.cli.display import PlainDisplay, show_summary
+    from ci_lib.local.chosen_tests import TestRequest, narrow_replay
     from ci_lib.local.previous_run import open_previous_run
     from ci_lib.local.replay import describe_mismatches, prepare_replay, require_meaningful_pass
     from ci_lib.local.runner import LocalRunOptions, run_plan
@@ -85,7 +93,9 @@ def replay(
         short_commit = str(previous_run.run.commit)[:10]
         display.write(f"Replaying {job.id} of {previous_run.name} at {short_commit}\n")
 
-        plan = prepared.plan
+        request = TestRequest(test_globs, previous_run if failed else None, repeat)
+        plan = narrow_replay(prepared.plan, previous_run, request).model_copy(update={"fail_fast": fail_fast})
+        job = plan.jobs[job.id]
         if only_shell:
             plan = plan_for_shell(plan, job, choose_runtime(runtime), display.warning)
         options = LocalRunOptions(

@@ -127,3 +127,28 @@ def read_assignments(assignments: Sequence[str]) -> dict[str, str]:
         name, value = assignment.split("=", 1)
         values[name] = value
     return values
+
+
+# `--failed` has this value if no run follows it.
+LATEST_RUN = "latest"
+
+_test_option = click.option(
+    "--test",
+    "test_globs",
+    multiple=True,
+    metavar="GLOB",
+    help="Run only the tests whose ids match. It may be given several times.",
+)
+_repeat_option = click.option(
+    "--repeat",
+    type=click.IntRange(1),
+    default=1,
+    metavar="N",
+    help="Run each test N times, without retries, and say how often it failed.",
+)
+_fail_fast_option = click.option("--fail-fast", is_flag=True, help="Stop all stages and tests at the first failure.")
+
+
+def chosen_tests_options(command: CommandFunction) -> CommandFunction:
+    """Add --test, --repeat and --fail-fast. What --failed means depends on the command."""
+    return _test_option(_repeat_option(_fail_fast_option(command)))

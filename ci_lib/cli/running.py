@@ -5,8 +5,10 @@ from pathlib import Path
 import click
 
 from ci_lib.cli.options import (
+    LATEST_RUN,
     Settings,
     benchmark_option,
+    chosen_tests_options,
     debug_option,
     out_option,
     packages_from_option,
@@ -29,6 +31,14 @@ _STATE_COLUMN_WIDTH = 8
 @runtime_option
 @click.option("--skip-missing-gpu", is_flag=True, help="Skip a stage if this machine lacks the GPU that it asks for.")
 @benchmark_option
+@chosen_tests_options
+@click.option(
+    "--failed",
+    is_flag=False,
+    flag_value=LATEST_RUN,
+    metavar="[RUN]",
+    help="Run only the tests that failed in the latest run, in a run's folder or in the build at a URL.",
+)
 @click.option("--no-cache", is_flag=True, help="Run stages even if they are cached. Their results are still stored.")
 @packages_from_option
 @click.option(
@@ -45,6 +55,10 @@ def run(
     runtime: str | None,
     skip_missing_gpu: bool,
     benchmarks: tuple[str, ...],
+    test_globs: tuple[str, ...],
+    repeat: int,
+    fail_fast: bool,
+    failed: str | None,
     no_cache: bool,
     packages_from: str | None,
     shell_on_failure: bool,
@@ -55,9 +69,14 @@ def run(
     `when` is false.
     """
     from ci_lib.cli.display import PlainDisplay, open_display, show_summary
+    from ci_lib.local.chosen_tests import TestRequest
+    from ci_lib.local.previous_run import open_latest_run, open_previous_run
     from ci_lib.local.runner import LocalRunOptions, plan_run, run_plan
 
     pipeline = settings.load()
+    failed_in = None
+    if failed is not None:
+        failed_in = open_latest_run(pipeline.origin.checkout) if failed == LATEST_RUN else open_previous_run(failed)
     plan, previous_run = plan_run(
         pipeline,
         read_assignments(parameters),
@@ -66,6 +85,8 @@ def run(
         branch=branch,
         benchmarks=benchmarks,
         packages_from=packages_from,
+        tests=TestRequest(test_globs, failed_in, repeat),
+        fail_fast=fail_fast,
     )
     options = LocalRunOptions(
         parallel_stages=jobs,

@@ -3,12 +3,13 @@
 from pydantic_core import ErrorDetails
 
 from ci_lib.config.model_keys import keys_at
+from ci_lib.config.packages import CTEST_TAG, CTestFolder, Tree
 from ci_lib.config.problems import KeyPath, UnlocatedProblem, in_section, suggestion
 from ci_lib.config.sections import MAPPING_TAG, TEXT_TAG
 
 # pydantic ends a location with this if a mapping's key is wrong, and not its value.
 _KEY_MARKER = "[key]"
-_MARKERS = (TEXT_TAG, MAPPING_TAG, _KEY_MARKER)
+_MARKERS = (TEXT_TAG, MAPPING_TAG, CTEST_TAG, _KEY_MARKER)
 
 _EXPECTED_BY_ERROR_TYPE = {
     "string_type": "text",
@@ -28,7 +29,7 @@ def problem_for(error: ErrorDetails, under: KeyPath = ()) -> UnlocatedProblem:
     """Return one of pydantic's errors as a problem. `under` is the path of the section that was validated."""
     path = (*under, *_key_path(error))
     if error["type"] == "extra_forbidden":
-        known_keys = keys_at(path[:-1])
+        known_keys = _keys_beside(error, path)
         hint = suggestion(str(path[-1]), known_keys) or f" The keys are {', '.join(known_keys)}."
         return UnlocatedProblem(path, f"unknown key {path[-1]!r}{in_section(path)}.{hint}", at_key=True)
     if error["type"] == "missing":
@@ -38,6 +39,17 @@ def problem_for(error: ErrorDetails, under: KeyPath = ()) -> UnlocatedProblem:
         return UnlocatedProblem(path, str(error["ctx"]["error"]), at_key=_is_about_key(error))
     keys = [step for step in path if isinstance(step, str)]
     return UnlocatedProblem(path, f"{keys[-1]!r}{in_section(path)} {_what_is_wrong(error)}")
+
+
+def _keys_beside(error: ErrorDetails, path: KeyPath) -> list[str]:
+    """Return the keys that the mapping with a wrong key may have."""
+    if CTEST_TAG in error["loc"][:-1]:
+        return list(CTestFolder.model_fields)
+    keys = keys_at(path[:-1])
+    if keys == list(Tree.model_fields):
+        # A package whose key `ctest` is misspelt is taken for a tree.
+        keys.append("ctest")
+    return keys
 
 
 def _is_about_key(error: ErrorDetails) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from ci_lib.config import limits, ordering, placeholders
 from ci_lib.config.model import Pipeline, Stage
+from ci_lib.config.packages import CTestFolder
 from ci_lib.config.problems import KeyPath, UnlocatedProblem, unknown_name_problem
 
 # The keys by which a stage depends on others. The first two name stages, and the last two name packages.
@@ -30,6 +31,25 @@ class PackageInput:
     # The package's folder under $CI_PACKAGES.
     folder: str
     install: bool
+    # Whether it is made with `ctest`. Installing such a package puts its files into the workspace.
+    holds_tests: bool = False
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One of the cells over which a stage's tests are split. The first has the number 1."""
+
+    number: int
+    count: int
+
+    @property
+    def suffix(self) -> str:
+        return f".{self.number}of{self.count}"
+
+
+def without_shard(cell_id: str) -> str:
+    """Return what the ids of a cell's shards have in common: "test.gfx90a" for "test.gfx90a.2of3"."""
+    return re.sub(r"\.[0-9]+of[0-9]+$", "", cell_id)
 
 
 @dataclass
@@ -55,6 +75,13 @@ class Cell:
     needs_allowed_to_fail: list[str] = field(default_factory=list)
     # The image that the cell builds and pushes. ci-lib adds such a cell itself: it is not in the file.
     image_to_push: str | None = None
+    shard: Shard | None = None
+
+    @property
+    def names(self) -> set[str]:
+        """The names by which a user may mean the cell: its id, that without its shard, and its stage's name."""
+        id_without_shard = self.id.removesuffix(self.shard.suffix) if self.shard else self.id
+        return {self.id, id_without_shard, self.name}
 
     @property
     def suffix(self) -> str:
@@ -119,11 +146,17 @@ def _size_problem(pipeline: Pipeline) -> UnlocatedProblem | None:
 
 def _count_cells(stage: Stage) -> int:
     if not stage.matrix:
-        return 1
+        return stage.shards
     total = 0
     for axes in stage.matrix:
         total += math.prod(len(values) for values in axes.values())
-    return total
+    return total * stage.shards
+
+
+def _shards_of(stage: Stage) -> list[Shard | None]:
+    if stage.shards == 1:
+        return [None]
+    return [Shard(number, stage.shards) for number in range(1, stage.shards + 1)]
 
 
 def _combinations(stage: Stage) -> Iterator[dict[str, str]]:
@@ -158,6 +191,20 @@ def _agree(cell: Cell, other: Cell) -> bool:
     return all(other.values.get(axis, value) == value for axis, value in cell.values.items())
 
 
+def _dependency_entries(cell: Cell) -> Iterator[tuple[str, str, KeyPath]]:
+    """Yield the key, the text and the place in the file of each of the cell's dependencies."""
+    for key in DEPENDENCY_KEYS:
+        for index, entry in enumerate(getattr(cell.stage, key)):
+            yield key, entry, ("stages", cell.name, key, index)
+
+    # A suite installs its package, unless the stage says itself which cell's it takes.
+    listed_names = {entry.partition(".")[0] for entry in (*cell.stage.install, *cell.stage.fetch)}
+    for suite_name, suite in cell.stage.tests.items():
+        if suite.package and suite.package not in listed_names:
+            listed_names.add(suite.package)
+            yield "install", suite.package, ("stages", cell.name, "tests", suite_name, "package")
+
+
 class _GraphBuilder:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
@@ -188,9 +235,9 @@ class _GraphBuilder:
         stage = self._pipeline.stage(name)
         path = ("stages", name, "matrix")
         self._cells_by_stage[name] = []
-        for values in _combinations(stage):
+        for values, shard in itertools.product(_combinations(stage), _shards_of(stage)):
             slugs = [_slug(value) for value in values.values()]
-            cell_id = ".".join([name, *slugs])
+            cell_id = ".".join([name, *slugs]) + (shard.suffix if shard else "")
             if cell_id in self._cells:
                 other_values = dict(self._cells[cell_id].values)
                 message = f"the cells {other_values} and {values} would both be named {cell_id!r}"
@@ -199,7 +246,7 @@ class _GraphBuilder:
             if len(cell_id) > limits.CELL_LENGTH:
                 message = f"the cell's name {cell_id[:60]!r}... is over the limit of {limits.CELL_LENGTH} characters"
                 self._problems.append(UnlocatedProblem(path, message))
-            cell = Cell(cell_id, name, stage, values)
+            cell = Cell(cell_id, name, stage, values, shard=shard)
             self._cells[cell_id] = cell
             self._cells_by_stage[name].append(cell)
 
@@ -244,15 +291,13 @@ class _GraphBuilder:
         return None
 
     def _add_dependencies(self, cell: Cell) -> None:
-        for key in DEPENDENCY_KEYS:
-            for index, entry in enumerate(getattr(cell.stage, key)):
-                path = ("stages", cell.name, key, index)
-                if path in self._reported_paths or self._has_too_many_problems:
-                    continue
-                problem_count = len(self._problems)
-                self._add_dependency(cell, key, entry, path)
-                if len(self._problems) > problem_count:
-                    self._reported_paths.add(path)
+        for key, entry, path in _dependency_entries(cell):
+            if path in self._reported_paths or self._has_too_many_problems:
+                continue
+            problem_count = len(self._problems)
+            self._add_dependency(cell, key, entry, path)
+            if len(self._problems) > problem_count:
+                self._reported_paths.add(path)
 
     def _add_dependency(self, cell: Cell, key: str, entry: str, path: KeyPath) -> None:
         """Make `cell` depend on what one entry of its `key` names, such as "build" or "tests.${ARCH}"."""
@@ -302,10 +347,13 @@ class _GraphBuilder:
         return agreeing_cells
 
     def _find_named_cell(self, stage_name: str, written_name: str, suffix: str, path: KeyPath) -> list[Cell]:
-        """Return a list of the stage's one cell with this suffix, or an empty list if it has none."""
+        """Return the stage's cell with this suffix, or all its shards, or an empty list if it has no such cell."""
         cell_id = stage_name + suffix
         if cell_id in self._cells:
             return [self._cells[cell_id]]
+        shards = [candidate for candidate in self._cells_by_stage[stage_name] if cell_id in candidate.names]
+        if shards:
+            return shards
         known_names = [written_name + candidate.suffix for candidate in self._cells_by_stage[stage_name]]
         message = unknown_name_problem(path, "cell", written_name + suffix, known_names).message
         self._problems.append(UnlocatedProblem(path, message, unless_dropped=("stages", stage_name, "matrix")))
@@ -328,9 +376,10 @@ class _GraphBuilder:
         has_several_copies = len(copies.keys() | new_producers.keys()) > 1
         if has_several_copies:
             copies = {package: replace(copy, folder=package) for package, copy in copies.items()}
+        holds_tests = any(isinstance(producer.stage.packages[name], CTestFolder) for producer in producers)
         for package, producer_id in new_producers.items():
             folder = package if has_several_copies else name
-            copies.setdefault(package, PackageInput(package, producer_id, folder, install))
+            copies.setdefault(package, PackageInput(package, producer_id, folder, install, holds_tests))
         cell.package_inputs = [*other_packages, *copies.values()]
 
         installed = [copy.package for copy in copies.values() if copy.install]

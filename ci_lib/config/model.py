@@ -18,6 +18,7 @@ from ci_lib.config.gpus import Gpu
 from ci_lib.config.packages import Package
 from ci_lib.config.sections import Choice, ImageChoice, Section
 from ci_lib.config.services import GitHub, Jenkins, Notify, Perf, Secret, Store
+from ci_lib.config.tests import Suite
 from ci_lib.config.validators import ShorthandSchema, at_most, short_for
 from ci_lib.results.base import Layer
 
@@ -105,7 +106,7 @@ class Stage(Defaults):
     needs: Many[fields.Text] = Field(default=[], description="Stages that must pass first.")
     after: Many[fields.Text] = Field(default=[], description="Stages that must pass first, unless they are skipped.")
     packages: dict[fields.Name, Package] = Field(
-        default={}, description="Maps the name of each package to globs of debs, or to an install tree."
+        default={}, description="Maps the name of each package to globs of debs, an install tree or a CTest folder."
     )
     install: Many[fields.Text] = Field(
         default=[], description="Packages to install. The stage needs the stages that make them."
@@ -125,8 +126,12 @@ class Stage(Defaults):
     )
     fail_on: Many[fields.Regex] = Field(default=[], description="A log line that matches fails the stage.")
     cache: CacheOrBoolean = Field(default=None, description="Reuse a previous pass that had the same inputs.")
+    tests: dict[fields.Name, Suite] = Field(default={}, description="Suites of tests to run after the scripts.")
+    shards: Annotated[int, Field(ge=1, le=limits.SHARDS)] = Field(
+        default=1, description="The number of cells over which the suites' tests are split."
+    )
     benchmarks: dict[fields.Name, Benchmark] = Field(
-        default={}, description="Benchmarks to measure after the scripts, and to judge by their history."
+        default={}, description="Benchmarks to measure after the tests, and to judge by their history."
     )
 
 
@@ -176,6 +181,9 @@ class Pipeline(Section):
     version: Annotated[Literal[1], BeforeValidator(_as_version)] = 1
     name: Annotated[fields.Line, at_most(200)]
     main_branch: fields.Line = "main"
+    fail_fast: fields.Condition | None = Field(
+        default=None, description="While this holds, the first failure stops all other stages and tests."
+    )
     parameters: Annotated[dict[fields.ParameterName, Parameter], Field(max_length=limits.PARAMETERS)] = {}
     schedules: Annotated[Many[Schedule], Field(max_length=limits.SCHEDULES)] = []
     jenkins: Jenkins = Field(default_factory=Jenkins)

@@ -1,10 +1,12 @@
 """The keys of `ci.yaml` that describe a stage's packages."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import Discriminator, Field, Tag
 
 from ci_lib.config import fields
 from ci_lib.config.fields import Many, OneOrMore
-from ci_lib.config.sections import Section, TextOrMapping
+from ci_lib.config.sections import MAPPING_TAG, TEXT_TAG, Section
 
 
 class Tree(Section):
@@ -19,5 +21,34 @@ class Tree(Section):
     name: fields.DebianName | None = None
 
 
-# A package is either the debs that a stage wrote, or an install tree that ci-lib makes into a deb.
-Package = TextOrMapping[OneOrMore[fields.Glob], Tree]
+class CTestFolder(Section):
+    """A deb of the tests that CTest knows in a build folder, with all that they need from it."""
+
+    ctest: fields.CheckoutPath = Field(description="The CMake build folder.")
+    files: Many[fields.Glob] = Field(
+        default=[], description="More files that the stage wrote and the tests need. A glob with '!' leaves files out."
+    )
+    config: fields.Word | None = Field(
+        default=None, description="The configuration to test, such as Release, if the generator makes several."
+    )
+
+
+# pydantic puts this into the location of an error, like the tags of `sections`.
+CTEST_TAG = "<ctest>"
+
+
+def _tag_of(value: object) -> str:
+    if isinstance(value, CTestFolder) or (isinstance(value, dict) and "ctest" in value):
+        return CTEST_TAG
+    if isinstance(value, Tree | dict):
+        return MAPPING_TAG
+    return TEXT_TAG
+
+
+# A package is the debs that a stage wrote, or an install tree or a build's tests, which ci-lib makes into a deb.
+Package = Annotated[
+    Annotated[OneOrMore[fields.Glob], Tag(TEXT_TAG)]
+    | Annotated[Tree, Tag(MAPPING_TAG)]
+    | Annotated[CTestFolder, Tag(CTEST_TAG)],
+    Discriminator(_tag_of),
+]

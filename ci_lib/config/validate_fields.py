@@ -19,7 +19,7 @@ from ci_lib.config.validators import FROM_FILE
 
 # The mappings in which the author names the entries, at the top of the file and in a stage.
 _NAMED_ENTRIES_OF_PIPELINE = ("stages", "parameters", "images")
-_NAMED_ENTRIES_OF_STAGE = ("packages", "secrets", "matrix", "benchmarks")
+_NAMED_ENTRIES_OF_STAGE = ("packages", "secrets", "matrix", "tests", "benchmarks")
 # These take the place of the required keys if they are missing or wrong, so that the rest can be checked.
 _STAND_INS: dict[str, Data] = {"name": "unnamed", "stages": {}}
 

@@ -32,7 +32,7 @@ def name_problems(
     """
     for path, kind, text in placeholders.walk(section, under):
         if kind == "when":
-            yield from _condition_problems(text, path, types)
+            yield from condition_problems(text, path, types)
             continue
         for name in placeholders.names_in(text):
             if name not in types:
@@ -50,7 +50,7 @@ def _placeholder_hint(name: str, path_in_section: KeyPath) -> str:
     return _PLACEHOLDER_HINT
 
 
-def _condition_problems(condition: str, path: KeyPath, types: Mapping[str, type]) -> Iterator[UnlocatedProblem]:
+def condition_problems(condition: str, path: KeyPath, types: Mapping[str, type]) -> Iterator[UnlocatedProblem]:
     known_types = {**BUILD_VARIABLES, **types}
     for name in conditions.names_in(condition):
         if name not in known_types:

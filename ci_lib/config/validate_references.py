@@ -10,7 +10,8 @@ from ci_lib.config.model import Parameter, Pipeline, Stage
 from ci_lib.config.problems import KeyPath, UnlocatedProblem, in_section, suggestion, unknown_name_problem
 from ci_lib.config.resolve import axis_types
 from ci_lib.config.sections import Section
-from ci_lib.config.validate_placeholders import name_problems, value_problems
+from ci_lib.config.validate_placeholders import condition_problems, name_problems, value_problems
+from ci_lib.config.validate_tests import suite_problems
 
 # Jenkins writes a schedule as one line, "cron % NAME=value;NAME=value", and has no way to escape these.
 _SCHEDULE_SEPARATORS = ";%\n\r"
@@ -26,6 +27,8 @@ def validate_references(pipeline: Pipeline) -> list[UnlocatedProblem]:
     problems += _parameter_problems(pipeline)
     problems += _schedule_problems(pipeline)
     problems += _unknown_parameters(pipeline, pipeline.perf.split_by, ("perf", "split_by"))
+    if pipeline.fail_fast:
+        problems += condition_problems(pipeline.fail_fast, ("fail_fast",), _parameter_types(pipeline))
     problems += _case_count_problems(cells)
 
     for name, stage_cells in _group_by_stage(cells).items():
@@ -164,8 +167,8 @@ def _stage_problems(pipeline: Pipeline, name: str, cells: list[Cell]) -> Iterato
     path = ("stages", name)
     axes = axis_types(stage)
 
-    if not stage.run and not stage.benchmarks:
-        message = f"stage {name!r} has nothing to do; give it 'run' or 'benchmarks'"
+    if not stage.run and not stage.tests and not stage.benchmarks:
+        message = f"stage {name!r} has nothing to do; give it 'run', 'tests' or 'benchmarks'"
         yield UnlocatedProblem(path, message, unless_dropped=path)
     for axis in axes:
         if axis in pipeline.parameters:
@@ -176,6 +179,8 @@ def _stage_problems(pipeline: Pipeline, name: str, cells: list[Cell]) -> Iterato
     if stage.cache and stage.cache.parameters:
         yield from _unknown_parameters(pipeline, stage.cache.parameters, (*path, "cache", "parameters"))
     yield from _case_axis_clashes(stage, path, variables.union(stage.secrets))
+
+    yield from suite_problems(pipeline, stage, path)
 
     images = graph.image_names(stage)
     yield from _misspelt_images(pipeline, images, (*path, "image"))

@@ -1,6 +1,7 @@
-"""What ordinarily runs in a stage once it is set up: its scripts, and then its benchmarks."""
+"""What ordinarily runs in a stage once it is set up: its scripts, then its tests, and then its benchmarks."""
 
 from ci_lib.cache.compiler import compiler_cache
+from ci_lib.config.packages import CTestFolder
 from ci_lib.errors import StageFailed
 from ci_lib.executor.context import StageContext
 from ci_lib.results.run import CompilerHits
@@ -12,8 +13,18 @@ _TITLE_LENGTH = 100
 
 
 def run_scripts_and_benchmarks(context: StageContext) -> None:
+    stage = context.job.stage
     run_scripts(context)
-    if context.job.stage.benchmarks:
+    if stage.tests:
+        # The runners are slow to import, and most stages have no tests.
+        from ci_lib.executor.tests import run_suites
+
+        run_suites(context)
+    if any(isinstance(source, CTestFolder) for source in stage.packages.values()):
+        from ci_lib.executor.tests import list_test_packages
+
+        list_test_packages(context)
+    if stage.benchmarks:
         # The formats and the gate are slow to import, and most stages have no benchmarks.
         from ci_lib.executor.benchmarks.measure import measure
 

@@ -1,19 +1,26 @@
 """Collects what a stage produced into the run's folder."""
 
 import os
+from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ci_lib.errors import StageFailed
 from ci_lib.logs.secrets import Secrets
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.packages.handover import store_packages
 from ci_lib.packages.outputs import store_outputs
+from ci_lib.packages.transfer import failing_on_unreadable_files
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StoredFile, TestCounts
 from ci_lib.system.cancellation import Deadline
-from ci_lib.testing.reports import Reports, describe_failures
+from ci_lib.testing.reports import Reports
+from ci_lib.testing.result_log import ResultLog, describe_failures
 from ci_lib.workspace.files import WorkspaceFiles
 from ci_lib.workspace.folder import StageFolder
+
+if TYPE_CHECKING:
+    from ci_lib.testing.packing import ListedTests
 
 
 class Collector:
@@ -25,7 +32,10 @@ class Collector:
 
     def __init__(self, job: Job, stage_folder: StageFolder, run_folder: Path, secrets: Secrets, log: StageLog) -> None:
         self.workspace_files = WorkspaceFiles(stage_folder.workspace, job.stage, log.note)
-        self.tests: TestCounts | None = None
+        self.test_results = ResultLog(job.id, run_folder, secrets)
+        # What the session has told of each `ctest` package.
+        self.listed_tests: dict[str, ListedTests] = {}
+        self.has_failed_junit_case = False
         # If the test reports show no pass, this is the reason.
         self.test_failure: str | None = None
         self._job = job
@@ -34,6 +44,14 @@ class Collector:
         self._secrets = secrets
         # A dictionary serves as a set that keeps its order.
         self._artifacts: dict[str, None] = {}
+        self._report_artifacts: tuple[str, ...] = ()
+
+    @property
+    def tests(self) -> TestCounts | None:
+        counts = self.test_results.counts
+        if counts is None and not self._report_artifacts:
+            return None
+        return (counts or TestCounts()).model_copy(update={"reports": self._report_artifacts})
 
     @property
     def artifacts(self) -> list[str]:
@@ -55,20 +73,35 @@ class Collector:
         for name in dict.fromkeys([*reports, *self.workspace_files.find(stage.artifacts)]):
             if name not in stale_reports:
                 self._copy_artifact(name, deadline)
-        self._judge_tests(reports)
+        self._judge_tests(reports, self.test_results)
 
     def preview_test_failure(self) -> str | None:
         """Read the test reports while the session is still open, and return the reason if they show no pass."""
-        self._judge_tests(self.workspace_files.written_by_stage(self._job.stage.junit))
+        reports = self.workspace_files.written_by_stage(self._job.stage.junit)
+        # The reports are read again when they are gathered, and only then do their tests go on record.
+        with closing(ResultLog(self._job.id, self._stage_folder.root, self._secrets)) as unrecorded_results:
+            self._judge_tests(reports, unrecorded_results)
         return self.test_failure
 
     def save_packages_and_outputs(
-        self, deadline: Deadline
+        self, snapshot: Path, deadline: Deadline
     ) -> tuple[dict[str, tuple[StoredFile, ...]], StoredFile | None]:
         """Save the packages and the outputs for later stages, and return both. Do it only if the stage passed."""
         outputs = store_outputs(self._job, self.workspace_files, self._run_folder, deadline)
-        packages = store_packages(self._job, self.workspace_files, self._stage_folder, self._run_folder, deadline)
+        test_trees = self._lay_out_tests(snapshot, deadline) if self.listed_tests else {}
+        packages = store_packages(
+            self._job, self.workspace_files, self._stage_folder, self._run_folder, deadline, test_trees
+        )
         return packages, outputs
+
+    def _lay_out_tests(self, snapshot: Path, deadline: Deadline) -> dict[str, Path]:
+        from ci_lib.testing.packing import lay_out
+
+        trees = {}
+        for name, listed in self.listed_tests.items():
+            with failing_on_unreadable_files(f"package {name}", self._stage_folder.workspace):
+                trees[name] = lay_out(name, listed, self._stage_folder, snapshot, deadline)
+        return trees
 
     def _artifact_path(self, name: str) -> str:
         """Return where in the run's folder a file of the workspace is kept. Its name is masked like its content."""
@@ -83,24 +116,22 @@ class Collector:
         if is_copied:
             self._artifacts[artifact] = None
 
-    def _judge_tests(self, report_names: list[str]) -> None:
-        """Set `tests` and `test_failure` from the reports."""
+    def _judge_tests(self, report_names: list[str], results: ResultLog) -> None:
+        """Add the reports' tests to `results`, and set `test_failure`."""
         if not self._job.stage.junit:
             return
         if not report_names:
             self.test_failure = f"no JUnit report: {self.workspace_files.explain_no_match(self._job.stage.junit)}"
             return
         try:
-            reports = Reports({name: self.workspace_files.root / name for name in report_names})
+            reports = Reports({name: self.workspace_files.root / name for name in report_names}, results.add)
         except StageFailed as error:
             self.test_failure = str(error)
             return
-        counts = reports.counts
-        masked_failures = tuple(self._secrets.mask(test_name) for test_name in counts.failures)
-        report_artifacts = tuple(self._artifact_path(name) for name in report_names)
-        self.tests = counts.model_copy(update={"failures": masked_failures, "reports": report_artifacts})
-        if counts.failed:
-            self.test_failure = describe_failures(self.tests)
+        self._report_artifacts = tuple(self._artifact_path(name) for name in report_names)
+        self.has_failed_junit_case = reports.has_failure
+        if reports.has_failure and results.counts:
+            self.test_failure = describe_failures(results.counts)
         else:
             self.test_failure = self._missing_evidence(reports, set(report_names))
 

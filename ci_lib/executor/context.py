@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ci_lib.cache.access import StoreAccess
 from ci_lib.executor.collect import Collector
@@ -15,6 +16,9 @@ from ci_lib.results.benchmarks import BenchmarkResult
 from ci_lib.results.run import CompilerHits, GpuInfo, ImageUsed, StageResult, StoredFile, TestCounts
 from ci_lib.runtime.base import Runtime, Session
 from ci_lib.system.cancellation import Deadline, StopSignal
+
+if TYPE_CHECKING:
+    from ci_lib.testing.ctest_listing import Manifest
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,8 @@ class StageContext(StageRun):
     session: Session
     gpus: list[GpuInfo]
     collector: Collector
+    # The tests of each `ctest` package that the stage installs.
+    received_tests: Mapping[str, "Manifest"]
 
 
 # What runs in a stage that is set up. It raises StageFailed if the stage fails.

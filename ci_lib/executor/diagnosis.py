@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ci_lib.errors import (
+    Cancelled,
     CiLibError,
     ConfigurationFault,
     GpuLost,
@@ -14,6 +15,7 @@ from ci_lib.errors import (
     Interrupted,
     MissingGpu,
     NodeFault,
+    NoTestChosen,
     SetupFault,
     ShellExited,
     StageFailed,
@@ -59,12 +61,14 @@ _SICK_MACHINE_ERRORS = (
 def result_for_error(error: CiLibError, *, skip_missing_gpu: bool = False) -> StageResult:
     """Return the result of a stage that this error ended."""
     reason = str(error)
-    if isinstance(error, ShellExited):
+    if isinstance(error, ShellExited | NoTestChosen):
         return StageResult(status=Status.SKIPPED, reason=reason)
     if isinstance(error, MissingGpu) and skip_missing_gpu:
         return StageResult(status=Status.SKIPPED, reason=reason)
     if isinstance(error, StageFailed):
         return StageResult(status=Status.FAILED, reason=reason)
+    if isinstance(error, Cancelled):
+        return StageResult(status=Status.ABORTED, reason=reason, stopped_by=error.failed_stage)
     if isinstance(error, Interrupted):
         return StageResult(status=Status.ABORTED, reason=reason)
     return StageResult(status=Status.FAULT, reason=reason, blame=_blame_for(error))
@@ -159,7 +163,7 @@ class Diagnosis:
 
     def name_failed_tests(self, error: Exception, collector: Collector) -> None:
         """Raise a failure that names the failed tests too, if a script failed and its reports show some."""
-        if isinstance(error, StageFailed) and collector.tests and collector.tests.failed:
+        if isinstance(error, StageFailed) and collector.has_failed_junit_case:
             raise StageFailed(f"{error}; {collector.test_failure}") from error
 
     def require_passing_tests(self, collector: Collector) -> None:

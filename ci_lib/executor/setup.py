@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ci_lib.cache import compiler
 from ci_lib.config.containers import Container, Mount
@@ -17,13 +18,17 @@ from ci_lib.gpu.smoke_test import smoke_test
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.packages.handover import receive_packages
 from ci_lib.packages.outputs import unpack_outputs
+from ci_lib.packages.transfer import verified_path
 from ci_lib.results.run import GpuInfo
 from ci_lib.runtime import all_runtimes, runtime_for
-from ci_lib.runtime.base import PreparedRuntime, Session, SessionSpec
+from ci_lib.runtime.base import CONTAINER_WORKSPACE, PreparedRuntime, Session, SessionSpec
 from ci_lib.runtime.image_spec import image_of
 from ci_lib.system import files
 from ci_lib.workspace.folder import StageFolder
 from ci_lib.workspace.snapshot import copy_snapshot
+
+if TYPE_CHECKING:
+    from ci_lib.testing.ctest_listing import Manifest
 
 _ROOT_USERS = ("root", "0", "0:0")
 
@@ -97,6 +102,25 @@ def receive_outputs(stage: StageRun, stage_folder: StageFolder) -> None:
     unpack_outputs(
         producers, stage_folder, stage.settings.folder, stage.deadline, stage.log.note, is_on_host=is_on_host
     )
+
+
+def receive_tests(stage: StageRun, stage_folder: StageFolder) -> dict[str, "Manifest"]:
+    """Unpack each `ctest` package that the stage installs into its workspace. Return their tests by their names."""
+    inputs = [package for package in stage.job.package_inputs if package.holds_tests and package.install]
+    if not inputs:
+        return {}
+    from ci_lib.testing.unpacking import unpack_tests
+
+    is_in_container = runtime_for(stage.job, stage.settings.runtime).uses_images
+    workspace = CONTAINER_WORKSPACE if is_in_container else str(stage_folder.workspace)
+    manifests = {}
+    for package_input in inputs:
+        name = package_input.package.partition(".")[0]
+        for deb in stage.finished_stages[package_input.producer].packages.get(package_input.package, ()):
+            stage.log.begin(f"unpacking {Path(deb.path).name} into the workspace")
+            path = verified_path(deb, stage.settings.folder, stage.deadline)
+            manifests[name] = unpack_tests(name, path, stage_folder, workspace, stage.deadline)
+    return manifests
 
 
 def set_variables(stage: StageRun, session: Session) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ci_lib.cache.compiler import remote_passwords
 from ci_lib.cache.stage import StageCache
 from ci_lib.config.fields import seconds_in
-from ci_lib.errors import CiLibError
+from ci_lib.errors import CiLibError, StageFailed
 from ci_lib.executor import setup
 from ci_lib.executor.body import run_scripts_and_benchmarks
 from ci_lib.executor.collect import Collector
@@ -19,6 +19,7 @@ from ci_lib.executor.scratch import open_stage_folder, restore_ownership
 from ci_lib.logs.secrets import Secrets, read_secrets
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job, Plan
+from ci_lib.plan.shards import shard_problems
 from ci_lib.results.run import GpuInfo, StageResult, Status, now
 from ci_lib.runtime.image_spec import images_pushed_by
 from ci_lib.system.cancellation import Deadline
@@ -58,6 +59,7 @@ def run_stage(
 
 def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -> StageResult:
     """Take a stage through its steps. Any of them ends it early by raising a CiLibError."""
+    _require_whole_shards(stage)
     cache = _cache_of(stage)
     cached_result = cache.reuse()
     if cached_result:
@@ -73,6 +75,7 @@ def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -
         setup.copy_workspace(stage, stage_folder)
         collector = Collector(stage.job, stage_folder, stage.settings.folder, stage.secrets, stage.log)
         setup.receive_outputs(stage, stage_folder)
+        received_tests = setup.receive_tests(stage, stage_folder)
         collector.workspace_files.record_received_outputs()
 
         try:
@@ -85,7 +88,15 @@ def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -
                     return stage.record.complete(cached_result)
                 with diagnosis.checking_machine_on_failure(session, gpus):
                     setup.install_inputs(stage, session)
-                    body(StageContext(**vars(stage), session=session, gpus=gpus, collector=collector))
+                    body(
+                        StageContext(
+                            **vars(stage),
+                            session=session,
+                            gpus=gpus,
+                            collector=collector,
+                            received_tests=received_tests,
+                        )
+                    )
         except (CiLibError, OSError) as error:
             # Artifacts are wanted however the stage ended, but trouble with them must not hide why it did.
             with suppress(CiLibError, OSError):
@@ -95,9 +106,18 @@ def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -
 
         _collect_artifacts(stage, stage_folder, collector)
         diagnosis.require_passing_tests(collector)
-        stage.record.packages, stage.record.outputs = collector.save_packages_and_outputs(stage.deadline)
+        snapshot = stage.run_context.snapshot
+        stage.record.packages, stage.record.outputs = collector.save_packages_and_outputs(snapshot, stage.deadline)
 
     return cache.store(stage.record.complete(StageResult(status=Status.PASSED)))
+
+
+def _require_whole_shards(stage: StageRun) -> None:
+    """Keep a stage from running, and perhaps publishing, after shards that passed one by one but not together."""
+    job = stage.job
+    required_ids = [need for need in job.waits_for if need not in job.needs_allowed_to_fail]
+    for _, problem in shard_problems(stage.plan.jobs, stage.finished_stages, among=required_ids):
+        raise StageFailed(f"it did not start, since {problem}")
 
 
 def _push_images(stage: StageRun) -> StageResult:
@@ -168,3 +188,4 @@ def _collect_artifacts(stage: StageRun, stage_folder: StageFolder, collector: Co
     finally:
         stage.record.artifacts = collector.artifacts
         stage.record.tests = collector.tests
+        collector.test_results.close()

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from ci_lib.errors import Cancelled
 from ci_lib.plan.model import Job, Plan
+from ci_lib.plan.shards import shard_problems
 from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import RunResult, SickNode, StageResult, Status, now, overall_status
 
@@ -15,6 +17,14 @@ def result_before_start(job: Job) -> StageResult:
     if job.cached:
         return job.cached
     return StageResult(status=Status.ABORTED, reason="the run was aborted before it started")
+
+
+def result_when_cancelled(job: Job, failed_stage: str) -> StageResult:
+    """Return the result of a job that had not started when `fail_fast` stopped the run."""
+    result = result_before_start(job)
+    if result.status is not Status.ABORTED:
+        return result
+    return result.model_copy(update={"reason": str(Cancelled(failed_stage)), "stopped_by": failed_stage})
 
 
 def save_report(run: RunResult, baseline: Baseline, folder: Path, warn: Callable[[str], None]) -> None:
@@ -41,6 +51,9 @@ def build_run_result(
     but are not listed among its stages.
     """
     control_steps = control or {}
+    if plan is not None:
+        stages = _with_shards_checked(plan, stages)
+        control_steps = {**control_steps, **_check_of_chosen_tests(plan, stages)}
     steps_and_stages = {**control_steps, **stages}
     status = Status.ABORTED if aborted else overall_status(steps_and_stages)
     control_problems = [step.reason for step in control_steps.values() if step.status.is_bad]
@@ -53,6 +66,22 @@ def build_run_result(
     if plan is None:
         return run
     return _with_details_of_plan(run, plan)
+
+
+def _with_shards_checked(plan: Plan, stages: Mapping[str, StageResult]) -> Mapping[str, StageResult]:
+    """Fail the last shard of each stage whose shards have all passed, but are no pass together."""
+    checked_stages = dict(stages)
+    for stage_id, problem in shard_problems(plan.jobs, stages, among=plan.jobs):
+        checked_stages[stage_id] = stages[stage_id].model_copy(update={"status": Status.FAILED, "reason": problem})
+    return checked_stages
+
+
+def _check_of_chosen_tests(plan: Plan, stages: Mapping[str, StageResult]) -> dict[str, StageResult]:
+    """Return a failed step if the run was asked for certain tests, and every stage was skipped for having none."""
+    choosing_ids = [job.id for job in plan.jobs.values() if job.test_choice]
+    if not choosing_ids or any(stages[job_id].status is not Status.SKIPPED for job_id in choosing_ids):
+        return {}
+    return {"(tests)": StageResult(status=Status.FAILED, reason="none of the tests that were asked for has run")}
 
 
 def _sick_nodes(stages: Mapping[str, StageResult]) -> tuple[SickNode, ...]:
@@ -87,6 +116,7 @@ def _with_details_of_plan(run: RunResult, plan: Plan) -> RunResult:
         "fork": plan.facts.fork,
         **dict(plan.facts.revision),
         "selected": plan.selected,
+        "tests_narrowed": any(job.test_choice and job.test_choice.is_narrowing for job in plan.jobs.values()),
         "configuration": plan.configuration,
         "digest": plan.digest,
         "parameters": plan.parameters,

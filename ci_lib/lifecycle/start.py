@@ -9,7 +9,7 @@ from ci_lib.config.model import Pipeline
 from ci_lib.config.services import LOGIN_VARIABLES, registry_login
 from ci_lib.lifecycle.baseline import history_partition
 from ci_lib.plan.model import BuildContext, Plan
-from ci_lib.plan.planner import Changes, plan_jobs, read_parameters, trust_in
+from ci_lib.plan.planner import Changes, fails_fast, plan_jobs, read_parameters, trust_in
 from ci_lib.results.run import Revision, now
 from ci_lib.system.git import GitError, Repository
 from ci_lib.workspace.changes import changed_paths, is_edited
@@ -43,6 +43,7 @@ def make_plan(
         secret_variables=_secret_variables(pipeline),
         host_allowed=trust_in(pipeline, facts).may_run_on_host,
         jobs=plan_jobs(pipeline, parameters, facts, changes, stages, benchmarks),
+        fail_fast=fails_fast(pipeline, parameters, facts, changes),
         perf=pipeline.perf,
         store=pipeline.store,
         github=pipeline.github,

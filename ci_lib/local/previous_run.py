@@ -20,6 +20,7 @@ from ci_lib.results.run import RunResult, StageResult, Status, StoredFile
 from ci_lib.store import open_store
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
+from ci_lib.workspace.snapshot import STATE_FOLDER
 
 if TYPE_CHECKING:
     from ci_lib.jenkins.client import Build
@@ -115,6 +116,13 @@ def open_previous_run(reference: str | os.PathLike[str]) -> PreviousRun:
     if path.exists() or "://" not in path_or_url:
         return _open_folder(path)
     return _open_jenkins_build(path_or_url)
+
+
+def open_latest_run(checkout: Path) -> PreviousRun:
+    folder = checkout / STATE_FOLDER / "latest"
+    if not folder.exists():
+        raise UsageError(f"{checkout} has had no run yet", hint="Name a run's folder or a build's URL.")
+    return _open_folder(folder)
 
 
 def _open_folder(path: Path) -> PreviousRun:

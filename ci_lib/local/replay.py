@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ci_lib.config.containers import Image
 from ci_lib.config.digest import digest
-from ci_lib.config.graph import cells_of
+from ci_lib.config.graph import cells_of, without_shard
 from ci_lib.config.loading import load_layers, read_as_layer
 from ci_lib.config.model import Pipeline
 from ci_lib.config.problems import suggestion
@@ -113,7 +113,8 @@ def _choose_stage(run: RunResult, name: str | None, warn: Warn) -> str:
 
     if name is None:
         raise UsageError(f"no stage failed in that run; name one of {', '.join(candidate_ids)}")
-    if len(candidate_ids) > 1:
+    # Any shard will do for chosen tests. Without such a choice, the first is replayed.
+    if len(set(map(without_shard, candidate_ids))) > 1:
         cell_ids = ", ".join(candidate_ids)
         raise UsageError(f"{name} has several cells, and none of them failed in that run; name one of {cell_ids}")
     return candidate_ids[0]
@@ -126,7 +127,7 @@ def _stages_called(run: RunResult, name: str | None) -> list[str]:
     stage_ids = []
     for stage_id in run.stages:
         matrix_name = stage_id.partition(".")[0]
-        if name in (stage_id, matrix_name):
+        if name in (stage_id, without_shard(stage_id), matrix_name):
             stage_ids.append(stage_id)
     if not stage_ids:
         hint = suggestion(name, run.stages) or f" It has: {', '.join(run.stages)}."

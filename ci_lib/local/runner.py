@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ci_lib.config.model import Pipeline
@@ -19,6 +19,7 @@ from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
 from ci_lib.lifecycle.cache import local_store_access, release
 from ci_lib.lifecycle.finish import build_run_result, result_before_start, save_report
 from ci_lib.lifecycle.start import plan_local_run, warn_of_missing_main_branch
+from ci_lib.local.chosen_tests import TestRequest, narrow_to_tests
 from ci_lib.local.old_runs import chosen_run_count, prune_runs
 from ci_lib.local.previous_run import PreviousRun, open_previous_run, with_packages_from
 from ci_lib.local.run_folder import open_run_folder, reserve_space_for_result
@@ -74,11 +75,18 @@ def plan_run(
     branch: str | None = None,
     benchmarks: Collection[str] = (),
     packages_from: str | os.PathLike[str] | None = None,
+    tests: TestRequest | None = None,
+    fail_fast: bool = False,
 ) -> tuple[Plan, PreviousRun | None]:
     """Plan a local run. Return the plan, and the run that `packages_from` names, if it names one.
 
     That run's packages come with the parameters that they were built with, unless `parameter_values` has others.
+    The same goes for the failed tests of an earlier run.
     """
+    if tests and benchmarks:
+        raise UsageError("a run takes either chosen tests or chosen benchmarks", hint="Make two runs.")
+    if tests and tests.failed_in:
+        parameter_values = {**tests.failed_in.usable_parameters(pipeline, warn), **parameter_values}
     previous_run = None
     if packages_from is not None:
         previous_run = open_previous_run(packages_from)
@@ -89,6 +97,10 @@ def plan_run(
     warn_of_missing_main_branch(pipeline, plan.facts, warn)
     if benchmarks:
         _require_any_benchmark(plan, benchmarks)
+    if tests:
+        plan = narrow_to_tests(plan, tests)
+    if fail_fast:
+        plan = plan.model_copy(update={"fail_fast": True})
     if previous_run:
         plan = with_packages_from(plan, previous_run, warn)
     return plan, previous_run
@@ -175,10 +187,11 @@ def _run_jobs(
                 options.previous_run.fetch_inputs(plan, settings.folder, listener, Deadline(stop))
             with open_run_context(settings, settings.checkout, stop, listener) as run_context:
 
-                def run_job(job: Job, finished_stages: Mapping[str, StageResult]) -> StageResult:
-                    return run_stage(job, plan, run_context, finished_stages, options.body_of(job))
+                def run_job(job: Job, finished_stages: Mapping[str, StageResult], job_stop: StopSignal) -> StageResult:
+                    job_context = replace(run_context, stop=job_stop)
+                    return run_stage(job, plan, job_context, finished_stages, options.body_of(job))
 
-                return schedule(plan.jobs, run_job, parallel_stages, stop, listener)
+                return schedule(plan.jobs, run_job, parallel_stages, stop, listener, fail_fast=plan.fail_fast)
     except Interrupted:
         return {job.id: result_before_start(job) for job in plan.jobs.values()}
     except Fault as fault:

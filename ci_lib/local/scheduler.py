@@ -4,34 +4,45 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
 
-from ci_lib.lifecycle.finish import result_before_start
+from ci_lib.lifecycle.finish import result_before_start, result_when_cancelled
 from ci_lib.logs.listener import Listener
 from ci_lib.plan.model import Job
-from ci_lib.results.run import StageResult
+from ci_lib.results.run import StageResult, Status
 from ci_lib.system.cancellation import POLL_SECONDS, StopSignal
 
-# Runs one job, given the results of the stages that have finished.
-JobRunner = Callable[[Job, Mapping[str, StageResult]], StageResult]
+# Runs one job, given the results of the stages that have finished and the signal that stops it.
+JobRunner = Callable[[Job, Mapping[str, StageResult], StopSignal], StageResult]
 
 
 def schedule(
-    jobs: Mapping[str, Job], run_job: JobRunner, parallel_stages: int, stop: StopSignal, listener: Listener
+    jobs: Mapping[str, Job],
+    run_job: JobRunner,
+    parallel_stages: int,
+    stop: StopSignal,
+    listener: Listener,
+    *,
+    fail_fast: bool = False,
 ) -> dict[str, StageResult]:
     """Run the jobs, at most `parallel_stages` at a time, and return their results in the order of `jobs`."""
-    scheduler = _Scheduler(jobs, run_job, stop, listener)
+    scheduler = _Scheduler(jobs, run_job, stop, listener, fail_fast)
     with ThreadPoolExecutor(parallel_stages) as pool:
         try:
             return scheduler.run_all(pool)
         except BaseException:
             # Leaving the pool waits for the jobs that are running, so they must be told to stop first.
-            stop.request()
+            scheduler.stop_of_jobs.request()
             raise
 
 
 class _Scheduler:
     """Knows which jobs are waiting, running and finished. Only the calling thread changes that state."""
 
-    def __init__(self, jobs: Mapping[str, Job], run_job: JobRunner, stop: StopSignal, listener: Listener) -> None:
+    def __init__(
+        self, jobs: Mapping[str, Job], run_job: JobRunner, stop: StopSignal, listener: Listener, fail_fast: bool
+    ) -> None:
+        # With `fail_fast` the jobs have a signal of their own, since the run goes on to record and report.
+        self.stop_of_jobs = StopSignal() if fail_fast else stop
+        self._fail_fast = fail_fast
         self._jobs = jobs
         self._run_job = run_job
         self._stop = stop
@@ -71,11 +82,19 @@ class _Scheduler:
         # The signal may have come while the job waited for a free thread.
         if self._stop.signal:
             return result_before_start(job)
-        return self._run_job(job, self._finished_stages)
+        if self.stop_of_jobs.failed_stage:
+            return result_when_cancelled(job, self.stop_of_jobs.failed_stage)
+        result = self._run_job(job, self._finished_stages, self.stop_of_jobs)
+        # This thread says so itself, or it would start the next job before the scheduler has heard of the failure.
+        if self._fail_fast and result.status is Status.FAILED and not result.allow_failure:
+            self.stop_of_jobs.cancel(job.id)
+        return result
 
     def _wait_for_running_jobs(self) -> None:
         # The wait has a timeout because only this thread can handle a signal.
         futures = wait(self._running_job_ids, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
+        if self._stop.signal:
+            self.stop_of_jobs.request(self._stop.signal)
         for future in futures.done:
             job_id = self._running_job_ids.pop(future)
             self._finish(job_id, future.result())

@@ -18,7 +18,8 @@ def find_single_job(plan: Plan, name: str) -> Job:
     if not runnable_jobs:
         skipped_job = named_jobs[0]
         raise UsageError(f"{skipped_job.id} is skipped: {skipped_job.reason}")
-    if len(runnable_jobs) > 1:
+    # The shards of a cell are set up alike, so the first stands for them all.
+    if len({job.cell_id for job in runnable_jobs}) > 1:
         cell_ids = ", ".join(job.id for job in runnable_jobs)
         raise UsageError(f"{name} has several cells; name one of {cell_ids}")
 

@@ -73,6 +73,11 @@ class StageLog:
         self._listener.output(self._stage, line.decode(errors="replace"))
         self._write_to_file(line)
 
+    def quote(self, text: str) -> None:
+        """Add output that has been judged already, so that the patterns of `forbid` do not apply to it."""
+        self.flush()
+        self._add_masked_output(self._masker.mask_whole(f"{text}\n".encode(errors="backslashreplace")))
+
     def begin(self, activity: str) -> None:
         """Add a note, and tell the listener that this is what the stage is doing."""
         masked_activity = self._masker.mask_whole(os.fsencode(activity))

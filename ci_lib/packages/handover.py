@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ci_lib.config.packages import Tree
+from ci_lib.config.packages import CTestFolder, Tree
 from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.packages import deb, transfer
 from ci_lib.plan.model import Job
@@ -16,14 +16,24 @@ from ci_lib.workspace.folder import StageFolder
 
 
 def store_packages(
-    job: Job, workspace_files: WorkspaceFiles, stage_folder: StageFolder, run_folder: Path, deadline: Deadline
+    job: Job,
+    workspace_files: WorkspaceFiles,
+    stage_folder: StageFolder,
+    run_folder: Path,
+    deadline: Deadline,
+    test_trees: Mapping[str, Path],
 ) -> dict[str, tuple[StoredFile, ...]]:
-    """Put all of the stage's packages into the run's folder, or none. Return each package's id with its debs."""
+    """Put all of the stage's packages into the run's folder, or none. Return each package's id with its debs.
+
+    `test_trees` has, for each `ctest` package, the folder that becomes / in its deb.
+    """
     debs_by_package: dict[str, list[Path]] = {}
     for name, source in job.stage.packages.items():
         if isinstance(source, Tree):
             _require_own_tree(name, source, workspace_files)
             debs = [_pack_tree(name, source, stage_folder, deadline)]
+        elif isinstance(source, CTestFolder):
+            debs = [_pack_tests(name, test_trees[name], stage_folder, deadline)]
         else:
             debs = _find_debs(name, source, workspace_files)
         debs_by_package[job.package_id(name)] = debs
@@ -58,6 +68,12 @@ def _pack_tree(name: str, tree: Tree, stage_folder: StageFolder, deadline: Deadl
     root = stage_folder.workspace / tree.tree
     with transfer.failing_on_unreadable_files(f"package {name}", stage_folder.workspace):
         return deb.pack_tree(root.resolve(), name, tree, stage_folder.root / "packed" / name, deadline)
+
+
+def _pack_tests(name: str, root: Path, stage_folder: StageFolder, deadline: Deadline) -> Path:
+    # The prefix keeps a name like "tests" from being that of a package of the distribution.
+    description = Tree(tree=".", name=f"ci-lib-{name.lower().replace('_', '-')}")
+    return deb.pack_tree(root, name, description, stage_folder.root / "packed" / name, deadline)
 
 
 def _find_debs(name: str, patterns: list[str], workspace_files: WorkspaceFiles) -> list[Path]:
@@ -123,7 +139,9 @@ def receive_packages(
             source = transfer.verified_path(stored_deb, run_folder, deadline)
             if package_input.install:
                 files.link_or_copy(source, target)
-                debs_to_install.append(target)
+                # The files of a build's tests go into the workspace instead.
+                if not package_input.holds_tests:
+                    debs_to_install.append(target)
             else:
                 # Through a link, a stage that signs the deb in place would change the run's own copy.
                 transfer.copy_file(source, target, deadline)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import AliasChoices, Field, model_validator
 
 from ci_lib.config.containers import Image
-from ci_lib.config.graph import PackageInput
+from ci_lib.config.graph import PackageInput, Shard, without_shard
 from ci_lib.config.model import Stage
 from ci_lib.config.services import GitHub, Perf, Store
 from ci_lib.plan.trust import Trust, trust_for
@@ -15,6 +15,7 @@ from ci_lib.results.base import Layer
 from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import Printable, Record, Revision, StageResult, Status, StoredFile
 from ci_lib.results.skips import SkipCause, with_skip_cause
+from ci_lib.results.tests import SuiteTimes
 
 
 class BuildContext(Record):
@@ -37,6 +38,22 @@ class BuildContext(Record):
 def _stored_as(key: str, name: str) -> Any:
     """Declare a tuple that `plan.json` holds under an older key, which agents with another release look for."""
     return Field(default=(), validation_alias=AliasChoices(key, name), serialization_alias=key)
+
+
+class TestChoice(Record):
+    """Which of a stage's tests the user has asked for, and how often each is to run."""
+
+    # Without this, pytest would collect the class from any test module that imports it.
+    __test__ = False
+
+    globs: tuple[str, ...] = ()
+    # For each suite, the ids of the only tests to run. None sets no such limit.
+    ids: dict[str, tuple[str, ...]] | None = None
+    repeat: int = 1
+
+    @property
+    def is_narrowing(self) -> bool:
+        return bool(self.globs) or self.ids is not None
 
 
 class Job(Record):
@@ -70,6 +87,8 @@ class Job(Record):
     images_to_push: tuple[Image, ...] = _stored_as("pushes", "images_to_push")
     # The result that stands in for running the job, if its action is "cached".
     cached: StageResult | None = None
+    shard: Shard | None = None
+    test_choice: TestChoice | None = None
 
     _with_skip_cause = model_validator(mode="before")(staticmethod(with_skip_cause))
 
@@ -83,9 +102,14 @@ class Job(Record):
         """The result of a job that the plan skips."""
         return StageResult(status=Status.SKIPPED, reason=self.reason, skip_cause=self.skip_cause)
 
+    @property
+    def cell_id(self) -> str:
+        """The job's id without its shard. History knows the job's tests by this."""
+        return without_shard(self.id)
+
     def is_called(self, name: str) -> bool:
-        """Return whether `name` is the job's own id, or the name of the stage whose cell it is."""
-        return name in (self.id, _stage_name(self.id))
+        """Return whether `name` is the job's own id, that without its shard, or the name of its stage."""
+        return name in (self.id, self.cell_id, _stage_name(self.id))
 
     @property
     def producers(self) -> list[str]:
@@ -174,6 +198,10 @@ class Plan(Record):
     # Whether the run's measurements go into the history that later runs are judged by.
     sets_baseline: bool = False
     baseline: Baseline = Baseline.model_construct()
+    # Whether the first failure stops all other stages and tests.
+    fail_fast: bool = False
+    # How long the tests took on the main branch, by the job's `cell_id` and by suite. Shards are balanced by these.
+    test_times: dict[str, dict[str, SuiteTimes]] = {}
 
     @property
     def trust(self) -> Trust:

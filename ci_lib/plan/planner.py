@@ -15,6 +15,7 @@ from ci_lib.config.model import Pipeline, Stage
 from ci_lib.config.placeholders import Evaluate
 from ci_lib.config.problems import suggestion
 from ci_lib.config.resolve import as_variables, axis_values, resolve
+from ci_lib.config.tests import Suite
 from ci_lib.config.validate_fields import problems_in
 from ci_lib.errors import UsageError
 from ci_lib.plan.changes import ChangedFiles
@@ -93,6 +94,16 @@ def plan_jobs(
         elif cell.id in selection.included and facts.trigger != "local":
             jobs[cell.id] = _image_job(cell, jobs, pipeline)
     return jobs
+
+
+def fails_fast(pipeline: Pipeline, parameters: Mapping[str, str | bool], facts: BuildContext, changes: Changes) -> bool:
+    """Return whether the pipeline's `fail_fast` holds in this run."""
+    if pipeline.fail_fast is None:
+        return False
+    try:
+        return conditions.holds(pipeline.fail_fast, {**_build_values(facts, changes), **parameters})
+    except ValueError as error:
+        raise UsageError(f"fail_fast: {error}") from None
 
 
 def _image_job(cell: Cell, jobs: Mapping[str, Job], pipeline: Pipeline) -> Job:
@@ -185,11 +196,13 @@ class _Planner:
             return _skipped_job(cell, skip)
 
         benchmarks = self._benchmarks_to_run(cell, evaluate)
-        if not benchmarks and not cell.stage.run:
-            return _skipped_job(cell, _Skip(SkipCause.CONDITION, "the conditions of its benchmarks are false"))
+        suites = self._suites_to_run(cell, evaluate)
+        if not benchmarks and not suites and not cell.stage.run:
+            work = "tests" if cell.stage.tests else "benchmarks"
+            return _skipped_job(cell, _Skip(SkipCause.CONDITION, f"the conditions of its {work} are false"))
 
         values = as_variables(cell_values)
-        unresolved_stage = cell.stage.model_copy(update={"matrix": [], "benchmarks": benchmarks})
+        unresolved_stage = cell.stage.model_copy(update={"matrix": [], "tests": suites, "benchmarks": benchmarks})
         stage = resolve(unresolved_stage, values, evaluate)
         if stage.image is None and not self._trust.may_run_on_host:
             return _skipped_job(cell, _Skip(SkipCause.FORK, skips.FORK_HOST_REASON))
@@ -228,6 +241,12 @@ class _Planner:
     def _is_skipped(self, job_id: str) -> bool:
         return self._jobs[job_id].action == "skipped"
 
+    def _suites_to_run(self, cell: Cell, evaluate: Evaluate) -> dict[str, Suite]:
+        if cell.id in self._selection.measuring:
+            # Whoever asks for a benchmark does not want to wait for the stage's tests.
+            return {}
+        return {name: suite for name, suite in cell.stage.tests.items() if not suite.when or evaluate(suite.when)}
+
     def _benchmarks_to_run(self, cell: Cell, evaluate: Evaluate) -> dict[str, Benchmark]:
         benchmarks = {}
         for name, benchmark in cell.stage.benchmarks.items():
@@ -259,6 +278,7 @@ class _Planner:
             needs_allowed_to_fail=tuple(cell.needs_allowed_to_fail),
             package_inputs=tuple(package_inputs),
             outputs_from=tuple(outputs_from),
+            shard=cell.shard,
         )
 
     def _resolve_image(self, name: str | None, values: Mapping[str, str], evaluate: Evaluate) -> Image | None:

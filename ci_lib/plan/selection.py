@@ -38,13 +38,14 @@ def select(cells: Mapping[str, Cell], stages: Collection[str], benchmarks: Colle
 
 
 def _named_cells(cells: Mapping[str, Cell], names: Collection[str]) -> set[str]:
-    stage_names = {cell.name for cell in cells.values()}
-    known_names = stage_names.union(cells)
+    known_names: set[str] = set()
+    for cell in cells.values():
+        known_names.update(cell.names)
     for name in names:
         if name not in known_names:
             hint = suggestion(name, known_names) or " See: ci-lib plan"
             raise UsageError(f"unknown stage {name!r}.{hint}")
-    return {cell.id for cell in cells.values() if cell.id in names or cell.name in names}
+    return {cell.id for cell in cells.values() if not cell.names.isdisjoint(names)}
 
 
 def _cells_with_benchmarks(cells: Sequence[Cell], names: Collection[str]) -> set[str]:

@@ -51,7 +51,7 @@ def subset(
     jobs = {}
     for job in plan.jobs.values():
         if job.id not in kept_ids:
-            jobs[job.id] = _unselected_job(job.id)
+            jobs[job.id] = unselected_job(job.id)
         elif job.id in supplied:
             jobs[job.id] = _supplied_job(job.id, supplied[job.id])
         else:
@@ -59,7 +59,7 @@ def subset(
     return plan.model_copy(update={"jobs": jobs})
 
 
-def _unselected_job(job_id: str) -> Job:
+def unselected_job(job_id: str) -> Job:
     return Job(
         id=job_id, action="skipped", reason=NOT_SELECTED_REASON, skip_cause=SkipCause.NOT_SELECTED, stage=Stage()
     )

@@ -16,6 +16,7 @@ from ci_lib.results.base import Printable as Printable
 from ci_lib.results.base import Record as Record
 from ci_lib.results.benchmarks import BenchmarkResult, Finding
 from ci_lib.results.skips import SkipCause, with_skip_cause
+from ci_lib.results.tests import LostTest, ShardCoverage
 from ci_lib.system import files
 
 FORMAT = 1
@@ -87,7 +88,7 @@ class ImageUsed(Record):
 
 
 class TestCounts(Record):
-    """What a stage's JUnit reports add up to."""
+    """What a stage's tests add up to. Those that were not chosen are not counted."""
 
     # Without this, pytest would collect the class from any test module that imports it.
     __test__ = False
@@ -95,10 +96,21 @@ class TestCounts(Record):
     total: int = 0
     failed: int = 0
     skipped: int = 0
+    flaky: int = 0
+    quarantined: int = 0
+    not_run: int = 0
     # The names of failed tests. There may be fewer of them than `failed`.
     failures: tuple[Printable, ...] = ()
-    # The reports' paths in the run's folder.
+    # The paths in the run's folder of the JUnit reports, and of the file that has a line for each test.
     reports: tuple[Printable, ...] = ()
+    results: str | None = None
+    # For a shard, what it saw of each suite.
+    coverage: dict[str, ShardCoverage] = {}
+
+    @property
+    def passed(self) -> int:
+        """The number of tests that passed at their first attempt."""
+        return self.total - self.failed - self.skipped - self.flaky - self.quarantined - self.not_run
 
 
 class CompilerHits(Record):
@@ -136,6 +148,8 @@ class StageResult(Record):
     reason: Printable = ""
     skip_cause: SkipCause | None = None
     blame: Blame | None = None
+    # If `fail_fast` aborted it, the stage whose failure was the reason.
+    stopped_by: str | None = None
     allow_failure: bool = False
     node: str | None = None
     started: datetime | None = None
@@ -205,6 +219,8 @@ class RunResult(Record):
     fork: bool = False
     # The stages that were asked for. It is empty if all were.
     selected: tuple[str, ...] = ()
+    # Whether it was asked to run only some of those stages' tests.
+    tests_narrowed: bool = False
     commit: str | None = None
     base: str | None = None
     tree: str | None = None
@@ -222,6 +238,9 @@ class RunResult(Record):
     # Whether this is a whole run of the main branch, as committed.
     sets_baseline: bool = False
     findings: tuple[Finding, ...] = ()
+    # The first of the tests that this run has lost, and the number of them all.
+    lost_tests: tuple[LostTest, ...] = ()
+    lost_test_count: int = 0
     # These two are not saved: where the run's files are, and the signal that stopped it.
     folder: Path | None = Field(default=None, exclude=True)
     signal: int | None = Field(default=None, exclude=True)
@@ -265,8 +284,11 @@ class RunResult(Record):
 
 
 def overall_status(stages: Mapping[str, StageResult]) -> Status:
-    """Return the status of a run with these stages. An abort outranks a failure, and a failure outranks a fault."""
-    all_statuses = {stage.status for stage in stages.values()}
+    """Return the status of a run with these stages. An abort outranks a failure, and a failure outranks a fault.
+
+    A stage that `fail_fast` stopped does not count as aborted, since the failure is what matters.
+    """
+    all_statuses = {stage.status for stage in stages.values() if not stage.stopped_by}
     deciding_statuses = {stage.status for stage in stages.values() if not stage.allow_failure}
     if Status.ABORTED in all_statuses:
         return Status.ABORTED

@@ -20,6 +20,8 @@ Output = Callable[[bytes], None]
 # A value of None unsets the variable.
 Variables = Mapping[str, str | None]
 
+# In every runtime that uses images, commands know their workspace by this path.
+CONTAINER_WORKSPACE = "/workspace"
 BASH = ("bash", "--noprofile", "--norc", "-e", "-o", "pipefail")
 # A command that a signal killed has this exit status plus the signal's number, as in a shell.
 SIGNAL_STATUS_BASE = 128

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ci_lib.errors import Interrupted, TimedOut
+from ci_lib.errors import Cancelled, Interrupted, TimedOut
 
 # How long a waiting operation sleeps before it looks for a signal again.
 POLL_SECONDS = 0.1
@@ -23,6 +23,8 @@ class StopSignal:
 
     def __init__(self) -> None:
         self.signal: int | None = None
+        # The stage whose failure is the reason to stop, if no real signal is.
+        self.failed_stage: str | None = None
         self._received_at = 0.0
 
     def request(self, number: int = signal.SIGINT, _frame: object = None) -> None:
@@ -32,6 +34,12 @@ class StopSignal:
         # The time comes first, since another thread reads it as soon as it sees the signal.
         self._received_at = time.monotonic()
         self.signal = number
+
+    def cancel(self, failed_stage: str) -> None:
+        """Ask to stop because a stage has failed."""
+        if not self.signal:
+            self.failed_stage = failed_stage
+            self.request(signal.SIGTERM)
 
     @property
     def age(self) -> float:
@@ -49,6 +57,8 @@ class StopSignal:
     def check(self, grace: float = 0) -> None:
         """Raise Interrupted if a signal came at least `grace` seconds ago."""
         if self.signal and self.age >= grace:
+            if self.failed_stage:
+                raise Cancelled(self.failed_stage)
             signal_name = signal.Signals(self.signal).name
             raise Interrupted(f"interrupted by {signal_name}")
 

@@ -17,3 +17,11 @@ def plural(count: int, noun: str) -> str:
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {noun}s"
+
+
+def one_line(text: str, longest: int = 300) -> str:
+    """Return text that came from a test or a user as one short line, which cannot move a terminal's cursor."""
+    line = "".join(character if character.isprintable() else " " for character in text[:longest])
+    if len(text) > longest:
+        return f"{line}..."
+    return line

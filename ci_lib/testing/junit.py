@@ -20,6 +20,8 @@ _DEEPEST_NESTING = 100
 class Case:
     """One test case of a report."""
 
+    # The name of the innermost suite around it.
+    suite: str
     classname: str
     name: str
     status: TestStatus
@@ -123,15 +125,15 @@ class _Reader:
         self._case = None
         attributes = case.element.attributes
         status, message = junit_dialects.judge(case.element, root=self._suites[0])
-        has_failed_once = status in (TestStatus.FAILED, TestStatus.FLAKY)
-        output = str(case.text).strip() if case.text and has_failed_once else ""
+        output = str(case.text).strip() if case.text and status.has_failed_once else ""
         name = attributes.get("name") or "(a test without a name)"
-        self._add(Case(attributes.get("classname", ""), name, status, _seconds(attributes), message, output))
+        classname = attributes.get("classname", "")
+        self._add(Case(self._suites[-1].name, classname, name, status, _seconds(attributes), message, output))
 
     def _end_suite(self) -> None:
         suite = self._suites[-1]
         if suite.own_failure is not None:
-            self._add(Case("", suite.name, TestStatus.FAILED, message=suite.own_failure))
+            self._add(Case(suite.name, "", suite.name, TestStatus.FAILED, message=suite.own_failure))
         contradiction = junit_dialects.contradiction(suite, root=self._suites[0])
         if contradiction:
             raise StageFailed(f"the JUnit report {self._report_name} contradicts its own header: {contradiction}")

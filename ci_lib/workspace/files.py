@@ -134,7 +134,7 @@ class WorkspaceFiles:
         for source in self._stage.packages.values():
             if isinstance(source, Tree):
                 names.update(self.files_of_tree(source.tree))
-            else:
+            elif isinstance(source, list):
                 names.update(globs.find(self.root, source))
         return {name for name in names if os.path.lexists(self.root / name)}
 

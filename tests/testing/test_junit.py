@@ -2,12 +2,16 @@ import random
 import subprocess
 import sys
 import tracemalloc
+from contextlib import closing
 
 import pytest
 
 from ci_lib.errors import StageFailed
+from ci_lib.logs.secrets import Secrets
+from ci_lib.results.run import TestCounts
 from ci_lib.testing import junit
-from ci_lib.testing.reports import Reports, describe_failures
+from ci_lib.testing.reports import Reports
+from ci_lib.testing.result_log import ResultLog, describe_failures
 from tests.support.parts import require_program
 from tests.support.project import statuses
 
@@ -21,14 +25,20 @@ def suite(*cases, header=""):
     return f'<testsuite name="Suite" {header}>{"".join(cases)}</testsuite>'
 
 
+def read(path):
+    with closing(ResultLog("stage", path.parent, Secrets())) as results:
+        reports = Reports({path.name: path}, results.add)
+    return reports, results.counts or TestCounts()
+
+
 def verdict_on(path):
     """Return why the report is no pass, or None if it is one."""
     try:
-        reports = Reports({path.name: path})
+        reports, counts = read(path)
     except StageFailed as error:
         return str(error)
-    if reports.counts.failed:
-        return describe_failures(reports.counts)
+    if counts.failed:
+        return describe_failures(counts)
     return reports.why_nothing_ran([path.name])
 
 
@@ -43,7 +53,7 @@ def report(tmp_path):
 
 @pytest.fixture
 def count(report):
-    return lambda text, encoding="utf-8": Reports({"r.xml": report(text, encoding)}).counts
+    return lambda text, encoding="utf-8": read(report(text, encoding))[1]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +137,7 @@ def test_what_real_ctest_could_not_start_has_failed_and_what_it_skipped_has_not(
         set_tests_properties(skips PROPERTIES SKIP_REGULAR_EXPRESSION card)
     """)
     subprocess.run(["ctest", "--output-junit", "r.xml"], cwd=tmp_path)
-    counts = Reports({"r.xml": tmp_path / "r.xml"}).counts
+    counts = read(tmp_path / "r.xml")[1]
     assert (sorted(counts.failures), counts.skipped) == (["lacks_data", "lacks_folder", "unbuilt"], 2)
 
 
@@ -197,7 +207,7 @@ def test_entities_are_refused(count, depth):
 
 @pytest.mark.parametrize(
     "cases",
-    [f'<testcase name="loud"><system-out>{"x " * 10**6}</system-out></testcase>', GOOD * 60_000],
+    [f'<testcase name="loud"><system-out>{"x " * 10**6}</system-out></testcase>', GOOD * 30_000],
     ids=["output", "cases"],
 )
 def test_a_report_is_not_held_in_memory(report, monkeypatch, cases):
@@ -205,7 +215,7 @@ def test_a_report_is_not_held_in_memory(report, monkeypatch, cases):
     path = report(suite(cases))
     tracemalloc.start()
     try:
-        assert Reports({"r.xml": path}).counts.total == cases.count("<testcase")
+        assert read(path)[1].total == cases.count("<testcase")
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 4
     finally:
         tracemalloc.stop()

@@ -30,7 +30,7 @@ from ci_lib.results.benchmarks import MetricKey
 from ci_lib.results.run import Revision, StageResult, Status
 from ci_lib.runtime import choose_runtime
 from ci_lib.runtime.base import Runtime
-from ci_lib.system.cancellation import Deadline, stop_on_signals
+from ci_lib.system.cancellation import Deadline, StopSignal, stop_on_signals
 from ci_lib.system.git import Repository
 from ci_lib.system.machine import node_name
 
@@ -198,7 +198,7 @@ def _build_inputs(side: str, stage_id: str, plan: Plan, run_context: RunContext)
     narrowed_plan = subset(plan, [stage_id], {}, inputs_only=True)
     producers = {job.id: job for job in narrowed_plan.jobs.values() if job.action == "run" and job.id != stage_id}
 
-    def run_job(job: Job, finished_stages: Mapping[str, StageResult]) -> StageResult:
+    def run_job(job: Job, finished_stages: Mapping[str, StageResult], _stop: StopSignal) -> StageResult:
         return run_stage(job, plan, run_context, finished_stages)
 
     results = schedule(producers, run_job, parallel_stages=1, stop=run_context.stop, listener=run_context.listener)

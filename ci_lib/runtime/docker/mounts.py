@@ -10,11 +10,12 @@ import docker.types
 
 from ci_lib.config.containers import Container, Mount
 from ci_lib.errors import ConfigurationFault, NodeFault
+from ci_lib.runtime.base import CONTAINER_WORKSPACE
 from ci_lib.system import files
 from ci_lib.workspace.folder import StageFolder
 
 # A container sees the stage's workspace and its inputs under these names.
-WORKSPACE = "/workspace"
+WORKSPACE = CONTAINER_WORKSPACE
 INPUTS = "/ci-lib"
 # enter.sh hands the workspace to another user under this second name, which has none of the stage's mounts in it.
 _WORKSPACE_WITHOUT_MOUNTS = "/.ci-lib-workspace"

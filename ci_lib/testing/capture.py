@@ -1,0 +1,92 @@
+"""Keeps what one test prints, and watches it for the stage's `fail_on`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ci_lib.logs.escapes import ANSI_ESCAPE
+from ci_lib.results.tests import Cause, TestStatus
+from ci_lib.testing.excerpt import Excerpt
+from ci_lib.testing.model import Outcome
+
+if TYPE_CHECKING:
+    from ci_lib.system.line_patterns import LinePattern
+
+_LONGEST_QUOTED_LINE = 300
+# The first line with one of these words most likely says what went wrong.
+_TELLING_LINE = re.compile(r"(?i)\b(?:error|fail(?:ed|ure)|fatal|assert(?:ion)?|exception|fault|abort(?:ed)?)\b")
+# GoogleTest and Catch2 give the place of a failure on one line, and what failed on the next few.
+_PLACE_OF_FAILURE = re.compile(r"(?::\d+|unknown file): (?:Failure|FAILED:)\s*$")
+_LINES_AFTER_PLACE = 5
+
+
+def forbidden_patterns(fail_on: Sequence[str]) -> list["LinePattern"]:
+    if not fail_on:
+        return []
+    from ci_lib.system.line_patterns import LinePattern
+
+    return [LinePattern(pattern, "fail_on") for pattern in fail_on]
+
+
+class Capture:
+    """The output of one attempt at a test."""
+
+    def __init__(self, forbidden_patterns: Sequence["LinePattern"]) -> None:
+        self._forbidden_patterns = forbidden_patterns
+        self._excerpt: Excerpt | None = None
+        self._forbidden_reason: str | None = None
+
+    def add_line(self, line: str) -> None:
+        if "\x1b" in line:
+            line = ANSI_ESCAPE.sub("", line)
+        self._excerpt = self._excerpt or Excerpt()
+        self._excerpt.add(f"{line}\n")
+        if self._forbidden_patterns and self._forbidden_reason is None:
+            self._search(line)
+
+    def __str__(self) -> str:
+        return str(self._excerpt).strip("\n") if self._excerpt else ""
+
+    def complete(self, outcome: Outcome) -> Outcome:
+        """Return the outcome with this output. A line that matched `fail_on` makes it a failure."""
+        outcome = replace(outcome, output=outcome.output or str(self))
+        if self._forbidden_reason and outcome.status is not TestStatus.FAILED:
+            return replace(outcome, status=TestStatus.FAILED, cause=Cause.FAIL_ON, message=self._forbidden_reason)
+        return outcome
+
+    def _search(self, line: str) -> None:
+        # A carriage return, as in a progress bar, ends a line too.
+        lines = line.removesuffix("\r").replace("\r", "\n")
+        for pattern in self._forbidden_patterns:
+            match = pattern.first_matching_line(lines)
+            if match:
+                quoted_line = _shortened(match.line.strip())
+                self._forbidden_reason = f"a line of its output matches fail_on '{pattern.pattern}': {quoted_line}"
+                return
+
+
+def likely_message(output: str) -> str:
+    """Return the part of a failed test's output that most likely says what went wrong. It may be empty."""
+    lines = [line.strip() for line in output.splitlines()]
+    for index, line in enumerate(lines):
+        if _PLACE_OF_FAILURE.search(line):
+            return "\n".join(_shortened(line) for line in _paragraph(lines[index : index + 1 + _LINES_AFTER_PLACE]))
+    telling_lines = filter(_TELLING_LINE.search, lines)
+    last_line = lines[-1] if lines else ""
+    return _shortened(next(telling_lines, last_line))
+
+
+def _paragraph(lines: list[str]) -> list[str]:
+    """Return the lines up to the first one that is empty or that starts GoogleTest's next announcement."""
+    for index, line in enumerate(lines):
+        if index and (not line or line.startswith("[  ") or _PLACE_OF_FAILURE.search(line)):
+            return lines[:index]
+    return lines
+
+
+def _shortened(line: str) -> str:
+    if len(line) <= _LONGEST_QUOTED_LINE:
+        return line
+    # The cut is made between words, since half of a secret could no longer be recognised and masked.
+    return line[:_LONGEST_QUOTED_LINE].rpartition(" ")[0] + " ..."

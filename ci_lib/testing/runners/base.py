@@ -1,0 +1,83 @@
+"""What a test runner is. A new one implements `Runner`, or `BatchRunner` if it can run any few tests in one process."""
+
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ci_lib.config.fields import seconds_in
+from ci_lib.config.tests import Suite
+from ci_lib.results.tests import SuiteTimes
+from ci_lib.testing.capture import Capture
+from ci_lib.testing.ctest_listing import Manifest
+from ci_lib.testing.launcher import Launcher
+from ci_lib.testing.model import Outcome, Test
+from ci_lib.testing.workers import Workers
+
+
+@dataclass(frozen=True)
+class SuiteContext:
+    """All that a runner needs to list and run one suite."""
+
+    name: str
+    suite: Suite
+    launcher: Launcher
+    workers: Workers
+    # These two are paths as the session's commands see them. The prefix is empty in a container.
+    workspace: str
+    prefix: str
+    # The tests of the suite's `package`.
+    manifest: Manifest | None
+    # It is None if history knows nothing of the suite.
+    times: SuiteTimes | None
+    new_capture: Callable[[], Capture]
+    note: Callable[[str], None]
+
+    @property
+    def timeout_seconds(self) -> int | None:
+        return seconds_in(self.suite.timeout) if self.suite.timeout else None
+
+    @property
+    def quoted_args(self) -> str:
+        return shlex.join(self.suite.args)
+
+    def resolve(self, path: str) -> str:
+        """Return the absolute path, in the session, of one of the suite's paths."""
+        if path.startswith("/"):
+            return self.prefix + path
+        return f"{self.workspace}/{path}"
+
+
+class Judge(Protocol):
+    """Follows a runner's attempts, and makes verdicts of them. Any method may raise to end the run."""
+
+    # A runner tries a failed test this many more times.
+    retries: int
+
+    def started(self, test_id: str) -> None:
+        """Learn that an attempt has begun."""
+
+    def ended(self, test_id: str, outcome: Outcome, *, can_retry: bool = True) -> bool:
+        """Take an attempt's outcome, and return whether the test is to be tried again."""
+
+    def fail_suite(self, reason: str) -> None:
+        """Take a failure that belongs to no single test."""
+
+    def poll(self) -> None:
+        """Do what is due. A runner calls this whenever it has waited."""
+
+
+class Runner(ABC):
+    """Lists and runs the tests of one suite."""
+
+    def __init__(self, context: SuiteContext) -> None:
+        self.context = context
+
+    @abstractmethod
+    def list_tests(self) -> list[Test]:
+        """Return every test, each with an id of its own. Raise StageFailed if they cannot be listed."""
+
+    @abstractmethod
+    def run(self, tests: Sequence[Test], judge: Judge) -> None:
+        """Run some of the listed tests. One that the judge hears nothing of has failed."""

@@ -1,0 +1,120 @@
+"""Decides which tests share the next process.
+
+A process for each test would spend most of its time starting, and one for all would leave other workers idle. So the
+longest tests go first and alone, and short ones are packed until a batch takes a few seconds. The batches shrink
+towards the end, so that all workers finish together. Without history, each program's first batches show how long
+its tests take.
+"""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from ci_lib.results.tests import SuiteTimes
+
+_BATCH_SECONDS = 2.0
+# A batch may take this many times as long as its process needs to start.
+_WORK_PER_START = 10
+# While a program's tests have no known times, each batch may be this many times as large as the one before.
+_GROWTH = 8
+_LARGEST_BATCH = 5_000
+
+
+@dataclass
+class _Program:
+    """The waiting tests that can share a process, the longest first, and what their program's batches have shown."""
+
+    position: int
+    test_ids: deque[str] = field(default_factory=deque)
+    finished_count: int = 0
+    test_seconds: float = 0
+    start_seconds: float = 0
+    largest_batch: int = 0
+
+
+class BatchQueue:
+    """One queue for all workers."""
+
+    def __init__(
+        self, test_ids: Iterable[str], program_of: Callable[[str], str], times: SuiteTimes | None, worker_count: int
+    ) -> None:
+        self._program_of = program_of
+        self._times = times
+        self._worker_count = worker_count
+        self._programs: dict[str, _Program] = {}
+        # Batches that were put back go first, and as they are.
+        self._put_back: deque[list[str]] = deque()
+        self._waiting_count = 0
+        for test_id in sorted(test_ids, key=self._priority):
+            name = program_of(test_id)
+            if name not in self._programs:
+                self._programs[name] = _Program(position=len(self._programs))
+            self._programs[name].test_ids.append(test_id)
+            self._waiting_count += 1
+        self._heap = [self._heap_entry(name) for name in self._programs]
+        heapq.heapify(self._heap)
+
+    def __bool__(self) -> bool:
+        return bool(self._put_back or self._heap)
+
+    def put_back(self, test_ids: list[str]) -> None:
+        if test_ids:
+            self._put_back.appendleft(test_ids)
+
+    def take(self) -> list[str]:
+        """Return the ids of the next batch. They all belong to one program."""
+        if self._put_back:
+            return self._put_back.popleft()
+        *_, name = heapq.heappop(self._heap)
+        program = self._programs[name]
+        batch = [program.test_ids.popleft()]
+        seconds = self._expected_seconds(batch[0], program)
+        while program.test_ids:
+            seconds += self._expected_seconds(program.test_ids[0], program)
+            if not self._fits(len(batch) + 1, seconds, program):
+                break
+            batch.append(program.test_ids.popleft())
+        self._waiting_count -= len(batch)
+        if program.test_ids:
+            heapq.heappush(self._heap, self._heap_entry(name))
+        return batch
+
+    def learn(self, test_ids: list[str], test_seconds: float, process_seconds: float) -> None:
+        """Take note of a finished batch: how long its tests took, and how long its whole process did."""
+        program = self._programs[self._program_of(test_ids[0])]
+        program.finished_count += len(test_ids)
+        program.test_seconds += test_seconds
+        program.largest_batch = max(program.largest_batch, len(test_ids))
+        program.start_seconds = max(0, process_seconds - test_seconds)
+
+    def _priority(self, test_id: str) -> float:
+        """Return a number that is lower for a test that should start earlier."""
+        if self._times is None or self._worker_count == 1:
+            return 0
+        # Rounding lets the many very short tests keep the order of their listing, so those of one file stay together.
+        return -round(self._times.of(test_id), 1)
+
+    def _heap_entry(self, name: str) -> tuple[float, int, str]:
+        program = self._programs[name]
+        return self._priority(program.test_ids[0]), program.position, name
+
+    def _expected_seconds(self, test_id: str, program: _Program) -> float:
+        if self._times:
+            return self._times.of(test_id)
+        return program.test_seconds / max(1, program.finished_count)
+
+    def _fits(self, size: int, seconds: float, program: _Program) -> bool:
+        """Return whether a batch of this many tests, which take this long together, is small enough."""
+        if size > _LARGEST_BATCH:
+            return False
+        if self._worker_count == 1:
+            return True
+        if not self._times and size > _GROWTH * program.largest_batch:
+            return False
+        fair_share = math.ceil(self._waiting_count / (2 * self._worker_count))
+        is_worth_splitting = seconds > program.start_seconds
+        if size > fair_share and is_worth_splitting:
+            return False
+        return seconds <= max(_BATCH_SECONDS, _WORK_PER_START * program.start_seconds)

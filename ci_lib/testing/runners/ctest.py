@@ -1,0 +1,140 @@
+"""The runner `ctest`. One process of CTest runs all the tests, so it keeps their fixtures, locks and order itself."""
+
+import shlex
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from ci_lib.errors import ConfigurationFault
+from ci_lib.testing.capture import likely_message
+from ci_lib.testing.ctest_listing import Entry, Manifest, in_scratch_folder, list_folder, require_ctest
+from ci_lib.testing.launcher import Command
+from ci_lib.testing.lines import LineSplitter
+from ci_lib.testing.model import Test, describe_exit
+from ci_lib.testing.queries import ask
+from ci_lib.testing.runners import ctest_file
+from ci_lib.testing.runners.base import Judge, Runner, SuiteContext
+from ci_lib.testing.runners.ctest_output import OutputReader
+
+# Our own file holds only the chosen tests, and not under their names, so CTest must not choose or repeat any itself.
+_KEY_FOR_REFUSED_OPTION = {
+    ("-R", "--tests-regex", "-I", "--tests-information", "--tests-from-file", "--rerun-failed"): "include",
+    ("-E", "--exclude-regex", "--exclude-from-file"): "exclude",
+    ("-L", "--label-regex"): "labels",
+    ("-LE", "--label-exclude"): "exclude_labels",
+    ("-j", "--parallel", "--resource-spec-file"): "workers",
+    ("--repeat", "--repeat-until-fail"): "retries",
+    ("--timeout",): "timeout",
+    ("--test-dir", "--preset"): "path",
+    ("--stop-on-failure",): "fail_fast",
+}
+
+
+class CTestRunner(Runner):
+    def __init__(self, context: SuiteContext) -> None:
+        super().__init__(context)
+        self._owner = f"suite {context.name}"
+        self._manifest = Manifest(folder="", entries=())
+        self._entries: dict[str, Entry] = {}
+
+    def list_tests(self) -> list[Test]:
+        context = self.context
+        _refuse_own_options(context.suite.args, self._owner)
+        self._manifest = context.manifest or list_folder(
+            context.launcher, context.resolve(context.suite.path[0]), context.suite.args, self._owner
+        )
+        self._entries = _by_unique_id(self._manifest.entries)
+        return _tests_of(self._entries)
+
+    def run(self, tests: Sequence[Test], judge: Judge) -> None:
+        # No test's output or command can hold these names by chance.
+        prefix = f"t{uuid.uuid4().hex[:8]}-"
+        names = {test.id: f"{prefix}{number}" for number, test in enumerate(tests, 1)}
+        reader = OutputReader({name: test_id for test_id, name in names.items()}, self.context.new_capture, judge)
+        lines = LineSplitter(reader.read_line)
+        exit_statuses: list[int] = []
+        self.context.launcher.start(Command(self._script(tests, names, judge), exit_statuses.append, lines.feed))
+        while not exit_statuses:
+            self.context.launcher.wait()
+            judge.poll()
+        lines.flush()
+
+        require_ctest(exit_statuses[0], self._owner)
+        if exit_statuses[0] != 0 and not reader.has_seen_failure:
+            self.context.note(str(reader.own_output))
+            judge.fail_suite(f"ctest {describe_exit(exit_statuses[0])[1]}: {likely_message(str(reader.own_output))}")
+
+    def _script(self, tests: Sequence[Test], names: dict[str, str], judge: Judge) -> str:
+        launcher = self.context.launcher
+        workers = self.context.workers
+        arguments = ["ctest", "--verbose", "--parallel", str(workers.count)]
+        timeout = self.context.timeout_seconds or self._manifest.default_timeout
+        if timeout:
+            arguments += ["--timeout", f"{timeout:.0f}"]
+        if judge.retries:
+            arguments += ["--repeat", f"until-pass:{judge.retries + 1}"]
+        gpu_wrapper = None
+        if workers.have_gpus:
+            bash = ask(launcher, 'echo "$BASH"').output
+            gpu_wrapper = launcher.write_file("with-gpus", ctest_file.gpu_wrapper_script(workers, bash), mode=0o755)
+            arguments += [
+                "--resource-spec-file",
+                launcher.write_file("workers.json", ctest_file.resource_file(workers)),
+            ]
+
+        entries = [self._numbered_entry(test, names) for test in tests]
+        test_file = launcher.write_file("tests.cmake", ctest_file.ctest_file(entries, workers, gpu_wrapper))
+        return in_scratch_folder(test_file, self._manifest.folder, shlex.join([*arguments, *self.context.suite.args]))
+
+    def _numbered_entry(self, test: Test, names: dict[str, str]) -> ctest_file.NumberedEntry:
+        times = self.context.times
+        # One worker takes equally long in any order, and then keeps that of the project.
+        is_order_ours = times is not None and self.context.workers.count > 1
+        return ctest_file.NumberedEntry(
+            entry=self._entries[test.id],
+            name=names[test.id],
+            depends=[names[test_id] for test_id in test.depends if test_id in names],
+            expected_seconds=times.of(test.id) if times and is_order_ours else None,
+        )
+
+
+def _refuse_own_options(arguments: Sequence[str], owner: str) -> None:
+    for argument in arguments:
+        option = argument.partition("=")[0].rstrip("0123456789")
+        for options, key in _KEY_FOR_REFUSED_OPTION.items():
+            if option in options:
+                raise ConfigurationFault(f"{owner}: 'args' cannot hold {option}", hint=f"Use the key '{key}'.")
+
+
+def _by_unique_id(entries: Iterable[Entry]) -> dict[str, Entry]:
+    """Return the entries by their ids. The second of two with the same name has the id "name#2"."""
+    entries_by_id = {}
+    name_counts: Counter[str] = Counter()
+    for entry in entries:
+        test_id = entry.name
+        while test_id in entries_by_id:
+            name_counts[entry.name] += 1
+            test_id = f"{entry.name}#{name_counts[entry.name] + 1}"
+        entries_by_id[test_id] = entry
+    return entries_by_id
+
+
+def _tests_of(entries: dict[str, Entry]) -> list[Test]:
+    ids_by_name = defaultdict(list)
+    ids_by_fixture = defaultdict(list)
+    for test_id, entry in entries.items():
+        ids_by_name[entry.name].append(test_id)
+        for fixture in (*_texts(entry, "FIXTURES_SETUP"), *_texts(entry, "FIXTURES_CLEANUP")):
+            ids_by_fixture[fixture].append(test_id)
+
+    tests = []
+    for test_id, entry in entries.items():
+        fixtures = [other for fixture in _texts(entry, "FIXTURES_REQUIRED") for other in ids_by_fixture[fixture]]
+        depends = [other for name in _texts(entry, "DEPENDS") for other in ids_by_name[name] if other != test_id]
+        tests.append(Test(test_id, _texts(entry, "LABELS"), tuple(fixtures), tuple(depends)))
+    return tests
+
+
+def _texts(entry: Entry, property_name: str) -> tuple[str, ...]:
+    values = entry.properties.get(property_name)
+    return tuple(map(str, values)) if isinstance(values, list) else ()

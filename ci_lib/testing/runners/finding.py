@@ -1,0 +1,59 @@
+"""Finds the test programs that a suite's globs match."""
+
+import os
+import re
+import shlex
+from collections import Counter
+
+from ci_lib.errors import StageFailed
+from ci_lib.testing.launcher import REPORT
+from ci_lib.testing.queries import ask
+from ci_lib.testing.runners.base import SuiteContext
+
+_WILDCARDS = re.compile(r"(\*+|\?|\[[!^]?[\w.-]+\])")
+
+
+def find_programs(context: SuiteContext) -> dict[str, str]:
+    """Return each program's name with its path in the session. Every glob must match one, unless it excludes.
+
+    The name is that of its file. Where two files have the same, it is the path as the suite would spell it.
+    """
+    paths: dict[str, None] = {}
+    for glob in context.suite.path:
+        if glob.startswith("!"):
+            for path in _matching_files(context, glob.removeprefix("!")):
+                paths.pop(path, None)
+            continue
+        matches = _matching_files(context, glob)
+        if not matches:
+            raise StageFailed(
+                f"suite {context.name}: no file matches {glob}",
+                hint="A relative path is in the workspace, and an absolute one is under $CI_PREFIX.",
+            )
+        paths.update(dict.fromkeys(matches))
+
+    name_counts = Counter(os.path.basename(path) for path in paths)
+    programs = {}
+    for path in paths:
+        name = os.path.basename(path)
+        if name_counts[name] > 1:
+            name = path.removeprefix(f"{context.workspace}/").removeprefix(context.prefix)
+        programs[name] = path
+    return programs
+
+
+def _matching_files(context: SuiteContext, glob: str) -> list[str]:
+    """Let the session's bash expand a glob, since only it can see the files of a container."""
+    root = context.prefix if glob.startswith("/") else f"{context.workspace}/"
+    # The pieces at odd positions are wildcards. All else is quoted, so that it stays text.
+    pieces = _WILDCARDS.split(glob)
+    pattern = "".join(piece if position % 2 else shlex.quote(piece) for position, piece in enumerate(pieces))
+    script = f"""
+        shopt -s nullglob globstar
+        for path in {shlex.quote(root)}{pattern}; do
+            # A link that leads nowhere counts, so that its test fails and does not vanish.
+            if [[ ! -d $path && (-e $path || -L $path) ]]; then printf '%s\\0' "$path"; fi
+        done >{REPORT}
+    """
+    listing = os.fsdecode(ask(context.launcher, script).report)
+    return sorted(os.path.normpath(path) for path in listing.split("\0")[:-1])
