@@ -41,6 +41,7 @@ nav:
       - tutorial/jenkins.md
   - How-to guides:
       - Building and testing:
+          - how-to/run-tests.md
           - how-to/use-gpus.md
           - how-to/cache-builds.md
           - how-to/share-a-store.md
@@ -69,6 +70,7 @@ nav:
       - reference/environment.md
       - reference/python.md
       - reference/runtimes.md
+      - reference/tests.md
       - reference/gpus.md
       - reference/jenkins-build.md
       - reference/run-folder.md

@@ -43,7 +43,15 @@ def test_the_architecture_lists_the_packages_in_the_order_of_their_imports():
 
 
 def test_every_variable_that_ci_lib_reads_is_documented():
-    internal = {"CI_LIB_END", "CI_LIB_GO", "CI_LIB_GPU_CHECK_SCRIPT", "CI_LIB_STAGE_ID", "CI_LIB_GITHUB_USER"}
+    internal = {
+        "CI_LIB_END",
+        "CI_LIB_GO",
+        "CI_LIB_PYTEST_CHOICE",
+        "CI_LIB_PYTEST_REPORT",
+        "CI_LIB_GPU_CHECK_SCRIPT",
+        "CI_LIB_STAGE_ID",
+        "CI_LIB_GITHUB_USER",
+    }
     variables = set(re.findall(r"\bCI_LIB_[A-Z_]*[A-Z]\b", SOURCE)) - internal
     assert sorted(name for name in variables if name not in PAGES["docs/reference/environment.md"]) == []
 
