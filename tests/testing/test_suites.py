@@ -147,7 +147,13 @@ def test_fail_fast_stops_the_other_tests_and_stages(project, write, tmp_path):
     run = project.configure(stages, fail_fast="not pull_request").run(jobs=2)
     assert (run.status, run.exit_code) == ("failed", 1)
     assert verdicts(project) == {"a": "flaky: failure", "b": "failed: failure", "c": "not-run: fail-fast"}
-    assert statuses(run) == dict(optional="failed", test="failed", slow="aborted", queued="aborted", release="blocked")
+    assert statuses(run) == {
+        "optional": "failed",
+        "test": "failed",
+        "slow": "aborted",
+        "queued": "aborted",
+        "release": "blocked",
+    }
     assert (run.stages["slow"].stopped_by, run.stages["slow"].reason) == (
         "test",
         "fail_fast stopped it, since test failed",
@@ -163,8 +169,8 @@ def test_ctest_is_not_given_options_that_choose_tests(project):
 
 
 def test_the_tests_of_a_junit_report_get_lines_too(project):
-    report = '<testsuite><testcase classname="A" name="b" time="2"><failure message="no">why</failure></testcase></testsuite>'
-    project.write("report", report)
+    case = '<testcase classname="A" name="b" time="2"><failure message="no">why</failure></testcase>'
+    project.write("report", f"<testsuite>{case}</testsuite>")
     project.configure({"test": {"run": "cp report r.xml", "junit": "r.xml"}}).run()
     line = {"suite": "(junit)", "id": "A.b", "status": "failed", "cause": "failure", "attempts": 1, "seconds": 2}
     assert result_lines(project) == [line | {"message": "no", "output": "why"}]

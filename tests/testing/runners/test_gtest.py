@@ -21,7 +21,8 @@ static int started = 0;
 struct Counted : testing::Test {
     void SetUp() override {
         ++started;
-        std::ofstream(getenv("RUNS"), std::ios::app) << testing::UnitTest::GetInstance()->current_test_info()->name() << "\n";
+        auto name = testing::UnitTest::GetInstance()->current_test_info()->name();
+        std::ofstream(getenv("RUNS"), std::ios::app) << name << "\n";
     }
 };
 TEST_F(Counted, First) { printf("no newline"); }
