@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from ci_lib.errors import Fault, PermissionDenied, TimedOut
+from ci_lib.errors import Fault, PermissionDenied
 from ci_lib.runtime.checks import Check, State, check_disk
 from ci_lib.runtime.docker import buildkit, gpus
 from ci_lib.runtime.docker.endpoint import Endpoint
@@ -11,7 +11,6 @@ from ci_lib.runtime.docker.engine import connect
 from ci_lib.runtime.docker.features import ROOTLESS_GROUPS, SELINUX, USER_NAMESPACES, Features
 from ci_lib.system.cancellation import Deadline
 
-_CONNECT_SECONDS = 10
 _OR_USE_HOST = "or run without containers: --runtime host"
 
 
@@ -19,10 +18,10 @@ def check_engine(*, is_chosen: bool, has_driver_gpus: bool) -> Iterator[Check]:
     # What keeps every container from working does not matter to a machine that runs stages on its host.
     unusable: State = "problem" if is_chosen else "absent"
     try:
-        with connect(Deadline(seconds=_CONNECT_SECONDS)) as engine:
+        with connect(Deadline()) as engine:
             endpoint = engine.endpoint
             features = engine.features
-    except (Fault, TimedOut) as error:
+    except Fault as error:
         yield Check("engine", unusable, error.problem, f"{_remedy_for(error)}, {_OR_USE_HOST}.")
         return
 

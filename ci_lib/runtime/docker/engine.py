@@ -20,11 +20,12 @@ from ci_lib.runtime.docker.client import Client
 from ci_lib.runtime.docker.endpoint import Endpoint, chosen_endpoint, config_folder
 from ci_lib.runtime.docker.features import Features, read_features
 from ci_lib.runtime.docker.liveness import CONNECTION_ERRORS
-from ci_lib.system.background import call_in_background, iterate_in_background
+from ci_lib.system.background import BackgroundCall, iterate_in_background
 from ci_lib.system.cancellation import Deadline, StopSignal, format_seconds
 
 OWNER_LABEL = "ci-lib.owner"
 
+_PROMPT_ANSWER_SECONDS = 5
 _OPTIONAL_PING_SECONDS = 3
 # Once the engine has failed to answer, clearing up waits only this long for each request.
 _LAST_TRY_SECONDS = 5
@@ -36,34 +37,42 @@ _RESTORE_OWNERSHIP_SCRIPT = 'chown -hR "$(stat -c %u:%g /stage)" /stage/workspac
 def connect(deadline: Deadline | None = None, *, stop: StopSignal | None = None) -> Iterator["Engine"]:
     """Connect to the engine, and turn the SDK's errors inside the block into faults.
 
-    `deadline` limits the wait for the connection. Code that clears up must go on after a signal, so it passes
-    the run's signal as `stop` instead. It then gives up only if the engine hangs.
+    The wait for the connection does not count toward `deadline`, but its signal ends the wait. Code that clears up
+    must go on after a signal, so it passes the run's signal as `stop` instead, and gives up only if the engine hangs.
     """
     endpoint = chosen_endpoint()
     is_clearing_up = deadline is None
     deadline = deadline or Deadline()
     stop = stop or deadline.stop
-    hang_detector = liveness.HangDetector(endpoint, stop)
-
-    def check() -> None:
-        deadline.check()
-        hang_detector.check()
-
     try:
-        api = call_in_background(partial(Client, endpoint, stop, is_clearing_up=is_clearing_up), check)
+        with deadline.paused() as connecting:
+            api = _open_client(endpoint, stop, connecting, is_clearing_up=is_clearing_up)
     except CONNECTION_ERRORS as error:
         raise _connection_fault(endpoint, error) from error
     except ValueError as error:
         problem = f"the address {endpoint}, or a login in {config_folder() / 'config.json'}, is malformed: {error}"
         raise NodeFault(problem, hint="Correct it, or run without containers: --runtime host.") from error
-    except TimedOut:
-        if liveness.is_alive(endpoint, stop):
-            raise
-        problem = f"the Docker engine at {endpoint} takes connections but does not answer"
-        raise NodeFault(problem, hint="Restart it. See: ci-lib doctor") from None
     engine = Engine(api, endpoint, stop)
     with closing(api), engine.watchdog.running(), engine.errors():
         yield engine
+
+
+def _open_client(endpoint: Endpoint, stop: StopSignal, deadline: Deadline, *, is_clearing_up: bool) -> Client:
+    """Wait for the engine's first answer. If that is late, a ping tells whether to wait on."""
+    opening = BackgroundCall(partial(Client, endpoint, stop, is_clearing_up=is_clearing_up))
+    hang_detector = liveness.HangDetector(endpoint, stop)
+
+    def check(limit: Deadline) -> None:
+        limit.check()
+        hang_detector.check()
+
+    if not is_clearing_up:
+        with suppress(TimedOut):
+            return opening.result(partial(check, Deadline(stop, _PROMPT_ANSWER_SECONDS)))
+        if not liveness.is_alive(endpoint, stop):
+            problem = f"the Docker engine at {endpoint} takes connections but does not answer"
+            raise NodeFault(problem, hint="Restart it. See: ci-lib doctor")
+    return opening.result(partial(check, deadline))
 
 
 def remove_orphans_if_reachable(stop: StopSignal | None = None) -> None:

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from ci_lib.runtime.docker.images import ImageProvider
     from ci_lib.runtime.docker.logins import Login
 
-_CONNECT_SECONDS = 30
 # After one of these the image is only unknown. The stage that needs it meets the error again, and reports it.
 _LOOKUP_ERRORS = (Fault, StageFailed, BadAddress, OSError)
 
@@ -38,7 +37,7 @@ def expected_id(image: ImageSpec, deadline: Deadline) -> str | None:
             return _build_of(image, deadline).tag
         reference = str(image.definition.ref)
         pinned_digest = reference.partition("@")[2]
-        return pinned_digest or _look_up_digest(image, reference, Deadline(deadline.stop, _CONNECT_SECONDS))
+        return pinned_digest or _look_up_digest(image, reference, deadline)
     return None
 
 
@@ -57,7 +56,7 @@ def built_id(image: ImageSpec, deadline: Deadline) -> str | None:
     from ci_lib.runtime.docker import registry
     from ci_lib.runtime.docker.engine import connect
 
-    with suppress(*_LOOKUP_ERRORS), connect(Deadline(deadline.stop, _CONNECT_SECONDS)) as engine:
+    with suppress(*_LOOKUP_ERRORS), connect(deadline) as engine:
         built_image = registry.find_in_engine(engine, _build_of(image, deadline).tag)
         return built_image.id if built_image else None
     return None
@@ -71,7 +70,7 @@ def find_pushed(images: Sequence[ImageSpec], deadline: Deadline) -> dict[str, st
     from ci_lib.runtime.docker.engine import connect
 
     references = {}
-    with suppress(*_LOOKUP_ERRORS), connect(Deadline(deadline.stop, _CONNECT_SECONDS)) as engine:
+    with suppress(*_LOOKUP_ERRORS), connect(deadline) as engine:
         for image in images:
             build = _build_of(image, deadline)
             repository = _repository(image)

@@ -3,9 +3,12 @@
 import re
 import socket
 import tempfile
+import time
 
 import pytest
 
+from ci_lib.runtime.docker.engine import connect
+from ci_lib.system.cancellation import Deadline
 from tests.support.machine import our_containers, started
 from tests.support.project import statuses, wait_until
 from tests.support.proxy import engine_proxy
@@ -49,6 +52,7 @@ def test_an_engine_that_is_frozen_from_the_start_is_a_fault_and_no_timeout(proje
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as silent:
         silent.bind(f"{folder}/engine.sock")
         silent.listen()
+        monkeypatch.setattr("ci_lib.runtime.docker.engine._PROMPT_ANSWER_SECONDS", 0.2)
         monkeypatch.setenv("DOCKER_HOST", f"unix://{folder}/engine.sock")
         result = project.configure({"a": {"image": "any", "timeout": "1s", "run": "true"}}).run()
     assert_node_fault(result, "does not answer")
@@ -78,6 +82,19 @@ def test_an_engine_that_freezes_while_it_starts_a_container_is_a_fault(project, 
     monkeypatch.setattr("ci_lib.runtime.docker.client._REQUEST_SECONDS", 4)
     freeze_at(proxy, b"/attach")
     assert_node_fault(project.configure({"a": {"image": image, "run": "true"}}).run(), "stopped answering")
+
+
+def test_an_engine_that_is_slow_to_answer_does_not_use_up_the_stages_time(proxy):
+    def delay_first_answer(request):
+        if b"/version" in request:
+            time.sleep(3)
+            proxy.rewrite = lambda request: request
+        return request
+
+    proxy.rewrite = delay_first_answer
+    deadline = Deadline(seconds=2)
+    with connect(deadline):
+        deadline.check()
 
 
 def test_a_signal_ends_a_run_whose_engine_answers_all_but_one_request(project, image, proxy):
