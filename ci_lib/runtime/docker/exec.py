@@ -56,6 +56,7 @@ _LIST_OUTPUT_PIPES = """for file in $(command -p grep -lsF "$0" /proc/[0-9]*/env
 command -p readlink "${file%environ}fd/0"; done
 """
 _OUTPUT_PIPE = re.compile(r"(?m)^pipe:\[(\d+)\]$")
+_KILLED_STATUS = 137
 _INSPECT_PAUSE_SECONDS = POLL_SECONDS / 10
 
 
@@ -166,7 +167,8 @@ class Commands:
         while True:
             state = self._api.exec_inspect(exec_id)
             if not state["Running"] and state["ExitCode"] is not None:
-                return int(state["ExitCode"])
+                # A wrapper never exits with 0. Podman gives that status to one that it has not started.
+                return int(state["ExitCode"]) or _KILLED_STATUS
             deadline.check()
             time.sleep(_INSPECT_PAUSE_SECONDS)
 

@@ -47,7 +47,11 @@ def interact(
             connection.sendall(b"\n")
 
     def has_ended() -> bool:
-        return engine.api.exec_inspect(exec_id)["ExitCode"] is not None
+        state = engine.api.exec_inspect(exec_id)
+        if engine.features.is_podman:
+            # Podman gives a command the status 0 until it has ended.
+            return bool(state["CanRemove"])
+        return state["ExitCode"] is not None
 
     with closing(attached._response):
         relay(connection, resize, has_ended, deadline)
