@@ -3,7 +3,7 @@ ARG BASE_IMAGE=debian:12-slim
 FROM ${BASE_IMAGE}
 USER root
 
-# Each tool's package has the tool's name. A base that has them all needs no network.
+# Each tool's package has the tool's name. A base that has them all needs no network, even if it lacks ccache.
 RUN set -e; \
     missing=; \
     for tool in g++ make cmake; do \
@@ -11,6 +11,6 @@ RUN set -e; \
     done; \
     if [ -n "$missing" ]; then \
         apt-get update; \
-        DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $missing; \
+        DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ccache $missing; \
         rm -rf /var/lib/apt/lists/*; \
     fi
