@@ -27,6 +27,10 @@ def extensions_in(env: Mapping[str, object] | None, variables: Mapping[str, str]
 def expand(name: str, text: str, environment: Mapping[str, str]) -> str:
     """Return the value that `text` gives the variable. A reference to another variable that is not set stays text."""
     values = {name: "", **environment}
+    if not values[name]:
+        # An empty part of a search path would stand for the working directory.
+        own_references = (f"${name}", f"${{{name}}}")
+        text = ":".join(part for part in text.split(":") if part not in own_references)
     return _REFERENCE.sub(lambda reference: values.get(_name_in(reference), reference[0]), text)
 
 

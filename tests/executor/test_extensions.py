@@ -39,3 +39,9 @@ def test_the_inherited_part_of_a_value_counts_in_a_cache_key_on_the_host(project
         monkeypatch.setenv("MODE", value)
         seen.append(project.run(runtime="host").stages["build"].status)
     assert seen == ["passed", "cached", "passed"]
+
+
+def test_extending_an_unset_search_path_does_not_add_the_working_directory(project):
+    env = {"FRONT": "/kit:$FRONT", "BACK": "$BACK:/kit"}
+    stage = {"env": env, "run": 'test "$FRONT $BACK" = "/kit /kit"'}
+    assert project.configure({"test": stage}).run().status == "passed"
