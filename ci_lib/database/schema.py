@@ -1,44 +1,62 @@
 """Bringing a database's tables up to date."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from ci_lib.database.connection import DatabaseConnection
 
-# The newest migration. Revisions count up and are all of one length, so they compare as text.
-REVISION = "0001"
-VERSION_TABLE = "ci_lib_version"
-MIGRATIONS = Path(__file__).with_name("migrations")
+_MIGRATIONS = Path(__file__).with_name("migrations")
 
 
-def migrate(connection: DatabaseConnection) -> None:
+@dataclass(frozen=True)
+class Schema:
+    """A set of tables with a version of its own. A release pays no heed to a set that it does not know."""
+
+    version_table: str
+    # The newest migration. Revisions count up and are all of one length, so they compare as text.
+    revision: str
+    # The folder of Alembic's scripts.
+    scripts: Path
+
+
+BENCHMARKS = Schema(version_table="ci_lib_version", revision="0001", scripts=_MIGRATIONS / "benchmarks")
+TESTS = Schema(version_table="ci_lib_test_version", revision="0001", scripts=_MIGRATIONS / "tests")
+
+
+def migrate(connection: DatabaseConnection, schema: Schema) -> None:
     """Apply the migrations that the database lacks. Raises ServiceFault if a later release has migrated it further."""
-    with connection.reading() as session:
-        if _is_up_to_date(connection, session):
-            return
+    if is_up_to_date(connection, schema):
+        return
     # Alembic is slow to import, and is seldom needed.
     from alembic.command import upgrade
     from alembic.config import Config
 
     with connection.writing() as session:
         # Another process may have migrated it while this one waited for the lock.
-        if _is_up_to_date(connection, session):
+        if _is_up_to_date(connection, session, schema):
             return
-        config = Config(attributes={"connection": session, "version_table": VERSION_TABLE})
+        config = Config(attributes={"connection": session, "version_table": schema.version_table})
         # Alembic's options are interpolated as in configparser, where "%" is special.
-        escaped_folder = str(MIGRATIONS).replace("%", "%%")
+        escaped_folder = str(schema.scripts).replace("%", "%%")
         config.set_main_option("script_location", escaped_folder)
-        upgrade(config, REVISION)
+        upgrade(config, schema.revision)
 
 
-def _is_up_to_date(connection: DatabaseConnection, session: sa.Connection) -> bool:
-    if not sa.inspect(session).has_table(VERSION_TABLE):
+def is_up_to_date(connection: DatabaseConnection, schema: Schema) -> bool:
+    """Return whether the database has the newest tables. Raises ServiceFault if it has those of a later release."""
+    with connection.reading() as session:
+        return _is_up_to_date(connection, session, schema)
+
+
+def _is_up_to_date(connection: DatabaseConnection, session: sa.Connection, schema: Schema) -> bool:
+    if not sa.inspect(session).has_table(schema.version_table):
         return False
-    query = sa.text(f"SELECT version_num FROM {VERSION_TABLE}")
+    query = sa.text(f"SELECT version_num FROM {schema.version_table}")
     stored_revision: str = session.scalar(query) or ""
-    if stored_revision > REVISION:
+    if stored_revision > schema.revision:
         raise connection.fault(
-            f"a newer ci-lib wrote it (format {stored_revision}; this one reads {REVISION}). Upgrade ci-lib."
+            f"a newer ci-lib wrote it (format {stored_revision}; this one reads {schema.revision}). Upgrade ci-lib."
         )
-    return stored_revision == REVISION
+    return stored_revision == schema.revision

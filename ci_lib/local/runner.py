@@ -19,6 +19,7 @@ from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
 from ci_lib.lifecycle.cache import local_store_access, release
 from ci_lib.lifecycle.finish import build_run_result, result_before_start, save_report
 from ci_lib.lifecycle.start import plan_local_run, warn_of_missing_main_branch
+from ci_lib.lifecycle.tests import Databases, record_tests, with_test_times
 from ci_lib.local.chosen_tests import TestRequest, narrow_to_tests
 from ci_lib.local.old_runs import chosen_run_count, prune_runs
 from ci_lib.local.previous_run import PreviousRun, open_previous_run, with_packages_from
@@ -121,6 +122,8 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
     runtime = choose_runtime(options.runtime)
     _check_usage(plan, options)
     plan = _with_baseline(plan, listener)
+    databases = Databases.of_local_run(plan)
+    plan = with_test_times(plan, listener.warning, databases)
 
     only_opens_shell = options.shell_job_id is not None
     with (
@@ -142,7 +145,7 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
         with reserve_space_for_result(folder, len(plan.jobs)):
             stages = _run_jobs(plan, settings, options, stop, listener)
         release(store_access, plan, stop)
-        return _finish_run(plan, stages, folder, stop, listener)
+        return _finish_run(plan, stages, folder, databases, stop, listener)
 
 
 def _folder_of_previous_run(options: LocalRunOptions) -> Path | None:
@@ -222,15 +225,24 @@ def _warn_of_missing_gpus(plan: Plan, settings: RunSettings, stop: StopSignal, l
 
 
 def _finish_run(
-    plan: Plan, stages: Mapping[str, StageResult], folder: Path, stop: StopSignal, listener: Listener
+    plan: Plan,
+    stages: Mapping[str, StageResult],
+    folder: Path,
+    databases: Databases,
+    stop: StopSignal,
+    listener: Listener,
 ) -> RunResult:
-    """Save the run's result, record its benchmarks in this machine's history, and write its report."""
+    """Save the run's result, record its benchmarks and tests in this machine's history, and write its report."""
     result = build_run_result(plan, stages, aborted=bool(stop.signal))
     result.save(folder)
 
     has_benchmarks = any(stage.benchmarks for stage in stages.values())
     if has_benchmarks and not plan.baseline.problem:
         result = record_if_baseline(result, default_database, stop)
+        result.save(folder)
+
+    result = record_tests(result, plan, folder, listener.warning, databases, stop)
+    if result.lost_tests:
         result.save(folder)
 
     result = result.model_copy(update={"folder": folder, "signal": stop.signal})

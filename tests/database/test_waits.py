@@ -66,7 +66,7 @@ def test_a_postgresql_that_freezes_after_the_login_is_a_fault(postgresql, monkey
 def test_opening_the_tunnel_has_a_limit_whatever_it_waits_for(monkeypatch):
     never = threading.Event()
     monkeypatch.setattr("ci_lib.database.tunnel._log_in", lambda tunnel: never.wait())
-    monkeypatch.setattr("ci_lib.perf.history.OPENING_TIMEOUT", 0.2)
+    monkeypatch.setattr("ci_lib.database.opening.OPENING_TIMEOUT", 0.2)
     database = Database("mysql://127.0.0.1:1/perf", tunnel=Tunnel("127.0.0.1", 1))
     with pytest.raises(ServiceFault, match="cannot reach the history"), open_history(database):
         pass

@@ -1,1 +1,1 @@
-"""Alembic's scripts."""
+"""Alembic's scripts, in a folder for each `Schema`."""

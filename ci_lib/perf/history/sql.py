@@ -12,6 +12,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from ci_lib.database import columns
 from ci_lib.database.connection import DatabaseConnection
 from ci_lib.perf.history import tables
 from ci_lib.perf.history.model import Recording
@@ -93,7 +94,7 @@ class SqlHistory:
 
 def _read_benchmarks(connection: sa.Connection, pipeline: str) -> dict[int, _Labels]:
     """Return the labels of each of a pipeline's benchmarks, by its id."""
-    query = sa.select(tables.benchmarks).filter_by(pipeline_digest=tables.digest(pipeline))
+    query = sa.select(tables.benchmarks).filter_by(pipeline_digest=columns.digest(pipeline))
     return {row.id: json.loads(row.details) for row in connection.execute(query)}
 
 
@@ -164,12 +165,12 @@ def _read_run_fields(connection: sa.Connection, run_ids: Collection[int]) -> dic
     for batch in tables.batches(list(run_ids)):
         query = sa.select(tables.runs).where(tables.runs.c.id.in_(batch))
         for row in connection.execute(query):
-            fields_by_run[row.id] = {**json.loads(row.details), "since": tables.from_microseconds(row.time)}
+            fields_by_run[row.id] = {**json.loads(row.details), "since": columns.from_microseconds(row.time)}
     return fields_by_run
 
 
 def _insert_acceptances(connection: sa.Connection, accepted: Iterable[_OpenFinding], note: str) -> None:
-    now = tables.to_microseconds(datetime.now(timezone.utc))
+    now = columns.to_microseconds(datetime.now(timezone.utc))
     for finding, series in accepted:
         row = {
             "series_id": series.id,

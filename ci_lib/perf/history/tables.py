@@ -1,21 +1,16 @@
-"""The tables that hold the history. A change here needs a migration, and a new `schema.REVISION`.
+"""The tables that hold the history of benchmarks. A change here needs a migration, and a new `schema.BENCHMARKS`.
 
-Users' text is stored as ASCII JSON in a `details` column, and is found by its `digest`, because the databases differ
-in collation, in the length of an index, and in which characters they accept. A `time` counts microseconds since 1970.
+`ci_lib.database.columns` explains the columns `details`, `digest` and `time`.
 """
 
-import hashlib
-import json
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta, timezone
 from typing import TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.mysql import LONGTEXT
+
+from ci_lib.database.columns import TEXT
 
 _Item = TypeVar("_Item")
-_TEXT = sa.Text().with_variant(LONGTEXT(), "mysql")
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 metadata = sa.MetaData()
 
@@ -26,7 +21,7 @@ runs = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("digest", sa.String(64), nullable=False, unique=True),
     sa.Column("time", sa.BigInteger, nullable=False),
-    sa.Column("details", _TEXT, nullable=False),
+    sa.Column("details", TEXT, nullable=False),
 )
 
 # One benchmark of one stage, on one GPU model, in one history partition, which `details` calls "split".
@@ -36,7 +31,7 @@ benchmarks = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("pipeline_digest", sa.String(64), nullable=False),
     sa.Column("digest", sa.String(64), nullable=False),
-    sa.Column("details", _TEXT, nullable=False),
+    sa.Column("details", TEXT, nullable=False),
     # The latest run in which every case ran and none failed.
     sa.Column("complete_run_id", sa.Integer),
     sa.UniqueConstraint("pipeline_digest", "digest"),
@@ -49,10 +44,10 @@ series = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("benchmark_id", sa.Integer, nullable=False),
     sa.Column("digest", sa.String(64), nullable=False),
-    sa.Column("details", _TEXT, nullable=False),
+    sa.Column("details", TEXT, nullable=False),
     # Each holds a `Trend` as JSON. `recompute` derives both from the measurements and the acceptances.
-    sa.Column("state", _TEXT),
-    sa.Column("checkpoint", _TEXT),
+    sa.Column("state", TEXT),
+    sa.Column("checkpoint", TEXT),
     sa.UniqueConstraint("benchmark_id", "digest"),
 )
 
@@ -68,7 +63,7 @@ measurements = sa.Table(
     sa.Column("status", sa.String(16), nullable=False),
     sa.Column("baseline", sa.Double),
     sa.Column("complete", sa.Boolean, nullable=False),
-    sa.Column("details", _TEXT),
+    sa.Column("details", TEXT),
     sqlite_with_rowid=False,
 )
 
@@ -82,25 +77,8 @@ acceptances = sa.Table(
     sa.Column("run_id", sa.Integer, nullable=False),
     sa.Column("kind", sa.String(16), nullable=False),
     sa.Column("time", sa.BigInteger, nullable=False),
-    sa.Column("details", _TEXT, nullable=False),
+    sa.Column("details", TEXT, nullable=False),
 )
-
-
-def digest(*parts: str) -> str:
-    """Return the key of fixed length that a row with these texts is found by."""
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-
-
-def to_microseconds(time: datetime) -> int:
-    """Return a time as the tables store it."""
-    if time.tzinfo is None:
-        # Take it as UTC, not as local time, so that every machine reads it alike.
-        time = time.replace(tzinfo=timezone.utc)
-    return (time - _EPOCH) // timedelta(microseconds=1)
-
-
-def from_microseconds(microseconds: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=microseconds)
 
 
 def batches(items: Sequence[_Item], size: int = 200) -> Iterator[Sequence[_Item]]:

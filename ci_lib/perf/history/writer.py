@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from ci_lib.database import columns
 from ci_lib.perf.history import tables
 from ci_lib.perf.history.model import Recording
 from ci_lib.perf.history.recompute import recompute
@@ -42,7 +43,7 @@ class Writer:
 
     def add(self, recording: Recording) -> bool:
         """Add a run with its measurements. Return False if it was there already."""
-        run_digest = tables.digest(recording.pipeline, recording.id)
+        run_digest = columns.digest(recording.pipeline, recording.id)
         if self._connection.scalar(sa.select(tables.runs.c.id).where(tables.runs.c.digest == run_digest)):
             return False
 
@@ -66,7 +67,7 @@ class Writer:
             recompute(self._connection, self._earliest_changes)
 
     def _insert_run(self, recording: Recording, run_digest: str) -> _StoredRun:
-        time = tables.to_microseconds(recording.time)
+        time = columns.to_microseconds(recording.time)
         details = {
             "pipeline": recording.pipeline,
             "id": recording.id,
@@ -88,7 +89,7 @@ class Writer:
             "split": recording.split,
             "benchmark": name,
         }
-        digest = tables.digest(*labels.values())
+        digest = columns.digest(*labels.values())
         if digest not in self._benchmark_ids_by_digest:
             benchmark_id = self._find_or_insert_benchmark(labels, digest)
             self._benchmark_ids_by_digest[digest] = benchmark_id
@@ -96,7 +97,7 @@ class Writer:
         return self._benchmark_ids_by_digest[digest]
 
     def _find_or_insert_benchmark(self, labels: dict[str, str], digest: str) -> int:
-        key_columns = {"pipeline_digest": tables.digest(labels["pipeline"]), "digest": digest}
+        key_columns = {"pipeline_digest": columns.digest(labels["pipeline"]), "digest": digest}
         row = self._connection.execute(sa.select(tables.benchmarks).filter_by(**key_columns)).first()
         if row is None:
             return self._insert(tables.benchmarks, **key_columns, details=json.dumps(labels))
@@ -130,7 +131,7 @@ class Writer:
         rows = []
         for key in keys:
             labels = dict(zip(_SERIES_LABELS, key, strict=True))
-            rows.append({"benchmark_id": benchmark_id, "digest": tables.digest(*key), "details": json.dumps(labels)})
+            rows.append({"benchmark_id": benchmark_id, "digest": columns.digest(*key), "details": json.dumps(labels)})
         self._connection.execute(tables.series.insert(), rows)
         self._read_series_ids(benchmark_id)
 
@@ -142,9 +143,9 @@ class Writer:
             series_ids[tuple(labels.values())] = row.id
         self._series_ids[benchmark_id] = series_ids
 
-    def _insert(self, table: sa.Table, **columns: object) -> int:
+    def _insert(self, table: sa.Table, **values: object) -> int:
         """Insert one row, and return its id."""
-        primary_key = self._connection.execute(table.insert(), columns).inserted_primary_key
+        primary_key = self._connection.execute(table.insert(), values).inserted_primary_key
         assert primary_key is not None
         return int(primary_key[0])
 

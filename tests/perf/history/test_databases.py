@@ -47,10 +47,10 @@ def execute(database, *statements):
 def test_migrations_make_the_tables_and_leave_others_alone(database):
     execute(database, "CREATE TABLE alembic_version (version_num VARCHAR(32))")
     with open_history(database), open_engine(database) as engine, engine.connect() as session:
-        context = MigrationContext.configure(session, opts={"version_table": schema.VERSION_TABLE})
+        context = MigrationContext.configure(session, opts={"version_table": schema.BENCHMARKS.version_table})
         differences = compare_metadata(context, tables.metadata)
         assert [(kind, table.name) for kind, table in differences] == [("remove_table", "alembic_version")]
-        assert context.get_current_revision() == ScriptDirectory(str(schema.MIGRATIONS)).get_current_head()
+        assert context.get_current_revision() == ScriptDirectory(str(schema.BENCHMARKS.scripts)).get_current_head()
 
 
 def test_a_migration_that_stopped_half_way_is_finished(database):

@@ -1,0 +1,189 @@
+"""A run's dealings with the history of tests: reading times before the stages, and recording verdicts after them.
+
+A history that is down costs a warning, the balance of shards and the list of lost tests. It fails no run.
+"""
+
+import heapq
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from ci_lib.database.settings import default_database
+from ci_lib.errors import Fault, Interrupted, UsageError
+from ci_lib.lifecycle.baseline import DatabaseLocator, database_locator
+from ci_lib.plan.model import Job, Plan
+from ci_lib.results.run import RunResult, Status
+from ci_lib.results.tests import LostTest, SuiteTimes
+from ci_lib.system.cancellation import StopSignal
+from ci_lib.testing.history import lost
+from ci_lib.testing.history.access import add_to_history, read_history
+from ci_lib.testing.history.durations import MOST_TESTS_IN_PLAN, Estimates
+from ci_lib.testing.history.gathering import gather_cell, has_verdicts
+from ci_lib.testing.history.model import SuiteName, SuiteRecord
+
+if TYPE_CHECKING:
+    from ci_lib.testing.history.reader import Reader
+
+T = TypeVar("T")
+
+_MOST_LOST_TESTS_LISTED = 100
+
+
+@dataclass
+class Databases:
+    """The histories that one run uses. One that has failed is not tried again, since each try may take long."""
+
+    # Where two of them know a suite, the first counts.
+    read_from: tuple[DatabaseLocator, ...]
+    write_to: DatabaseLocator
+    failed: set[DatabaseLocator] = field(default_factory=set)
+
+    @classmethod
+    def of_build(cls, plan: Plan) -> "Databases":
+        """A build on Jenkins uses `perf.database`, or else the agent's own history."""
+        locator = database_locator(plan)
+        return cls(read_from=(locator,), write_to=locator)
+
+    @classmethod
+    def of_local_run(cls, plan: Plan) -> "Databases":
+        """A local run reads `perf.database` too, but writes only to this machine's own history."""
+        shared = [database_locator(plan)] if plan.perf.database else []
+        return cls(read_from=(*shared, default_database), write_to=default_database)
+
+
+def with_test_times(plan: Plan, warn: Callable[[str], None], databases: Databases | None = None) -> Plan:
+    """Return the plan with the times that its tests take on the main branch. By default it is a build on Jenkins."""
+    names: set[SuiteName] = set()
+    for job in plan.jobs.values():
+        if job.action == "run":
+            names.update(SuiteName(plan.pipeline, plan.split, job.cell_id, suite) for suite in job.stage.tests)
+    if not names:
+        return plan
+
+    def read_estimates(reader: "Reader", suite_id: int, _name: SuiteName) -> Estimates | None:
+        return reader.estimates(suite_id)
+
+    estimates = _read_suites(databases or Databases.of_build(plan), sorted(names), read_estimates, warn)
+    return plan.model_copy(update={"test_times": _times_within_limit(estimates)})
+
+
+def _times_within_limit(estimates: dict[SuiteName, Estimates]) -> dict[str, dict[str, SuiteTimes]]:
+    """Share the plan's room out evenly. What a small suite does not need goes to the larger ones."""
+    times: dict[str, dict[str, SuiteTimes]] = {}
+    room = MOST_TESTS_IN_PLAN
+    smallest_first = sorted(estimates, key=lambda name: estimates[name].test_count)
+    for position, name in enumerate(smallest_first):
+        suites_left = len(smallest_first) - position
+        suite_times = estimates[name].as_times(room // suites_left)
+        room -= len(suite_times.seconds)
+        times.setdefault(name.stage, {})[name.suite] = suite_times
+    return times
+
+
+def record_tests(
+    run: RunResult,
+    plan: Plan,
+    folder: Path,
+    warn: Callable[[str], None],
+    databases: Databases | None = None,
+    stop: StopSignal | None = None,
+) -> RunResult:
+    """Record the verdicts in the run's `folder`, and return the run with the tests that it has lost.
+
+    By default the run is a build on Jenkins. One of a fork is compared with the history, but is not recorded.
+    """
+    if run.status is Status.ABORTED:
+        return run
+    databases = databases or Databases.of_build(plan)
+    losses: list[_Loss] = []
+    try:
+        # One cell at a time, so that a large matrix needs no more memory than one of its cells.
+        for shards in _cells_with_verdicts(plan, run):
+            losses += _record_cell(shards, run, folder, warn, databases, stop)
+    except Interrupted as interruption:
+        warn(f"the tests were not recorded in the history: {interruption}")
+
+    listed_tests = [test for loss in losses for test in loss.first_tests]
+    lost_tests = tuple(listed_tests[:_MOST_LOST_TESTS_LISTED])
+    return run.model_copy(update={"lost_tests": lost_tests, "lost_test_count": sum(loss.count for loss in losses)})
+
+
+@dataclass(frozen=True)
+class _Loss:
+    """The tests that one suite has lost."""
+
+    first_tests: list[LostTest]
+    count: int
+
+
+def _cells_with_verdicts(plan: Plan, run: RunResult) -> list[list[Job]]:
+    jobs_by_cell: dict[str, list[Job]] = {}
+    for job in plan.jobs.values():
+        jobs_by_cell.setdefault(job.cell_id, []).append(job)
+    return [jobs for jobs in jobs_by_cell.values() if any(has_verdicts(run.stages[job.id]) for job in jobs)]
+
+
+def _record_cell(
+    shards: Sequence[Job],
+    run: RunResult,
+    folder: Path,
+    warn: Callable[[str], None],
+    databases: Databases,
+    stop: StopSignal | None,
+) -> list[_Loss]:
+    try:
+        records = gather_cell(shards, run, folder)
+    except UsageError as error:
+        warn(f"the tests of {shards[0].cell_id} were not recorded in the history: {error}")
+        return []
+
+    whole_records = {record.name: record for record in records if record.is_whole}
+    losses = _read_suites(databases, list(whole_records), partial(_read_loss, whole_records), warn, stop)
+    if records and not run.fork and databases.write_to not in databases.failed:
+        try:
+            add_to_history(databases.write_to(), records, stop)
+        except (Fault, UsageError) as error:
+            databases.failed.add(databases.write_to)
+            warn(f"the tests were not recorded in the history: {error}")
+    return list(losses.values())
+
+
+def _read_loss(records: dict[SuiteName, SuiteRecord], reader: "Reader", suite_id: int, name: SuiteName) -> _Loss | None:
+    record = records[name]
+    run_id = lost.run_to_compare_with(record.origin, reader.whole_main_runs(suite_id))
+    if run_id is None:
+        return None
+    ids = lost.lost_ids(record, reader.verdicts(run_id))
+    first_ids = heapq.nsmallest(_MOST_LOST_TESTS_LISTED, ids)
+    return _Loss([lost.as_lost_test(record, test_id) for test_id in first_ids], len(ids))
+
+
+def _read_suites(
+    databases: Databases,
+    names: Sequence[SuiteName],
+    read_suite: Callable[["Reader", int, SuiteName], T | None],
+    warn: Callable[[str], None],
+    stop: StopSignal | None = None,
+) -> dict[SuiteName, T]:
+    """Return what `read_suite` finds for each of a pipeline's suites, in the first history where it finds anything."""
+    found: dict[SuiteName, T] = {}
+
+    def read_missing(reader: "Reader") -> None:
+        suite_ids = reader.suite_ids(names[0].pipeline)
+        for name in names:
+            if name in suite_ids and name not in found:
+                value = read_suite(reader, suite_ids[name], name)
+                if value is not None:
+                    found[name] = value
+
+    for locate_database in databases.read_from:
+        if locate_database in databases.failed or len(found) == len(names):
+            continue
+        try:
+            read_history(locate_database(), read_missing, stop)
+        except (Fault, UsageError) as error:
+            databases.failed.add(locate_database)
+            warn(f"this run goes without a history of tests, so shards may be uneven and lost tests unnoticed: {error}")
+    return found
