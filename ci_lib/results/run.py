@@ -67,6 +67,8 @@ class StoredFile(Record):
     sha256: str
     size: int
     in_store: bool = False
+    # For an archive of outputs, a digest of its files that leaves out their times. Cache keys go by it.
+    content_digest: str | None = None
 
 
 class GpuInfo(Record):
