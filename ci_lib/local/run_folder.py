@@ -16,7 +16,7 @@ from ci_lib.workspace.snapshot import STATE_FOLDER
 # The marker keeps the folder out of git and out of workspaces, and shows that its contents may be replaced.
 _MARKER_NAME = ".gitignore"
 _MARKER_TEXT = "# A run of ci-lib\n*\n"
-_WRITTEN_BY_A_RUN = ("run.json", "logs", "artifacts", "packages", "outputs", "report")
+_WRITTEN_BY_A_RUN = ("run.json", "logs", "artifacts", "packages", "outputs", "tests", "report")
 # A run's folder that has this file is never pruned.
 KEEP_FILE = ".keep"
 

@@ -34,16 +34,21 @@ def plan_for_shell(plan: Plan, job: Job, runtime: Runtime, warn: Callable[[str],
 
     A shell is useful even without the stage's GPU or secrets, so whichever is missing is left out with a warning.
     """
-    job = _without_missing_gpu(job, runtime, warn)
-    job = _without_missing_secrets(job, warn)
+    job = without_what_is_missing(job, runtime, lambda missing: warn(f"the shell opens without {missing}"))
     job = with_stage(job, cache=None)
     plan = subset(with_job(plan, job), [job.id], {}, inputs_only=True)
     return plan.model_copy(update={"sets_baseline": False})
 
 
+def without_what_is_missing(job: Job, runtime: Runtime, warn: Callable[[str], None]) -> Job:
+    """Return the job without a GPU or secrets that this machine lacks. `warn` gets what is left out, and why."""
+    job = _without_missing_gpu(job, runtime, warn)
+    return _without_missing_secrets(job, warn)
+
+
 def _without_missing_gpu(job: Job, runtime: Runtime, warn: Callable[[str], None]) -> Job:
     for _, fault in missing_gpus([job], runtime, Deadline()):
-        warn(f"the shell opens without a GPU: {fault}")
+        warn(f"a GPU: {fault}")
         job = with_stage(job, gpu=None)
     return job
 
@@ -57,5 +62,5 @@ def _without_missing_secrets(job: Job, warn: Callable[[str], None]) -> Job:
         else:
             missing_names.append(name)
     if missing_names:
-        warn(f"the shell opens without the secrets {', '.join(missing_names)}, whose variables are not set")
+        warn(f"the secrets {', '.join(missing_names)}, whose variables are not set")
     return with_stage(job, secrets=available_secrets)
