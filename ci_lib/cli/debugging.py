@@ -31,6 +31,7 @@ def shell(
     from ci_lib.cli.display import PlainDisplay, show_summary
     from ci_lib.local.runner import LocalRunOptions, plan_run, run_plan
     from ci_lib.local.shell import find_single_job, plan_for_shell
+    from ci_lib.report.rerun import Rerun, flags_with_values
     from ci_lib.runtime import choose_runtime
 
     pipeline = settings.load()
@@ -43,7 +44,10 @@ def shell(
     options = LocalRunOptions(runtime=runtime, shell_job_id=job.id, previous_run=previous_run)
     result = run_plan(plan, pipeline.origin.checkout, display, options)
     if result.exit_code != 0:
-        show_summary(result, rerun_command=["ci-lib", "run", *settings.flags_to_repeat(parameters)])
+        command = ["ci-lib", "run", *settings.flags_to_repeat(parameters)]
+        command += flags_with_values("--runtime", runtime)
+        command += flags_with_values("--packages-from", previous_run.name if previous_run else None)
+        show_summary(result, Rerun(command))
     return result.exit_code
 
 
@@ -82,6 +86,7 @@ def replay(
     from ci_lib.local.replay import describe_mismatches, prepare_replay, require_meaningful_pass
     from ci_lib.local.runner import LocalRunOptions, run_plan
     from ci_lib.local.shell import plan_for_shell
+    from ci_lib.report.rerun import Rerun, flags_with_values
     from ci_lib.runtime import choose_runtime
     from ci_lib.system.git import find_checkout
 
@@ -98,6 +103,13 @@ def replay(
         job = plan.jobs[job.id]
         if only_shell:
             plan = plan_for_shell(plan, job, choose_runtime(runtime), display.warning)
+        command = ["ci-lib", "replay", *settings.flags_to_repeat(), *flags_with_values("--runtime", runtime)]
+        test_flags = flags_with_values("--test", *test_globs)
+        if failed:
+            test_flags.append("--failed")
+        rerun = Rerun(
+            [*command, previous_run.name], is_replay=True, test_flags=test_flags, repeat=repeat, tested_stages=[job.id]
+        )
         options = LocalRunOptions(
             out=out,
             runtime=runtime,
@@ -112,7 +124,7 @@ def replay(
         display.warning(f"not matched: {mismatch}")
     require_meaningful_pass(previous_run.run, job.id, result.stages[job.id])
     if result.exit_code != 0 or not only_shell:
-        show_summary(result, rerun_command=["ci-lib", "replay", *settings.flags_to_repeat(), previous_run.name])
+        show_summary(result, rerun)
     return result.exit_code
 
 

@@ -5,7 +5,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -16,10 +16,14 @@ from ci_lib.cli.streams import discard_output
 from ci_lib.logs.escapes import ANSI_ESCAPE
 from ci_lib.logs.listener import Listener
 from ci_lib.plan.model import Plan
-from ci_lib.report.text import outcome_line, summary_lines
+from ci_lib.report.console import FAILED_TEST_MARK, summary_lines
+from ci_lib.report.rerun import Rerun
+from ci_lib.report.statuses import shown_status
+from ci_lib.report.text import outcome_line
 from ci_lib.results.run import RunResult, StageResult
 from ci_lib.system.cancellation import format_seconds
 from ci_lib.system.console import spool_output
+from ci_lib.system.wording import one_line
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -28,7 +32,7 @@ if TYPE_CHECKING:
 _STATUS_COLOURS = {"passed": "green", "cached": "green", "failed": "red", "fault": "magenta", "aborted": "red"}
 # This matches every control character except the tab and the newline.
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_LONGEST_ACTIVITY = 70
+_LONGEST_ACTIVITY = 120
 
 
 def _print(text: str) -> None:
@@ -66,7 +70,7 @@ class PlainDisplay(Listener):
     def ended(self, stage: str, result: StageResult) -> None:
         # A stage that has a log has already said there how it ended.
         if result.is_selected and not result.log:
-            self.write(outcome_line(stage, result) + "\n", _STATUS_COLOURS.get(result.status))
+            self.write(outcome_line(stage, result) + "\n", _STATUS_COLOURS.get(shown_status(result)))
 
 
 @dataclass(frozen=True)
@@ -115,13 +119,15 @@ class _LiveDisplay(PlainDisplay):
         from rich.table import Table
         from rich.text import Text
 
-        table = Table.grid(padding=(0, 2))
-        for heading in ("stage", "time", "activity"):
-            table.add_column(heading, no_wrap=True)
+        table = Table.grid(padding=(0, 2), expand=True)
+        table.add_column("stage", no_wrap=True)
+        table.add_column("time", no_wrap=True)
+        # In a narrow window only this column gives way.
+        table.add_column("activity", no_wrap=True, ratio=1)
         # The loop runs over a copy, because other threads add and remove stages.
         for stage_id, stage in list(self._running_stages.items()):
             elapsed = format_seconds(int(time.monotonic() - stage.started))
-            table.add_row(Text(stage_id, "bold cyan"), elapsed, Text(stage.activity[:_LONGEST_ACTIVITY]))
+            table.add_row(Text(stage_id, "bold cyan"), elapsed, Text(one_line(stage.activity, _LONGEST_ACTIVITY)))
         table.add_row(Text(f"{self._ended_count} of {self._stage_count} ended", "dim"))
         return table
 
@@ -151,21 +157,24 @@ def open_display(plan: Plan, *, live: bool = True) -> Iterator[Listener]:
         yield display
 
 
-def show_summary(result: RunResult, rerun_command: Sequence[str]) -> None:
-    """Print the table of a run's stages. If any failed, it ends with `rerun_command` and their names."""
-    summary = "".join(f"{line}\n" for line in summary_lines(result, rerun_command))
+def show_summary(result: RunResult, rerun: Rerun) -> None:
+    """Print the table of a run's stages, its failed tests, and the commands that run what failed again."""
+    assert result.folder is not None
+    summary = "".join(f"{line}\n" for line in summary_lines(result, result.folder, rerun))
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         summary = _with_coloured_statuses(summary)
     _print("\n" + summary)
 
 
 def _with_coloured_statuses(summary: str) -> str:
-    """Colour each status that is the second word of its line, as it is in the table of stages."""
+    """Colour each status that follows the name of a stage, a shard or the run, and the mark of each failed test."""
 
     def colour_status(match: re.Match[str]) -> str:
         status = match["status"]
-        return match["stage_column"] + click.style(status, fg=_STATUS_COLOURS[status], bold=True)
+        return match["name_column"] + click.style(status, fg=_STATUS_COLOURS[status], bold=True)
 
     any_status = "|".join(_STATUS_COLOURS)
-    pattern = rf"^(?P<stage_column>\S+ +)(?P<status>{any_status})\b"
-    return re.sub(pattern, colour_status, summary, flags=re.MULTILINE)
+    pattern = rf"^(?P<name_column>\S+ +|  \S+  +)(?P<status>{any_status})\b"
+    summary = re.sub(pattern, colour_status, summary, flags=re.MULTILINE)
+    failed_mark = click.style(FAILED_TEST_MARK, fg="red", bold=True)
+    return summary.replace(f"\n{FAILED_TEST_MARK}", f"\n{failed_mark}")

@@ -17,6 +17,7 @@ from ci_lib.cli.options import (
     runtime_option,
 )
 from ci_lib.errors import Fault
+from ci_lib.local.defaults import DEFAULT_PARALLEL_STAGES
 
 _CHECK_COLOURS = {"ok": "green", "absent": "yellow", "problem": "red"}
 _STATE_COLUMN_WIDTH = 8
@@ -25,7 +26,12 @@ _STATE_COLUMN_WIDTH = 8
 @click.command()
 @planning_options
 @click.option(
-    "-j", "--jobs", type=click.IntRange(1), default=4, show_default=True, help="How many stages run at a time."
+    "-j",
+    "--jobs",
+    type=click.IntRange(1),
+    default=DEFAULT_PARALLEL_STAGES,
+    show_default=True,
+    help="How many stages run at a time.",
 )
 @out_option
 @runtime_option
@@ -72,6 +78,7 @@ def run(
     from ci_lib.local.chosen_tests import TestRequest
     from ci_lib.local.previous_run import open_latest_run, open_previous_run
     from ci_lib.local.runner import LocalRunOptions, plan_run, run_plan
+    from ci_lib.report.rerun import Rerun, flags_with_values, parameter_flags
 
     pipeline = settings.load()
     failed_in = None
@@ -88,6 +95,23 @@ def run(
         tests=TestRequest(test_globs, failed_in, repeat),
         fail_fast=fail_fast,
     )
+    command = ["ci-lib", "run", *settings.flags_to_repeat(parameters)]
+    if failed_in:
+        # The run has taken its other parameters from that one, which `--test` alone would not do.
+        command = ["ci-lib", "run", *settings.flags_to_repeat(), *parameter_flags(plan.parameters)]
+    command += flags_with_values("--branch", branch)
+    command += flags_with_values("--runtime", runtime)
+    command += flags_with_values("--packages-from", previous_run.name if previous_run else None)
+    if skip_missing_gpu:
+        command.append("--skip-missing-gpu")
+    failed_flags = flags_with_values("--failed", failed_in.name if failed_in else None)
+    rerun = Rerun(
+        command,
+        benchmark_flags=flags_with_values("--benchmark", *benchmarks),
+        test_flags=[*flags_with_values("--test", *test_globs), *failed_flags],
+        repeat=repeat,
+        tested_stages=[job.id for job in plan.jobs.values() if job.test_choice],
+    )
     options = LocalRunOptions(
         parallel_stages=jobs,
         out=out,
@@ -100,19 +124,7 @@ def run(
     # A shell needs the terminal for itself, so there is no live list of stages then.
     with open_display(plan, live=not shell_on_failure) as display:
         result = run_plan(plan, pipeline.origin.checkout, display, options)
-
-    rerun_command = ["ci-lib", "run", *settings.flags_to_repeat(parameters)]
-    for benchmark in benchmarks:
-        rerun_command += ["--benchmark", benchmark]
-    if branch:
-        rerun_command += ["--branch", branch]
-    if runtime:
-        rerun_command += ["--runtime", runtime]
-    if previous_run:
-        rerun_command += ["--packages-from", previous_run.name]
-    if skip_missing_gpu:
-        rerun_command.append("--skip-missing-gpu")
-    show_summary(result, rerun_command)
+    show_summary(result, rerun)
     return result.exit_code
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from ci_lib.errors import Cancelled
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.shards import shard_problems
+from ci_lib.report.rerun import Rerun
 from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import RunResult, SickNode, StageResult, Status, now, overall_status
 
@@ -27,12 +28,14 @@ def result_when_cancelled(job: Job, failed_stage: str) -> StageResult:
     return result.model_copy(update={"reason": str(Cancelled(failed_stage)), "stopped_by": failed_stage})
 
 
-def save_report(run: RunResult, baseline: Baseline, folder: Path, warn: Callable[[str], None]) -> None:
+def save_report(
+    run: RunResult, baseline: Baseline, folder: Path, warn: Callable[[str], None], rerun: Rerun | None = None
+) -> None:
     """Write the run's report into `folder`, or warn that it cannot be written."""
     from ci_lib.report.pages import write_report
 
     try:
-        write_report(run, baseline, folder)
+        write_report(run, baseline, folder, rerun)
     except OSError as error:
         # `run.json` is the record of the run, so a disk that is too full for the report changes no result.
         warn(f"the report was not written to {folder}: {error.strerror}")

@@ -4,8 +4,9 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from ci_lib.report.escaping import shortened
-from ci_lib.report.summary import RANK, Stages, count_statuses
-from ci_lib.results.run import Status
+from ci_lib.report.shards import whole_stages
+from ci_lib.report.statuses import count_statuses, rank_of, shown_status
+from ci_lib.report.summary import Stages, stage_name
 from ci_lib.system.cancellation import format_seconds
 
 _MOST_ROWS = 8
@@ -32,7 +33,7 @@ class Box(NamedTuple):
     label: str
     detail: str
     # The status and the id are those of the worst stage that the box stands for.
-    status: Status
+    status: str
     stage: str
     x: int
     y: int
@@ -54,7 +55,9 @@ class _Caption(NamedTuple):
     detail: str
 
 
-def draw_graph(stages: Stages) -> Graph:
+def draw_graph(stages_and_shards: Stages) -> Graph:
+    """Return the picture of the stages. The shards of a stage share its box."""
+    stages = {whole.id: whole.stage for whole in whole_stages(stages_and_shards)}
     needs = _direct_needs(stages)
     boxes: list[Box] = []
     box_of_stage: dict[str, Box] = {}
@@ -149,13 +152,13 @@ def _group_to_fit(column: list[str], stages: Stages) -> list[list[str]]:
 
     cells_by_name = defaultdict(list)
     for stage_id in column:
-        cells_by_name[_stage_name(stage_id)].append(stage_id)
+        cells_by_name[stage_name(stage_id)].append(stage_id)
     groups = list(cells_by_name.values())
     if len(groups) <= _MOST_ROWS:
         return groups
 
     def worst_rank(group: list[str]) -> int:
-        return min(RANK[stages[stage_id].status] for stage_id in group)
+        return min(rank_of(stages[stage_id]) for stage_id in group)
 
     groups.sort(key=worst_rank)
     last_row = _MOST_ROWS - 1
@@ -163,11 +166,6 @@ def _group_to_fit(column: list[str], stages: Stages) -> list[list[str]]:
     for group in groups[last_row:]:
         other_stages += group
     return [*groups[:last_row], other_stages]
-
-
-def _stage_name(stage_id: str) -> str:
-    """Return the id without the values of a matrix: "test" for "test.gfx942"."""
-    return stage_id.partition(".")[0]
 
 
 def _draw_column(groups: list[list[str]], stages: Stages, x: int) -> list[Box]:
@@ -178,8 +176,8 @@ def _draw_column(groups: list[list[str]], stages: Stages, x: int) -> list[Box]:
     boxes = []
     y = _MARGIN
     for group, caption in zip(groups, captions, strict=True):
-        worst_id = min(group, key=lambda stage_id: RANK[stages[stage_id].status])
-        boxes.append(Box(caption.label, caption.detail, stages[worst_id].status, worst_id, x, y, width))
+        worst_id = min(group, key=lambda stage_id: rank_of(stages[stage_id]))
+        boxes.append(Box(caption.label, caption.detail, shown_status(stages[worst_id]), worst_id, x, y, width))
         y += _BOX_HEIGHT + _ROW_GAP
     return boxes
 
@@ -187,7 +185,7 @@ def _draw_column(groups: list[list[str]], stages: Stages, x: int) -> list[Box]:
 def _caption(group: list[str], stages: Stages) -> _Caption:
     if len(group) == 1:
         return _stage_caption(group[0], stages)
-    names = {_stage_name(stage_id) for stage_id in group}
+    names = {stage_name(stage_id) for stage_id in group}
     if len(names) == 1:
         matrix_name = shortened(names.pop(), _LONGEST_LABEL - len(".*"))
         label = f"{matrix_name}.*"
@@ -199,7 +197,7 @@ def _caption(group: list[str], stages: Stages) -> _Caption:
 
 def _stage_caption(stage_id: str, stages: Stages) -> _Caption:
     stage = stages[stage_id]
-    detail = str(stage.status)
+    detail = shown_status(stage)
     if stage.started:
         detail += f" · {format_seconds(stage.seconds)}"
     return _Caption(shortened(stage_id, _LONGEST_LABEL), detail)

@@ -3,38 +3,51 @@
 Most functions here yield blocks: headings, paragraphs, lists and fenced code, which blank lines then set apart.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from ci_lib.perf.verdicts import describe_verdict
-from ci_lib.report import summary
+from ci_lib.report import summary, test_text
+from ci_lib.report.absent_tests import NOT_RUN
 from ci_lib.report.benchmarks import case_counts, finding_lines
 from ci_lib.report.cases import Cases, MeasuredCase, UnmeasuredCase
 from ci_lib.report.escaping import code_block, code_span, shortened, visible, web_link
+from ci_lib.report.rerun import Rerun
+from ci_lib.report.shards import WholeStage
+from ci_lib.report.statuses import MARKS
+from ci_lib.report.tests import Occurrence, TestDigest, TestList
 from ci_lib.results.run import RunResult, SickNode, StageResult
 from ci_lib.system.cancellation import format_seconds
+from ci_lib.system.wording import plural
 
 _MOST_DETAILED_FAILURES = 5
 _MOST_LIST_ITEMS = 10
 _MOST_TAIL_LINES = 15
+_MOST_MESSAGE_LINES = 6
 
 # These are in characters.
 _LONGEST_NAME = 80
 _LONGEST_DETAIL = 120
 _LONGEST_CASE_TITLE = 160
 _LONGEST_TAIL = 1500
+_LONGEST_LINE = 200
 _LONGEST_RUN_REASON = 2000
 
 # These keep their meaning in a URL. Brackets and parentheses are not among them, since they could end the link.
 _UNQUOTED_IN_LINKS = ":/%?=#@+,"
 
 
-def summary_markdown(run: RunResult, cases: Cases, folder: Path) -> str:
+def summary_markdown(run: RunResult, cases: Cases, tests: TestDigest, test_rerun: Rerun, folder: Path) -> str:
     """Return the content of `summary.md`, for the run whose files are in `folder`."""
     blocks = [
         *_opening(run),
-        *_failures(run, folder),
+        *_failures(run, tests, folder),
+        *_failed_tests(tests, test_rerun),
+        *_excused_tests("Flaky tests", tests.flaky),
+        *_excused_tests("Quarantined tests", tests.quarantined),
+        *_tests_not_run(tests),
+        *_lost_tests(run),
         *_section("Sick nodes", [_sick_node_item(sick_node) for sick_node in run.sick_nodes]),
         *_benchmarks(cases),
         *_section("Open on the main branch", [code_span(line) for line in finding_lines(run.findings)]),
@@ -43,7 +56,7 @@ def summary_markdown(run: RunResult, cases: Cases, folder: Path) -> str:
 
 
 def _opening(run: RunResult) -> Iterator[str]:
-    heading = f"## {summary.MARKS[run.status]} {summary.headline(run)}"
+    heading = f"## {MARKS[run.status]} {summary.headline(run)}"
     if run.pipeline:
         heading += f": {_name(run.pipeline)}"
     yield heading
@@ -51,8 +64,7 @@ def _opening(run: RunResult) -> Iterator[str]:
         yield code_block(shortened(run.reason, _LONGEST_RUN_REASON))
     yield " · ".join(_facts(run))
     if run.selected:
-        selected_stages = code_span(summary.name_some_stages(run.selected))
-        yield f"Only {selected_stages} and what that needs were asked for."
+        yield f"Only {_names(run.selected)} and what that needs were asked for."
 
 
 def _facts(run: RunResult) -> Iterator[str]:
@@ -74,32 +86,98 @@ def _facts(run: RunResult) -> Iterator[str]:
         yield f"[build]({quote(build_url, safe=_UNQUOTED_IN_LINKS)})"
 
 
-def _failures(run: RunResult, folder: Path) -> Iterator[str]:
-    failures = summary.failures(run.stages)
-    for stage_id, stage in failures[:_MOST_DETAILED_FAILURES]:
-        yield from _failure_in_detail(stage_id, stage, summary.replay_command(run, folder, stage_id))
+def _failures(run: RunResult, tests: TestDigest, folder: Path) -> Iterator[str]:
+    failures = summary.failures(summary.shown_stages(run))
+    for failure in failures[:_MOST_DETAILED_FAILURES]:
+        yield from _failure_in_detail(run, failure, tests, folder)
     other_failures = failures[_MOST_DETAILED_FAILURES:]
-    items = [f"{_name(stage_id)}: {stage.status}" for stage_id, stage in other_failures]
+    items = [f"{_name(failure.id)}: {failure.stage.status}" for failure in other_failures]
     yield from _section("More failures", items)
 
 
-def _failure_in_detail(stage_id: str, stage: StageResult, replay_command: str) -> Iterator[str]:
-    heading = f"### {_name(stage_id)}: {stage.status}"
-    if stage.allow_failure:
+def _failure_in_detail(run: RunResult, failure: WholeStage, tests: TestDigest, folder: Path) -> Iterator[str]:
+    heading = f"### {_name(failure.id)}: {failure.stage.status}"
+    if failure.stage.allow_failure:
         heading += " (allowed to fail)"
     yield heading
-    if stage.reason:
-        yield code_span(stage.reason)
-    if stage.tests and stage.tests.failures:
-        test_names = [code_span(name, _LONGEST_DETAIL) for name in stage.tests.failures]
-        yield _bullet_list(test_names, total=stage.tests.failed)
-    if stage.tail:
-        last_lines = visible(stage.tail).splitlines()[-_MOST_TAIL_LINES:]
-        tail = "\n".join(last_lines)
-        yield code_block(tail[-_LONGEST_TAIL:])
+    if failure.stage.reason:
+        yield code_span(failure.stage.reason)
+    if failure.shards:
+        items = [f"{_name(shard_id)}: {code_span(shard.reason)}" for shard_id, shard in failure.shards.items()]
+        yield _bullet_list(items, len(items))
+
+    # The rest is about the first shard that failed.
+    stage_id, stage = next(iter(failure.parts.items()))
+    if stage.tail and not tests.explains(failure):
+        yield _tail(stage)
     if summary.is_replayable(stage):
         yield "To run it again, with `--shell` for a prompt:"
-        yield code_block(replay_command)
+        yield code_block(summary.replay_command(run, folder, stage_id))
+
+
+def _tail(stage: StageResult) -> str:
+    last_lines = visible(stage.tail).splitlines()[-_MOST_TAIL_LINES:]
+    tail = "\n".join(last_lines)
+    return code_block(tail[-_LONGEST_TAIL:])
+
+
+def _failed_tests(tests: TestDigest, rerun: Rerun) -> Iterator[str]:
+    failed = tests.failed.first(_MOST_DETAILED_FAILURES)
+    for group in failed.shown_groups:
+        yield f"### {plural(group.total, 'test')} failed in {_names(group.cell_ids)}"
+        for first, *_ in group.tests:
+            yield from _failed_test(first, rerun)
+    left_out = failed.total - failed.shown_count
+    if left_out:
+        yield f"Not shown here: {plural(left_out, 'more failed test')}. See the report."
+    yield from _section("Results that could not be read", [code_span(problem) for problem in tests.problems])
+
+
+def _failed_test(occurrence: Occurrence, rerun: Rerun) -> Iterator[str]:
+    test = occurrence.result
+    heading = f"#### {_test_name(test.id)}"
+    attempts = test_text.describe_attempts(test)
+    yield f"{heading} · {code_span(attempts)}" if attempts else heading
+    message_lines = test_text.first_lines(test.message, _MOST_MESSAGE_LINES, _LONGEST_LINE)
+    if message_lines:
+        yield code_block("\n".join(message_lines))
+    output_lines = test_text.last_lines(test.output, _MOST_TAIL_LINES, _LONGEST_LINE)
+    if output_lines:
+        yield "Its output:"
+        yield code_block("\n".join(output_lines))
+    yield "To run it again:"
+    yield code_block(rerun.test_command(occurrence.stage_id, test))
+
+
+def _excused_tests(title: str, tests: TestList) -> Iterator[str]:
+    items = []
+    for group in tests.first(_MOST_LIST_ITEMS).groups:
+        for first, *_ in group.tests:
+            item = f"{_test_name(first.result.id)} in {_names(group.cell_ids)}"
+            message = test_text.first_line(first.result.message)
+            items.append(f"{item}: {code_span(message)}" if message else item)
+    yield from _section(title, items, total=tests.total)
+
+
+def _tests_not_run(tests: TestDigest) -> Iterator[str]:
+    items = []
+    for absence in tests.absences:
+        if absence.kind == NOT_RUN:
+            items.append(f"{absence.count:,} in {_names(absence.cell_ids)}: {code_span(absence.reason)}")
+    yield from _section("Tests that did not run", items)
+
+
+def _lost_tests(run: RunResult) -> Iterator[str]:
+    items = [f"{_test_name(test.id)} in {_name(test.stage)}: {test.now}" for test in run.lost_tests[:_MOST_LIST_ITEMS]]
+    yield from _section("Tests that ran on the main branch, but not here", items, total=run.lost_test_count)
+
+
+def _test_name(test_id: str) -> str:
+    return code_span(test_text.name_of(test_id, _LONGEST_CASE_TITLE))
+
+
+def _names(stage_ids: Iterable[str]) -> str:
+    return code_span(summary.name_some_stages(stage_ids))
 
 
 def _sick_node_item(sick_node: SickNode) -> str:

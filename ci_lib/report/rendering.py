@@ -9,9 +9,10 @@ import jinja2
 from jinja2.ext import Extension
 
 from ci_lib.perf import verdicts
-from ci_lib.report import escaping, summary
+from ci_lib.report import escaping, statuses, summary, test_text
 from ci_lib.report.benchmarks import case_counts
 from ci_lib.report.plots import draw_plot
+from ci_lib.report.timeline import with_shards
 from ci_lib.system.cancellation import format_seconds
 from ci_lib.system.wording import plural
 
@@ -52,19 +53,27 @@ def _environment() -> jinja2.Environment:
         # Optimizing costs more than it saves in a template that is used once.
         optimized=False,
     )
-    environment.globals.update(marks=summary.MARKS, draw_plot=draw_plot)
+    environment.globals.update(marks=statuses.MARKS, draw_plot=draw_plot)
     environment.filters.update(
+        attempts=test_text.describe_attempts,
         case_counts=case_counts,
         change=verdicts.describe_change,
         duration=format_seconds,
         file_link=escaping.file_link,
+        first_line=test_text.first_line,
         name_some_stages=summary.name_some_stages,
         plural=plural,
         quantity=verdicts.quantity,
         short_commit=summary.short_commit,
         shortened=escaping.shortened,
+        shown_status=statuses.shown_status,
+        start_and_end=test_text.start_and_end,
+        test_counts=test_text.describe_counts,
+        test_name=test_text.name_of,
+        thousands="{:,}".format,
         verdict=verdicts.describe_verdict,
         web_link=escaping.web_link,
+        with_shards=with_shards,
     )
     environment.tests.update(replayable=summary.is_replayable)
     return environment

@@ -1,14 +1,21 @@
 """The commands that run a stage or one of its tests again. Each is one line that can be pasted into a shell."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from ci_lib.config.graph import without_shard
+from ci_lib.config.resolve import as_variables
+from ci_lib.report.escaping import web_link
 from ci_lib.results.base import name_on_disk
+from ci_lib.results.run import RunResult
 from ci_lib.results.tests import JUNIT_SUITE, TestResult, TestStatus
 
 # This is in characters. Nobody can check a longer command before running it.
 _LONGEST_TEST_ID = 400
+# A flaky test would most likely pass if it ran once.
+_REPEATS_OF_FLAKY_TEST = 10
 
 
 @dataclass(frozen=True)
@@ -17,29 +24,79 @@ class Rerun:
 
     # The command with the flags that every part needs, up to where the stages go.
     command: Sequence[str]
-    # The flags that mean the tests which failed in the run.
-    failed_flags: Sequence[str] = ("--failed",)
-    # How often the run was asked to run each test.
+    is_replay: bool = False
+    # The run's own `--benchmark` flags. They cannot stand beside `--test`.
+    benchmark_flags: Sequence[str] = ()
+    # The run's own `--test` and `--failed` flags, and its `--repeat`. They are errors without one of `tested_stages`.
+    test_flags: Sequence[str] = ()
     repeat: int = 1
+    tested_stages: Collection[str] = ()
+    # The run's folder, which `--failed` needs since the run will not stay the latest.
+    folder: Path = Path()
 
     @classmethod
     def by_replay(cls, source: str) -> "Rerun":
         """Return the commands that replay the build at a URL, or the run in a folder."""
-        return cls(["ci-lib", "replay", source])
+        return cls(["ci-lib", "replay", source], is_replay=True)
+
+    def stages_command(self, stage_ids: Collection[str]) -> str:
+        """Return the command that runs these stages again, as far as the run did."""
+        words = [*self.command, *self.benchmark_flags, *self._names_of(stage_ids)]
+        if any(stage_id in self.tested_stages for stage_id in stage_ids):
+            words += [*self.test_flags, *_repeat_flags(self.repeat)]
+        return shlex.join(words)
+
+    def failed_tests_command(self, stage_ids: Sequence[str]) -> str:
+        """Return the command that runs only the tests which failed in these stages. A replay takes only the first."""
+        if self.is_replay:
+            words = [*self.command, stage_ids[0], "--failed"]
+        else:
+            words = [*self.command, *self._names_of(stage_ids), "--failed", str(self.folder.absolute())]
+        return shlex.join([*words, *_repeat_flags(self.repeat)])
 
     def test_command(self, stage_id: str, test: TestResult) -> str:
         """Return the command that runs a test again, with as few others as can be."""
-        words = [*self.command, stage_id]
+        words = [*self.command, *self._names_of([stage_id])]
         if test.suite == JUNIT_SUITE:
             # The stage's own script ran it, and ci-lib cannot tell that which tests to run.
             return shlex.join(words)
         if _can_be_typed(test.id):
-            words += ["--test", test.id]
-        elif test.status is TestStatus.FAILED:
-            words += self.failed_flags
-        if self.repeat > 1:
-            words += ["--repeat", str(self.repeat)]
-        return shlex.join(words)
+            repeat = _REPEATS_OF_FLAKY_TEST if test.status is TestStatus.FLAKY else self.repeat
+            return shlex.join([*words, "--test", test.id, *_repeat_flags(repeat)])
+        if test.status is TestStatus.FAILED:
+            return self.failed_tests_command([stage_id])
+        return self.stages_command([stage_id])
+
+    def _names_of(self, stage_ids: Iterable[str]) -> list[str]:
+        if self.is_replay:
+            return list(stage_ids)
+        # Only a replay knows which tests a shard had. Another run may share them out differently.
+        return list(dict.fromkeys(map(without_shard, stage_ids)))
+
+
+def rerun_of_tests(run: RunResult, folder: Path, rerun: Rerun | None) -> Rerun:
+    """Return how a run's tests are run again: by the command that started it if that was local, or else by a replay."""
+    build_url = web_link(run.url)
+    if build_url or rerun is None:
+        return Rerun.by_replay(build_url or str(folder.absolute()))
+    return replace(rerun, folder=folder)
+
+
+def flags_with_values(flag: str, *values: str | None) -> list[str]:
+    """Return the flag once for each value that is not None, followed by that value."""
+    return [word for value in values if value is not None for word in (flag, value)]
+
+
+def parameter_flags(parameters: Mapping[str, bool | str]) -> list[str]:
+    """Return the arguments of `ci-lib run` that set the parameters to these values."""
+    assignments = [f"{name}={value}" for name, value in as_variables(parameters).items()]
+    return flags_with_values("-p", *assignments)
+
+
+def _repeat_flags(repeat: int) -> list[str]:
+    if repeat == 1:
+        return []
+    return ["--repeat", str(repeat)]
 
 
 def _can_be_typed(test_id: str) -> bool:

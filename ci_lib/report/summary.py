@@ -8,25 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ci_lib.report.escaping import shortened, web_link
+from ci_lib.report.shards import WholeStage, sum_of_tests, whole_stages
+from ci_lib.report.statuses import count_statuses, rank_of
+from ci_lib.report.test_text import describe_counts, describe_other_counts
 from ci_lib.results.benchmarks import BenchmarkResult
-from ci_lib.results.run import RunResult, StageResult, Status
+from ci_lib.results.run import RunResult, StageResult, Status, TestCounts
 from ci_lib.system.wording import abbreviate_list, plural
 
 # The results of stages, by their ids.
 Stages = Mapping[str, StageResult]
-
-# The worst status comes first. Each has a shape of its own, for those who cannot tell the colours apart.
-MARKS = {
-    Status.FAILED: "✕",
-    Status.FAULT: "▲",
-    Status.ABORTED: "■",
-    Status.BLOCKED: "⊘",
-    Status.PASSED: "✓",
-    Status.CACHED: "↺",
-    Status.SKIPPED: "○",
-}
-# A lower rank is a worse status.
-RANK = {status: rank for rank, status in enumerate(MARKS)}
 
 _MOST_NAMED_STAGES = 3
 # These are in characters.
@@ -37,13 +27,6 @@ _SHORT_COMMIT_LENGTH = 10
 
 # This matches all but the characters that mean the same in plain text and in HTML.
 _UNSAFE_IN_DESCRIPTION = re.compile(r"[^\w .,:;()/+=%…-]")
-
-
-class Failure(NamedTuple):
-    """A stage that the report shows in detail."""
-
-    id: str
-    stage: StageResult
 
 
 class Highlight(NamedTuple):
@@ -59,29 +42,39 @@ def shown_stages(run: RunResult) -> Stages:
     return {stage_id: stage for stage_id, stage in run.stages.items() if stage.is_selected}
 
 
-def count_statuses(stages: Iterable[StageResult]) -> list[tuple[Status, int]]:
-    """Return each status that occurs with its number of stages, worst first."""
-    counts = Counter(stage.status for stage in stages)
-    return [(status, counts[status]) for status in RANK if status in counts]
+def status_counts(run: RunResult) -> list[tuple[str, int]]:
+    """Return each status with its number of stages, worst first. The shards of a stage count as one."""
+    return count_statuses(whole.stage for whole in whole_stages(shown_stages(run)))
 
 
 def describe_status_counts(run: RunResult) -> str:
     """Return how the run's stages ended: "1 failed, 6 passed". It is empty if the run has none."""
-    counts = count_statuses(shown_stages(run).values())
-    return ", ".join(f"{count:,} {status}" for status, count in counts)
+    return ", ".join(f"{count:,} {status}" for status, count in status_counts(run))
 
 
-def failures(stages: Stages) -> list[Failure]:
+def failures(stages: Stages) -> list[WholeStage]:
     """Return the stages that failed, had a fault, or were aborted with output to show.
 
-    Those that decided the run come before those that were allowed to fail.
+    Of a stage's shards, only such ones are kept. The stages that decided the run come first.
     """
     failed_stages = []
-    for stage_id, stage in stages.items():
-        was_aborted_with_output = stage.status is Status.ABORTED and stage.tail != ""
-        if is_replayable(stage) or was_aborted_with_output:
-            failed_stages.append(Failure(stage_id, stage))
-    return sorted(failed_stages, key=lambda failure: (failure.stage.allow_failure, RANK[failure.stage.status]))
+    for whole in whole_stages(stages):
+        if any(map(_is_failure, whole.parts.values())):
+            failed_shards = {shard_id: shard for shard_id, shard in whole.shards.items() if _is_failure(shard)}
+            failed_stages.append(whole._replace(shards=failed_shards))
+    return sorted(failed_stages, key=lambda failure: blame_rank(failure.stage))
+
+
+def _is_failure(stage: StageResult) -> bool:
+    if stage.stopped_by:
+        return False
+    was_aborted_with_output = stage.status is Status.ABORTED and stage.tail != ""
+    return is_replayable(stage) or was_aborted_with_output
+
+
+def blame_rank(stage: StageResult) -> tuple[bool, int]:
+    """Return a sort key that puts the worst stage first, and those that were allowed to fail last."""
+    return stage.allow_failure, rank_of(stage)
 
 
 def is_replayable(stage: StageResult) -> bool:
@@ -114,15 +107,19 @@ def name_some_stages(stage_ids: Iterable[str]) -> str:
     return abbreviate_list(names, _MOST_NAMED_STAGES)
 
 
-def describe_passed_tests(stage: StageResult) -> str:
-    """Return "1,278 tests passed, 6 skipped", or "" unless the stage succeeded and has test reports."""
-    if stage.tests is None or not stage.status.succeeded:
+def stage_name(stage_id: str) -> str:
+    """Return the id without the values of a matrix: "test" for "test.gfx942"."""
+    return stage_id.partition(".")[0]
+
+
+def describe_tests(stage: StageResult) -> str:
+    """Return "1,278 tests passed, 6 skipped", or "" if the stage has no tests."""
+    if stage.tests is None or not stage.tests.total:
         return ""
-    passed = stage.tests.total - stage.tests.skipped
-    text = f"{plural(passed, 'test')} passed"
-    if stage.tests.skipped:
-        text += f", {stage.tests.skipped:,} skipped"
-    return text
+    if stage.status is Status.FAILED and stage.tests.failed:
+        # Its reason says how many of how many failed.
+        return describe_other_counts(stage.tests)
+    return describe_counts(stage.tests)
 
 
 def describe_compiler_cache(stage: StageResult) -> str:
@@ -146,13 +143,11 @@ def highlights(run: RunResult) -> list[Highlight]:
     for benchmark in benchmarks:
         judgements.update(measurement.status for measurement in benchmark.measurements)
 
-    failed_tests = sum(stage.tests.failed for stage in stages if stage.tests)
-    allowed_failures = [stage for stage in stages if stage.allow_failure and is_replayable(stage)]
+    allowed_failures = [failure for failure in _replayable_stages(run) if failure.stage.allow_failure]
     failed_cases = sum(len(benchmark.failures) for benchmark in benchmarks)
     lost_cases = sum(len(benchmark.lost) for benchmark in benchmarks)
     sick_node_names = {sick_node.node for sick_node in run.sick_nodes}
     counts = [
-        ("failures", failed_tests, "failed test"),
         ("failures", len(allowed_failures), "allowed failure"),
         ("benchmarks", judgements["regressed"], "regression"),
         ("benchmarks", failed_cases, "failed case"),
@@ -161,7 +156,25 @@ def highlights(run: RunResult) -> list[Highlight]:
         ("nodes", len(sick_node_names), "sick node"),
         ("findings", len(run.findings), "open finding"),
     ]
-    return [Highlight(section, plural(count, noun)) for section, count, noun in counts if count]
+    others = [Highlight(section, plural(count, noun)) for section, count, noun in counts if count]
+    return [*highlights_of_tests(run), *others]
+
+
+def highlights_of_tests(run: RunResult) -> list[Highlight]:
+    """Return the numbers of the tests that did not simply pass or skip. Each cell of a matrix counts its own."""
+    tests = sum_of_tests(run.stages.values()) or TestCounts()
+    counts = [
+        ("failed-tests", tests.failed, plural(tests.failed, "failed test")),
+        ("flaky-tests", tests.flaky, plural(tests.flaky, "flaky test")),
+        ("quarantined-tests", tests.quarantined, plural(tests.quarantined, "quarantined test")),
+        ("absent-tests", tests.not_run, f"{plural(tests.not_run, 'test')} not run"),
+        ("lost-tests", run.lost_test_count, plural(run.lost_test_count, "lost test")),
+    ]
+    return [Highlight(section, text) for section, count, text in counts if count]
+
+
+def _replayable_stages(run: RunResult) -> list[WholeStage]:
+    return [whole for whole in whole_stages(shown_stages(run)) if is_replayable(whole.stage)]
 
 
 def headline(run: RunResult) -> str:
@@ -174,11 +187,7 @@ def headline(run: RunResult) -> str:
 
 def culprits(run: RunResult) -> str:
     """Name the stages whose failure or fault decided the run. The text is empty if there are none."""
-    stage_ids = []
-    for stage_id, stage in run.stages.items():
-        if is_replayable(stage) and not stage.allow_failure:
-            stage_ids.append(stage_id)
-    return name_some_stages(stage_ids)
+    return name_some_stages(failure.id for failure in _replayable_stages(run) if not failure.stage.allow_failure)
 
 
 def description(run: RunResult) -> str:

@@ -90,7 +90,7 @@ def test_a_narrow_window_needs_no_scrolling_sideways(driver, show, example, widt
 @pytest.mark.parametrize("text", ["<script>", MARKUP])
 def test_markup_in_a_run_stays_text(driver, show, text):
     show(*runs.with_text_everywhere(text))
-    assert texts(driver, ".tests li") == texts(driver, ".tail pre") == texts(driver, "svg title") == [text]
+    assert texts(driver, ".tests .test-id") == texts(driver, ".tail pre") == texts(driver, "svg title") == [text]
     assert texts(driver, "script, img, #made") == []
     assert driver.get_log("browser") == []
 
