@@ -8,8 +8,9 @@ from ci_lib.config.loading import check
 from ci_lib.config.model import Pipeline
 from ci_lib.jenkins.jenkinsfile.render import render
 from ci_lib.local.chosen_tests import TestRequest
+from ci_lib.local.defaults import DEFAULT_PARALLEL_STAGES
 from ci_lib.local.previous_run import open_previous_run
-from ci_lib.local.runner import DEFAULT_PARALLEL_STAGES, LocalRunOptions, plan_run, run_plan
+from ci_lib.local.runner import LocalRunOptions, plan_run, run_plan
 from ci_lib.logs.listener import Listener
 from ci_lib.results.run import RunResult
 
