@@ -12,6 +12,8 @@ endif()
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 # ROCm's library folder is often off the loader's path.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# Without this, another release of the library on LD_LIBRARY_PATH would come first.
+add_link_options(LINKER:--disable-new-dtags)
 
 add_library(gemm SHARED src/gemm.cpp)
 target_compile_features(gemm PUBLIC cxx_std_17)
@@ -37,7 +39,7 @@ elseif(GEMM_BACKEND STREQUAL "hip")
     find_library(GEMM_HIP_RUNTIME amdhip64 HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES lib REQUIRED)
     # CMake's HIP language refuses hipcc, the one compiler name that AMD's and Debian's ROCm share.
     add_custom_command(OUTPUT gpu.o
-        COMMAND "${GEMM_HIPCC}" --offload-arch=${GEMM_GPU_ARCH} -std=c++17 -O3 -fPIC
+        COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${GEMM_HIPCC}" --offload-arch=${GEMM_GPU_ARCH} -std=c++17 -O3 -fPIC
             -I ../include -c gpu.cu -o "${PROJECT_BINARY_DIR}/gpu.o"
         WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/src"
         DEPENDS src/gpu.cu src/backend.hpp include/gemm/gemm.hpp
@@ -52,11 +54,13 @@ endif()
 foreach(program tests profiler)
     add_executable(gemm-${program} ${program}/main.cpp)
     target_link_libraries(gemm-${program} PRIVATE gemm)
-    install(TARGETS gemm-${program} DESTINATION bin COMPONENT ${program})
 endforeach()
+install(TARGETS gemm-profiler DESTINATION bin COMPONENT profiler)
 
+# CTest asks the program for its tests, and runs each in a process of its own.
 enable_testing()
-add_test(NAME gemm COMMAND gemm-tests)
+file(GENERATE OUTPUT discover-tests.cmake INPUT tests/discover.cmake.in)
+set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${PROJECT_BINARY_DIR}/discover-tests.cmake")
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(gemm-config-version.cmake COMPATIBILITY SameMajorVersion)
@@ -67,9 +71,9 @@ install(FILES "${PROJECT_BINARY_DIR}/gemm-config-version.cmake" DESTINATION lib/
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The ci_lib authors")
+set(CPACK_PACKAGING_INSTALL_PREFIX /opt/gemm)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-set(CPACK_DEBIAN_TESTS_PACKAGE_DEPENDS "gemm-library (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_PROFILER_PACKAGE_DEPENDS "gemm-library (= ${PROJECT_VERSION})")
 # CPack asks dpkg for the architecture, and without dpkg it writes i386.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

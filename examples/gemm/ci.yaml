@@ -28,14 +28,20 @@ images:
             then: nvidia/cuda:12.6.3-devel-ubuntu24.04
             else: debian:12-slim
 
-defaults: {image: toolchain, timeout: 15m}
+defaults:
+  image: toolchain
+  timeout: 15m
+  # The debs install into a folder of their own, which comes before any release that the image holds.
+  env:
+    PATH: /opt/gemm/bin:$PATH
+    LD_LIBRARY_PATH: /opt/gemm/lib:$LD_LIBRARY_PATH
+    CMAKE_PREFIX_PATH: /opt/gemm:$CMAKE_PREFIX_PATH
 
 x-test: &test
-  install: [library, tests, profiler]
-  run:
-    - gemm-tests --junit junit.xml
-    - gemm-profiler 256 256 256
-  junit: junit.xml
+  install: [library, profiler]
+  run: gemm-profiler 256 256 256
+  tests:
+    all: {runner: ctest, package: tests, timeout: 2m}
 
 x-perf: &perf
   install: [library, profiler]
@@ -47,13 +53,14 @@ x-perf: &perf
 
 stages:
   build:
+    compiler_cache: ccache
     run: |
       cmake -S examples/gemm -B build/gemm -DGEMM_BACKEND="$BACKEND" -DGEMM_GPU_ARCH="$GPU_ARCH"
       cmake --build build/gemm --parallel "$(nproc)" --target package
     packages:
       library: build/gemm/gemm-library_*.deb
-      tests: build/gemm/gemm-tests_*.deb
       profiler: build/gemm/gemm-profiler_*.deb
+      tests: {ctest: build/gemm, files: "!build/gemm/*.deb"}
     cache: {paths: examples/gemm/**, ignore: ["*.md", ci.yaml, Jenkinsfile, client]}
 
   test-cpu:

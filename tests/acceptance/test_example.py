@@ -31,7 +31,7 @@ def test_it_passes_on_a_cpu_in_containers(example, image):
     done = example.cli(*EXAMPLE, "run", "-p", f"BASE_IMAGE={image}")
 
     assert done.returncode == 0, done.stdout
-    assert example.result()["stages"]["test-cpu"]["tests"]["total"] > 0
+    assert example.result()["stages"]["test-cpu"]["tests"]["total"] == 21
     assert example.git("status", "--porcelain") == ""
 
 
@@ -79,4 +79,4 @@ def test_the_commands_of_its_readme_work(example):
 
     done = subprocess.run(["bash", "-e", "-c", script], cwd=example.root, capture_output=True, text=True)
 
-    assert (done.returncode, "0 failed" in done.stdout) == (0, True), done.stdout + done.stderr
+    assert (done.returncode, "0 tests failed out of 21" in done.stdout) == (0, True), done.stdout + done.stderr

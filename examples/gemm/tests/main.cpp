@@ -1,5 +1,4 @@
 #include <cmath>
-#include <fstream>
 #include <limits>
 #include <random>
 #include <stdexcept>
@@ -99,22 +98,21 @@ std::vector<harness::Test> all_tests() {
 }  // namespace
 
 int main(int argc, char** argv) {
-    if (argc != 1 && (argc != 3 || std::string(argv[1]) != "--junit")) {
-        std::cerr << "usage: gemm-tests [--junit FILE]\n";
+    const std::string argument = argc == 2 ? argv[1] : "";
+    if (argument == "--list") {
+        for (const harness::Test& test : all_tests()) std::cout << test.name << "\n";
+        return 0;
+    }
+    int count = 0, failures = 0;
+    for (const harness::Test& test : all_tests()) {
+        if (argc > 1 && test.name != argument) continue;
+        ++count;
+        if (!harness::passes(test)) ++failures;
+    }
+    if (count == 0) {
+        std::cerr << "usage: gemm-tests [--list | NAME]\n";
         return 2;
     }
-    std::vector<harness::Outcome> outcomes;
-    for (const harness::Test& test : all_tests()) outcomes.push_back(harness::run(test));
-    const int failures = harness::count_failures(outcomes);
-    std::cout << outcomes.size() << " tests of " << gemm::kernel_name() << ", " << failures << " failed\n";
-
-    if (argc == 3) {
-        std::ofstream report(argv[2]);
-        harness::write_junit(report, "gemm", outcomes);
-        if (!report.flush()) {
-            std::cerr << "gemm-tests: cannot write " << argv[2] << "\n";
-            return 1;
-        }
-    }
+    std::cout << gemm::kernel_name() << ": " << count - failures << " passed, " << failures << " failed\n";
     return failures ? 1 : 0;
 }
