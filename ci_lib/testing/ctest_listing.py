@@ -16,6 +16,7 @@ from ci_lib.testing.queries import ask
 _NO_CTEST_STATUS = 127
 _NO_TEST_FILE_STATUS = 66
 _WORDS_OF_ERROR = 80
+HINT_OF_OPTION = "If the project builds its tests only with an option, pass that option to cmake."
 
 # CTest lists no command for a test whose program is not there yet, and makes the others absolute for this machine.
 # With /bin/sh in front of each, it lists them all as they were written.
@@ -92,7 +93,7 @@ def list_folder(launcher: Launcher, folder: str, arguments: Sequence[str], owner
     if reply.exit_status == _NO_TEST_FILE_STATUS:
         raise StageFailed(
             f"{owner}: there is no CTestTestfile.cmake in {folder}",
-            hint="Name a CMake build folder whose project calls enable_testing().",
+            hint=f"It must be the build folder of a project that calls enable_testing(). {HINT_OF_OPTION}",
         )
     require_ctest(reply.exit_status, owner)
     entries = _parse_entries(reply.report) if reply.exit_status == 0 else None

@@ -16,7 +16,7 @@ from ci_lib.runtime.base import Session
 from ci_lib.system import files, globs, walking
 from ci_lib.system.cancellation import Deadline
 from ci_lib.testing import package
-from ci_lib.testing.ctest_listing import Manifest, list_folder
+from ci_lib.testing.ctest_listing import HINT_OF_OPTION, Manifest, list_folder
 from ci_lib.testing.launcher import REPORT, Launcher
 from ci_lib.testing.queries import ask
 from ci_lib.workspace.folder import StageFolder
@@ -48,7 +48,7 @@ def list_tests(name: str, source: CTestFolder, session: Session, launcher: Launc
     arguments = ["--build-config", source.config] if source.config else []
     manifest = list_folder(launcher, folder, arguments, f"package {name}")
     if not manifest.entries:
-        raise StageFailed(f"package {name}: CTest knows no test in {source.ctest}", hint="Is the project's option on?")
+        raise StageFailed(f"package {name}: CTest knows no test in {source.ctest}", hint=HINT_OF_OPTION)
 
     texts = [*_texts_of(manifest), *_libraries_of(manifest, workspace_paths, launcher)]
     contents = package.Contents(workspace_paths=tuple(workspace_paths), manifest=manifest)

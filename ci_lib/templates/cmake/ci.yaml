@@ -1,4 +1,4 @@
-# This pipeline builds a CMake project once, runs its CTest tests, and tries its install() rules as a deb.
+# This pipeline builds a CMake project once. Other stages run its CTest tests, and try its install() rules as a deb.
 #
 #   ci-lib run         runs this here, in Docker (or with --runtime host)
 #   ci-lib generate    writes the Jenkinsfile; commit it with this file
@@ -9,11 +9,15 @@ parameters:
   BASE_IMAGE:
     type: string
     default: ubuntu:24.04
-    description: A Debian or Ubuntu image to build on. JUnit reports need its CMake to be 3.21 or later
+    description: A Debian or Ubuntu image to build on. Its CMake must be 3.18 or later
   BUILD_TYPE:
     type: choice
     choices: [Release, RelWithDebInfo, Debug]
     description: The CMake build type
+  CMAKE_OPTIONS:
+    type: string
+    default: ""
+    description: More options for cmake, such as the one that turns the project's tests on
 
 images:
   toolchain:
@@ -24,36 +28,60 @@ images:
 defaults:
   image: toolchain
   timeout: 1h
+  # The package `project` installs into a folder of its own, which comes before any release that the image holds.
+  env:
+    PATH: /opt/project/bin:$PATH
+    LD_LIBRARY_PATH: /opt/project/lib:$LD_LIBRARY_PATH
+    CMAKE_PREFIX_PATH: /opt/project:$CMAKE_PREFIX_PATH
+    PKG_CONFIG_PATH: /opt/project/lib/pkgconfig:$PKG_CONFIG_PATH
 
 stages:
-  # CTest runs here because its files point into the build tree, which no other stage sees.
   build:
+    compiler_cache: ccache
     run:
       - |
-        cmake -S . -B ci-build --no-warn-unused-cli -DCMAKE_BUILD_TYPE="$BUILD_TYPE" \
-          -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_INSTALL_LIBDIR:PATH=lib
-        cmake --build ci-build --parallel "$(nproc)"
-      - ctest --test-dir ci-build --output-on-failure --no-tests=error --output-junit "$PWD/ci-build/junit.xml"
-      - DESTDIR="$PWD/ci-staging" cmake --install ci-build
+        # With this flag, programs load the libraries that were built with them, whatever LD_LIBRARY_PATH offers.
+        export LDFLAGS="${LDFLAGS:-} -Wl,--disable-new-dtags"
+        # xargs splits the options as a shell would, with their quotes, and runs nothing that they hold.
+        xargs cmake -S . -B ci-build --no-warn-unused-cli -DCMAKE_BUILD_TYPE="$BUILD_TYPE" \
+          -DCMAKE_INSTALL_PREFIX=/opt/project -DCMAKE_INSTALL_LIBDIR:PATH=lib -DCMAKE_INSTALL_RPATH='$ORIGIN/../lib' \
+          <<< "$CMAKE_OPTIONS"
+      - cmake --build ci-build --config "$BUILD_TYPE" --parallel "$(nproc)"
+      - |
+        mkdir -p ci-staging/opt/project
+        DESTDIR="$PWD/ci-staging" cmake --install ci-build --config "$BUILD_TYPE"
+        find ci-build -name 'lib*.so*' -printf '%f\n' > ci-libraries.txt
     packages:
-      project:
-        tree: ci-staging
-        version: 0.1.0
-    outputs: ci-build/install_manifest.txt
-    junit: ci-build/junit.xml
+      project: {tree: ci-staging, version: 0.1.0}
+      # For a project without tests, remove this package and the stage `test`.
+      tests: {ctest: ci-build, config: "${BUILD_TYPE}"}
+    outputs: ci-libraries.txt
+    cache: true
 
-  # Away from the build tree, a library that install() left out shows up as "not found".
-  # Run the installed programs here too. For a GPU, add `gpu: amd` or `gpu: nvidia`, and an `agent` label.
+  test:
+    # To run the tests on GPUs, one on each card at a time, give the agent's label and the cards' vendor:
+    # agent: gpu
+    # gpu: {vendor: amd, count: all}
+    tests:
+      all: {runner: ctest, package: tests}
+
+  # Away from the build folder, a library that install() left out is not found, or the image's copy takes its place.
+  # Run the installed programs here too.
   test-package:
     install: project
     run: |
-      mapfile -t paths < ci-build/install_manifest.txt
-      for path in "${paths[@]}"; do
-        file=$CI_PREFIX$path
-        [[ -e $file || -L $file ]] || { echo "$path was not installed"; exit 1; }
-        if [[ -x $file || $file == *.so* ]] && grep 'not found' <(ldd "$file" 2>&1); then
-          echo "$path needs the libraries above"
-          exit 1
-        fi
+      prefix=$(realpath "$CI_PREFIX/opt/project")
+      mapfile -t files < <(find "$prefix" -type f -executable -o -type f -name '*.so*')
+      for file in "${files[@]}"; do
+        while read -r library _ path; do
+          path=${path% (0x*}
+          if [[ $path = 'not found' ]]; then
+            echo "$file needs $library, which is not installed"
+            exit 1
+          elif grep -qxF "$library" ci-libraries.txt && [[ $(realpath "$path") != "$prefix"/* ]]; then
+            echo "$file loads $path, and not the $library that was built"
+            exit 1
+          fi
+        done < <(ldd "$file" 2>&1 | grep ' => ')
       done
-      echo "All ${#paths[@]} files are installed, and no library is missing."
+      echo "No library is missing. Programs and libraries checked: ${#files[@]}"

@@ -3,7 +3,7 @@ ARG BASE_IMAGE=ubuntu:24.04
 FROM ${BASE_IMAGE}
 USER root
 
-# Each tool's package has the tool's name. A base that has them all needs no network.
+# Each tool's package has the tool's name. A base that has them all needs no network, even if it lacks ccache.
 RUN set -e; \
     missing=; \
     for tool in g++ make cmake git; do \
@@ -11,6 +11,6 @@ RUN set -e; \
     done; \
     if [ -n "$missing" ]; then \
         apt-get update; \
-        DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates $missing; \
+        DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates ccache $missing; \
         rm -rf /var/lib/apt/lists/*; \
     fi
