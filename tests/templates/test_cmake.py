@@ -76,8 +76,8 @@ def test_on_jenkins_it_tests_in_a_stage_of_its_own_and_compiles_nothing_twice(pr
 def test_a_project_without_install_rules_passes_and_is_then_cached(project):
     init(project, CMAKE.replace("install(TARGETS hello)", ""))
 
-    assert statuses(project.run()) == ALL_PASSED
-    assert statuses(project.run()) == ALL_PASSED | {"build": "cached"}
+    assert statuses(project.run(runtime="host")) == ALL_PASSED
+    assert statuses(project.run(runtime="host")) == ALL_PASSED | {"build": "cached"}
     assert verdicts(project, "test") == {"runs": "passed"}
 
 
@@ -92,13 +92,13 @@ def test_a_project_whose_tests_need_an_option_says_so_and_then_takes_it(project)
     """
     init(project, cmake_lists)
 
-    without_tests = project.run()
+    without_tests = project.run(runtime="host")
     assert statuses(without_tests) == {"build": "failed", "test": "blocked", "test-package": "blocked"}
     assert "there is no CTestTestfile.cmake" in without_tests.stages["build"].reason
     assert "option" in project.log("build").splitlines()[-1]
 
     options = "-DWITH_TESTS=ON -DTEST_NAME='two $(words)'"
-    assert statuses(project.run(parameters={"CMAKE_OPTIONS": options})) == ALL_PASSED
+    assert statuses(project.run(runtime="host", parameters={"CMAKE_OPTIONS": options})) == ALL_PASSED
     assert verdicts(project, "test") == {"two $(words)": "passed"}
 
 
@@ -106,7 +106,7 @@ def test_it_builds_and_tests_the_chosen_type_with_a_generator_of_several(project
     require_program("ninja")
     init(project, CMAKE + 'add_test(NAME is_debug COMMAND test "$<CONFIG>" = Debug)')
 
-    run = project.run(parameters={"CMAKE_OPTIONS": "-G 'Ninja Multi-Config'", "BUILD_TYPE": "Debug"})
+    run = project.run(runtime="host", parameters={"CMAKE_OPTIONS": "-G 'Ninja Multi-Config'", "BUILD_TYPE": "Debug"})
 
     assert statuses(run) == ALL_PASSED
     assert verdicts(project, "test") == {"runs": "passed", "is_debug": "passed"}
@@ -126,7 +126,10 @@ def test_every_stage_gets_the_built_library_and_program_although_the_image_has_o
     ("more_of_image", "complaint"),
     [
         ("", "which-release needs librelease.so.1, which is not installed"),
-        (OLDER_RELEASES, "which-release loads /opt/old/lib/librelease.so.1, and not the librelease.so.1 that was built"),
+        (
+            OLDER_RELEASES,
+            "which-release loads /opt/old/lib/librelease.so.1, and not the librelease.so.1 that was built",
+        ),
     ],
     ids=["missing", "replaced"],
 )

@@ -48,14 +48,14 @@ stages:
           <<< "$CMAKE_OPTIONS"
       - cmake --build ci-build --config "$BUILD_TYPE" --parallel "$(nproc)"
       - |
-        mkdir -p ci-staging/opt/project
         DESTDIR="$PWD/ci-staging" cmake --install ci-build --config "$BUILD_TYPE"
-        find ci-build -name 'lib*.so*' -printf '%f\n' > ci-libraries.txt
+        # `test-package` reads this list. It also keeps the package of a project without install() from being empty.
+        mkdir -p ci-staging/opt/project
+        find ci-build -name 'lib*.so*' -printf '%f\n' > ci-staging/opt/project/built-libraries.txt
     packages:
       project: {tree: ci-staging, version: 0.1.0}
       # For a project without tests, remove this package and the stage `test`.
       tests: {ctest: ci-build, config: "${BUILD_TYPE}"}
-    outputs: ci-libraries.txt
     cache: true
 
   test:
@@ -78,7 +78,7 @@ stages:
           if [[ $path = 'not found' ]]; then
             echo "$file needs $library, which is not installed"
             exit 1
-          elif grep -qxF "$library" ci-libraries.txt && [[ $(realpath "$path") != "$prefix"/* ]]; then
+          elif grep -qxF "$library" "$prefix/built-libraries.txt" && [[ $(realpath "$path") != "$prefix"/* ]]; then
             echo "$file loads $path, and not the $library that was built"
             exit 1
           fi
