@@ -10,6 +10,7 @@ import os
 import re
 import uuid
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import BinaryIO, NamedTuple
 
@@ -29,6 +30,11 @@ _KEPT_ENDING = 15
 # It refuses to install a program whose search path for libraries is not spelt as it expects.
 _INSTALL_SCRIPT = "cmake_install.cmake"
 _NAME_CHARACTER = rb"[A-Za-z0-9_.+-]"
+# How a space in a path is written: as it is, for make or a shell, and for Ninja.
+_SPELLINGS_OF_SPACE = (b" ", rb"\ ", b"$ ")
+# A script or a build file can hold a path without these characters as it is.
+_NEEDS_QUOTING = re.compile(rb"[^A-Za-z0-9_.+/@\x80-\xff-]")
+_PLAIN_ALIAS_LENGTH = 20
 
 
 def paths_of_workspace(stage_folder: StageFolder) -> list[str]:
@@ -59,7 +65,19 @@ def paths_held_by(file: BinaryIO, paths: Sequence[str]) -> list[str]:
     if not _is_text(start) and not start.startswith(_ELF_MAGIC):
         return []
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return [path for path in paths if content.find(os.fsencode(path)) >= 0]
+        return [path for path in paths if any(content.find(text) >= 0 for text in set(_spellings(os.fsencode(path))))]
+
+
+def _spellings(path: bytes) -> list[bytes]:
+    return [path.replace(b" ", space) for space in _SPELLINGS_OF_SPACE]
+
+
+def _whole_path_pattern(path: bytes) -> re.Pattern[bytes]:
+    # A short path such as /workspace may also be a part of others. A compiler's -I and -L stand right before one.
+    # The path itself comes first in the pattern, which makes the search many times faster.
+    path = re.escape(path)
+    starts_a_path = rb"(?:(?<!%b%b)|(?<=-[IL]%b))" % (_NAME_CHARACTER, path, path)
+    return re.compile(rb"%b%b(?!%b)" % (path, starts_a_path, _NAME_CHARACTER))
 
 
 def _is_text(start: bytes) -> bool:
@@ -90,11 +108,7 @@ class Relocation:
         self._earlier_path = os.fsencode(earlier_path)
         self._workspace_path = os.fsencode(workspace_path)
         self._is_on_host = workspace_path == str(stage_folder.workspace)
-        # A short path such as /workspace may also be a part of others. A compiler's -I and -L stand right before one.
-        # The path itself comes first in the pattern, which makes the search many times faster.
-        path = re.escape(self._earlier_path)
-        starts_a_path = rb"(?:(?<!%b%b)|(?<=-[IL]%b))" % (_NAME_CHARACTER, path, path)
-        self._whole_path = re.compile(rb"%b%b(?!%b)" % (path, starts_a_path, _NAME_CHARACTER))
+        self._whole_path = _whole_path_pattern(self._earlier_path)
         self._patch: _Patch | None = None
 
     def in_text(self, text: str) -> str:
@@ -116,7 +130,21 @@ class Relocation:
                 file.truncate()
 
     def _replace_in(self, text: bytes) -> bytes:
-        return self._whole_path.sub(lambda _: self._workspace_path, text)
+        for pattern, replacement in self._text_replacements.items():
+            text = replacement.join(pattern.split(text))
+        return text
+
+    @cached_property
+    def _text_replacements(self) -> dict[re.Pattern[bytes], bytes]:
+        """The pattern of each spelling of the earlier path, with the same spelling of the new one."""
+        new_path = self._workspace_path
+        new_characters = set(_NEEDS_QUOTING.findall(new_path)) - set(_NEEDS_QUOTING.findall(self._earlier_path))
+        if new_characters and self._is_on_host:
+            # The text was written for a path that needed no quotes around these.
+            new_path = self._make_alias(_PLAIN_ALIAS_LENGTH, ending=b"")
+        if b" " not in self._earlier_path:
+            return {self._whole_path: new_path}
+        return dict(zip(map(_whole_path_pattern, _spellings(self._earlier_path)), _spellings(new_path), strict=True))
 
     def _patch_program(self, file: BinaryIO) -> None:
         self._patch = self._patch or self._make_patch()

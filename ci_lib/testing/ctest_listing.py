@@ -54,6 +54,9 @@ class Manifest(Record):
     entries: tuple[Entry, ...]
     default_timeout: float | None = None
 
+    def working_directory(self, entry: Entry) -> str:
+        return str(entry.properties.get("WORKING_DIRECTORY", self.folder))
+
 
 def cmake_string(text: str) -> str:
     """Return text as a quoted argument in CMake's language."""
@@ -102,7 +105,8 @@ def list_folder(launcher: Launcher, folder: str, arguments: Sequence[str], owner
             reply.report.decode(errors="replace")
         )
         raise StageFailed(
-            f"{owner}: CTest cannot list the tests of {folder}: {reason}", hint="It must be 3.18 or later."
+            f"{owner}: CTest cannot list the tests of {folder}: {reason}",
+            hint="CTest must be 3.18 or later. A program that lists its own tests must be able to start here.",
         )
     timeout = _DEFAULT_TIMEOUT.search(reply.output)
     return Manifest(folder=folder, entries=entries, default_timeout=float(timeout[1]) if timeout else None)

@@ -16,6 +16,7 @@ from ci_lib.runtime.base import Session
 from ci_lib.system import files, globs, walking
 from ci_lib.system.cancellation import Deadline
 from ci_lib.testing import package
+from ci_lib.testing.ctest_configuration import for_configuration
 from ci_lib.testing.ctest_listing import HINT_OF_OPTION, Manifest, list_folder
 from ci_lib.testing.launcher import REPORT, Launcher
 from ci_lib.testing.queries import ask
@@ -50,6 +51,10 @@ def list_tests(name: str, source: CTestFolder, session: Session, launcher: Launc
     if not manifest.entries:
         raise StageFailed(f"package {name}: CTest knows no test in {source.ctest}", hint=HINT_OF_OPTION)
 
+    def is_file(path: str) -> bool:
+        return (session.stage_folder.workspace / os.path.relpath(path, workspace)).is_file()
+
+    manifest = for_configuration(manifest, source.config, is_file, f"package {name}")
     texts = [*_texts_of(manifest), *_libraries_of(manifest, workspace_paths, launcher)]
     contents = package.Contents(workspace_paths=tuple(workspace_paths), manifest=manifest)
     return ListedTests(source, contents, frozenset(_paths_in(texts, workspace_paths)))
@@ -58,7 +63,7 @@ def list_tests(name: str, source: CTestFolder, session: Session, launcher: Launc
 def _texts_of(manifest: Manifest) -> Iterator[str]:
     """Yield every text in which a test may name a file. A relative path is also given from the working directory."""
     for entry in manifest.entries:
-        working_directory = str(entry.properties.get("WORKING_DIRECTORY", manifest.folder))
+        working_directory = manifest.working_directory(entry)
         for text in (*entry.command, *_strings_in(list(entry.properties.values()))):
             yield text
             if text and not text.startswith(("/", "-")):
@@ -75,10 +80,11 @@ def _strings_in(value: JsonValue) -> Iterator[str]:
 
 def _libraries_of(manifest: Manifest, workspace_paths: Sequence[str], launcher: Launcher) -> list[str]:
     """Return the folder of each shared library that the tests' programs load."""
-    programs = {entry.command[0] for entry in manifest.entries if entry.command[0].startswith(tuple(workspace_paths))}
+    paths = {os.path.join(manifest.working_directory(entry), entry.command[0]) for entry in manifest.entries}
+    programs = [path for path in paths if path.startswith(tuple(workspace_paths))]
     if not programs:
         return []
-    script = f'for program in {shlex.join(sorted(programs))}; do ldd "$program"; done >{REPORT}'
+    script = f'for program in {shlex.join(sorted(programs))}; do [[ -f $program ]] && ldd "$program"; done >{REPORT}'
     listing = os.fsdecode(ask(launcher, script).report)
     return [os.path.dirname(library) for library in set(re.findall(r"=> (/.*) \(0x", listing))]
 

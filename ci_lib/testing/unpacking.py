@@ -12,7 +12,7 @@ from ci_lib.packages import deb
 from ci_lib.packages.relocation import Relocation
 from ci_lib.packages.unpacking import Unpacker
 from ci_lib.system.cancellation import Deadline
-from ci_lib.testing import package
+from ci_lib.testing import ninja_logs, package
 from ci_lib.testing.ctest_listing import Entry, Manifest
 from ci_lib.workspace.folder import StageFolder
 
@@ -24,11 +24,12 @@ def unpack_tests(name: str, path: Path, stage_folder: StageFolder, workspace_pat
     contents = None
     relocations: list[Relocation] = []
     # All files get one time, so that a build tool finds none of them older than another.
-    unpacked_at = int(time.time())
+    unpacked_at = time.time_ns()
 
     def relocate(_entry: tarfile.TarInfo, file: Path) -> None:
         for relocation in relocations:
             relocation.in_file(file)
+        ninja_logs.set_times(file, unpacked_at)
 
     with path.open("rb") as file:
         file.seek(deb.data_member(path).offset)
@@ -43,7 +44,7 @@ def unpack_tests(name: str, path: Path, stage_folder: StageFolder, workspace_pat
                 elif entry.name.startswith(files_prefix):
                     entry.name = entry.name.removeprefix(files_prefix)
                     entry.linkname = entry.linkname.removeprefix(files_prefix) if entry.islnk() else entry.linkname
-                    entry.mtime = unpacked_at
+                    entry.pax_headers = {"mtime": f"{unpacked_at}e-9"}
                     unpacker.extract(entry)
     if contents is None:
         raise StageFailed(f"the package {name} holds no list of tests", hint="Build it again, with the key 'ctest'.")
