@@ -21,6 +21,7 @@ from ci_lib.lifecycle.finish import build_run_result, result_before_start, save_
 from ci_lib.lifecycle.start import plan_local_run, warn_of_missing_main_branch
 from ci_lib.lifecycle.tests import Databases, record_tests, with_test_times
 from ci_lib.local.chosen_tests import TestRequest, narrow_to_tests
+from ci_lib.local.defaults import DEFAULT_PARALLEL_STAGES
 from ci_lib.local.old_runs import chosen_run_count, prune_runs
 from ci_lib.local.previous_run import PreviousRun, open_previous_run, with_packages_from
 from ci_lib.local.run_folder import open_run_folder, reserve_space_for_result
@@ -29,6 +30,7 @@ from ci_lib.logs.listener import Listener
 from ci_lib.logs.secrets import read_secrets
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.subset import require_runnable
+from ci_lib.report.rerun import Rerun
 from ci_lib.results.run import RunResult, StageResult
 from ci_lib.runtime import choose_runtime
 from ci_lib.system.cancellation import Deadline, StopSignal, stop_on_signals
@@ -36,8 +38,6 @@ from ci_lib.system.git import Repository
 from ci_lib.system.machine import node_name
 from ci_lib.workspace import disk
 from ci_lib.workspace.remotes import fetch_old_versions
-
-DEFAULT_PARALLEL_STAGES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +57,8 @@ class LocalRunOptions:
     previous_run: PreviousRun | None = None
     # What the workspaces are copied from, if that is not the checkout.
     source: Path | None = None
+    # The command that started the run, which the report offers for running a test again.
+    rerun: Rerun | None = None
 
     def body_of(self, job: Job) -> StageBody:
         """Return what runs in the job's stage once it is set up."""
@@ -145,7 +147,7 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
         with reserve_space_for_result(folder, len(plan.jobs)):
             stages = _run_jobs(plan, settings, options, stop, listener)
         release(store_access, plan, stop)
-        return _finish_run(plan, stages, folder, databases, stop, listener)
+        return _finish_run(plan, stages, folder, databases, stop, listener, options.rerun)
 
 
 def _folder_of_previous_run(options: LocalRunOptions) -> Path | None:
@@ -231,6 +233,7 @@ def _finish_run(
     databases: Databases,
     stop: StopSignal,
     listener: Listener,
+    rerun: Rerun | None,
 ) -> RunResult:
     """Save the run's result, record its benchmarks and tests in this machine's history, and write its report."""
     result = build_run_result(plan, stages, aborted=bool(stop.signal))
@@ -246,5 +249,5 @@ def _finish_run(
         result.save(folder)
 
     result = result.model_copy(update={"folder": folder, "signal": stop.signal})
-    save_report(result, plan.baseline, folder, listener.warning)
+    save_report(result, plan.baseline, folder, listener.warning, rerun)
     return result
