@@ -117,6 +117,7 @@ def replay(
             shell_on_failure=shell_on_failure,
             previous_run=previous_run,
             source=prepared.source,
+            rerun=rerun,
         )
         result = run_plan(plan, checkout, display, options)
 

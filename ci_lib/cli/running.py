@@ -120,6 +120,7 @@ def run(
         use_cache=not no_cache,
         shell_on_failure=shell_on_failure,
         previous_run=previous_run,
+        rerun=rerun,
     )
     # A shell needs the terminal for itself, so there is no live list of stages then.
     with open_display(plan, live=not shell_on_failure) as display:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ci_lib.report import summary, test_text
 from ci_lib.report.benchmarks import benchmark_lines, open_finding_lines
-from ci_lib.report.escaping import visible
+from ci_lib.report.escaping import shortened, visible
 from ci_lib.report.rerun import Rerun, parameter_flags, rerun_of_tests
 from ci_lib.report.shards import whole_stages
 from ci_lib.report.statuses import shown_status
@@ -27,6 +27,7 @@ _MOST_OUTPUT_LINES = 10
 # These are in characters.
 _LONGEST_LINE = 300
 _LONGEST_ID = 160
+_LONGEST_REASON = 2000
 
 # The lines about a test are indented, so that nothing which it printed can pass for a line of the summary.
 _INDENT = "    "
@@ -87,7 +88,7 @@ def _stage_row(label: str, stage: StageResult) -> tuple[str, str, str, str]:
 
 def _stage_details(stage: StageResult) -> str:
     reason_on_one_line = " ".join(stage.reason.split())
-    parts = [visible(reason_on_one_line)]
+    parts = [shortened(visible(reason_on_one_line), _LONGEST_REASON)]
     if stage.allow_failure and stage.status.is_bad:
         parts.append("allowed to fail")
     parts.append(summary.describe_tests(stage))

@@ -1,5 +1,6 @@
 import subprocess
 
+from tests.support.suites import write_programs
 from tests.support.terminal import Terminal
 
 
@@ -28,6 +29,19 @@ def test_a_terminal_shows_live_progress_and_ctrl_c_ends_the_run(project):
 
     assert "\x1b[2J" not in terminal.seen
     assert project.result()["stages"]["slow"]["status"] == "aborted"
+
+
+def test_a_terminal_shows_how_far_a_suite_has_come(project):
+    suite = write_programs(project, bad=r"printf '\033[2J'; false", good="true", slow="sleep 300")
+    project.configure({"test": {"tests": {"all": {**suite, "workers": 3}}}})
+
+    with Terminal(project, "run") as terminal:
+        terminal.expect("tests all: 2 of 3 done, 1 failed, about")
+        terminal.type("\x03")
+        terminal.expect("To run it again: ci-lib run test --test bad")
+        assert terminal.wait() == 130
+
+    assert "\x1b[2J" not in terminal.seen
 
 
 def test_a_reader_that_goes_away_does_not_stop_the_run(project):

@@ -1,12 +1,14 @@
 """Synthetic runs. Nothing here was measured: the values are seeded noise, judged by the real gate."""
 
 import random
+from collections import Counter
 from datetime import datetime, timedelta, timezone
 
 from ci_lib.perf.judging import StageBaseline
 from ci_lib.perf.verdicts import failure_reason
 from ci_lib.results.benchmarks import Baseline, BenchmarkResult, CaseNote, Finding, Measurement, MetricKey, Series
 from ci_lib.results.run import Attempt, CompilerHits, RunResult, SickNode, StageResult, TestCounts, overall_status
+from ci_lib.results.tests import Cause, LostTest, TestResult, results_path
 
 START = datetime(2026, 3, 2, 9, 30, tzinfo=timezone.utc)
 URL = "https://jenkins.example.com/job/kernels/job/PR-418/7/"
@@ -43,6 +45,38 @@ def run_of(stages, **fields):
         "seconds": 2460,
     }
     return RunResult(stages=stages, **(defaults | fields))
+
+
+def result(test_id, status="failed", **fields):
+    """Return the result of a test of the suite `all`."""
+    return TestResult(**{"suite": "all", "id": test_id, "status": status, "attempts": 1, **fields})
+
+
+def stage_with_tests(folder, stage_id, results, **fields):
+    """Write the results of a stage's tests into a run's folder, and return the stage's result."""
+    path = folder / results_path(stage_id)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    statuses = Counter()
+    failures = []
+    with path.open("w", encoding="utf-8") as file:
+        for test in results:
+            file.write(test.as_line())
+            if test.cause != Cause.NOT_CHOSEN:
+                statuses[test.status.value.replace("-", "_")] += 1
+            if test.status == "failed":
+                failures.append(test.id[:500])
+    counts = TestCounts(total=statuses.total(), failures=failures[:100], results=results_path(stage_id), **statuses)
+    return stage(**{"status": "failed" if failures else "passed", "tests": counts, **fields})
+
+
+def with_text_in_tests(folder, text):
+    """Return a run whose tests have `text` wherever a test can have text."""
+    texts = dict.fromkeys(["suite", "cause", "message", "output"], text)
+    statuses = ["failed", "flaky", "quarantined", "skipped", "not-run"]
+    results = [result(text, status, seconds=1, **texts) for status in statuses]
+    lost_test = LostTest(stage="test.a", suite=text, id=text, now="gone")
+    stages = {stage_id: stage_with_tests(folder, stage_id, results, reason=text) for stage_id in ("test.a", "test.b")}
+    return run_of(stages, lost_tests=[lost_test], lost_test_count=1)
 
 
 def benchmark(slowdowns, stage_id="perf", **fields):

@@ -1,4 +1,5 @@
 import re
+import shlex
 
 import pytest
 from selenium.webdriver.common.by import By
@@ -93,6 +94,22 @@ def test_markup_in_a_run_stays_text(driver, show, text):
     assert texts(driver, ".tests .test-id") == texts(driver, ".tail pre") == texts(driver, "svg title") == [text]
     assert texts(driver, "script, img, #made") == []
     assert driver.get_log("browser") == []
+
+
+@pytest.mark.parametrize("text", [MARKUP, "a  b", "W" * 10_000], ids=["markup", "spaces", "long"])
+def test_the_text_of_a_test_stays_text_and_fits_a_narrow_window(driver, show, tmp_path, text):
+    show(runs.with_text_in_tests(tmp_path, text), Baseline(), width=360)
+    assert texts(driver, ".tests .tail pre")[0] == text
+    assert texts(driver, "script, img, #made") == []
+    assert driver.execute_script(OVERFLOW) == 0
+    assert driver.get_log("browser") == []
+
+
+def test_a_click_selects_the_command_of_a_test_exactly(driver, show, tmp_path):
+    show(runs.with_text_in_tests(tmp_path, f"a  b{MARKUP}"), Baseline(), width=360)
+    driver.find_element(By.CSS_SELECTOR, ".tests .command").click()
+    command = driver.execute_script("return getSelection().toString()")
+    assert shlex.split(command) == ["ci-lib", "replay", runs.URL, "test.a", "--test", f"a  b{MARKUP}"]
 
 
 def test_a_link_reaches_a_file_with_an_awkward_name(driver, show, tmp_path):
