@@ -130,4 +130,4 @@ def parameter_flags(result: RunResult) -> list[str]:
 def summary_lines(result: RunResult, command: Sequence[str]) -> list[str]:
     """Return the summary of a build. `ci_lib.report.console` takes this function's place."""
     console = importlib.import_module("ci_lib.report.console")
-    return list(console.summary_lines(result, Path("ci-lib"), rerun.Rerun(command)))
+    return list(console.summary_lines(result, Path("run"), rerun.Rerun(command)))
