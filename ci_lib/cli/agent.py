@@ -62,6 +62,11 @@ def plan(protocol: int) -> int:
 @debug_option
 def stage(protocol: int) -> int:
     """Make one attempt at one stage."""
+    from ci_lib.jenkins.agent.shielding import restart_behind_relay
+
+    # This comes before the slow imports, which the restart would repeat.
+    restart_behind_relay()
+
     from ci_lib.jenkins.agent.stage import stage
     from ci_lib.jenkins.protocol import StageRequest, read
 
