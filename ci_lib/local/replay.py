@@ -84,7 +84,9 @@ def _sources_of(run: RunResult, checkout: Path, warn: Warn) -> Iterator[Reposito
             repository = Repository(checkout, Deadline(stop))
             clone = cleanups.enter_context(temporary_clone(repository))
             _check_out_run(clone, run, warn)
-            check_out_submodules(clone, repository)
+            for folder in check_out_submodules(clone, repository):
+                path = folder.relative_to(clone.root)
+                warn(f"not matched: the submodule {path}, which stays empty since it is not checked out here")
             stop.check()
         yield clone
 

@@ -18,7 +18,7 @@ from ci_lib.workspace.snapshot import STATE_FOLDER
 def temporary_clone(repository: Repository) -> Iterator[Repository]:
     """Yield a clone that has nothing checked out, and remove it afterwards.
 
-    The clone reads the repository's objects where they are. It has the same tags, remote branches and origin.
+    The clone reads the repository's objects where they are. It has the same tags, branches and origin.
     """
     if not repository.exists:
         raise UsageError(f"{repository.root} is not a git repository", hint="Run this in a clone of the project.")
@@ -34,28 +34,35 @@ def _borrow_from(repository: Repository, clone: Repository) -> None:
     objects_folder = clone.init_like(repository)
     alternates_file = clone.root / ".git/objects/info/alternates"
     alternates_file.write_bytes(os.fsencode(objects_folder) + b"\n")
-    _copy_tags_and_remote_branches(repository, clone)
+    _copy_references(repository, clone)
     if origin_url := remotes.remote_url(repository, "origin"):
         clone.run("config", "remote.origin.url", origin_url)
     remotes.add_promisors(clone, remotes.promisor_urls(repository))
     clone.run("config", "lfs.storage", str(lfs.storage_folder(repository).absolute()))
 
 
-def _copy_tags_and_remote_branches(repository: Repository, clone: Repository) -> None:
-    commands = repository.run("for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags", "refs/remotes")
+def _copy_references(repository: Repository, clone: Repository) -> None:
+    kinds = ["refs/heads", "refs/tags", "refs/remotes"]
+    commands = repository.run("for-each-ref", "--format=create %(refname) %(objectname)", *kinds)
     if commands:
         clone.run("update-ref", "--stdin", stdin=f"{commands}\n")
 
 
-def check_out_submodules(clone: Repository, repository: Repository) -> None:
-    """Check out in the clone each submodule that the user's checkout has, at the commit that the clone names."""
+def check_out_submodules(clone: Repository, repository: Repository) -> list[Path]:
+    """Check out in the clone each submodule that the user's checkout has, at the commit that the clone names.
+
+    Returns the folders of the others, which stay empty.
+    """
+    empty_folders = []
     for path, commit in Index.of(clone).submodule_commits().items():
         users_submodule = repository.nested(path)
         if not users_submodule.exists:
+            empty_folders.append(clone.root / path)
             continue
         submodule = clone.nested(path)
         _borrow_from(users_submodule, submodule)
         if not submodule.commit(commit):
             raise UsageError(f"the submodule {path} lacks the commit {commit}", hint="Fetch it there first.")
         submodule.run("checkout", "--quiet", "--detach", commit)
-        check_out_submodules(submodule, users_submodule)
+        empty_folders += check_out_submodules(submodule, users_submodule)
+    return empty_folders

@@ -48,8 +48,18 @@ _FIXED_VARIABLES = {
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_GRAFT_FILE": "",
 }
-# Under other values of these, git would believe that a file is unchanged without looking at it.
-_FIXED_SETTINGS = {"core.fsmonitor": "", "core.untrackedCache": "false", "core.ignoreStat": "false"}
+_FIXED_SETTINGS = {
+    # Under other values of these, git would believe that a file is unchanged without looking at it.
+    "core.fsmonitor": "",
+    "core.untrackedCache": "false",
+    "core.ignoreStat": "false",
+    # A new Kernel.h would be taken for the tracked kernel.h.
+    "core.ignoreCase": "false",
+    # A hook could edit the files that git has just checked out.
+    "core.hooksPath": os.devnull,
+}
+# A project's own repository goes by one of these names. Any other remote may be a colleague's fork.
+_USUAL_REMOTES = ("upstream", "origin")
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 # The limit of a command that has none of its own. Checking out a large repository can take many minutes.
 _DEFAULT_SECONDS = 3600
@@ -202,13 +212,16 @@ class Repository:
 
     def _tips_of(self, branch: str) -> list[str]:
         local_and_remote = [f"refs/heads/{branch}", f"refs/remotes/*/{branch}"]
-        tips = []
+        tips = {}
         for line in self.run("for-each-ref", "--format=%(objectname) %(refname)", *local_and_remote).split("\n"):
             commit, _, reference = line.partition(" ")
             # git also lists the branches whose names go on after a slash.
             if reference.endswith(f"/{branch}"):
-                tips.append(commit)
-        return tips
+                tips[reference] = commit
+        usual_references = [f"refs/remotes/{remote}/{branch}" for remote in _USUAL_REMOTES]
+        if tips.keys().isdisjoint(usual_references):
+            return list(tips.values())
+        return [tips[reference] for reference in (f"refs/heads/{branch}", *usual_references) if reference in tips]
 
     def _start(self, arguments: Sequence[str], stdin: str, variables: Mapping[str, str]) -> "subprocess.Popen[bytes]":
         options = []

@@ -1,5 +1,7 @@
 """Finds the files in which a checkout differs from a commit, whatever git has been told to overlook."""
 
+import filecmp
+import os
 import re
 import shutil
 import stat
@@ -8,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ci_lib.system.git import Repository
-from ci_lib.workspace.git_index import SUBMODULE_MODE, Index, write_entries
+from ci_lib.system.git import GitError, Repository
+from ci_lib.workspace.git_index import SUBMODULE_MODE, Index, null_terminated, write_entries
 
 _THOROUGH_SETTINGS = {
     # git is to notice an edit that kept the file's size and time.
@@ -38,7 +40,8 @@ def changed_paths(repository: Repository, commit: str) -> list[str]:
     """
     index = Index.of(repository)
     untracked_paths = repository.run_null_separated("ls-files", "--others", "--exclude-standard")
-    return sorted({*_changed_files(index, commit), *untracked_paths, *_changes_of_submodules(index, commit)})
+    edited_paths = [*_changed_files(index, commit), *_edits_that_a_filter_hides(repository)]
+    return sorted({*edited_paths, *untracked_paths, *_changes_of_submodules(index, commit)})
 
 
 def _changed_files(index: Index, commit: str) -> list[str]:
@@ -46,6 +49,26 @@ def _changed_files(index: Index, commit: str) -> list[str]:
         write_entries(repository, index.overlooked_entries())
         options = ["--name-only", "--no-renames", "--no-relative", "--no-ext-diff", "--ignore-submodules=all"]
         return repository.run_null_separated("diff", *options, commit, "--")
+
+
+def _edits_that_a_filter_hides(repository: Repository) -> list[str]:
+    """Return the files that are not as git would write them, although their clean filter may say so."""
+    settings = repository.read_settings(r"^filter\..*\.(clean|process)$")
+    filters = {name.removeprefix("filter.").rpartition(".")[0] for name in settings}
+    # Git LFS loses nothing. A pathspec can name only a filter with a plain name.
+    pathspecs = [f":(attr:filter={name})" for name in filters - {"lfs"} if re.fullmatch(r"[\w-]+", name)]
+    if not pathspecs:
+        return []
+    names = repository.run_null_separated("ls-files", "--", *pathspecs)
+    names = [
+        name for name in names if os.path.isfile(repository.root / name) and not os.path.islink(repository.root / name)
+    ]
+    with tempfile.TemporaryDirectory(prefix="ci-lib-") as folder:
+        # A file that cannot be written, as during a merge, counts as edited.
+        with suppress(GitError):
+            repository.run("checkout-index", "-z", "--stdin", f"--prefix={folder}/", stdin=null_terminated(names))
+        _same, different, missing = filecmp.cmpfiles(repository.root, folder, names, shallow=False)
+    return [*different, *missing]
 
 
 @contextmanager

@@ -229,3 +229,16 @@ def test_packages_from_says_what_is_missing(broken, folder):
     assert "no longer holds packages/lib/" in broken.cli("run", "--packages-from", folder).stdout
     edit_run_json(folder, lambda run: run["stages"].pop("build"))
     assert "has no packages of build" in broken.cli("run", "--packages-from", folder).stdout
+
+
+def test_a_replay_has_the_local_branches_and_names_a_submodule_that_it_lacks(project, tmp_path):
+    project.configure({"a": {"run": "git diff --stat main"}})
+    (project.root / "kernels").mkdir()
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},kernels")
+    project.commit()
+    project.run(out=tmp_path / "previous")
+
+    replayed = project.cli("replay", tmp_path / "previous", "a")
+
+    assert replayed.returncode == 0
+    assert "not matched: the submodule kernels" in replayed.stdout

@@ -41,3 +41,23 @@ def test_a_variable_cannot_change_what_a_path_means(project, monkeypatch):
     project.commit()
     monkeypatch.setenv("GIT_LITERAL_PATHSPECS", "1")
     assert Repository(project.root).run("ls-files", "--", ":(literal)file") == "file"
+
+
+def test_a_hook_cannot_edit_what_is_checked_out(project):
+    project.write("file", "as committed")
+    project.commit()
+    project.write(".git/hooks/post-checkout", "#!/bin/sh\necho edited > file", 0o755)
+
+    Repository(project.root).run("checkout", "--detach")
+
+    assert (project.root / "file").read_text() == "as committed"
+
+
+def test_the_main_branch_of_a_colleagues_fork_does_not_move_the_fork_point(project):
+    base = project.commit()
+    project.git("update-ref", "refs/remotes/origin/main", base)
+    project.git("switch", "--create", "topic")
+    project.write("file", "")
+    project.git("update-ref", "refs/remotes/colleague/main", project.commit())
+
+    assert Repository(project.root).fork_point("main") == base

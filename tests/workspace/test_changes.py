@@ -182,3 +182,22 @@ def test_a_submodule_whose_changes_cannot_be_listed_counts_whole(project, kernel
 def test_a_submodule_that_is_neither_moved_nor_checked_out_is_no_change(project, kernels):
     project.git("submodule", "deinit", "--force", "kernels")
     assert changes(project) == []
+
+
+def test_a_new_file_counts_although_git_is_told_to_ignore_case(project, base):
+    project.git("config", "core.ignoreCase", "true")
+    project.write("src/GEMM.cpp", "evil")
+
+    assert changes(project, base) == ["src/GEMM.cpp"]
+
+
+def test_an_edit_counts_although_a_clean_filter_undoes_it(project):
+    project.git("config", "filter.strip.clean", "sed s/evil/good/")
+    project.write(".gitattributes", "*.cpp filter=strip")
+    project.write("gemm.cpp", "good")
+    base = project.commit()
+    assert not edited(project)
+
+    project.write("gemm.cpp", "evil")
+
+    assert changes(project, base) == ["gemm.cpp"]

@@ -136,9 +136,8 @@ def check_out_merged(repository: Repository, head: str, base: str | None) -> Non
     """Check out `head`, and merge `base` into it as Jenkins does for a pull request."""
     repository.run("checkout", "--quiet", "--force", "--detach", head)
     if base:
-        repository.run(
-            "merge", "--quiet", "--no-edit", "--no-gpg-sign", "--no-verify", "--ff", base, variables=_MERGE_IDENTITY
-        )
+        options = ["--quiet", "--no-edit", "--no-gpg-sign", "--no-verify", "--no-verify-signatures", "--ff"]
+        repository.run("merge", *options, base, variables=_MERGE_IDENTITY)
 
 
 def pin(repository: Repository, revision: Revision) -> None:
