@@ -13,8 +13,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from ci_lib.cache.compiler_tools import TOOLS, CacheTool, ToolUnusable, escape_address, warn_of_missing_redis
-from ci_lib.cache.scripts import read_stage_scripts
-from ci_lib.cache.toolchain import WRAPPER_VARIABLE, Toolchain
+from ci_lib.cache.scripts import read_steps
+from ci_lib.cache.toolchain import Toolchain
+from ci_lib.cache.variables import WRAPPER_VARIABLE
 from ci_lib.config.caching import CompilerCache
 from ci_lib.config.containers import Mount
 from ci_lib.config.services import address_of
@@ -150,7 +151,7 @@ def _toolchain_digest(job: Job, session: Session, deadline: Deadline) -> str:
         compilers = session.image.reference if is_built else session.image.id
     else:
         environment = without_unset({**os.environ, **session.variables})
-        script_names = read_stage_scripts(job, session.stage_folder.workspace)
+        script_names = read_steps(job, session.stage_folder.workspace)
         try:
             identities = Toolchain(script_names, environment, deadline).compilers()
         except NodeFault as error:

@@ -5,18 +5,21 @@ The labels of the parts are hashed too. Rewording one would make every stored en
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from ci_lib.cache.content import digest_of_content
 from ci_lib.cache.machine import Facts
+from ci_lib.cache.pipeline_files import unread_pipeline_files
 from ci_lib.cache.scripts import ScriptNames
-from ci_lib.cache.selection import unread_pipeline_files
-from ci_lib.cache.sources import Sources
+from ci_lib.cache.sources import Sources, glob_for
+from ci_lib.cache.suites import suite_globs
 from ci_lib.cache.upstream import files_of_needs
 from ci_lib.config.caching import Cache
+from ci_lib.config.extensions import extensions_in
 from ci_lib.plan.model import BuildContext, Job, Plan
-from ci_lib.results.run import StageResult
+from ci_lib.results.run import StageResult, StoredFile
 from ci_lib.system.wording import abbreviate_list
 
 # Each part of a key is a digest, under a label that tells a user what the digest covers.
@@ -41,22 +44,33 @@ class StageInputs:
     def key_parts(self, image_id: str, machine_facts: Facts) -> Parts:
         """Return the parts of the key. An entry keeps them, so that a later miss can say what has changed."""
         unread_files = unread_pipeline_files(self.plan.configuration, self._cache, self.script_names)
-        source_digest = self.sources.digest(self._cache, leaving_out=unread_files)
-        return _digests(self._declared_inputs(image_id, source_digest) | self._implied_inputs | dict(machine_facts))
+        source_digest = self.sources.digest(self._cache, leaving_out=unread_files, more_paths=self._paths_that_it_runs)
+        declared_inputs = self._declared_inputs(image_id, source_digest, digest_of_content)
+        return _digests(declared_inputs | self._implied_inputs | dict(machine_facts))
 
     def first_release_key(self, image_id: str, machine_facts: Facts) -> str | None:
         """Return the key that release 0.1 gave the stage, or None if that key leaves out something that counts."""
         if self._implied_inputs or machine_facts:
             return None
         source_digest = self.sources.first_release_digest(self._cache)
-        return key_of(_digests(self._declared_inputs(image_id, source_digest)))
+        return key_of(_digests(self._declared_inputs(image_id, source_digest, lambda outputs: outputs.sha256)))
 
     @property
     def _cache(self) -> Cache:
         assert self.job.stage.cache
         return self.job.stage.cache
 
-    def _declared_inputs(self, image_id: str, source_digest: str) -> dict[str, object]:
+    @property
+    def _paths_that_it_runs(self) -> list[str]:
+        """Globs for the stage's scripts and tests, which count although `cache.paths` may forget them."""
+        patterns = [glob_for(path) for path in sorted(self.script_names.script_paths)]
+        for suite in self.job.stage.tests.values():
+            patterns += suite_globs(suite)
+        return patterns
+
+    def _declared_inputs(
+        self, image_id: str, source_digest: str, digest_of_outputs: Callable[[StoredFile], str]
+    ) -> dict[str, object]:
         job = self.job
         values: dict[str, object] = {
             "the stage's definition": job.stage.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_DEFINING),
@@ -69,8 +83,9 @@ class StageInputs:
             debs = self.finished_stages[package_input.producer].packages.get(package_input.package, ())
             values[f"the package {package_input.package}"] = sorted((deb.path, deb.sha256) for deb in debs)
         for position, need in enumerate(job.outputs_from):
+            outputs = self.finished_stages[need].outputs if need in self.finished_stages else None
             # The position counts, since a later need's files replace an earlier one's.
-            values[f"the outputs of {need}"] = (position, _outputs_hash(self.finished_stages.get(need)))
+            values[f"the outputs of {need}"] = (position, digest_of_outputs(outputs) if outputs else None)
         return values
 
     @cached_property
@@ -79,6 +94,10 @@ class StageInputs:
         values: dict[str, object] = {}
         for need, hashes in files_of_needs(self.job, self.finished_stages).items():
             values[f"what {need} made"] = hashes
+        extensions = extensions_in(self.job.stage.env, self.job.variables)
+        if extensions:
+            # Release 0.1 took the same values for plain text.
+            values["the variables that it extends"] = sorted(extensions)
         if self._cache.commit:
             values |= self._facts_read_by_scripts()
         return values
@@ -90,8 +109,14 @@ class StageInputs:
         for name, value in variables.items():
             if name in self.script_names.words:
                 values[f"the variable {name}"] = value
-        if self.script_names.reads_git_history:
-            values["the commit and its tags"] = (facts.revision.commit, facts.tag, self.sources.description)
+        asks = self.script_names.git_questions
+        if asks.history:
+            tags = (facts.tag, self.sources.tags, self.sources.description)
+            values["the commit and its tags"] = (facts.revision.commit, *tags)
+        if asks.branch:
+            values["the branch"] = facts.branch
+        if asks.base:
+            values["the base of the change"] = facts.revision.since
         return values
 
 
@@ -114,12 +139,6 @@ def scopes(facts: BuildContext) -> tuple[str, ...]:
     if facts.pull_request is None:
         return (SHARED_SCOPE,)
     return (facts.branch, SHARED_SCOPE)
-
-
-def _outputs_hash(result: StageResult | None) -> str | None:
-    if result is None or result.outputs is None:
-        return None
-    return result.outputs.sha256
 
 
 def _digests(values: Mapping[str, object]) -> Parts:

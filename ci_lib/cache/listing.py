@@ -24,11 +24,10 @@ from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
 from ci_lib.workspace.snapshot import source_files
 
-# These override the settings under which git would overlook a change, or match a glob more widely.
+# These override the settings under which git would overlook a change.
 _STRICT_SETTINGS = {
     "core.filemode": "true",
     "core.symlinks": "true",
-    "core.ignorecase": "false",
     "core.trustctime": "true",
     "core.checkstat": "default",
     "core.fsmonitor": "false",
@@ -124,14 +123,15 @@ class Lister:
         if not names:
             return entries
         all_entries = list(entries)
+        algorithm = repository.run("rev-parse", "--show-object-format") if repository.exists else "sha1"
         for name in set(names):
             # A submodule that is not checked out counts by its commit, since the stage may fetch it.
-            entry = self._entry_from_disk(repository, name) or submodule_entries.get(name)
+            entry = self._entry_from_disk(repository, name, algorithm) or submodule_entries.get(name)
             if entry:
                 all_entries.append(entry)
         return in_order_of_git(all_entries)
 
-    def _entry_from_disk(self, repository: Repository, name: str) -> str | None:
+    def _entry_from_disk(self, repository: Repository, name: str, algorithm: str) -> str | None:
         """Return the entry of a file, a link or a nested repository as it is on disk, or None for anything else."""
         deadline = repository.deadline
         deadline.check()
@@ -143,10 +143,10 @@ class Lister:
 
         if stat.S_ISREG(status.st_mode):
             mode = _EXECUTABLE_MODE if status.st_mode & stat.S_IXUSR else _FILE_MODE
-            content_hash = _blob_hash(files.chunks(path), status.st_size, deadline)
+            content_hash = _blob_hash(algorithm, files.chunks(path), status.st_size, deadline)
         elif stat.S_ISLNK(status.st_mode):
             mode = LINK_MODE
-            content_hash = _blob_hash([os.fsencode(os.readlink(path))], status.st_size, deadline)
+            content_hash = _blob_hash(algorithm, [os.fsencode(os.readlink(path))], status.st_size, deadline)
         elif stat.S_ISDIR(status.st_mode) and Repository(path).exists:
             mode = SUBMODULE_MODE
             content_hash = digest_of(self.list_entries(Repository(path, deadline), Selection()))
@@ -217,9 +217,9 @@ def _names_that_count(names: Sequence[str], selection: Selection) -> list[str]:
     return [name.rstrip("/") for name in names if selection.counts(name)]
 
 
-def _blob_hash(chunks: Iterable[bytes], size: int, deadline: Deadline) -> str:
+def _blob_hash(algorithm: str, chunks: Iterable[bytes], size: int, deadline: Deadline) -> str:
     """Return the hash that git gives a file with this content."""
-    digest = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+    digest = hashlib.new(algorithm, b"blob %d\0" % size, usedforsecurity=False)
     for chunk in chunks:
         deadline.check()
         digest.update(chunk)

@@ -1,52 +1,29 @@
-"""What a stage's scripts name: the commands that they run and the variables that they read.
-
-This reads the text and runs nothing. It is no parser of bash: what it cannot tell from a command counts as one, which
-at worst makes a key cover more than it must.
-"""
+"""What a stage's scripts and tests name: the commands that they run and the variables that they read."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ci_lib.cache import shell_text
+from ci_lib.cache.git_questions import GitQuestions, git_questions_in
+from ci_lib.cache.shell_text import WORD
+from ci_lib.cache.sources import Sources
+from ci_lib.cache.suites import suite_commands, suite_files
+from ci_lib.config.tests import Suite
 from ci_lib.plan.model import Job
 from ci_lib.system import files
 
-_TOKEN = re.compile(
-    r"""
-      (?P<comment>     (?<!\S) \# .* )
-    | (?P<redirection> [0-9&]? (?: <<< | <<-? | >> | [<>]&? ) (?!\() )
-    | (?P<word>        (?: \$\(\( [^()\n]* \)\) | '[^'\n]*' | "[^"\n]*" | \\. | [^\s;&|()<>`] )+ )
-    | (?P<separator>   [\n;&|()`] )
-    """,
-    re.VERBOSE,
-)
-_SUBSTITUTION = re.compile(r"\$\((?!\()|`")
-_WORD = re.compile(r"[\w.+/-]+")
-_REFERENCE = re.compile(r"\$\{?#?([A-Za-z_]\w*)")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
-# An assignment such as CC=${CC:-gcc} is none of these, since it reads the variable first.
-_OWN_VARIABLE = re.compile(r"\b([A-Za-z_]\w*)=(?!\S{0,200}\$\{?\1\b)|\b(?:for|read(?: -\w+)*) ([A-Za-z_]\w*)")
-_OPTION_OR_NUMBER = re.compile(r"[-0-9]")
-_GIT_HISTORY = re.compile(
-    r"""
-    \bgit \b [^\n;&|]{0,200}? \s
-    (?: describe | log | rev-list | merge-base | (?: rev-parse | diff | show ) \b [^\n;&|]{0,200} (?: HEAD | origin/ ) )
-    """,
-    re.VERBOSE,
-)
-
-# After one of these words comes a command.
-_PREFIXES = frozenset(
-    {"!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until", "do", "done"}
-    | {"command", "env", "exec", "nice", "nohup", "sudo", "time", "timeout", "xargs"}
-)
-_SHELLS = frozenset({"sh", "bash", "source", "."})
-_SHELL_SUFFIXES = (".sh", ".bash")
+SHELL_SUFFIXES = (".sh", ".bash")
 _OTHER_SCRIPT_SUFFIXES = (".py", ".pl", ".mk", ".cmake", "Makefile", "makefile")
+SCRIPT_SUFFIXES = (*SHELL_SUFFIXES, *_OTHER_SCRIPT_SUFFIXES)
 _SHELL_SHEBANG = re.compile(r"#!.*\b(?:ba|da)?sh\b")
 _CMAKE_LISTS = "CMakeLists.txt"
+_CTEST_FILE = "CTestTestfile.cmake"
+_CTEST_COMMAND = re.compile(r"""(?i)\badd_test\(\s*\S+\s+"?([^\s")]+)""")
+# Such a path starts at the root, in the home folder or with a variable.
+_OUTSIDE_PATH = re.compile(r"""(?<![\w.+/}-])(?:\$\{?\w+\}?"?|~)?/[\w.+/-]+""")
 _CMAKE_ENVIRONMENT_REFERENCE = re.compile(r"\bENV\{(\w+)\}")
 # Each of these tools reads its files without being given their names.
 _FILES_OF_BUILD_TOOLS = {"make": ("GNUmakefile", "makefile", "Makefile"), "cmake": (_CMAKE_LISTS,)}
@@ -54,6 +31,18 @@ _WORKING_FOLDER = re.compile(r"""(?:\bcd|\bpushd|\s-[CS]) +["']?(\w[\w.+/-]*)"""
 _MOST_WORKING_FOLDERS = 20
 _LARGEST_SCRIPT_BYTES = 256 * 1024
 _MOST_FOLLOWED_SCRIPTS = 200
+
+# No result depends on the release of one of these. A stage that runs nothing else has no toolchain.
+PLAIN_COMMANDS = frozenset(
+    {":", "[", "[[", "break", "cd", "continue", "echo", "exit", "export", "false", "for", "local", "printf", "pwd"}
+    | {"read", "return", "set", "shift", "test", "true", "umask", "unset", "wait"}
+    | {"basename", "cat", "chmod", "cp", "cut", "date", "dd", "dirname", "head", "install", "ln", "ls", "mkdir"}
+    | {"mktemp", "mv", "readlink", "realpath", "rm", "rmdir", "seq", "sleep", "sort", "stat", "tail", "tee", "touch"}
+    | {"md5sum", "sha1sum", "sha256sum", "tr", "truncate", "uniq", "wc", "yes"}
+    | {"awk", "cmp", "diff", "git", "grep", "gzip", "sed", "tar"}
+    # These only describe the machine. The GPU model is a part of its own.
+    | {"nproc", "nvidia-smi", "rocminfo", "rocm-smi", "amd-smi"}
+)
 
 
 @dataclass(frozen=True)
@@ -66,83 +55,107 @@ class ScriptNames:
     variables: frozenset[str]
     # Every word and path, and so each variable's name too, however it is read.
     words: frozenset[str]
-    reads_git_history: bool
+    # The scripts of the checkout that the steps lead to.
+    script_paths: frozenset[str]
+    # The scripts of the machine that they name, such as a toolchain file, as they are written.
+    outside_scripts: frozenset[str]
+    # The absolute paths that they give variables, and the folders that they add to PATH.
+    assigned_paths: Mapping[str, str]
+    search_folders: frozenset[str]
+    git_questions: GitQuestions
+    has_suites: bool
+
+    def runs(self, pattern: str) -> bool:
+        """Return whether the file name of a command matches the regular expression."""
+        return any(re.fullmatch(pattern, os.path.basename(command)) for command in self.commands)
+
+    @property
+    def uses_toolchain(self) -> bool:
+        """Whether they run anything that may differ from one machine to the next."""
+        return self.has_suites or not self.commands <= PLAIN_COMMANDS
+
+    @property
+    def runs_python(self) -> bool:
+        return self.runs(r"python[0-9.]*|pytest|.*\.py")
+
+    @property
+    def runs_tests(self) -> bool:
+        return self.has_suites or self.runs("ctest")
 
 
-def read_stage_scripts(job: Job, root: Path) -> ScriptNames:
+def read_stage_scripts(job: Job, sources: Sources) -> ScriptNames:
+    """Return what `read_steps` does, together with the names in the stage's suites and in their files."""
+    suites = job.stage.tests.values()
+    test_files = suite_files(suites, sources.names) if suites else []
+    test_scripts = {}
+    for name in test_files:
+        sources.deadline.check()
+        if script := _read_script(sources.root, name):
+            test_scripts[name] = script
+    return _names_in(job, sources.root, list(suites), test_scripts)
+
+
+def read_steps(job: Job, root: Path) -> ScriptNames:
     """Return the names in the stage's steps and `env`, and in the scripts of the checkout that those name in turn."""
+    return _names_in(job, root, suites=[], test_scripts={})
+
+
+def _names_in(job: Job, root: Path, suites: Sequence[Suite], test_scripts: Mapping[str, str]) -> ScriptNames:
     shell_texts = list(job.stage.run)
-    other_texts = list(job.variables.values())
+    other_texts = [*job.variables.values(), *(argument for suite in suites for argument in suite.args)]
+    commands = suite_commands(suites)
+
+    starts = [("", text) for text in (*shell_texts, *other_texts)]
+    for name, text in test_scripts.items():
+        if os.path.basename(name) == _CTEST_FILE:
+            commands.update(_CTEST_COMMAND.findall(text))
+        # There may be thousands of modules, which import what they need by other names than those of files.
+        if not name.endswith(".py"):
+            starts.append((os.path.dirname(name), text))
+    named_scripts = _named_scripts(starts, root)
+
     shell_scripts = set()
-    for name, text in _named_scripts([*shell_texts, *other_texts], root).items():
-        if name.endswith(_SHELL_SUFFIXES) or _SHELL_SHEBANG.match(text):
+    for name, text in {**named_scripts, **test_scripts}.items():
+        if name.endswith(SHELL_SUFFIXES) or _SHELL_SHEBANG.match(text):
             shell_scripts.add(name)
             shell_texts.append(text)
         else:
             other_texts.append(text)
+            commands.update(_interpreter_of(text))
 
-    # A script whose own commands have been read is no program to be known by itself.
-    commands = {command for text in shell_texts for command in commands_in(text)}
-    commands = {command for command in commands if os.path.normpath(command) not in shell_scripts}
+    commands.update(command for text in shell_texts for command in shell_text.commands_in(text))
     all_text = "\n".join([*shell_texts, *other_texts])
+    outside_paths = [path.replace('"', "") for path in _OUTSIDE_PATH.findall(all_text)]
     return ScriptNames(
-        commands=frozenset(commands),
-        variables=frozenset(_inherited_variables(all_text)),
-        words=frozenset(words_in(all_text)),
-        reads_git_history=_GIT_HISTORY.search(all_text) is not None,
+        # A script whose own commands have been read is no program to be known by itself.
+        commands=frozenset(command for command in commands if os.path.normpath(command) not in shell_scripts),
+        variables=frozenset(shell_text.inherited_variables(all_text)),
+        words=frozenset(shell_text.words_in(all_text)),
+        script_paths=frozenset(named_scripts),
+        outside_scripts=frozenset(path for path in outside_paths if path.endswith(SCRIPT_SUFFIXES)),
+        assigned_paths=shell_text.assigned_paths(all_text),
+        search_folders=frozenset(shell_text.added_search_folders(all_text)),
+        git_questions=git_questions_in(all_text),
+        has_suites=bool(suites),
     )
 
 
-def words_in(text: str) -> set[str]:
-    """Return the words and the paths in a text, and the last part of each path."""
-    words = set()
-    for word in _WORD.findall(text):
-        # In ${CC:-gcc}, the hyphen is no part of the default.
-        words.add(word.lstrip("-"))
-        words.add(os.path.basename(word))
-        # In $ROOT/bin, the first part is a variable.
-        words.add(re.split(r"\W", word, maxsplit=1)[0])
-    return words - {""}
+def _interpreter_of(script: str) -> Iterable[str]:
+    """Return the program on a script's `#!` line, if it has one."""
+    if not script.startswith("#!"):
+        return ()
+    first_line = script.partition("\n")[0]
+    return shell_text.commands_in(first_line.removeprefix("#!").replace("/usr/bin/env", "env"))
 
 
-def commands_in(script: str) -> Iterator[str]:
-    """Yield each word of a shell script that stands where a command does. For `bash x.sh` that is `x.sh`."""
-    expects_command = True
-    follows_redirection = False
-    for token in _TOKEN.finditer(script.replace("\\\n", " ")):
-        if token["separator"]:
-            expects_command = True
-        elif token["word"]:
-            yield from _commands_in_quotes(token["word"])
-            word = token["word"].strip("\"'")
-            if expects_command and not follows_redirection and not _comes_before_command(word):
-                yield word
-                expects_command = False
-        follows_redirection = token["redirection"] is not None
+def _named_scripts(starts: Iterable[tuple[str, str]], root: Path) -> dict[str, str]:
+    """Return the text of each script under `root` that some texts name, or that such a script names, by its path.
 
-
-def _commands_in_quotes(word: str) -> Iterator[str]:
-    _before, *substitutions = _SUBSTITUTION.split(word)
-    for substitution in substitutions:
-        yield from commands_in(substitution.partition(")")[0].rstrip('"'))
-
-
-def _comes_before_command(word: str) -> bool:
-    if not word or word in _PREFIXES or word in _SHELLS:
-        return True
-    return bool(_ASSIGNMENT.match(word) or _OPTION_OR_NUMBER.match(word))
-
-
-def _inherited_variables(text: str) -> set[str]:
-    own_variables = {assigned or loop_variable for assigned, loop_variable in _OWN_VARIABLE.findall(text)}
-    return set(_REFERENCE.findall(text)) - own_variables
-
-
-def _named_scripts(texts: Iterable[str], root: Path) -> dict[str, str]:
-    """Return the text of each script under `root` that the texts name, or that such a script names, by its path."""
+    Each of `starts` is a text's own folder, and the text.
+    """
     scripts: dict[str, str] = {}
     tried_names: set[str] = set()
-    pending = [("", text) for text in texts]
+    pending = list(starts)
     while pending and len(scripts) < _MOST_FOLLOWED_SCRIPTS:
         folder, text = pending.pop()
         for name in sorted(_possible_paths(text, folder) - tried_names):
@@ -156,7 +169,7 @@ def _named_scripts(texts: Iterable[str], root: Path) -> dict[str, str]:
 
 def _possible_paths(text: str, own_folder: str) -> set[str]:
     """Return what each word of a script would name, from the workspace and from each folder that it may work in."""
-    words = set(_WORD.findall(text))
+    words = set(WORD.findall(text))
     for tool, file_names in _FILES_OF_BUILD_TOOLS.items():
         if tool in words:
             words.update(file_names)
@@ -175,6 +188,6 @@ def _read_script(root: Path, name: str) -> str | None:
     if path.name == _CMAKE_LISTS:
         # Its other variables are CMake's own.
         return " ".join(f"${variable}" for variable in _CMAKE_ENVIRONMENT_REFERENCE.findall(text))
-    if text.startswith("#!") or name.endswith((*_SHELL_SUFFIXES, *_OTHER_SCRIPT_SUFFIXES)):
+    if text.startswith("#!") or name.endswith(SCRIPT_SUFFIXES):
         return text
     return None

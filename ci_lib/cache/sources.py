@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,8 @@ from ci_lib.errors import StageFailed
 from ci_lib.system import globs
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
+from ci_lib.workspace.git_index import Index
+from ci_lib.workspace.snapshot import source_files
 
 
 @dataclass
@@ -24,12 +26,13 @@ class Sources:
     deadline: Deadline
     # Whether `root` is a run's snapshot, and not a checkout.
     is_snapshot: bool = False
-    _listings: dict[tuple[str, bool], list[str]] = field(default_factory=dict, init=False)
+    _listings: dict[tuple[object, ...], list[str]] = field(default_factory=dict, init=False)
 
-    def digest(self, cache: Cache, leaving_out: Collection[str] = ()) -> str:
-        """Return the digest of the files that match `cache.paths` and do not match `cache.ignore`."""
+    def digest(self, cache: Cache, leaving_out: Collection[str] = (), more_paths: Sequence[str] = ()) -> str:
+        """Return the digest of the files that match `cache.paths` or `more_paths`, and do not match `cache.ignore`."""
+        entries = self._entries(cache, more_paths=more_paths if cache.paths else ())
         endings = tuple(f"\t{path}" for path in leaving_out)
-        return digest_of(entry for entry in self._entries(cache) if not entry.endswith(endings))
+        return digest_of(entry for entry in entries if not entry.endswith(endings))
 
     def first_release_digest(self, cache: Cache) -> str:
         """Return the digest as release 0.1 made it, unless that overlooked a file or an edit.
@@ -45,26 +48,60 @@ class Sources:
         # The hash at its end is left out, since each agent makes a pull request's merge anew.
         return described.rpartition("-")[0] if described else None
 
-    def _entries(self, cache: Cache, *, negates_as_git_does: bool = False) -> list[str]:
-        settings = (cache.model_dump_json(include={"paths", "ignore"}), negates_as_git_does)
+    @cached_property
+    def tags(self) -> str | None:
+        """The tags of the commit itself."""
+        return Repository(self.root, self.deadline).try_run(
+            "for-each-ref", "--points-at=HEAD", "--format=%(refname)", "refs/tags"
+        )
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The names of all source files, with those of nested repositories."""
+        return list(_names_at_any_depth(Repository(self.root, self.deadline)))
+
+    def _entries(self, cache: Cache, *, more_paths: Sequence[str] = (), negates_as_git_does: bool = False) -> list[str]:
+        # The stage's own globs come last, so that one with a `!` has the last word.
+        paths = (*more_paths, *cache.paths)
+        settings = (paths, tuple(cache.ignore), negates_as_git_does)
         if settings not in self._listings:
             repository = Repository(self.root, self.deadline)
             lister = Lister(self.is_snapshot, negates_as_git_does)
-            entries = lister.list_entries(repository, Selection(cache.paths, cache.ignore))
-            _require_matches(cache.paths, entries)
+            entries = lister.list_entries(repository, Selection(paths, cache.ignore))
+            self._require_matches(cache.paths, entries)
             if cache.paths:
                 entries = _with_targets_of_links(lister, repository, entries, cache.ignore)
             self._listings[settings] = entries
         return self._listings[settings]
 
-
-def _require_matches(paths: Sequence[str], entries: Sequence[str]) -> None:
-    for pattern in paths:
-        if not pattern.startswith("!") and not _matches_any(pattern, entries):
+    def _require_matches(self, paths: Sequence[str], entries: Sequence[str]) -> None:
+        for pattern in paths:
+            if (
+                pattern.startswith("!")
+                or _matches_any(pattern, entries)
+                or self._matches_in_submodule(pattern, entries)
+            ):
+                continue
             raise StageFailed(
                 f"no file matches cache.paths' {pattern}, so no change there would ever count",
                 hint="Correct the pattern, or remove it.",
             )
+
+    def _matches_in_submodule(self, pattern: str, entries: Sequence[str]) -> bool:
+        folders = tuple(f"{path_of(entry)}/" for entry in entries if entry.startswith(f"H {SUBMODULE_MODE}"))
+        matches = globs.matcher([pattern])
+        return any(matches(name) for name in self.names if name.startswith(folders))
+
+
+def _names_at_any_depth(repository: Repository) -> Iterator[str]:
+    submodules = Index.of(repository).submodule_commits() if repository.exists else {}
+    for name in source_files(repository):
+        if name not in submodules and not name.endswith("/"):
+            yield name
+            continue
+        nested = repository.nested(name)
+        if nested.exists and not nested.root.is_symlink():
+            yield from (os.path.join(name, inner_name) for inner_name in _names_at_any_depth(nested))
 
 
 def _matches_any(pattern: str, entries: Sequence[str]) -> bool:
@@ -88,7 +125,7 @@ def _with_targets_of_links(
     followed_targets: set[str] = set()
     while targets := _targets_of_links(repository.root, entries) - followed_targets:
         followed_targets |= targets
-        patterns = [_glob_for(target) for target in targets]
+        patterns = [glob_for(target) for target in targets]
         entries = in_order_of_git({*entries, *lister.list_entries(repository, Selection(patterns, ignore))})
     return entries
 
@@ -105,6 +142,6 @@ def _targets_of_links(root: Path, entries: Sequence[str]) -> set[str]:
     return targets
 
 
-def _glob_for(path: str) -> str:
+def glob_for(path: str) -> str:
     """Return the glob that matches this path alone."""
     return "/" + re.sub(r"[*?\[\\ ]", r"\\\g<0>", path)

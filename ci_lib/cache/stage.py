@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ci_lib.cache import key
 from ci_lib.cache.access import CacheHit, CacheMiss, StoreAccess, why_never_cached, with_files_in_store
+from ci_lib.cache.content import with_content_digest
 from ci_lib.cache.key import StageInputs
 from ci_lib.cache.machine import Machine
 from ci_lib.cache.scripts import read_stage_scripts
@@ -82,6 +83,8 @@ class StageCache:
 
     def store(self, result: StageResult) -> StageResult:
         """Store a pass. Files that did not get there stay in the run's folder, and travel as without a store."""
+        if any(job.stage.cache for job in self.plan.jobs.values()):
+            result = with_content_digest(result, self.run_folder, self.deadline)
         result = with_upstream(result, self.job, self.finished_stages)
         access = self.store_access
         if not access or not access.can_write:
@@ -106,14 +109,15 @@ class StageCache:
 
     @cached_property
     def _inputs(self) -> StageInputs:
-        script_names = read_stage_scripts(self.job, self.snapshot)
         sources = Sources(self.snapshot, self.deadline, is_snapshot=True)
+        script_names = read_stage_scripts(self.job, sources)
         return StageInputs(self.job, self.plan, script_names, sources, self.finished_stages)
 
     @cached_property
     def _machine(self) -> Machine:
         in_container = self._runtime.uses_images
-        return Machine(self.job, self.plan, self._inputs.script_names, in_container, self.checkout, self.deadline)
+        inputs = self._inputs
+        return Machine(self.job, self.plan, inputs.script_names, inputs.sources, in_container, self.checkout)
 
     def _read_machine(self) -> CacheMiss | None:
         """Return a miss if the machine's facts cannot be read. The stage then has no key, and is not stored by one."""

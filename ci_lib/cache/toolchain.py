@@ -1,4 +1,4 @@
-"""The programs and the variables that a stage on the host gets from its machine.
+"""The programs that a stage on the host gets from its machine.
 
 A program is known by its content, and not by its place or its time, so equal machines share their entries. A wrapper
 such as hipcc stays the same when the compiler behind it changes. So a compiler is also asked for its version, and
@@ -13,9 +13,13 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
-from ci_lib.cache.scripts import ScriptNames, commands_in, words_in
+from ci_lib.cache.python_packages import LIST_SEARCH_PATH, installed_packages
+from ci_lib.cache.scripts import PLAIN_COMMANDS, SCRIPT_SUFFIXES, SHELL_SUFFIXES, ScriptNames
+from ci_lib.cache.shell_text import added_search_folders, assigned_paths, commands_in, words_in
+from ci_lib.cache.variables import counting_variables
 from ci_lib.errors import NodeFault
 from ci_lib.system import files
 from ci_lib.system.background import call_in_background
@@ -28,6 +32,8 @@ COMPILERS = (
 )
 _BUILD_TOOLS = ("cmake", "ninja", "make", "meson", "python", "python3")
 _COMPILER_NAME = re.compile(r"[\w.-]*?(?:cc|cxx|c\+\+|g\+\+|clang|clang\+\+|fortran|icx|icpx|rustc)(?:-[0-9.]+)?")
+_PYTHON_NAME = re.compile(r"python[0-9.]*")
+_ELF_MAGIC = b"\x7fELF"
 # A GPU compiler is often not on PATH. Each of these is a variable that names its kit, and the kit's usual place.
 _GPU_KITS = (
     ("ROCM_PATH", "/opt/rocm"),
@@ -37,84 +43,12 @@ _GPU_KITS = (
     ("CUDAToolkit_ROOT", "/usr/local/cuda"),
 )
 
-# No result depends on the release of one of these. A stage that runs nothing else has no toolchain.
-_PLAIN_COMMANDS = frozenset(
-    {":", "[", "[[", "break", "cd", "continue", "echo", "exit", "export", "false", "for", "local", "printf", "pwd"}
-    | {"read", "return", "set", "shift", "test", "true", "umask", "unset", "wait"}
-    | {"basename", "cat", "chmod", "cp", "cut", "date", "dd", "dirname", "head", "install", "ln", "ls", "mkdir"}
-    | {"mktemp", "mv", "readlink", "realpath", "rm", "rmdir", "seq", "sleep", "sort", "stat", "tail", "tee", "touch"}
-    | {"md5sum", "sha1sum", "sha256sum", "tr", "truncate", "uniq", "wc", "yes"}
-    | {"awk", "cmp", "diff", "git", "grep", "gzip", "sed", "tar"}
-    # These only describe the machine. The GPU model is a part of its own.
-    | {"nproc", "nvidia-smi", "rocminfo", "rocm-smi", "amd-smi"}
-)
-
-# A wrapper chooses the compiler behind it by these, or adds flags from them.
-WRAPPER_VARIABLE = re.compile(
-    r"""
-      (?: HIPCC | NVCC | CCC ) _\w+
-    | HIP_ (?: CLANG_PATH | COMPILER | PATH | PLATFORM | RUNTIME | DEVICE_LIB_PATH )
-    | (?: OMPI | MPICH | I_MPI ) _ (?: CC | CXX | FC | \w*FLAGS )
-    | ROCM_PATH | CUDA_PATH | CUDA_HOME | HCC_AMDGPU_TARGET
-    """,
-    re.VERBOSE,
-)
-# Compilers, linkers, loaders and build systems read these, although no script names them.
-_TOOLCHAIN_VARIABLE = re.compile(
-    r"""
-      CC | CXX | CPP | FC | F77 | F90 | AS | ASM | AR | LD | NM | RANLIB | STRIP | LIBS | LDLIBS
-    | CUDACXX | CUDAHOSTCXX | CUDAARCHS | HIPCXX | HIPHOSTCXX | NVCC | HIPCC | RUSTC | RUSTUP_TOOLCHAIN
-    | (?! MAKEFLAGS | MFLAGS | NINJAFLAGS ) [A-Z0-9_]*FLAGS
-    | CPATH | \w+_INCLUDE_PATH | LIBRARY_PATH | COMPILER_PATH | GCC_EXEC_PREFIX | PKG_CONFIG\w*
-    | LD_LIBRARY_PATH | LD_PRELOAD | LD_RUN_PATH | SOURCE_DATE_EPOCH | [A-Z]+SAN_OPTIONS | GTEST_FILTER
-    | CMAKE_ (?! \w+_LAUNCHER | BUILD_PARALLEL_LEVEL | COLOR_DIAGNOSTICS ) \w+
-    | CUDAToolkit_ROOT | ONEAPI_ROOT | MKLROOT | ONEAPI_DEVICE_SELECTOR | HSA_OVERRIDE_GFX_VERSION | HSA_XNACK
-    | (?: AMDGPU | GPU ) _TARGETS | GPU_ARCHS | PYTORCH_ROCM_ARCH | TORCH_CUDA_ARCH_LIST
-    | PYTHONPATH | PYTHONHOME | PYTHONOPTIMIZE | VIRTUAL_ENV | CONDA_PREFIX | LOADEDMODULES
-    """,
-    re.VERBOSE,
-)
-# bash and ci-lib set these anew, or they only say where things are. PATH counts by the programs that it leads to.
-_IGNORED_VARIABLE = re.compile(
-    r"""
-      _ | PWD | OLDPWD | SHLVL | PATH | TMPDIR | TERM | IFS | RANDOM | SECONDS | LINENO | PPID | PIPESTATUS | BASH\w*
-    | CI_ (?: STAGE | BRANCH | COMMIT | BASE | NODE | PACKAGES | PREFIX ) | CMAKE_\w+_LAUNCHER
-    | (?: CUDA | HIP | ROCR ) _VISIBLE_DEVICES
-    """,
-    re.VERBOSE,
-)
-
-_VERSION_SECONDS = 60
+_ANSWER_SECONDS = 60
 _LARGEST_WRAPPER_BYTES = 256 * 1024
 _MOST_PROGRAMS_BEHIND = 50
 
 # A compiler can be large, and the cells of a matrix all ask about it. The key says which file it was, and when.
 _content_hashes: dict[tuple[int, ...], str] = {}
-
-
-def uses_toolchain(names: ScriptNames) -> bool:
-    """Return whether the scripts run anything that may differ from one machine to the next."""
-    return not names.commands <= _PLAIN_COMMANDS
-
-
-def named_variables(names: ScriptNames) -> set[str]:
-    """Return the variables that count because the scripts name them, whether this machine sets them or not."""
-    toolchain_variables = set(filter(_is_toolchain_variable, names.words))
-    return {name for name in names.variables | toolchain_variables if not _IGNORED_VARIABLE.fullmatch(name)}
-
-
-def counting_variables(names: ScriptNames, environment: Mapping[str, str]) -> set[str]:
-    """Return every variable that counts for these scripts in this environment."""
-    variables = named_variables(names)
-    if uses_toolchain(names):
-        variables.update(filter(_is_toolchain_variable, environment))
-        # A script that is not the shell's reads a variable without a dollar sign.
-        variables.update(name for name in names.words & environment.keys() if not _IGNORED_VARIABLE.fullmatch(name))
-    return variables
-
-
-def _is_toolchain_variable(name: str) -> bool:
-    return bool(_TOOLCHAIN_VARIABLE.fullmatch(name) or WRAPPER_VARIABLE.fullmatch(name))
 
 
 def operating_system() -> list[str]:
@@ -138,7 +72,21 @@ class Toolchain:
 
     def programs(self) -> dict[str, list[str]]:
         """Return what each program that the scripts may run is known by, under its name."""
-        return self._identify_all([*COMPILERS, *_BUILD_TOOLS, *self._named_programs()])
+        identities = self._identify_all([*COMPILERS, *_BUILD_TOOLS, *self._named_programs()])
+        for name, path in self._outside_scripts.items():
+            identities[name] = self._identify(path)
+        return identities
+
+    def python_packages(self) -> list[list[str]]:
+        """Return the packages that are installed for each Python that the scripts may run."""
+        interpreters: set[str] = set()
+        for path in filter(None, map(self._find, self._named_programs())):
+            # A program such as pytest names its own interpreter.
+            candidates = [path, *_text_of(path).partition("\n")[0].removeprefix("#!").split()[:2]]
+            interpreters.update(name for name in candidates if _PYTHON_NAME.fullmatch(os.path.basename(name)))
+        paths = set(filter(None, map(self._find, interpreters or ["python3"])))
+        search_paths = {self._answer_of(path, "-c", LIST_SEARCH_PATH) for path in paths}
+        return sorted(installed_packages(search_path, self._deadline) for search_path in search_paths)
 
     def compilers(self) -> dict[str, list[str]]:
         """Return what `programs` does, for the compilers alone."""
@@ -154,7 +102,32 @@ class Toolchain:
             value = self._environment.get(variable, "")
             programs.update(value.split()[:1])
             programs.update(filter(_is_compiler, words_in(value)))
+        plain_names = [name for name in (*COMPILERS, *_BUILD_TOOLS, *programs) if "/" not in name]
+        programs.update(f"{folder}/{name}" for folder in self._added_folders for name in plain_names)
         return programs
+
+    @cached_property
+    def _outside_scripts(self) -> dict[str, str]:
+        """The path of each file of the machine that is sourced or handed to an interpreter, by its name."""
+        values = [self._environment.get(name, "") for name in counting_variables(self._names, self._environment)]
+        names = {*self._names.outside_scripts, *(value for value in values if value.endswith(SCRIPT_SUFFIXES))}
+        names.update(command.replace('"', "") for command in self._names.commands)
+        paths = {name: self._expand(name) for name in sorted(names)}
+        return {name: path for name, path in paths.items() if os.path.isabs(path) and os.path.isfile(path)}
+
+    @cached_property
+    def _added_folders(self) -> set[str]:
+        """The folders that the scripts put on PATH, themselves or by sourcing a script of the machine."""
+        folders = set(self._names.search_folders)
+        for path in self._outside_scripts.values():
+            text = _text_of(path)
+            variables = {**self._environment, **assigned_paths(text)}
+            folders.update(_expand(folder, variables) for folder in added_search_folders(text))
+        return {folder for folder in folders if os.path.isabs(self._expand(folder))}
+
+    def _expand(self, path: str) -> str:
+        inherited = {name: self._environment[name] for name in self._names.variables & self._environment.keys()}
+        return _expand(path, {**self._environment, **self._names.assigned_paths, **inherited})
 
     def _identify_all(self, programs: Iterable[str]) -> dict[str, list[str]]:
         identities = {}
@@ -165,16 +138,14 @@ class Toolchain:
         return identities
 
     def _find(self, program: str) -> str | None:
-        program = re.sub(r"\$\{?(\w+)\}?", lambda match: self._environment.get(match[1], ""), program)
-        if program.startswith("~/"):
-            program = os.path.expanduser(program)
+        program = self._expand(program)
         is_in_workspace = "/" in program and not os.path.isabs(program)
         if is_in_workspace or "\0" in program:
             return None
         return shutil.which(program, path=self._search_path)
 
     def _identify(self, path: str) -> list[str]:
-        identity = [self._version_of(path)] if _is_compiler(path) else []
+        identity = [self._answer_of(path, "--version")] if _is_compiler(path) else []
         # The list grows while it is read: each script adds the programs that it runs.
         paths = [os.path.realpath(path)]
         for file in paths:
@@ -185,41 +156,53 @@ class Toolchain:
 
     def _programs_behind(self, path: str) -> list[str]:
         """Return the real paths of the programs that a script runs. For any other file there are none."""
-        try:
-            with open(path, "rb") as file:
-                text = os.fsdecode(file.read(_LARGEST_WRAPPER_BYTES))
-        except PermissionError:
-            return []
-        if not text.startswith("#!"):
+        text = _text_of(path)
+        if not text.startswith("#!") and not path.endswith(SHELL_SUFFIXES):
             return []
         words = words_in(text)
         programs = _programs_among(set(commands_in(text)), words)
         # A script finds its neighbours by a path that it computes.
-        programs.update(os.path.join(os.path.dirname(path), word) for word in words if word not in _PLAIN_COMMANDS)
+        programs.update(os.path.join(os.path.dirname(path), word) for word in words if word not in PLAIN_COMMANDS)
         found_paths = filter(None, map(self._find, sorted(programs)))
         return list(dict.fromkeys(map(os.path.realpath, found_paths)))
 
-    def _version_of(self, path: str) -> str:
+    def _answer_of(self, path: str, *arguments: str) -> str:
         with tempfile.TemporaryDirectory(prefix="ci-lib-") as empty_folder:
 
             def ask() -> bytes:
                 return subprocess.run(
-                    [path, "--version"],
+                    [path, *arguments],
                     cwd=empty_folder,
                     env={**self._environment, "PATH": self._search_path, "LC_ALL": "C"},
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
-                    timeout=_VERSION_SECONDS,
+                    timeout=_ANSWER_SECONDS,
                     check=False,
                 ).stdout
 
             try:
                 return os.fsdecode(call_in_background(ask, self._deadline.check))
             except subprocess.TimeoutExpired:
-                raise NodeFault(f"{path} --version gave no answer within {_VERSION_SECONDS} seconds") from None
+                raise NodeFault(f"{path} {arguments[0]} gave no answer within {_ANSWER_SECONDS} seconds") from None
             except OSError:
                 # A file that only a shell can start is known by its content alone.
                 return ""
+
+
+def _expand(path: str, variables: Mapping[str, str]) -> str:
+    """Return the path with the variables' values. One that is not known stays as it is, and so leads to no file."""
+    path = re.sub(r"\$\{?(\w+)\}?", lambda match: variables.get(match[1], match[0]), path)
+    return os.path.expanduser(path) if path.startswith("~/") else path
+
+
+def _text_of(path: str) -> str:
+    """Return the start of a script. A binary file, or one that may only be run, has no text."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_LARGEST_WRAPPER_BYTES)
+    except PermissionError:
+        return ""
+    return "" if content.startswith(_ELF_MAGIC) else os.fsdecode(content)
 
 
 def _is_compiler(program: str) -> bool:
@@ -230,7 +213,7 @@ def _programs_among(commands: Iterable[str], words: Iterable[str]) -> set[str]:
     """Return the commands, and the words that may name a program that is handed to another, as in -DCC=gcc-13."""
     programs = {command.replace('"', "") for command in commands}
     programs.update(word for word in words if os.path.isabs(word) or _is_compiler(word))
-    return programs - _PLAIN_COMMANDS
+    return programs - PLAIN_COMMANDS
 
 
 def _content_hash(path: str, deadline: Deadline) -> str:

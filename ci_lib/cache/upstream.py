@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 
+from ci_lib.cache.content import digest_of_content
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StageResult
 
@@ -30,7 +31,7 @@ def with_upstream(result: StageResult, job: Job, finished_stages: Mapping[str, S
     """Return the job's result so that, if it has no files of its own, it stands for those of its needs."""
     if result.files:
         return result
-    hashes = [file.sha256 for file in job.inputs(finished_stages)]
+    hashes = [digest_of_content(file) for file in job.inputs(finished_stages)]
     for need_hashes in files_of_needs(job, finished_stages).values():
         hashes += need_hashes
     if not hashes:
@@ -42,4 +43,4 @@ def with_upstream(result: StageResult, job: Job, finished_stages: Mapping[str, S
 def _hashes_of(result: StageResult, leaving_out: set[str]) -> list[str]:
     if result.upstream:
         return [result.upstream]
-    return sorted(file.sha256 for file in result.files if file.path not in leaving_out)
+    return sorted(digest_of_content(file) for file in result.files if file.path not in leaving_out)

@@ -150,9 +150,9 @@ class _CacheLookup:
         if maker:
             return CacheMiss(f"it depends on what {maker} makes")
 
-        script_names = read_stage_scripts(job, self._checkout)
+        script_names = read_stage_scripts(job, self._sources)
         in_container = runtime_for(job, self._runtime).uses_images
-        machine = Machine(job, self._plan, script_names, in_container, self._checkout, self._deadline)
+        machine = Machine(job, self._plan, script_names, self._sources, in_container, self._checkout)
         dependency = machine.dependency()
         if dependency and not self._could_run_here(job):
             return CacheMiss(f"it depends on its agent's {dependency}, so the agent looks it up")

@@ -74,10 +74,13 @@ class PreviousRun:
         for name, debs in packages.items():
             for deb in debs:
                 _check_file_record(deb, expected_folder=f"packages/{name}")
-        if recorded.outputs:
-            _check_file_record(recorded.outputs, expected_folder=f"outputs/{job.id}")
+        outputs = recorded.outputs
+        if outputs:
+            _check_file_record(outputs, expected_folder=f"outputs/{job.id}")
+            # Only the hash is verified when the file is fetched, so nothing else may decide a cache key.
+            outputs = outputs.model_copy(update={"content_digest": None})
         reason = f"from {self.name}"
-        return StageResult(status=Status.CACHED, reason=reason, packages=packages, outputs=recorded.outputs)
+        return StageResult(status=Status.CACHED, reason=reason, packages=packages, outputs=outputs)
 
     def fetch_inputs(self, plan: Plan, folder: Path, listener: Listener, deadline: Deadline) -> None:
         """Copy into a new run's folder the files that the jobs of its plan receive from this run, and no others."""

@@ -135,7 +135,7 @@ def test_a_pass_from_an_image_in_a_registry_holds_only_while_the_registry_has_th
     def inputs_with(digest):
         pushed = StageResult(status="passed", pushed={"tools:1": f"registry/tools@{digest}"})
         sources = Sources(project.root, Deadline())
-        return StageInputs(job, plan, read_stage_scripts(job, project.root), sources, {"image": pushed})
+        return StageInputs(job, plan, read_stage_scripts(job, sources), sources, {"image": pushed})
 
     parts = inputs_with("old").key_parts("tools:1", {})
     result = StageResult(status="passed", image=ImageUsed(reference="tools:1", id="1", digest="registry/tools@old"))
@@ -166,7 +166,7 @@ def test_a_pass_does_not_hold_for_a_later_build_of_the_same_dockerfile(project, 
     assert last.status == "passed"
 
 
-def store_as_first_release(project, script):
+def store_as_first_release(project, script, **variables):
     """Store a pass of the stage `a` under the key that release 0.1 gave it."""
 
     def digest(value):
@@ -179,6 +179,7 @@ def store_as_first_release(project, script):
         "the image": digest("host"),
         "the source files": digest(hashlib.sha256(listing.encode()).hexdigest()),
     }
+    parts |= {f"the variable {name}": digest(value) for name, value in variables.items()}
     details = {"pipeline": "project", "stage": "a", "scope": "shared", "created": now(), "run": "old"}
     entry = Entry(key=digest(parts), parts=parts, result=StageResult(status="passed"), **details)
     open_store(None).save(entry, project.root, Deadline())
@@ -200,3 +201,42 @@ def test_an_entry_of_the_first_release_misses_if_its_key_left_something_out(proj
     store_as_first_release(project, script)
 
     assert project.run().stages["a"].status == "passed"
+
+
+@pytest.mark.parametrize(("value", "status"), [("x:$OTHER", "cached"), ("x:$LIST", "passed")])
+def test_an_entry_of_the_first_release_misses_if_it_took_an_extension_for_text(project, value, status):
+    project.configure({"a": {"run": "true", "env": {"LIST": value}, "cache": {"machine": False}}})
+    store_as_first_release(project, "true", LIST=value)
+
+    assert project.run().stages["a"].status == status
+
+
+def test_outputs_that_are_built_again_count_by_their_content_and_mode_but_not_their_times(project):
+    ended = []
+    for script in "echo 1 > made", "echo 1 > made", "echo 2 > made", "echo 2 > made; chmod +x made":
+        build = {"run": script, "outputs": "made"}
+        project.configure({"build": build, "a": {"needs": "build", "run": "true", "cache": True}})
+        ended.append(project.run().stages["a"].status)
+
+    assert ended == ["passed", "cached", "passed", "passed"]
+
+
+@pytest.mark.parametrize(("paths", "status"), [(["src"], "failed"), (["src", "*.sh", "!build.sh"], "cached")])
+def test_the_script_that_a_stage_runs_counts_unless_it_is_excluded_by_name(project, paths, status):
+    for name in "src/gemm.cpp", "build.sh", "other.sh":
+        project.write(name, "true")
+    project.configure({"a": {"run": "sh build.sh", "cache": {"paths": paths}}}).run()
+
+    project.write("build.sh", "false")
+
+    assert project.run().stages["a"].status == status
+
+
+def test_the_branch_counts_for_a_script_that_asks_git_for_it(project):
+    project.configure({"a": {"run": "[ $(git branch --show-current) != broken ]", "cache": True}})
+    project.commit()
+    assert project.run().stages["a"].status == "passed"
+
+    project.git("checkout", "-b", "broken")
+
+    assert project.run().stages["a"].status == "failed"

@@ -2,6 +2,7 @@
 
 import os
 import tarfile
+import venv
 
 import pytest
 
@@ -149,3 +150,66 @@ def test_the_plan_leaves_a_stage_that_depends_on_its_machine_to_that_machine(pro
 
     assert statuses(read_run(second.artifacts)) == {"compile": "failed", "anywhere": "cached"}, second.log
     assert nodes_of(second, "anywhere") == []
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        ". {kit}/env.sh; tool",
+        'export PATH="{kit}/bin:$PATH"; tool',
+        "KIT={kit}; $KIT/bin/tool",
+        "sh {kit}/bin/tool",
+    ],
+)
+def test_a_program_counts_although_only_the_script_knows_where_it_is(project, tmp_path, script):
+    kit = tmp_path / "kit"
+    project.write(kit / "env.sh", f"ROOT={kit}\nexport PATH=$ROOT/bin:$PATH\n")
+    project.configure({"a": {"run": f"{script.format(kit=kit)} > made", "outputs": "made", "cache": True}})
+
+    for release in "old", "new":
+        write_program(kit / "bin/tool", f"echo {release}")
+        assert made_by_run(project) == release
+
+
+def test_a_toolchain_file_of_the_machine_counts(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("CMAKE_TOOLCHAIN_FILE", str(tmp_path / "cross.cmake"))
+    project.configure({"a": {"run": "uname", "cache": True}})
+
+    for flags in "-O2", "-O0":
+        (tmp_path / "cross.cmake").write_text(flags)
+        assert status_of_run(project) == "passed"
+
+
+def test_the_hosts_python_packages_count_by_their_files(project, tmp_path, monkeypatch):
+    venv.create(tmp_path / "venv", symlinks=True)
+    monkeypatch.setenv("PATH", path_with(tmp_path / "venv/bin"))
+    (site_packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    project.configure({"a": {"run": "python3 -c pass", "cache": True}})
+
+    ended = []
+    for record in "torch/_C.so,sha256=rocm", "torch/_C.so,sha256=cuda", "torch/_C.so,sha256=cuda\n../../bin/torchrun,":
+        project.write(site_packages / "torch-2.5.dist-info/RECORD", record)
+        ended.append(status_of_run(project))
+
+    assert ended == ["passed", "passed", "cached"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "name", "code"),
+    [
+        ("cmake", "kernels/CMakeLists.txt", "set(X $ENV{%s})"),
+        ("python3", "library/backend.py", "os.environ.get('%s')"),
+        ("ctest", "test/gemm.cpp", 'std::getenv("%s")'),
+    ],
+)
+def test_a_variable_that_the_sources_ask_for_counts_unless_it_is_new_in_each_build(
+    project, tools, monkeypatch, tool, name, code
+):
+    write_program(tools / tool, "")
+    project.write(name, code % "BACKEND" + code % "BUILD_NUMBER")
+    project.configure({"a": {"run": tool, "cache": True}}).run()
+
+    monkeypatch.setenv("BUILD_NUMBER", "17")
+    assert status_of_run(project) == "cached"
+    monkeypatch.setenv("BACKEND", "hip")
+    assert status_of_run(project) == "passed"

@@ -2,13 +2,14 @@
 
 import pytest
 
-from ci_lib.cache.scripts import commands_in, read_stage_scripts
+from ci_lib.cache.scripts import read_steps
+from ci_lib.cache.shell_text import commands_in
 from tests.support.staging import plan_of
 
 
 def names_in(project, script):
     project.configure({"a": {"run": script}})
-    return read_stage_scripts(plan_of(project).jobs["a"], project.root)
+    return read_steps(plan_of(project).jobs["a"], project.root)
 
 
 @pytest.mark.parametrize(
@@ -53,3 +54,32 @@ def test_scripts_of_the_checkout_are_followed_and_other_files_are_not(project):
 
     assert "nvcc" in names.commands
     assert names.variables == {"HERE", "DEEP"}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'if [ -z "$MODE" ]; then MODE=fast; fi',
+        "[ -e x ] && MODE=fast; echo $MODE",
+        "if x; then\n  MODE=1\nfi\necho $MODE",
+    ],
+)
+def test_a_variable_that_the_script_sets_only_sometimes_is_inherited(project, script):
+    assert names_in(project, script).variables == {"MODE"}
+
+
+@pytest.mark.parametrize(
+    ("script", "questions"),
+    [
+        ("git show -s --format=%s", "history"),
+        ("git -C . tag --points-at", "history"),
+        ("python3 -c \"run(['git', 'describe'])\"", "history"),
+        ("git branch --show-current", "branch"),
+        ("git diff --name-only main...", "history base"),
+        ("git ls-files log.txt tools/tag; git diff --exit-code; git rev-parse --show-toplevel", ""),
+    ],
+)
+def test_what_a_script_asks_git_is_told_apart(project, script, questions):
+    asked = vars(names_in(project, script).git_questions)
+
+    assert {question for question, is_asked in asked.items() if is_asked} == set(questions.split())

@@ -250,3 +250,23 @@ def test_an_lfs_pointer_differs_from_its_data_in_a_snapshot(project, tmp_path, m
     monkeypatch.setenv("GIT_LFS_SKIP_SMUDGE", "1")
 
     assert digest_of_snapshot("pointer") != with_data
+
+
+def test_a_glob_may_match_only_in_a_submodule(project):
+    project.write("kernels/gemm.cu", "")
+    project.git("init", "kernels")
+
+    assert digest(project.root, Cache(paths="*.cu"))
+    with pytest.raises(StageFailed, match="no file matches"):
+        digest(project.root, Cache(paths="*.cux"))
+
+
+def test_committing_an_edit_changes_nothing_in_a_repository_of_sha256(project):
+    shutil.rmtree(project.root / ".git")
+    project.git("init", "--object-format=sha256")
+    project.write("a.c", "edited")
+    before = digest(project.root)
+
+    project.commit()
+
+    assert digest(project.root) == before
