@@ -5,6 +5,8 @@ and a Jenkinsfile names the protocol in which it wants its answers:
 
 1. `result.json` and `outcome`; from `plan`, also `plan.tsv`.
 2. `answer.tsv`, which saves steps on the controller; from `plan`, also `schedule.tsv`.
+
+`answer.tsv` may gain a column within a protocol, if a Jenkinsfile can both ignore it and do without it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,6 +22,10 @@ SOURCE = Path("source")
 RUN = Path("run")
 PLAN = RUN / "plan.json"
 REQUEST = RUN / "request.json"
+# The Jenkinsfile records the reports in this folder.
+JUNIT = RUN / "junit"
+# The report finds those of the build's artifacts here that it needs.
+ARCHIVED = RUN / "archived"
 
 FIRST_PROTOCOL = 1
 CURRENT_PROTOCOL = 2
@@ -47,9 +53,16 @@ class AttemptRecord(Record):
     status: int | None = None
     problem: str | None = None
     result: str | None = None
+    # What `ci-lib agent` answered with after Jenkins had interrupted it.
+    interrupted_result: str | None = None
+    # Whether the build's artifacts hold this attempt's `tests/<stage>.jsonl`.
+    archived_test_results: bool = False
 
     def answer(self) -> StageResult | None:
-        return StageResult.model_validate_json(self.result) if self.result else None
+        text = self.result
+        if self.outcome == "aborted":
+            text = text or self.interrupted_result
+        return StageResult.model_validate_json(text) if text else None
 
 
 class PlanRequest(Record):
@@ -72,6 +85,8 @@ class ReportRequest(Record):
     attempts: dict[str, tuple[AttemptRecord, ...]] = {}
     ended: dict[str, Status] = {}
     aborted: bool = False
+    # The stage at whose failure `fail_fast` stopped the others.
+    stopped_by: str | None = None
     # A build that got no plan has no other way to know it.
     main_branch: str | None = None
     html_description: bool = False
@@ -118,6 +133,10 @@ def _outcome(result: StageResult) -> str:
         # The signal was no abort of the build, or the Jenkinsfile would not be reading this.
         return "lost"
     return _OUTCOME_BY_BLAME.get(result.blame or "", str(result.status))
+
+
+def as_column(fact: bool) -> str:
+    return "true" if fact else "false"
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, str]]) -> None:

@@ -93,7 +93,7 @@ def test_a_red_stage_opens_on_its_log_and_its_test_is_named_by_its_cell(library_
     # Graph View adds the message of the step's exception.
     printed = first_red.log.partition("script returned exit code")[0]
     assert reason in printed.strip().splitlines()[-1]
-    assert sorted(build.test_names) == [
+    assert sorted(build.test_cases) == [
         "test.gfx90a.gemm.add",
         "test.gfx90a.gemm.mul",
         "test.gfx942.gemm.add",

@@ -1,6 +1,7 @@
 """A project's generated Jenkinsfile, run by the simulator or by a real controller."""
 
 from ci_lib.jenkins.jenkinsfile.render import render
+from ci_lib.results.tests import read_results, results_path
 from tests.simulator import Agent, Jenkins
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 
@@ -35,6 +36,11 @@ def nodes_of(build, stage):
 
 def archived_log(build, stage):
     return (build.artifacts / "logs" / f"{stage}.log").read_text(errors="replace")
+
+
+def archived_results(build, stage):
+    """Return the status of each of the stage's tests."""
+    return {result.id: str(result.status) for result in read_results(build.artifacts / results_path(stage))}
 
 
 def summary_of(build):

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from ci_lib.errors import Cancelled
 from ci_lib.jenkins.protocol import AttemptRecord, ReportRequest
-from ci_lib.lifecycle.finish import build_run_result, result_before_start
+from ci_lib.lifecycle.finish import build_run_result, result_before_start, result_when_cancelled
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import Attempt, Blame, RunResult, StageResult, Status
 
@@ -46,10 +47,33 @@ def _result_of(job: Job, request: ReportRequest, finished_stages: Mapping[str, S
     attempts = request.attempts.get(job.id)
     if attempts:
         result = _final_result(attempts, request.ended.get(job.id))
+        was_cut_short = job.id not in request.ended and attempts[-1].outcome not in _FINAL_OUTCOMES
+        if request.stopped_by and was_cut_short:
+            result = _as_stopped(result, request.stopped_by)
+        if not attempts[-1].archived_test_results:
+            result = _without_file_of_test_results(result)
         return result.model_copy(update={"allow_failure": job.stage.allow_failure})
     if request.aborted and job.id not in request.ended:
         return result_before_start(job)
-    return job.result_without_running(finished_stages) or _NO_RESULT
+    result_without_running = job.result_without_running(finished_stages)
+    if result_without_running:
+        return result_without_running
+    return result_when_cancelled(job, request.stopped_by) if request.stopped_by else _NO_RESULT
+
+
+def _as_stopped(result: StageResult, failed_stage: str) -> StageResult:
+    """Return the result of a stage that `fail_fast` stopped in the queue, on an agent or between two attempts."""
+    reason = str(Cancelled(failed_stage))
+    return result.model_copy(
+        update={"status": Status.ABORTED, "reason": reason, "blame": None, "stopped_by": failed_stage}
+    )
+
+
+def _without_file_of_test_results(result: StageResult) -> StageResult:
+    """Keep the counts, but name no file: the build's artifacts lack it, or hold that of an earlier attempt."""
+    if result.tests is None:
+        return result
+    return result.model_copy(update={"tests": result.tests.model_copy(update={"results": None})})
 
 
 def _final_result(attempts: Sequence[AttemptRecord], jenkins_status: Status | None) -> StageResult:
@@ -88,6 +112,7 @@ def _as_fault(result: StageResult, *, ran_out_of_agents: bool) -> StageResult:
             # The stage may have passed, and only its stash have failed.
             "packages": {},
             "outputs": None,
+            "tests": None,
         }
     )
 

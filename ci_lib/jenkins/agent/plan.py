@@ -18,6 +18,7 @@ from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, SOURCE, PlanRequest
 from ci_lib.lifecycle.baseline import database_locator, read_baseline
 from ci_lib.lifecycle.cache import agent_store_access, mark_cached_jobs
 from ci_lib.lifecycle.start import changes_in, make_plan, warn_of_missing_main_branch
+from ci_lib.lifecycle.tests import with_test_times
 from ci_lib.plan.model import Plan
 from ci_lib.plan.subset import require_runnable
 from ci_lib.results.run import StageResult, Status
@@ -41,10 +42,11 @@ def plan(call: AgentCall, show: Callable[[Plan], None]) -> StageResult:
         if call.protocol == FIRST_PROTOCOL:
             call.listener.warning(_OLD_JENKINSFILE)
         try:
-            show(_plan(call, request))
+            build_plan = _plan(call, request)
         except UsageError as error:
             raise StageFailed(str(error)) from error
-        return Answer(StageResult(status=Status.PASSED))
+        show(build_plan)
+        return Answer(StageResult(status=Status.PASSED), {"fail_fast": protocol.as_column(build_plan.fail_fast)})
 
     return call.run_and_write_outcome("plan", work)
 
@@ -73,6 +75,7 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
     baseline = read_baseline(build_plan, database_locator(build_plan))
     build_plan = build_plan.model_copy(update={"baseline": baseline})
     build_plan = _with_cached_jobs(build_plan, repository.root)
+    build_plan = with_test_times(build_plan, call.listener.warning)
 
     files.write_text(PLAN, build_plan.model_dump_json(exclude_defaults=True, by_alias=True))
     if call.protocol == FIRST_PROTOCOL:

@@ -5,16 +5,18 @@ import os
 from collections.abc import Callable
 
 from ci_lib.jenkins import protocol
+from ci_lib.jenkins.agent import junit_recording
 from ci_lib.jenkins.agent.answering import AgentCall, Answer
 from ci_lib.jenkins.agent.attempts import merge
-from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, RUN, ReportRequest
+from ci_lib.jenkins.protocol import ARCHIVED, FIRST_PROTOCOL, PLAN, RUN, ReportRequest
 from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.baseline import database_locator, record_if_baseline
 from ci_lib.lifecycle.cache import agent_store_access, release
 from ci_lib.lifecycle.finish import save_report
+from ci_lib.lifecycle.tests import record_tests
 from ci_lib.plan.model import Plan
+from ci_lib.report.console import summary_lines
 from ci_lib.report.summary import description, headline, report_url
-from ci_lib.report.text import parameter_flags, summary_lines
 from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.system import files
@@ -24,27 +26,37 @@ def report(call: AgentCall) -> StageResult:
     request = protocol.read(ReportRequest)
 
     def work() -> Answer:
-        run = _write_report(request, call.listener.warning)
-        summary_text = "\n".join(summary_lines(run, ["ci-lib", "run", *parameter_flags(run)]))
+        _take_archived_test_results()
+        plan = protocol.read(Plan, PLAN) if PLAN.exists() else None
+        run = _write_report(plan, request, call.listener.warning)
+        summary_text = "\n".join(summary_lines(run, RUN))
         if call.protocol == FIRST_PROTOCOL:
             call.say(f"\n{summary_text}")
             return _answer_in_first_protocol(run)
+        has_junit = plan is not None and junit_recording.leave_remaining_reports(plan, run, request)
         details = {
             "build_result": _build_result(run),
             "description": _description(run, request.html_description),
             # The Jenkinsfile prints it last, so that the console ends with it.
             "summary": f"{headline(run)}\n\n{summary_text}",
+            "shard_problems": _shard_problems(run, request),
+            "has_junit": protocol.as_column(has_junit),
         }
         return Answer(StageResult(status=Status.PASSED), details)
 
     return call.run_and_write_outcome("report", work)
 
 
-def _write_report(request: ReportRequest, warn: Callable[[str], None]) -> RunResult:
-    plan = protocol.read(Plan, PLAN) if PLAN.exists() else None
+def _take_archived_test_results() -> None:
+    """Move the results of the stages' tests into place, which no abandoned stage can write to any more."""
+    if (ARCHIVED / "tests").exists():
+        (ARCHIVED / "tests").rename(RUN / "tests")
+
+
+def _write_report(plan: Plan | None, request: ReportRequest, warn: Callable[[str], None]) -> RunResult:
     run = merge(plan, request)
     if plan:
-        run = _tell_services(run, plan)
+        run = _tell_services(run, plan, warn)
     else:
         run = _with_jenkins_facts(run, request)
     run.save(RUN)
@@ -56,6 +68,16 @@ def _write_report(request: ReportRequest, warn: Callable[[str], None]) -> RunRes
     if plan:
         notifications.run_ended(plan, run, warn)
     return run
+
+
+def _shard_problems(run: RunResult, request: ReportRequest) -> str:
+    """Return why the build fails for shards that Jenkins has seen pass one by one, or nothing if it does not."""
+    reasons = []
+    for stage_id, jenkins_status in request.ended.items():
+        stage = run.stages.get(stage_id)
+        if stage and jenkins_status.succeeded and stage.status is Status.FAILED and not stage.allow_failure:
+            reasons.append(stage.reason)
+    return "\n".join(reasons)
 
 
 def _description(run: RunResult, as_html: bool) -> str:
@@ -84,8 +106,8 @@ def _answer_in_first_protocol(run: RunResult) -> Answer:
     return Answer(StageResult(status=Status.FAILED if is_red else Status.PASSED))
 
 
-def _tell_services(run: RunResult, plan: Plan) -> RunResult:
-    """Tell the store and the perf history that the build has ended. Return the run with what they add."""
+def _tell_services(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> RunResult:
+    """Tell the store and the history that the build has ended. Return the run with what they add."""
     # The result is saved first, in case one of them hangs.
     run.save(RUN)
     if plan.store:
@@ -93,7 +115,8 @@ def _tell_services(run: RunResult, plan: Plan) -> RunResult:
         release(store_access, plan)
         if store_access.transfers_files:
             run = run.model_copy(update={"store": store_access.store.location})
-    return record_if_baseline(run, database_locator(plan))
+    run = record_if_baseline(run, database_locator(plan))
+    return record_tests(run, plan, RUN, warn)
 
 
 def _with_jenkins_facts(run: RunResult, request: ReportRequest) -> RunResult:

@@ -1,6 +1,5 @@
 """`ci-lib agent stage`: one attempt at one stage."""
 
-import os
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from ci_lib.executor.context import RunSettings
 from ci_lib.executor.scratch import open_run_context
 from ci_lib.executor.stage import run_stage
 from ci_lib.jenkins import protocol
-from ci_lib.jenkins.agent import checkout
+from ci_lib.jenkins.agent import checkout, junit_recording, shielding
 from ci_lib.jenkins.agent.answering import AgentCall, Answer
 from ci_lib.jenkins.agent.folders import folders_given
 from ci_lib.jenkins.protocol import PLAN, RUN, SOURCE, StageRequest
@@ -17,8 +16,8 @@ from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.cache import agent_store_access, release
 from ci_lib.logs.listener import Listener
 from ci_lib.plan.model import Job, Plan
-from ci_lib.results.base import name_on_disk
 from ci_lib.results.run import StageResult, Status
+from ci_lib.results.tests import results_path
 from ci_lib.runtime import choose_runtime
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline, stop_on_signals
@@ -26,22 +25,15 @@ from ci_lib.system.git import Repository
 from ci_lib.system.machine import node_name
 
 _LARGE_STASH = 100 * 10**6
-# On an abort Jenkins signals a process's children first. It waits up to five seconds for a child to
-# disappear before it signals the process itself.
-_SIGNAL_LAG_SECONDS = 7
-# Jenkins also signals every process that has one of these in its environment, and waits for each.
-_PROCESS_COOKIES = ("JENKINS_SERVER_COOKIE", "JENKINS_NODE_COOKIE")
 
 
 def stage(call: AgentCall, request: StageRequest) -> StageResult:
-    # An abort then reaches this process without delay, and this process stops the stage's own.
-    for cookie in _PROCESS_COOKIES:
-        os.environ.pop(cookie, None)
-    work = partial(_make_attempt, request, call.listener)
+    signal_lag = shielding.drop_cookies()
+    work = partial(_make_attempt, request, call.listener, signal_lag)
     return call.run_and_write_outcome(request.stage, work, request.attempt)
 
 
-def _make_attempt(request: StageRequest, listener: Listener) -> Answer:
+def _make_attempt(request: StageRequest, listener: Listener, signal_lag: float) -> Answer:
     """Run the stage, and arrange its files for the Jenkinsfile to stash and archive."""
     plan = protocol.read(Plan, PLAN)
     job = plan.jobs[request.stage]
@@ -52,7 +44,7 @@ def _make_attempt(request: StageRequest, listener: Listener) -> Answer:
         node=node_name(),
         runtime=choose_runtime(None),
         store_access=store_access,
-        signal_lag=_SIGNAL_LAG_SECONDS,
+        signal_lag=signal_lag,
     )
 
     notifications.stage_started(plan, job.id, listener.warning)
@@ -68,8 +60,12 @@ def _make_attempt(request: StageRequest, listener: Listener) -> Answer:
         # The run's hold on this agent's own cache has to end here, since the report runs on another agent.
         release(store_access, plan)
     folders = _prepare_folders_to_stash(job, result, listener)
-    has_junit = _leave_junit_reports(job.id, result)
-    return Answer(result, {"folders": " ".join(folders), "has_junit": str(has_junit).lower()})
+    details = {
+        "folders": " ".join(folders),
+        "has_junit": protocol.as_column(junit_recording.leave_reports_of_stage(plan, job, result)),
+        "has_test_results": protocol.as_column(bool(result.tests and result.tests.results)),
+    }
+    return Answer(result, details)
 
 
 def _finished_stages(plan: Plan, request: StageRequest) -> dict[str, StageResult]:
@@ -98,18 +94,8 @@ def _prepare_folders_to_stash(job: Job, result: StageResult, listener: Listener)
     return [folder for folder in folders_given(job) if (RUN / folder).exists()]
 
 
-def _leave_junit_reports(stage: str, result: StageResult) -> bool:
-    """Put the stage's test reports where the Jenkinsfile records them. Return whether there are any."""
-    if not result.tests:
-        return False
-    from ci_lib.jenkins.agent.junit_names import copy_reports
-
-    reports = [RUN / name_on_disk(report) for report in result.tests.reports]
-    return copy_reports(reports, stage, RUN / "junit")
-
-
 def _rename_files_of_attempt(request: StageRequest, result: StageResult) -> StageResult:
-    """Rename a faulty attempt's log and artifacts, so that those of the next attempt do not replace them."""
+    """Rename a faulty attempt's files, so that they neither pass for the next attempt's nor are replaced by them."""
     attempt_name = f"{request.stage}.attempt{request.attempt}"
     log = f"logs/{attempt_name}.log"
     old_artifacts = f"artifacts/{request.stage}"
@@ -118,5 +104,7 @@ def _rename_files_of_attempt(request: StageRequest, result: StageResult) -> Stag
         (RUN / f"logs/{request.stage}.log").rename(RUN / log)
     with suppress(FileNotFoundError):
         (RUN / old_artifacts).rename(RUN / new_artifacts)
+    with suppress(FileNotFoundError):
+        (RUN / results_path(request.stage)).rename(RUN / results_path(attempt_name))
     artifacts = tuple(new_artifacts + path.removeprefix(old_artifacts) for path in result.artifacts)
     return result.model_copy(update={"log": log if result.log else None, "artifacts": artifacts, "tests": None})

@@ -169,7 +169,7 @@ def _taking_over_workspace(say: Callable[[str], None]) -> Iterator[None]:
                 f"{format_seconds(_TAKEOVER_SECONDS)}. Kill the process that holds {lock.path}."
             )
     try:
-        for folder in "logs", "artifacts", "junit":
+        for folder in "logs", "artifacts", "tests", "junit":
             files.remove_tree(RUN / folder)
         yield
     finally:

@@ -30,7 +30,8 @@ class Build:
     deepest_parallel: int
     # The simulator has none of these.
     url: str
-    test_names: list[str]
+    # Each test as Jenkins' API gives it, by its class and name.
+    test_cases: dict[str, dict[str, object]]
     graph_view: GraphView
 
 
@@ -118,7 +119,7 @@ class Running:
             flow_nodes=flow["flow_nodes"],
             deepest_parallel=flow["deepest_parallel"],
             url=facts["url"],
-            test_names=[f"{case['className']}.{case['name']}" for case in cases],
+            test_cases={f"{case['className']}.{case['name']}": case for case in cases},
             graph_view=graph_view,
         )
 
@@ -131,7 +132,8 @@ class Running:
         return folder
 
     def _test_cases(self):
-        report = self._api.read(f"{self._path}testReport/", "suites[cases[className,name,status]]")
+        fields = "className,name,status,age,errorDetails,errorStackTrace,skippedMessage,stdout"
+        report = self._api.read(f"{self._path}testReport/", f"suites[cases[{fields}]]")
         if report is None:
             return []
         return [case for suite in report["suites"] for case in suite["cases"]]

@@ -15,6 +15,7 @@ class Signatures {
         deleteDir: 'WS',
         stash: 'WS name* includes excludes useDefaultExcludes:boolean allowEmpty:boolean',
         unstash: 'WS name*',
+        unarchive: 'WS mapping*:map',
         archiveArtifacts: 'WS artifacts* excludes allowEmptyArchive:boolean fingerprint:boolean ' +
             'onlyIfSuccessful:boolean defaultExcludes:boolean caseSensitive:boolean followSymlinks:boolean',
         junit: 'WS testResults* allowEmptyResults:boolean skipMarkingBuildUnstable:boolean ' +
@@ -108,7 +109,7 @@ class Symbol {
 class Signature {
     private static final Map<String, List<Class>> CLASSES = [
         string: [String], boolean: [Boolean], int: [Integer, Long], number: [Number], list: [List],
-        symbol: [Symbol], scm: [Scm],
+        map: [Map], symbol: [Symbol], scm: [Scm],
     ]
 
     final String name

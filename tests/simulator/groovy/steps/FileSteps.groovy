@@ -82,6 +82,21 @@ class FileSteps {
         copy(paths, Context.current().directory, new File(run.folder, 'archive'), REPLACE_EXISTING)
     }
 
+    /** Only the form that copies the matches of a glob into a folder is simulated. */
+    static void unarchive(Map step) {
+        File archive = new File(Run.current.folder, 'archive')
+        step.mapping.each { String pattern, String folder ->
+            if (!pattern.contains('*')) {
+                Run.refuse("unarchive: '$pattern' is no glob, and copying a single file is not simulated")
+            }
+            List<String> paths = new AntGlob([:], pattern, null).filesIn(archive)
+            if (!paths) {
+                throw new AbortException("No artifacts to unarchive in $pattern")
+            }
+            copy(paths, archive, Context.current().resolve(folder), REPLACE_EXISTING)
+        }
+    }
+
     static List<String> scan(Map options = [:], String includes, String excludes) {
         new AntGlob(options, includes, excludes).filesIn(Context.current().directory)
     }

@@ -7,7 +7,7 @@ class Steps {
     private static final Map<String, Class> HOMES = [
         (FlowSteps): 'stage timeout retry catchError unstable error echo waitUntil sleep timestamps hideFromView',
         (AgentSteps): 'node sh withEnv withCredentials',
-        (FileSteps): 'dir deleteDir readFile writeFile fileExists stash unstash archiveArtifacts',
+        (FileSteps): 'dir deleteDir readFile writeFile fileExists stash unstash archiveArtifacts unarchive',
         (JobSteps): 'properties build',
         (Scm): 'checkout',
         (TestSummary): 'junit',

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ci_lib.jenkins.agent.junit_names import copy_reports
+from ci_lib.jenkins.agent.junit_copies import copy_reports
 
 REPORT = """<?xml version="1.0" encoding="{encoding}"?>
 <testsuites>
@@ -46,3 +46,37 @@ def test_a_report_that_masking_has_broken_is_passed_on_as_it_is(tmp_path):
 def test_without_a_report_there_is_nothing_to_record(tmp_path):
     assert not copy_reports([tmp_path / "absent.xml"], "test", tmp_path / "junit")
     assert not (tmp_path / "junit").exists()
+
+
+@pytest.mark.parametrize(
+    ("case", "children"),
+    [
+        ("<testcase name='a' status='notrun'><skipped message='Unable to find executable'/></testcase>", ["failure"]),
+        ("<testcase name='a' status='notrun'><skipped message='SKIP_RETURN_CODE=4'/></testcase>", ["skipped"]),
+        ("<testcase name='a' status='notrun'/>", ["skipped"]),
+        ("<testcase name='a' status='crashed'><system-out>x</system-out></testcase>", ["system-out", "failure"]),
+        ("<testcase name='a'><skipped/><error/></testcase>", ["error"]),
+        ("<testcase/>", ["failure"]),
+        ("<testcase name='a'/>", []),
+    ],
+)
+def test_jenkins_is_given_the_verdict_that_ci_lib_reaches(tmp_path, case, children):
+    report = tmp_path / "report.xml"
+    report.write_text(f"<testsuite>{case}</testsuite>")
+
+    copy_reports([report], "test", tmp_path / "junit")
+
+    assert [child.tag for child in ElementTree.parse(tmp_path / "junit/0.xml").find("testcase")] == children
+
+
+def test_a_skip_keeps_its_words_and_a_suites_own_failure_becomes_an_error(tmp_path):
+    report = tmp_path / "report.xml"
+    report.write_text(
+        "<testsuite><testcase name='a'><skipped message='m'>why</skipped></testcase><failure/></testsuite>"
+    )
+
+    copy_reports([report], "test", tmp_path / "junit")
+
+    case, suite_verdict = ElementTree.parse(tmp_path / "junit/0.xml").getroot()
+    assert [(child.tag, child.get("message"), child.text) for child in case] == [("skipped", "m", "why")]
+    assert suite_verdict.tag == "error"
