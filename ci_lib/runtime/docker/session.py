@@ -8,7 +8,7 @@ from pathlib import Path
 
 import docker.errors
 
-from ci_lib.config.containers import Container, is_cdi_name
+from ci_lib.config.containers import UNLIMITED, Container, is_cdi_name, limits_in
 from ci_lib.errors import Fault, NodeFault, StageFailed, TimedOut
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
@@ -242,7 +242,7 @@ class _ContainerSession(Session):
     def interact(self, command: Sequence[str], deadline: Deadline, variables: Variables) -> None:
         from ci_lib.runtime.docker.terminal import interact
 
-        command = with_bash_at(self._bash, command)
+        command = self._ready_to_run(command)
         with self._engine.errors():
             interact(self._engine, self._container.name, command, self._user, self.variables_with(variables), deadline)
 
@@ -261,6 +261,17 @@ class _ContainerSession(Session):
         with self._engine.errors():
             self._engine.api.restart(self._container.name, timeout=0)
 
+    def _ready_to_run(self, command: Sequence[str]) -> list[str]:
+        command = with_bash_at(self._bash, command)
+        open_files = (self._container.options.ulimits or {}).get("nofile")
+        if not open_files:
+            return command
+        soft_limit = limits_in(open_files).soft
+        if soft_limit == UNLIMITED:
+            return command
+        # Now and then runc 1.1 starts a command with this soft limit raised to the hard one.
+        return ["/bin/sh", "-c", f'ulimit -Sn {soft_limit}; exec "$@"', "limit", *command]
+
     def _run_as(
         self,
         user: str,
@@ -273,7 +284,7 @@ class _ContainerSession(Session):
         deadline = self._engine.watchdog.guard(deadline)
         with self._engine.errors():
             try:
-                status = self.commands.run(with_bash_at(self._bash, command), user, variables, output, deadline, errors)
+                status = self.commands.run(self._ready_to_run(command), user, variables, output, deadline, errors)
             except docker.errors.APIError:
                 self._require_running(deadline)
                 raise
