@@ -107,9 +107,7 @@ def replay(
         test_flags = flags_with_values("--test", *test_globs)
         if failed:
             test_flags.append("--failed")
-        rerun = Rerun(
-            [*command, previous_run.name], is_replay=True, test_flags=test_flags, repeat=repeat, tested_stages=[job.id]
-        )
+        rerun = Rerun(command, replayed=previous_run.name, test_flags=test_flags, repeat=repeat, tested_stages=[job.id])
         options = LocalRunOptions(
             out=out,
             runtime=runtime,

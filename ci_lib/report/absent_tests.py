@@ -2,8 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from ci_lib.report.test_text import first_line
+from ci_lib.report.test_text import on_one_line
 from ci_lib.results.tests import Cause, TestResult, TestStatus
+
+NOT_RUN = "not run"
+_SKIPPED = "skipped"
+_NOT_CHOSEN = "not chosen"
+# What a stage meant to run, and did not, comes first.
+_KINDS = (NOT_RUN, _SKIPPED, _NOT_CHOSEN)
 
 _MOST_EXAMPLES = 3
 # Every test may give a reason of its own. Beyond this many for one stage and status, they are counted together.
@@ -15,21 +21,14 @@ _OTHER_REASONS = "for other reasons"
 class Absence:
     """The tests of a stage's cells that did not run for one reason."""
 
-    # This is "not run", "skipped" or "not chosen".
+    # This is one of `_KINDS`.
     kind: str
     reason: str
     count: int = 0
     cell_ids: dict[str, None] = field(default_factory=dict)
-    # The ids of the first few.
+    # The ids of the first few, and whether there are others.
     examples: dict[str, None] = field(default_factory=dict)
     has_more_tests: bool = False
-
-
-# What a stage meant to run, and did not, comes first.
-NOT_RUN = "not run"
-_SKIPPED = "skipped"
-_NOT_CHOSEN = "not chosen"
-_KINDS = (NOT_RUN, _SKIPPED, _NOT_CHOSEN)
 
 
 class AbsenceCounter:
@@ -44,7 +43,7 @@ class AbsenceCounter:
         if message not in absences and len(absences) >= _MOST_REASONS:
             message = _OTHER_REASONS
         if message not in absences:
-            absences[message] = Absence(kind, first_line(message.replace("\n", " ")))
+            absences[message] = Absence(kind, on_one_line(message))
 
         absence = absences[message]
         absence.count += 1

@@ -125,8 +125,8 @@ def _excused_tests(title: str, all_tests: TestList) -> Iterator[str]:
         yield ""
         yield f"{title} in {summary.name_some_stages(group.cell_ids)}:"
         for first, *_ in group.tests:
-            name = test_text.name_of(first.result.id, _LONGEST_ID)
-            message = test_text.first_line(first.result.message)
+            name = first.name(_LONGEST_ID)
+            message = test_text.on_one_line(first.result.message)
             yield f"  {name}: {message}" if message else f"  {name}"
     yield from _rest(tests.total - tests.shown_count)
 
@@ -146,7 +146,7 @@ def _failed_tests(tests: TestList, rerun: Rerun) -> Iterator[str]:
 
 def _failed_test(occurrence: Occurrence, rerun: Rerun) -> Iterator[str]:
     test = occurrence.result
-    heading = f"{FAILED_TEST_MARK} {test_text.name_of(test.id, _LONGEST_ID)}"
+    heading = f"{FAILED_TEST_MARK} {occurrence.name(_LONGEST_ID)}"
     attempts = test_text.describe_attempts(test)
     yield f"{heading} ({attempts})" if attempts else heading
     for line in test_text.first_lines(test.message, _MOST_MESSAGE_LINES, _LONGEST_LINE):
@@ -189,8 +189,8 @@ def _command_for_failed_tests(tests: TestDigest, rerun: Rerun) -> Iterator[str]:
     # A single test has had its own command.
     if tests.failed.total < 2 or not tests.rerunnable_stage_ids:
         return
-    which = "one stage's" if rerun.is_replay else "only the"
-    yield f"To rerun {which} failed tests: {rerun.failed_tests_command(tests.rerunnable_stage_ids)}"
+    stage_ids = tests.rerunnable_stage_ids
+    yield f"To rerun only {rerun.describe_failed_tests(stage_ids)}: {rerun.failed_tests_command(stage_ids)}"
 
 
 def _commands_for_failures(stages: summary.Stages, rerun: Rerun, build_url: str | None) -> Iterator[str]:

@@ -64,7 +64,8 @@ def _opening(run: RunResult) -> Iterator[str]:
         yield code_block(shortened(run.reason, _LONGEST_RUN_REASON))
     yield " · ".join(_facts(run))
     if run.selected:
-        yield f"Only {_names(run.selected)} and what that needs were asked for."
+        part = "some tests of " if run.tests_narrowed else ""
+        yield f"Only {part}{_names(run.selected)} and what that needs were asked for."
 
 
 def _facts(run: RunResult) -> Iterator[str]:
@@ -135,7 +136,7 @@ def _failed_tests(tests: TestDigest, rerun: Rerun) -> Iterator[str]:
 
 def _failed_test(occurrence: Occurrence, rerun: Rerun) -> Iterator[str]:
     test = occurrence.result
-    heading = f"#### {_test_name(test.id)}"
+    heading = f"#### {code_span(occurrence.name(_LONGEST_CASE_TITLE))}"
     attempts = test_text.describe_attempts(test)
     yield f"{heading} · {code_span(attempts)}" if attempts else heading
     message_lines = test_text.first_lines(test.message, _MOST_MESSAGE_LINES, _LONGEST_LINE)
@@ -153,8 +154,8 @@ def _excused_tests(title: str, tests: TestList) -> Iterator[str]:
     items = []
     for group in tests.first(_MOST_LIST_ITEMS).groups:
         for first, *_ in group.tests:
-            item = f"{_test_name(first.result.id)} in {_names(group.cell_ids)}"
-            message = test_text.first_line(first.result.message)
+            item = f"{code_span(first.name(_LONGEST_CASE_TITLE))} in {_names(group.cell_ids)}"
+            message = test_text.on_one_line(first.result.message)
             items.append(f"{item}: {code_span(message)}" if message else item)
     yield from _section(title, items, total=tests.total)
 
@@ -163,7 +164,9 @@ def _tests_not_run(tests: TestDigest) -> Iterator[str]:
     items = []
     for absence in tests.absences:
         if absence.kind == NOT_RUN:
-            items.append(f"{absence.count:,} in {_names(absence.cell_ids)}: {code_span(absence.reason)}")
+            example = _test_name(next(iter(absence.examples)))
+            others = f" and {absence.count - 1:,} more" if absence.count > 1 else ""
+            items.append(f"{example}{others} in {_names(absence.cell_ids)}: {code_span(absence.reason)}")
     yield from _section("Tests that did not run", items)
 
 

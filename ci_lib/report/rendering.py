@@ -60,7 +60,7 @@ def _environment() -> jinja2.Environment:
         change=verdicts.describe_change,
         duration=format_seconds,
         file_link=escaping.file_link,
-        first_line=test_text.first_line,
+        on_one_line=test_text.on_one_line,
         name_some_stages=summary.name_some_stages,
         plural=plural,
         quantity=verdicts.quantity,

@@ -22,41 +22,51 @@ _REPEATS_OF_FLAKY_TEST = 10
 class Rerun:
     """The words that repeat a run, or a part of it."""
 
-    # The command with the flags that every part needs, up to where the stages go.
+    # The command with the flags that every part needs.
     command: Sequence[str]
-    is_replay: bool = False
+    # If that is `ci-lib replay`, the URL or the folder of what it replays.
+    replayed: str | None = None
     # The run's own `--benchmark` flags. They cannot stand beside `--test`.
     benchmark_flags: Sequence[str] = ()
     # The run's own `--test` and `--failed` flags, and its `--repeat`. They are errors without one of `tested_stages`.
     test_flags: Sequence[str] = ()
     repeat: int = 1
     tested_stages: Collection[str] = ()
-    # The run's folder, which `--failed` needs since the run will not stay the latest.
-    folder: Path = Path()
+    # The folder of a local run, by which `--failed` finds its tests once it is no longer the latest.
+    folder: str | None = None
 
     @classmethod
     def by_replay(cls, source: str) -> "Rerun":
         """Return the commands that replay the build at a URL, or the run in a folder."""
-        return cls(["ci-lib", "replay", source], is_replay=True)
+        return cls(["ci-lib", "replay"], replayed=source)
 
     def stages_command(self, stage_ids: Collection[str]) -> str:
         """Return the command that runs these stages again, as far as the run did."""
-        words = [*self.command, *self.benchmark_flags, *self._names_of(stage_ids)]
+        words = [*self.command, *self.benchmark_flags, *self._arguments_for(stage_ids)]
         if any(stage_id in self.tested_stages for stage_id in stage_ids):
             words += [*self.test_flags, *_repeat_flags(self.repeat)]
         return shlex.join(words)
 
     def failed_tests_command(self, stage_ids: Sequence[str]) -> str:
         """Return the command that runs only the tests which failed in these stages. A replay takes only the first."""
-        if self.is_replay:
-            words = [*self.command, stage_ids[0], "--failed"]
+        if self.replayed:
+            # Other tests may have failed in a replay than in the run that it replayed.
+            words = [*self.command, self.folder or self.replayed, stage_ids[0], "--failed"]
         else:
-            words = [*self.command, *self._names_of(stage_ids), "--failed", str(self.folder.absolute())]
+            words = [*self.command, *self._arguments_for(stage_ids), "--failed"]
+            if self.folder:
+                words.append(self.folder)
         return shlex.join([*words, *_repeat_flags(self.repeat)])
+
+    def describe_failed_tests(self, stage_ids: Sequence[str]) -> str:
+        """Return what `failed_tests_command` runs, for a sentence."""
+        if self.replayed:
+            return f"the failed tests of {without_shard(stage_ids[0])}"
+        return "the failed tests"
 
     def test_command(self, stage_id: str, test: TestResult) -> str:
         """Return the command that runs a test again, with as few others as can be."""
-        words = [*self.command, *self._names_of([stage_id])]
+        words = [*self.command, *self._arguments_for([stage_id])]
         if test.suite == JUNIT_SUITE:
             # The stage's own script ran it, and ci-lib cannot tell that which tests to run.
             return shlex.join(words)
@@ -67,9 +77,9 @@ class Rerun:
             return self.failed_tests_command([stage_id])
         return self.stages_command([stage_id])
 
-    def _names_of(self, stage_ids: Iterable[str]) -> list[str]:
-        if self.is_replay:
-            return list(stage_ids)
+    def _arguments_for(self, stage_ids: Iterable[str]) -> list[str]:
+        if self.replayed:
+            return [self.replayed, *stage_ids]
         # Only a replay knows which tests a shard had. Another run may share them out differently.
         return list(dict.fromkeys(map(without_shard, stage_ids)))
 
@@ -77,9 +87,12 @@ class Rerun:
 def rerun_of_tests(run: RunResult, folder: Path, rerun: Rerun | None) -> Rerun:
     """Return how a run's tests are run again: by the command that started it if that was local, or else by a replay."""
     build_url = web_link(run.url)
-    if build_url or rerun is None:
-        return Rerun.by_replay(build_url or str(folder.absolute()))
-    return replace(rerun, folder=folder)
+    if build_url:
+        return Rerun.by_replay(build_url)
+    absolute_folder = str(folder.absolute())
+    if rerun is None:
+        return Rerun.by_replay(absolute_folder)
+    return replace(rerun, folder=absolute_folder)
 
 
 def flags_with_values(flag: str, *values: str | None) -> list[str]:

@@ -5,12 +5,15 @@ from ci_lib.report.escaping import shortened, visible
 from ci_lib.results.run import TestCounts
 from ci_lib.results.tests import Cause, TestResult
 from ci_lib.system.cancellation import format_seconds
-from ci_lib.system.wording import plural
+from ci_lib.system.wording import one_line, plural
 
 # A shorter time would be shown as "0s".
 NOTICEABLE_SECONDS = 0.1
 
+# These are in characters.
 _LONGEST_CAUSE = 40
+_LONGEST_ONE_LINE = 200
+
 # The end of an output is more likely than its start to say what went wrong.
 _SHARE_OF_START = 0.25
 
@@ -49,8 +52,8 @@ def describe_attempts(test: TestResult) -> str:
 
 def name_of(test_id: str, most: int = 300) -> str:
     """Return an id as one line of at most `most` characters, with nothing in it hidden."""
-    one_line = visible(shortened(test_id, most)).replace("\n", r"\n").replace("\t", r"\t")
-    return shortened(one_line, most)
+    spelt_out = visible(test_id).replace("\n", r"\n").replace("\t", r"\t")
+    return shortened(spelt_out, most)
 
 
 def plain(output: str) -> str:
@@ -59,9 +62,10 @@ def plain(output: str) -> str:
     return visible(without_escapes.replace("\r\n", "\n")).strip("\n").rstrip()
 
 
-def first_line(message: str, most: int = 200) -> str:
-    line = plain(message).lstrip().partition("\n")[0]
-    return shortened(line, most)
+def on_one_line(message: str) -> str:
+    """Return the start of a message as one short line. Its first line alone may be no more than a file's name."""
+    words = plain(message).split()
+    return one_line(" ".join(words), _LONGEST_ONE_LINE)
 
 
 def first_lines(message: str, count: int, longest: int) -> list[str]:

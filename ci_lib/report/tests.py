@@ -16,11 +16,12 @@ from ci_lib.errors import UsageError
 from ci_lib.report.absent_tests import Absence, AbsenceCounter
 from ci_lib.report.shards import WholeStage
 from ci_lib.report.summary import Stages, stage_name
-from ci_lib.report.test_text import NOTICEABLE_SECONDS
+from ci_lib.report.test_text import NOTICEABLE_SECONDS, name_of
 from ci_lib.results.run import Status
 from ci_lib.results.tests import JUNIT_SUITE, TestResult, TestStatus, read_results, results_path
 
 _MOST_SLOWEST = 10
+_LONGEST_SUITE = 40
 # A test that failed in more cells than this has only their names.
 _MOST_OCCURRENCES = 4
 
@@ -33,6 +34,15 @@ class Occurrence(NamedTuple):
 
     stage_id: str
     result: TestResult
+    # Whether the stage has other suites, in which a test may have the same id.
+    has_other_suites: bool = False
+
+    def name(self, most: int) -> str:
+        """Return the test's id in at most `most` characters, behind its suite where that matters."""
+        name = name_of(self.result.id, most)
+        if self.has_other_suites and self.result.suite != JUNIT_SUITE:
+            return f"[{name_of(self.result.suite, _LONGEST_SUITE)}] {name}"
+        return name
 
 
 class TestGroup(NamedTuple):
@@ -112,7 +122,7 @@ def gather_tests(stages: Stages, folder: Path, most: int) -> TestDigest:
         failed=test_list(TestStatus.FAILED),
         flaky=test_list(TestStatus.FLAKY),
         quarantined=test_list(TestStatus.QUARANTINED),
-        slowest=survey.slowest,
+        slowest=[reader.occurrence(test.stage_id, test.result) for test in survey.slowest],
         absences=survey.absence_counter.absences(),
         rerunnable_stage_ids=list(survey.rerunnable_stage_ids),
         problems=list(reader.problems.values()),
@@ -130,6 +140,11 @@ class _Reader:
         self.problems: dict[str, str] = {}
         self._stages = stages
         self._folder = folder
+        self._suites: dict[str, set[str]] = defaultdict(set)
+
+    def occurrence(self, stage_id: str, result: TestResult) -> Occurrence:
+        """Return a result with what is known of its stage, whose file must have been read."""
+        return Occurrence(stage_id, result, has_other_suites=len(self._suites[stage_name(stage_id)]) > 1)
 
     def results(self, stage_id: str) -> Iterator[TestResult]:
         counts = self._stages[stage_id].tests
@@ -147,10 +162,12 @@ class _Reader:
 
     def _results_in_file(self, stage_id: str, least_count: int) -> Iterator[TestResult]:
         name = results_path(stage_id)
+        suites = self._suites[stage_name(stage_id)]
         count = 0
         try:
             for result in read_results(self._folder / name):
                 count += 1
+                suites.add(result.suite)
                 yield result
         except OSError as error:
             self.problems[stage_id] = f"{name} cannot be read: {error.strerror}"
@@ -245,9 +262,9 @@ def _read_occurrences(
     for stage_id, keys in keys_by_stage.items():
         for key, result in _find(keys, status, stage_id, reader):
             if stage_id == wanted[key][0]:
-                occurrences[key].insert(0, Occurrence(stage_id, result))
+                occurrences[key].insert(0, reader.occurrence(stage_id, result))
             else:
-                occurrences[key].append(Occurrence(stage_id, result.model_copy(update={"output": ""})))
+                occurrences[key].append(reader.occurrence(stage_id, result.model_copy(update={"output": ""})))
     return occurrences
 
 

@@ -1,14 +1,11 @@
 """Plans and results as plain text, for a terminal or for Jenkins' console."""
 
-import importlib
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
 from ci_lib.plan.model import Job, Plan
-from ci_lib.report import rerun
 from ci_lib.report.statuses import shown_status
-from ci_lib.results.run import RunResult, StageResult, Status
+from ci_lib.results.run import StageResult, Status
 from ci_lib.system.cancellation import format_seconds
 
 _COLUMN_GAP = "  "
@@ -121,13 +118,3 @@ def outcome_line(id_: str, result: StageResult) -> str:
     if result.reason:
         line += f": {result.reason}"
     return line
-
-
-def parameter_flags(result: RunResult) -> list[str]:
-    return rerun.parameter_flags(result.parameters)
-
-
-def summary_lines(result: RunResult, command: Sequence[str]) -> list[str]:
-    """Return the summary of a build. `ci_lib.report.console` takes this function's place."""
-    console = importlib.import_module("ci_lib.report.console")
-    return list(console.summary_lines(result, Path("run"), rerun.Rerun(command)))

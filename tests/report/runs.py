@@ -182,6 +182,22 @@ def failing():
     return _pull_request_run(changes, sick_nodes=[sick_node]), Baseline()
 
 
+def failing_with_results(folder):
+    """This is `failing`, with the results of its failed stage in `folder`, and a flaky test among them."""
+    run, baseline = failing()
+    failed_stage = run.stages["test.gfx942"]
+    output, _, _ = TAIL.partition("\n[=====")
+    message = "\n".join(output.splitlines()[1:3])
+    results = []
+    for name in failed_stage.tests.failures:
+        results.append(result(name, message=message, output=output.replace("GemmSplitK/F16.OddK", name), seconds=0.4))
+    results.append(result("AllReduce.Ring", "flaky", message="it timed out after 5m", attempts=2, seconds=12))
+    results += [result(f"Gemm.Case/{number}", "passed") for number in range(1281)]
+    tests = stage_with_tests(folder, "test.gfx942", results).tests
+    stages = {**run.stages, "test.gfx942": failed_stage.model_copy(update={"tests": tests})}
+    return run.model_copy(update={"stages": stages}), baseline
+
+
 def regressing():
     """Two cases regress, one improves, one is lost and one is skipped. The main branch has an open finding."""
     lost = MetricKey(benchmark="gemm", case="K=64 M=64", metric="speed", unit="TFLOPS")

@@ -11,7 +11,12 @@ from ci_lib.report.pages import write_report
 from tests.report import runs
 from tests.report.browser import chromium, screenshot, serving, visit
 
-RUNS = {"pass": runs.passing, "failure": runs.failing, "regression": runs.regressing}
+# Each of these is given the run's folder.
+RUNS = {
+    "pass": lambda _folder: runs.passing(),
+    "failure": runs.failing_with_results,
+    "regression": lambda _folder: runs.regressing(),
+}
 
 
 def main():
@@ -22,7 +27,7 @@ def main():
     parser.add_argument("--width", type=int, default=1100)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, serving(folder) as url, chromium() as driver:
-        run, baseline = RUNS[options.run]()
+        run, baseline = RUNS[options.run](Path(folder))
         write_report(run, baseline, Path(folder))
         visit(driver, f"{url}/report/index.html", options.width, options.scheme)
         options.picture.write_bytes(screenshot(driver))

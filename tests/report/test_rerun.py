@@ -37,7 +37,7 @@ def test_the_command_of_a_test_runs_it_alone_with_the_flags_of_the_run(project):
     assert shlex.split(command) in read(folder).commands
     assert paste(project, command)[1] == {AWKWARD_ID: 1}
 
-    replay = Rerun(["ci-lib", "replay", "--runtime", "host", str(folder)], is_replay=True)
+    replay = Rerun(["ci-lib", "replay", "--runtime", "host"], replayed=str(folder))
     assert paste(project, replay.test_command(shard_id, result(AWKWARD_ID)))[1] == {AWKWARD_ID: 1}
 
 
@@ -49,6 +49,21 @@ def test_the_command_of_a_test_with_a_newline_still_works_after_another_run(proj
 
     [command] = offered(output, "To run it again")
     assert paste(project, command)[1] == {"new\nline": 1}
+
+
+def test_a_replay_offers_the_tests_that_failed_in_itself(project, tmp_path):
+    script = f'[ ! -e "{tmp_path}/broken" ]'
+    suite = write_programs(project, bad1=script, bad2=script, good="true")
+    build = {"run": "mkdir out; touch out/file", "outputs": "out"}
+    project.configure({"build": build, "test": {"needs": "build", "tests": {"all": suite}}})
+    project.commit()
+    green_run = project.run()
+    (tmp_path / "broken").touch()
+    output, _ = paste(project, f"ci-lib replay --runtime host {green_run.folder} test")
+
+    assert f"ci-lib replay --runtime host {green_run.folder} test --test bad1" in offered(output, "To run it again")
+    [command] = offered(output, "To rerun only the failed tests")
+    assert paste(project, command)[1] == {"bad1": 1, "bad2": 1}
 
 
 def test_after_a_run_of_chosen_tests_the_commands_keep_the_choice_and_the_repeats(project):

@@ -72,6 +72,12 @@ def test_only_a_test_that_passed_at_once_counts_as_passed(tmp_path, form):
     assert "1,490 tests passed, 1 flaky, 2 quarantined, 3 skipped, 4 not run" in text
 
 
+@pytest.mark.parametrize("form", ["index.html", "summary.md"])
+def test_a_run_of_chosen_tests_does_not_claim_its_whole_stage(tmp_path, form):
+    run = run_with_tests(tmp_path, {"unit": [result("a", "passed")]}, selected=["unit"], tests_narrowed=True)
+    assert "Only some tests of unit and" in text_of(form, run, tmp_path)
+
+
 def test_the_page_says_why_tests_did_not_run(tmp_path):
     results = [
         result("large", "not-run", cause="not-chosen"),
@@ -103,6 +109,14 @@ def test_failures_that_all_cells_share_are_shown_once_and_do_not_bury_the_others
     assert text.count("output 0.") == 1
     assert re.search("300 tests [a-z ]+ test.a, test.b, test.c", text)
     assert "test.c --test lonely" in text
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_tests_with_one_id_are_told_apart_by_their_suites(tmp_path, form):
+    run = run_with_tests(tmp_path, {"test": [result("gemm", suite="fp16"), result("gemm", suite="fp32")]})
+    text = text_of(form, run, tmp_path)
+    assert "[fp16] gemm" in text
+    assert "[fp32] gemm" in text
 
 
 def test_a_test_that_fails_differently_in_another_cell_shows_that_message_too(tmp_path):
