@@ -10,7 +10,7 @@ from ci_lib.results.tests import TestStatus
 from ci_lib.testing import junit_dialects
 from ci_lib.testing.excerpt import Excerpt
 from ci_lib.testing.junit_dialects import CaseElement, SuiteElement
-from ci_lib.testing.xml_text import without_control_characters
+from ci_lib.testing.xml_text import mended_chunks
 
 _SUITE_TAGS = ("testsuites", "testsuite")
 _DEEPEST_NESTING = 100
@@ -50,14 +50,14 @@ def read_cases(path: Path, name: str) -> Iterator[Case]:
     parser.CharacterDataHandler = reader.add_text
     parser.StartDoctypeDeclHandler = reader.refuse_doctype
     try:
-        for chunk in without_control_characters(path):
+        for chunk in mended_chunks(path):
             parser.Parse(chunk)
             yield from reader.take_cases()
         parser.Parse(b"", True)
     except (expat.ExpatError, ValueError, LookupError) as error:
         raise StageFailed(
             f"the JUnit report {name} is not well-formed XML: {error}",
-            hint="It may be cut short, or hold bytes that are not in the encoding that it declares.",
+            hint="It may be cut short, or hold other output of the program that wrote it.",
         ) from None
     yield from reader.take_cases()
 
@@ -128,6 +128,7 @@ class _Reader:
         output = str(case.text).strip() if case.text and status.has_failed_once else ""
         name = attributes.get("name") or "(a test without a name)"
         classname = attributes.get("classname", "")
+        self._suites[-1].note_details(case.element)
         self._add(Case(self._suites[-1].name, classname, name, status, _seconds(attributes), message, output))
 
     def _end_suite(self) -> None:

@@ -1,5 +1,6 @@
 """What the elements of a JUnit report mean. There is no standard, so each test runner has ways of its own."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -18,6 +19,9 @@ _WORDS_FOR_SKIP = {
 }
 
 _CATCH2_EXPECTED_FAILURE = "TEST_CASE tagged with !mayfail"
+# doctest lists an unmet `WARN` or `WARN_EQ` as a failure, although the test passes.
+_DOCTEST_WARNING = re.compile(r"WARN(?:_(?:FALSE|EQ|NE|GT|LT|GE|LE|UNARY\w*|THROWS\w*|NOTHROW))?")
+_PYTEST_SUITE_NAMES = ("pytest", "pytest tests")
 # The start of Unix time, as GoogleTest writes it in time zones east and west of Greenwich.
 _EPOCH_DATES = ("1970-01-01", "1969-12-31")
 _LONGEST_MESSAGE = 10_000
@@ -30,8 +34,20 @@ class CaseElement:
     attributes: Mapping[str, str]
     # The message of the first child of each kind, such as "failure".
     messages: dict[str, str] = field(default_factory=dict)
+    # These failures do not fail the case, although a header may count them.
+    harmless_failures: int = 0
+    # Node's runner marks in this way a test whose failure is expected.
+    is_todo: bool = False
 
     def add_child(self, tag: str, attributes: Mapping[str, str]) -> None:
+        kind = attributes.get("type", "")
+        if tag == "failure" and (self.is_todo or _DOCTEST_WARNING.fullmatch(kind)):
+            self.harmless_failures += 1
+            return
+        if tag in _FLAKY_TAGS:
+            self.harmless_failures += 1
+        if tag == "skipped" and kind == "todo":
+            self.is_todo = True
         if tag in _VERDICT_TAGS:
             self.messages.setdefault(tag, attributes.get("message", "")[:_LONGEST_MESSAGE])
 
@@ -52,6 +68,8 @@ class SuiteElement:
     listed: int = 0
     failed: int = 0
     skipped: int = 0
+    harmless_failures: int = 0
+    has_case_marked_as_run: bool = False
     # The message of a failure that stands in the suite itself, and in none of its cases.
     own_failure: str | None = None
     holds_suite_that_counts_checks: bool = False
@@ -67,10 +85,16 @@ class SuiteElement:
         elif status is TestStatus.SKIPPED:
             self.skipped += 1
 
+    def note_details(self, case: CaseElement) -> None:
+        self.harmless_failures += case.harmless_failures
+        self.has_case_marked_as_run |= case.attributes.get("status") == "run"
+
     def include(self, inner: "SuiteElement") -> None:
         self.listed += inner.listed
         self.failed += inner.failed
         self.skipped += inner.skipped
+        self.harmless_failures += inner.harmless_failures
+        self.has_case_marked_as_run |= inner.has_case_marked_as_run
         self.holds_suite_that_counts_checks |= inner.counts_checks
 
     def declared(self, *names: str) -> int:
@@ -83,7 +107,7 @@ class SuiteElement:
         """Whether the header's `tests` counts assertions or subtests, which are not listed as cases."""
         is_catch2 = self.attributes.get("hostname") == "tbd"
         is_doctest = "doctest_version" in self.attributes
-        is_pytest = self.attributes.get("name") in ("pytest", "pytest tests")
+        is_pytest = self.attributes.get("name") in _PYTEST_SUITE_NAMES
         return is_catch2 or is_doctest or is_pytest or self.holds_suite_that_counts_checks
 
 
@@ -150,18 +174,32 @@ def contradiction(suite: SuiteElement, root: SuiteElement) -> str | None:
         # The verdict is a failure anyway, and the failed cases say more than the header does.
         return None
     declared_failures = suite.declared("failures", "errors")
-    if declared_failures:
+    if declared_failures > suite.harmless_failures:
         return f"{suite.name} counts {declared_failures} failed, but lists no test that failed"
+    if suite.name in _PYTEST_SUITE_NAMES and suite.attributes.get("tests") == "0" and suite.listed:
+        return f"{suite.name} counts no test as run, as with --setup-only, but lists {suite.listed}"
     if suite.counts_checks or root.counts_checks:
         return None
+    if root.name == "Mocha Tests" and suite is not root:
+        # Mocha's inner suites also count the tests that are pending, or that a filter left out.
+        return None
+    return _missing_tests(suite) or _unmarked_skips(suite)
 
+
+def _missing_tests(suite: SuiteElement) -> str | None:
     declared_tests = suite.declared("tests")
-    declared_skips = suite.declared("skipped", "skips", "disabled")
-    ran = suite.listed - suite.skipped
-    # Some runners count the tests that they skipped, but do not list them.
-    unlisted_skips = max(0, declared_skips - suite.skipped)
-    if suite.listed + unlisted_skips < declared_tests:
+    # Some runners count the tests that they skipped, but do not list them. Maven counts each attempt as a test.
+    unlisted_skips = max(0, suite.declared("skipped", "skips", "disabled") - suite.skipped)
+    if suite.listed + unlisted_skips + suite.harmless_failures < declared_tests:
         return f"{suite.name} counts {declared_tests} tests, but lists {suite.listed}"
-    if ran and declared_tests and declared_skips >= suite.listed >= declared_tests and not suite.skipped:
-        return f"{suite.name} counts all its tests as skipped, but lists {ran} that ran"
+    return None
+
+
+def _unmarked_skips(suite: SuiteElement) -> str | None:
+    declared_skips = suite.declared("skipped", "skips")
+    # GoogleTest counts a test as disabled even if it was told to run such tests.
+    if not suite.has_case_marked_as_run:
+        declared_skips += suite.declared("disabled")
+    if declared_skips >= suite.listed >= suite.declared("tests") > 0 and not suite.skipped:
+        return f"{suite.name} counts all its tests as skipped, but lists {suite.listed} that ran"
     return None

@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from ci_lib.system import files
@@ -20,10 +21,11 @@ _FORBIDDEN = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _LONGEST_SEQUENCE = 64
+_DECLARES_OTHER_THAN_UTF8 = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!utf-?8["'])""", re.IGNORECASE)
 
 
-def without_control_characters(path: Path) -> Iterator[bytes]:
-    """Yield an XML file in pieces, without colour codes and without the control characters that XML forbids."""
+def mended_chunks(path: Path) -> Iterator[bytes]:
+    """Yield an XML file in pieces, without colour codes, forbidden control characters, or bytes that are no UTF-8."""
     chunks = files.chunks(path)
     first_chunk = next(chunks, b"")
     if first_chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -33,7 +35,17 @@ def without_control_characters(path: Path) -> Iterator[bytes]:
         return
 
     # A parser refuses an XML declaration that follows a blank line.
-    pending = first_chunk.removeprefix(codecs.BOM_UTF8).lstrip()
+    first_chunk = first_chunk.removeprefix(codecs.BOM_UTF8).lstrip()
+    chunks = _without_control_characters(chain([first_chunk], chunks))
+    if _DECLARES_OTHER_THAN_UTF8.match(first_chunk):
+        yield from chunks
+    else:
+        # GoogleTest, for one, copies the bytes of a message into its report, whatever they are.
+        yield from (text.encode() for text in codecs.iterdecode(chunks, "utf-8", errors="replace"))
+
+
+def _without_control_characters(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    pending = b""
     for chunk in chunks:
         cut = _start_of_unfinished_sequence(pending)
         yield _FORBIDDEN.sub(b"", pending[:cut])

@@ -255,3 +255,41 @@ def test_a_stage_passes_only_on_reports_that_it_wrote_and_that_show_a_pass(proje
     assert run.stages["exits"].reason == "step 1 exited with status 8; 1 of 1 tests failed: Gemm.bäd"
     assert "stale.xml came with the checkout" in run.stages["none"].reason
     assert (project.latest / "artifacts/cut/2.xml").read_text() == "<testsu"
+
+
+@pytest.mark.parametrize(
+    ("header", "child"),
+    [
+        ('tests="2" failures="1" doctest_version="2"', '<failure type="WARN_EQ"/>'),
+        ('tests="2" failures="1"', '<skipped type="todo"/><failure/>'),
+        ('tests="3" failures="1"', "<flakyFailure/>"),
+    ],
+    ids=["doctest", "node", "maven"],
+)
+def test_a_header_may_count_the_failures_that_fail_no_test_and_no_others(report, header, child):
+    case = f'<testcase name="b">{child}</testcase>'
+    text = f"<testsuites>{suite(GOOD, case, header=header)}</testsuites>"
+    assert verdict_on(report(text)) is None
+    assert "counts 2 failed" in verdict_on(report(text.replace('failures="1"', 'failures="2"')))
+
+
+@pytest.mark.parametrize(("status", "passes"), [('status="run"', True), ("", False)])
+def test_a_disabled_test_counts_if_it_is_marked_as_run(report, status, passes):
+    text = suite(f'<testcase name="DISABLED_slow" {status}/>', header='tests="1" disabled="1"')
+    assert (verdict_on(report(text)) is None) is passes
+
+
+@pytest.mark.parametrize(("total", "passes"), [(1, True), (2, False)])
+def test_only_the_outer_total_of_mocha_is_compared(report, total, passes):
+    inner = suite(GOOD, header='tests="5"')
+    text = f'<testsuites name="Mocha Tests" tests="{total}">{inner}</testsuites>'
+    assert (verdict_on(report(text)) is None) is passes
+
+
+def test_pytest_that_only_set_its_tests_up_shows_no_pass(report):
+    assert "counts no test as run" in verdict_on(report(f'<testsuite name="pytest" tests="0">{GOOD}</testsuite>'))
+
+
+def test_bytes_that_are_no_utf8_do_not_hide_which_test_failed(count):
+    text = suite('<testcase name="sum"><failure message="got \xff\xfe"/></testcase>')
+    assert count(f'<?xml version="1.0" encoding="UTF-8"?>{text}', "latin-1").failures == ("sum",)
