@@ -53,7 +53,7 @@ class _MetricFinder:
         literals = _literals_of(compiled, self._value_groups)
         self._required_words = literals.before + literals.after
         self.keyword = "" if self._ignores_case else _rarest_word(self._required_words, sample)
-        self._not_finite_pattern = _not_finite_pattern(literals.before, compiled.flags & re.IGNORECASE)
+        self._not_finite_pattern = _not_finite_pattern(literals.before, compiled)
 
     def find(self, line: str) -> Iterator[_Hit]:
         """Yield each value in the line with its result's name. A nan or an inf in the number's place counts too."""
@@ -143,14 +143,17 @@ def _rarest_word(words: Sequence[str], sample: str) -> str:
     return min(words, key=lambda word: (sample.count(word), -len(word)), default="")
 
 
-def _not_finite_pattern(words_before_number: Sequence[str], flags: int) -> re.Pattern[str] | None:
+def _not_finite_pattern(words_before_number: Sequence[str], pattern: re.Pattern[str]) -> re.Pattern[str] | None:
     r"""Return a pattern for a nan or an inf that stands where the number should.
 
     `Loss ([\d.]+)` cannot match `Loss nan`, which would leave the last good value standing.
     """
     for word in reversed(words_before_number):
         if label := word.strip():
-            return re.compile(rf"{re.escape(label)}\s*({_NOT_FINITE})", flags)
+            # `^loss: (\S+)` says nothing of the line "best loss: inf".
+            starts_line = len(words_before_number) == 1 and pattern.pattern.startswith(f"^{word}")
+            anchor = "^" if starts_line else ""
+            return re.compile(rf"{anchor}{re.escape(label)}\s*({_NOT_FINITE})", pattern.flags & re.IGNORECASE)
     return None
 
 

@@ -201,3 +201,51 @@ def test_an_untimed_row_needs_no_number_but_may_not_hold_an_error(tmp_path):
 def test_the_key_csv_needs_that_format():
     with pytest.raises(ValueError, match="goes with the format csv"):
         Benchmark(run="x", format="rpp", csv={"name_columns": "op"})
+
+
+@pytest.mark.parametrize(
+    "remark",
+    ["Max error: 1.2e-07", "100% tests passed, 0 tests failed out of 2", "Errors: none", "Elapsed: 1,234 ms"],
+)
+def test_a_remark_below_the_table_may_say_that_all_is_well(read, remark):
+    case = read(f"{TABLE}\n{remark}\n")
+    assert (case.judged, case.failure) == (RESULTS, "")
+
+
+@pytest.mark.parametrize("remark", ["Device 0 failed", "hipErrorNoBinaryForGpu", "CUDA_ERROR_UNKNOWN", "v1.0 failed"])
+def test_a_remark_below_the_table_may_tell_of_a_failure(read, remark):
+    assert "tells of a failure" in read(f"{TABLE}\n{remark}\n").failure
+
+
+def test_a_failure_above_the_table_gives_a_warning(read):
+    assert "may tell of a failure" in read(f"scan FAILED\n{TABLE}").warning
+
+
+@pytest.mark.parametrize(
+    ("heading", "good", "bad"),
+    [
+        ("status", "hipSuccess", "hipErrorOutOfMemory"),
+        ("status", "NO_ERROR", "launch_failed"),
+        ("status", "ok", "gpu 0 failed"),
+        ("Disposition", "not_verified", "incorrect"),
+        ("verified", "yes", "no"),
+        ("validation", "True", "False"),
+        ("failures", "0", "3"),
+    ],
+)
+def test_a_row_may_be_marked_as_failed_in_a_tools_own_words(read, heading, good, bad):
+    case = read(f"name,ms,{heading}\nfft,1,{good}\nsort,2,{bad}\n")
+    assert (case.judged, case.failure) == ({"fft": [1]}, f"sort: the table marks it with {heading}={bad}")
+
+
+def test_a_table_in_which_no_row_is_verified_has_not_failed(read):
+    assert read("name,ms,verified\nfft,1,no\n").judged == {"fft": [1]}
+
+
+def test_a_name_that_starts_like_a_comment_is_a_row(read):
+    assert read("name,ms,note\n#1,1,\n# cold,9\n#2,2,warm\n").judged == {"#1": [1], "#2": [2]}
+
+
+def test_the_rule_of_a_markdown_table_may_be_short(read):
+    case = read("| name | ms |\n|:--|--:|\n| fft | 1 |\n")
+    assert (case.judged, case.failure) == ({"fft": [1]}, "")

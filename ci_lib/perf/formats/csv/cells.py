@@ -7,9 +7,18 @@ from collections.abc import Iterable
 _FAILURE = re.compile(
     r"(?i)\b(?:\w*errors?|fail(?:ed|ures?|s)?|abort(?:ed|ing)?|killed|\w*exception|traceback|fatal|crash(?:ed)?"
     r"|time ?out|timed out|out of memory|oom|mismatch|incorrect|wrong)\b"
+    # As in hipErrorOutOfMemory, CUDA_ERROR_UNKNOWN and CUBLAS_STATUS_ALLOC_FAILED.
+    r"|(?-i:[a-z]Error[A-Z]|[A-Z]_ERROR_[A-Z]|[A-Z]_FAILED\b)"
 )
-# As in "0 errors", "no failures" or "failed: 0".
-_COUNT_OF_NONE = re.compile(r"(?i)\b(?:0|no|without) \w+|\b\w+ ?[:=] ?0\b(?![.x])")
+# The zero of "GPU 0 failed" counts nothing.
+_INDEX_ZERO = re.compile(r"(?i)\b(?:device|gpu|card|rank|node|stream|thread|case|test|kernel|run|iteration|step) 0\b")
+_HARMLESS = re.compile(
+    # As in "0 errors", "no test failed" and "failed: 0".
+    r"(?i)(?<![\w.])(?:0|no|without) (?:(?:test|case|check|kernel|benchmark)s? )?\w+"
+    r"|\b\w+ ?[:=] ?(?:0\b(?![.x])|none\b)"
+    # This error is a measurement, as in "max error: 1e-07".
+    r"|\b(?:max(?:imum)?|mean|avg|average|rel(?:ative)?|abs(?:olute)?|rms|l2|squared|standard)\.? error[ :=]+\d"
+)
 
 
 def tidy_cells(cells: Iterable[str]) -> list[str]:
@@ -35,4 +44,5 @@ def words_of(heading: str) -> str:
 
 
 def speaks_of_failure(text: str) -> bool:
-    return _FAILURE.search(_COUNT_OF_NONE.sub("", text)) is not None
+    without_indexes = _INDEX_ZERO.sub("", text)
+    return _FAILURE.search(_HARMLESS.sub("", without_indexes)) is not None

@@ -16,8 +16,10 @@ from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.reader import Warn, crash_in
 from ci_lib.perf.formats.text import OWN_MARK, excerpt
 
-# A line such as "-----" or "|---|---|", or one of Markdown's fences.
-_RULE = re.compile(r"(?=.*[-=*_]{3})[-=*_+:|,; \t]+|```\w*")
+# A line such as "-----" or "|:--|--:|", or one of Markdown's fences.
+_RULE = re.compile(r"(?=.*[-=*_]{3})[-=*_+:|,; \t]+|(?:\| ?:?-+:? ?)+\||```\w*")
+# As in "Elapsed: 1,234 ms", whose comma separates no cells.
+_REMARK_WITH_THOUSANDS = re.compile(r"[^,]*: [^,]*\b\d{1,3}(?:,\d{3})+(?:\.\d+)? [^,]+")
 _CLOSING_WORDS = frozenset({"done", "finished", "complete", "completed", "end", "ok", "pass", "passed", "success"})
 
 
@@ -83,6 +85,11 @@ class RecordSorter:
                 self._title = line.strip()
             if crash := crash_in(line):
                 self.failures.append(Row(failure=crash, line=line_number))
+            elif speaks_of_failure(line) and not line.startswith((OWN_MARK, "#")):
+                self._warn(
+                    f"line {line_number}, above the table, may tell of a failure: {excerpt(line, 60)!r}; "
+                    "a pattern in 'fail_on' would make it one"
+                )
 
     def _sort_line(self, line: _Line, next_line: _Line | None) -> None:
         width = len(self._header.headings)
@@ -118,12 +125,18 @@ class RecordSorter:
         return header
 
     def _is_comment(self, line: _Line) -> bool:
-        return line.cells[0].startswith("#") and len(line.cells) < len(self._header.headings)
+        if not line.cells[0].startswith("#"):
+            return False
+        # A row's name may start in the same way, as "#1" does, and its last cells may be empty.
+        is_row = self._header.has_number_for_metric(line.cells) and not line.cells[0].startswith("# ")
+        return len(line.cells) < len(self._header.headings) and not is_row
 
     def _is_prose(self, line: _Line) -> bool:
         header = self._header
         if header.has_number_for_metric(line.cells):
             return False
+        if line.follows_gap and _REMARK_WITH_THOUSANDS.fullmatch(line.text):
+            return True
         if line.field_count > 1:
             # A sentence has a space after its commas.
             has_spaced_delimiters = line.text.count(header.delimiter) == line.text.count(f"{header.delimiter} ")

@@ -5,6 +5,7 @@ import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from ci_lib.perf.formats.checks import as_failure
 from ci_lib.perf.formats.completeness import OPTIONAL_HINT
@@ -86,7 +87,8 @@ class _Table:
         self._records = records
         self._request = request
         self._reading_factories = {name: reading_factory(name, metric) for name, metric in request.metrics.items()}
-        self._statuses = {header: Statuses(header) for header in {record.header for record in records}}
+        tables = groupby(records, key=lambda record: record.header)
+        self._statuses = {header: Statuses(header, list(table)) for header, table in tables}
         self._decimal_marks = self._find_decimal_marks()
         self._delimiter = records[0].header.delimiter if records else ","
 

@@ -1,6 +1,7 @@
 """The columns in which a table marks a row as skipped or failed."""
 
 import re
+from collections.abc import Sequence
 
 from ci_lib.perf.formats.csv.cells import speaks_of_failure, words_of
 from ci_lib.perf.formats.csv.header import Header
@@ -9,36 +10,45 @@ from ci_lib.perf.formats.text import excerpt
 
 _YES = frozenset({"yes", "y", "true", "1"})
 _NO = frozenset({"no", "n", "false", "0"})
+_COUNT_ABOVE_ZERO = re.compile(r"[1-9]\d*")
 _SKIPPED = re.compile(r"(?i)skip(?:ped)?\b|(?:un|not[ _]?)(?:supported|implemented)\b")
 
 # These are headings, as `words_of` gives them.
 _SAYS_SKIPPED = ("skipped", "is skipped")
-_SAYS_FAILED = ("failed", "error occurred")
+_SAYS_FAILED = ("failed", "failures", "error occurred")
 _SAYS_PASSED = ("passed", "pass", "success", "ok", "correct")
-_GIVES_STATUS = ("status", "result", "outcome", "verdict", "verification", "validation", "check", "correctness")
+# Under these, "no" may also mean that nothing was checked.
+_SAYS_VERIFIED = ("verified", "validated", "valid", "verification", "validation", "correctness")
+_GIVES_STATUS = ("status", "result", "outcome", "verdict", "disposition", "check", *_SAYS_VERIFIED)
 
 
 class Statuses:
     """Reads the marks in the records of one table."""
 
-    def __init__(self, header: Header) -> None:
+    def __init__(self, header: Header, records: Sequence[Record]) -> None:
         self._words_by_column = {}
+        # In these columns, some row is marked as verified.
+        self._verifying_columns = set()
         for column, heading in enumerate(header.headings):
             words = words_of(heading)
             is_mark = words in (*_SAYS_SKIPPED, *_SAYS_FAILED, *_SAYS_PASSED, *_GIVES_STATUS)
             if is_mark and column not in header.metric_columns.values():
                 self._words_by_column[column] = words
+            if words in _SAYS_VERIFIED and any(record.cells[column].casefold() in _YES for record in records):
+                self._verifying_columns.add(column)
 
     def why_failed(self, record: Record) -> str | None:
         for column, words in self._words_by_column.items():
             cell = record.cells[column].casefold()
             if words in _SAYS_FAILED:
-                has_failed = cell in _YES
+                has_failed = cell in _YES or _COUNT_ABOVE_ZERO.fullmatch(cell) is not None
             elif words in _SAYS_PASSED:
                 # A column "pass" may also count passes, from 0.
                 has_failed = speaks_of_failure(cell) or (cell in _NO and (words, cell) != ("pass", "0"))
+            elif column in self._verifying_columns and cell in _NO:
+                has_failed = True
             else:
-                has_failed = words in _GIVES_STATUS and speaks_of_failure(cell)
+                has_failed = words in _GIVES_STATUS and _is_failed_status(record.cells[column])
             if has_failed:
                 return _describe(record, column)
         return None
@@ -50,6 +60,11 @@ class Statuses:
             if is_marked or (words in _GIVES_STATUS and _SKIPPED.match(cell)):
                 return _describe(record, column)
         return None
+
+
+def _is_failed_status(cell: str) -> bool:
+    # The underscores of "launch_failed" would hide its words.
+    return speaks_of_failure(cell.replace("_", " "))
 
 
 def _describe(record: Record, column: int) -> str:
