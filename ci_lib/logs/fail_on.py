@@ -30,6 +30,8 @@ class FailOnSearch:
     def feed(self, data: bytes) -> None:
         if self.reason:
             return
+        # Null bytes are invisible, and stand between the letters of UTF-16.
+        data = data.replace(b"\0", b"")
         # A carriage return at the very end may be the first half of a line's end.
         last_break = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1))
         if last_break >= 0:

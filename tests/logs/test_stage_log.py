@@ -114,3 +114,9 @@ def test_a_pattern_that_cannot_be_answered_is_a_fault_of_the_configuration(proje
     result = project.configure({"t": stage}).run().stages["t"]
     assert (result.status, result.blame) == ("fault", "configuration")
     assert "of fail_on takes too long on a line of 61 characters" in result.reason
+
+
+def test_fail_on_sees_a_line_in_utf16(log):
+    log.forbid(["^FAILED$"])
+    log.write("ok\nFAILED\n".encode("utf-16-le"))
+    assert log.forbidden.endswith(": FAILED")
