@@ -50,17 +50,26 @@ def store_packages(
 
 
 def _require_own_tree(name: str, tree: Tree, workspace_files: WorkspaceFiles) -> None:
-    """Fail the stage unless it wrote a file of the tree. The others may have been there before."""
+    """Fail the stage unless it wrote a file of the tree, or the whole tree is source, as headers or data are."""
     hint = "Install the package's files there in a step."
     names = workspace_files.files_of_tree(tree.tree)
     if not names:
         raise StageFailed(f"package {name}: the tree {tree.tree} is missing or holds no file", hint=hint)
-    if all(map(workspace_files.origin_of, names)):
-        origin = workspace_files.origin_of(names[0])
-        raise StageFailed(
-            f"package {name}: {names[0]} came with {origin}; this stage wrote nothing in the tree {tree.tree}",
-            hint=hint,
-        )
+    if not all(map(workspace_files.origin_of, names)):
+        return
+    received_names = [file_name for file_name in names if not workspace_files.is_from_checkout(file_name)]
+    if not received_names and not all(map(_is_placeholder, names)):
+        return
+    example = (received_names or names)[0]
+    origin = workspace_files.origin_of(example)
+    raise StageFailed(
+        f"package {name}: {example} came with {origin}; this stage wrote nothing in the tree {tree.tree}", hint=hint
+    )
+
+
+def _is_placeholder(file_name: str) -> bool:
+    """Return whether a file may only be there to keep its folder in git, as `.gitkeep` is."""
+    return os.path.basename(file_name).upper().startswith((".", "README"))
 
 
 def _pack_tree(name: str, tree: Tree, stage_folder: StageFolder, deadline: Deadline) -> Path:

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from ci_lib.system import walking
 from ci_lib.system.glob_matching import WILDCARD_OR_ESCAPE, GlobList
 from ci_lib.system.walking import Entry, OnError
+
+_NameTest = Callable[[str], bool]
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
@@ -15,6 +18,11 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     A path that ends in a slash stands for any file in that folder.
     """
     return GlobList(patterns).matches
+
+
+def matcher_from_root(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Return a function that matches paths as `find` does, where `*.md` is only found in the root."""
+    return matcher([_anchor(pattern) for pattern in patterns])
 
 
 def check_pattern(pattern: str) -> None:
@@ -37,21 +45,40 @@ def find_entries(root: Path, patterns: Sequence[str], on_error: OnError) -> list
     Every pattern starts at `root`, so `*.md` is not found in subfolders. A linked folder is not entered.
     `on_error` hears of each folder that cannot be listed, unless the patterns leave out all that is in it.
     """
-    anchored_patterns = [_anchor(pattern) for pattern in patterns]
-    matches = matcher(anchored_patterns)
-    exclusions = [pattern.removeprefix("!") for pattern in anchored_patterns if pattern.startswith("!")]
-    is_excluded = matcher(exclusions)
+    return Search(root, patterns).entries(on_error)
 
-    def report_unless_excluded(folder: str, error: OSError) -> None:
-        if not is_excluded(f"{folder}/"):
-            on_error(folder, error)
 
-    entries: set[Entry] = set()
-    for pattern in anchored_patterns:
-        if not pattern.startswith("!"):
-            candidates = _candidates(root, pattern, report_unless_excluded)
-            entries.update(entry for entry in candidates if matches(entry.name))
-    return sorted(entries)
+class Search:
+    """The search of `find_entries`. If it `is_repeated`, it matches each name only once."""
+
+    def __init__(self, root: Path, patterns: Sequence[str], *, is_repeated: bool = False) -> None:
+        def remembering(test: _NameTest) -> _NameTest:
+            return cache(test) if is_repeated else test
+
+        anchored_patterns = [_anchor(pattern) for pattern in patterns]
+        exclusions = [pattern.removeprefix("!") for pattern in anchored_patterns if pattern.startswith("!")]
+        self._root = root
+        self._matches = remembering(matcher(anchored_patterns))
+        self._is_excluded = matcher(exclusions)
+        # Each is the parts of a pattern, with its test for dead ends.
+        self._walks = []
+        for pattern in anchored_patterns:
+            if not pattern.startswith("!"):
+                parts = pattern.removeprefix("/").split("/")
+                self._walks.append((parts, remembering(_test_for_dead_ends(parts))))
+
+    def entries(self, on_error: OnError) -> list[Entry]:
+        def report_unless_excluded(folder: str, error: OSError) -> None:
+            if not self._is_excluded(f"{folder}/"):
+                on_error(folder, error)
+
+        # A dictionary serves as a set that keeps its order, which is nearly sorted.
+        entries: dict[Entry, None] = {}
+        for parts, is_dead_end in self._walks:
+            for entry in _candidates(self._root, parts, is_dead_end, report_unless_excluded):
+                if self._matches(entry.name):
+                    entries[entry] = None
+        return sorted(entries)
 
 
 def _anchor(pattern: str) -> str:
@@ -65,9 +92,8 @@ def _anchor(pattern: str) -> str:
     return "/" + "/".join(parts)
 
 
-def _candidates(root: Path, anchored_pattern: str, on_error: OnError) -> Iterator[Entry]:
+def _candidates(root: Path, parts: Sequence[str], is_dead_end: _NameTest, on_error: OnError) -> Iterator[Entry]:
     """Yield all that one pattern may match. A build tree is too large to walk for nothing."""
-    parts = anchored_pattern.removeprefix("/").split("/")
     prefix = _literal_prefix(parts)
     start = "/".join(prefix)
     # Unlike pathlib, os.path answers False for a path in a closed folder, or one that is too long.
@@ -77,10 +103,10 @@ def _candidates(root: Path, anchored_pattern: str, on_error: OnError) -> Iterato
     if start:
         yield entry
     if entry.is_folder:
-        yield from walking.walk(root, start, on_error=on_error, skip=_test_for_dead_ends(parts))
+        yield from walking.walk(root, start, on_error=on_error, skip=is_dead_end)
 
 
-def _test_for_dead_ends(parts: Sequence[str]) -> Callable[[str], bool]:
+def _test_for_dead_ends(parts: Sequence[str]) -> _NameTest:
     """Return a function that tells whether the pattern with these parts can match nothing at or below a name."""
     fixed_depth = parts.index("**") if "**" in parts else len(parts)
     # `*/reports/*.xml` need not look into `build/lib`.

@@ -15,6 +15,7 @@ from ci_lib.system.cancellation import Deadline
 # A file's inode, size and time of modification. One of them changes whenever the file is written or replaced.
 FileStamp = tuple[int, int, int]
 
+_CHECKOUT = "the checkout"
 _LONGEST_QUOTED_NAME = 200
 
 
@@ -33,7 +34,7 @@ class WorkspaceFiles:
         self._left_out: set[str] = set()
         # Where each file came from that was here before the steps. A stamp stays the same if its file is renamed.
         self._origins: dict[FileStamp, str] = {}
-        self._record_origin("the checkout")
+        self._record_origin(_CHECKOUT)
 
     def record_received_outputs(self) -> None:
         """Remember the files that earlier stages' outputs have added, so that they do not pass for this stage's."""
@@ -66,9 +67,13 @@ class WorkspaceFiles:
         return names
 
     def explain_unreadable(self, patterns: Sequence[str]) -> str | None:
-        """Return a message if the stage left a matching report or deb that cannot be read, so that one is missing."""
-        for name in self.find(patterns, links=True):
-            if self._is_readable(name):
+        """Return a message if a matching report or deb, or a folder that may hold one, cannot be read."""
+        errors: dict[str, OSError] = {}
+        names = globs.find(self.root, patterns, errors.__setitem__)
+        for folder, error in errors.items():
+            return f"the folder {shortened_path(folder)} cannot be listed ({error.strerror})"
+        for name in names:
+            if self.is_readable(name):
                 continue
             if not os.path.lexists(self.root / name) or not self.origin_of(name):
                 return f"{shortened_path(name)} is not a readable file inside the workspace"
@@ -82,6 +87,9 @@ class WorkspaceFiles:
         """Return what a report, a deb or a file of an install tree came with, or None if this stage wrote it."""
         return self._origins.get(self._stamp(name))
 
+    def is_from_checkout(self, name: str) -> bool:
+        return self.origin_of(name) == _CHECKOUT
+
     def files_of_tree(self, folder: str) -> list[str]:
         """Return the files and links of an install tree. One that is missing or outside the workspace has none."""
         path = self.root / folder
@@ -90,9 +98,16 @@ class WorkspaceFiles:
         entries = walking.walk(self.root, os.path.normpath(folder), on_error=walking.ignore_error)
         return [entry.name for entry in entries if not entry.is_folder and os.path.lexists(self.root / entry.name)]
 
-    def stamps(self, patterns: Sequence[str]) -> dict[str, FileStamp]:
-        """Return the stamp of each matching file. Comparing two such results shows what was written between."""
-        return {name: self._stamp(name) for name in self.find(patterns)}
+    def stamps(self, search: globs.Search) -> dict[str, FileStamp]:
+        """Return the stamp of each file or link that is found. Two such results show what was written between."""
+        if self.root.is_symlink():
+            return {}
+        entries = search.entries(self._note_closed_folder)
+        return {entry.name: self._stamp(entry.name) for entry in entries if not (entry.is_folder or entry.is_special)}
+
+    def is_readable(self, name: str) -> bool:
+        """Return whether the name leads to a readable file in the workspace."""
+        return self._leads_to_file(name) and os.access(self.root / name, os.R_OK)
 
     def explain_no_match(self, patterns: Sequence[str]) -> str:
         """Return a message that says why `written_by_stage` finds nothing for these patterns."""
@@ -140,10 +155,11 @@ class WorkspaceFiles:
 
     def _stamp(self, name: str) -> FileStamp:
         """Return a file's stamp. That of a link is its target's, if that is a file in the workspace."""
-        path = self.root / name
-        status = path.lstat()
+        # pathlib would take most of the time here.
+        path = f"{self.root}/{name}"
+        status = os.lstat(path)
         if stat.S_ISLNK(status.st_mode) and self._leads_to_file(name):
-            status = path.stat()
+            status = os.stat(path)
         return status.st_ino, status.st_size, status.st_mtime_ns
 
     def _leads_to_file(self, name: str) -> bool:
@@ -153,12 +169,9 @@ class WorkspaceFiles:
             return False
         return not path.is_symlink() or files.is_inside(path, self.root)
 
-    def _is_readable(self, name: str) -> bool:
-        return self._leads_to_file(name) and os.access(self.root / name, os.R_OK)
-
     def _check_readable(self, name: str) -> bool:
         """Return whether the name leads to a readable file in the workspace. If not, say so in the log."""
-        if self._is_readable(name):
+        if self.is_readable(name):
             return True
         self._note_left_out(name, "it is not a readable file inside the workspace")
         return False

@@ -1,5 +1,8 @@
 """Only what a stage's own steps wrote counts as its report or its package."""
 
+import errno
+import os
+
 import pytest
 
 REPORT = "echo '<testsuite><testcase name=\"adds\"/></testsuite>' >"
@@ -69,3 +72,30 @@ def test_a_report_that_cannot_be_read_is_not_passed_over(project):
     stage = project.configure({"test": test}).run().stages["test"]
     assert stage.status == "failed"
     assert "b.xml is not a readable file inside the workspace" in stage.reason
+
+
+@pytest.mark.parametrize(("file_name", "status"), [("fft.h", "passed"), (".gitkeep", "failed")])
+def test_a_tree_of_the_checkout_is_a_package_unless_it_only_holds_a_place(project, file_name, status):
+    project.write(f"root/usr/include/{file_name}", "")
+    run = project.configure({"pack": {"run": "true", "packages": {"headers": {"tree": "root"}}}}).run()
+    assert run.stages["pack"].status == status
+
+
+def test_a_folder_that_cannot_be_listed_may_hide_a_report(project, monkeypatch):
+    list_folder = os.scandir
+
+    # Root may list any folder, so a mode would not do.
+    def list_unless_closed(path):
+        if str(path).endswith("reports/gpu"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return list_folder(path)
+
+    monkeypatch.setattr(os, "scandir", list_unless_closed)
+    script = """mkdir -p reports/gpu; echo '<testsuite><testcase name="a"/></testsuite>' > reports/cpu.xml"""
+    patterns = {"deep": ["reports/**/*.xml"], "flat": ["reports/*.xml"], "left": ["reports/**/*.xml", "!reports/gpu"]}
+    run = project.configure({name: {"run": script, "junit": junit} for name, junit in patterns.items()}).run()
+    assert {name: stage.reason for name, stage in run.stages.items()} == {
+        "deep": "a JUnit report is missing: the folder reports/gpu cannot be listed (Permission denied)",
+        "flat": "",
+        "left": "",
+    }

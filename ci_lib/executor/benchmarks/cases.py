@@ -14,6 +14,7 @@ from ci_lib.perf.cases import CASE_MARK, ERRORS_MARK, EXIT_MARK, HEADER_MARK, Ca
 from ci_lib.perf.doubts import Doubts
 from ci_lib.perf.formats import read_case, reads_streams_apart
 from ci_lib.perf.formats.model import Row, with_exit_status
+from ci_lib.results.benchmarks import CaseNote
 from ci_lib.runtime.base import BASH
 from ci_lib.system import files
 
@@ -46,7 +47,7 @@ class CaseRunner:
         self._name = name
         self._benchmark = context.job.stage.benchmarks[name]
         workspace_files = context.collector.workspace_files
-        self.result_files = ResultFileWatch(workspace_files, self._benchmark.result_files)
+        self._result_files = ResultFileWatch(workspace_files, self._benchmark.result_files)
         self._doubts = Doubts(self._warn)
         self._failure_count = 0
 
@@ -58,13 +59,13 @@ class CaseRunner:
     def run(self, text: str) -> list[Row]:
         """Run the case that has this text once, and return its results, with secrets masked."""
         case = self.cases[text]
-        self.result_files.before_case()
+        self._result_files.before_case()
         self.log.write(mark_line(CASE_MARK, case))
         output_path = self._context.session.stage_folder.root / "case.out"
         errors_path = output_path.with_suffix(".err")
         status = self._run_script(case, output_path, errors_path)
 
-        result_files = self.result_files.after_case(text)
+        result_files = self._result_files.after_case(text)
         rows = read_case(self._benchmark, output_path, result_files, errors=errors_path, warn=self._doubts.add)
         rows = with_exit_status(rows, status)
         if any(row.failure for row in rows):
@@ -75,6 +76,11 @@ class CaseRunner:
         if self._context.secrets.masked_texts:
             return [self._mask_row(row) for row in rows]
         return rows
+
+    def missing_files(self) -> Iterator[CaseNote]:
+        """Yield a failure for each result file that is missing. Call it once every case has run."""
+        for note in self._result_files.missing_files():
+            yield CaseNote(case=note.case, reason=self._mask(note.reason))
 
     def _run_script(self, case: Case, output_path: Path, errors_path: Path) -> int:
         """Run the script with the case's axes as variables, and return its exit status.

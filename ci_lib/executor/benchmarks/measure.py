@@ -58,7 +58,7 @@ def measure(context: StageContext) -> None:
         with open_case_runner(context, name, gpu) as runner:
             try:
                 _measure_until_decided(context, name, runner, collector, expected_count)
-                collector.add_failures(runner.result_files.missing_files())
+                collector.add_failures(runner.missing_files())
                 collector.require_steady_names(benchmark)
                 finished = True
             finally:

@@ -84,7 +84,7 @@ def _run_case(benchmark: str, case: str, build: _Build, runner: CaseRunner) -> I
 
 
 def _require_result_files(benchmark: str, build: _Build, runner: CaseRunner) -> None:
-    for failure in runner.result_files.missing_files():
+    for failure in runner.missing_files():
         raise _failure_in(build, result_title(benchmark, failure.case, ""), failure.reason)
 
 

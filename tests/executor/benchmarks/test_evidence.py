@@ -95,3 +95,17 @@ def test_a_name_that_changes_in_every_run_is_refused_until_name_columns_settle_i
 def test_a_doubt_is_told_once_however_many_cases_have_it(project, run):
     run("printf 'name,ms\\nfft,1\\nsort,2\\nTotal,3\\n'", cases={"N": [1, 2]})
     assert project.log("perf").count("warning: benchmark bench: the row 'Total' sums up other rows") == 1
+
+
+def test_a_result_file_that_cannot_be_read_is_missing_and_its_name_is_masked(run, monkeypatch):
+    monkeypatch.setenv("TOKEN", "very-secret-name")
+    script = "printf 'name,ms\\nfft,1\\n' > a.csv; ln -s nowhere $TOKEN.csv"
+    stage = run(script, result_files="*.csv", stage_keys={"secrets": {"TOKEN": "token"}})
+    assert "results are missing: ****.csv is not a readable file" in stage.reason
+    assert "very-secret-name" not in stage.model_dump_json()
+
+
+@pytest.mark.parametrize(("line", "status"), [("best loss: inf", "passed"), ("loss: inf", "failed")])
+def test_a_pattern_for_the_start_of_a_line_sees_no_inf_elsewhere(run, line, status):
+    metrics = {"loss": {"pattern": r"^loss: ([\d.]+)", "better": "lower"}}
+    assert run(f"echo {line}; echo loss: 0.5", format="regex", metrics=metrics).status == status
