@@ -10,7 +10,7 @@ from ci_lib.results.tests import TestStatus
 from ci_lib.testing import junit_dialects
 from ci_lib.testing.excerpt import Excerpt
 from ci_lib.testing.junit_dialects import CaseElement, SuiteElement
-from ci_lib.testing.xml_text import mended_chunks
+from ci_lib.testing.xml_text import without_control_characters
 
 _SUITE_TAGS = ("testsuites", "testsuite")
 _DEEPEST_NESTING = 100
@@ -50,7 +50,7 @@ def read_cases(path: Path, name: str) -> Iterator[Case]:
     parser.CharacterDataHandler = reader.add_text
     parser.StartDoctypeDeclHandler = reader.refuse_doctype
     try:
-        for chunk in mended_chunks(path):
+        for chunk in without_control_characters(path):
             parser.Parse(chunk)
             yield from reader.take_cases()
         parser.Parse(b"", True)
@@ -85,8 +85,10 @@ class _Reader:
         self._finished_cases = []
         return cases
 
-    def refuse_doctype(self, *_: object) -> None:
-        raise StageFailed(f"the JUnit report {self._report_name} has a DOCTYPE, whose entities could be of any size")
+    def refuse_doctype(self, _name: str, system_id: str | None, _public_id: str | None, has_subset: int) -> None:
+        if system_id or has_subset:
+            name = self._report_name
+            raise StageFailed(f"the JUnit report {name} has a DOCTYPE, whose entities could be of any size")
 
     def start_element(self, qualified_tag: str, attributes: Mapping[str, str]) -> None:
         tag = _local_name(qualified_tag)

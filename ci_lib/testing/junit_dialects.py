@@ -9,6 +9,8 @@ from ci_lib.results.tests import TestStatus
 FAILURE_TAGS = ("failure", "error")
 # Maven and cargo-nextest list under these the attempts that failed before a test passed.
 _FLAKY_TAGS = ("flakyfailure", "flakyerror")
+# Under these they list the further attempts at a test that never passed.
+_RERUN_TAGS = ("rerunfailure", "rerunerror")
 _VERDICT_TAGS = (*FAILURE_TAGS, *_FLAKY_TAGS, "skipped")
 
 # Some runners give a verdict in the attribute `status` or `result` alone. Any word that is not listed is a failure.
@@ -21,6 +23,7 @@ _WORDS_FOR_SKIP = {
 _CATCH2_EXPECTED_FAILURE = "TEST_CASE tagged with !mayfail"
 # doctest lists an unmet `WARN` or `WARN_EQ` as a failure, although the test passes.
 _DOCTEST_WARNING = re.compile(r"WARN(?:_(?:FALSE|EQ|NE|GT|LT|GE|LE|UNARY\w*|THROWS\w*|NOTHROW))?")
+_COUNT = re.compile(r"([0-9]{1,18})(?:\.0*)?")
 _PYTEST_SUITE_NAMES = ("pytest", "pytest tests")
 # The start of Unix time, as GoogleTest writes it in time zones east and west of Greenwich.
 _EPOCH_DATES = ("1970-01-01", "1969-12-31")
@@ -44,6 +47,8 @@ class CaseElement:
         if tag == "failure" and (self.is_todo or _DOCTEST_WARNING.fullmatch(kind)):
             self.harmless_failures += 1
             return
+        if tag in _RERUN_TAGS or (tag == "testcase" and _unknown_words(attributes)):
+            tag = "failure"
         if tag in _FLAKY_TAGS:
             self.harmless_failures += 1
         if tag == "skipped" and kind == "todo":
@@ -100,7 +105,7 @@ class SuiteElement:
     def declared(self, *names: str) -> int:
         """Return the sum of the header's counts of these names. One that is missing or no number counts as 0."""
         values = [self.attributes.get(name, "").strip() for name in names]
-        return sum(int(value) for value in values if value.isascii() and value.isdigit())
+        return sum(int(count[1]) for count in map(_COUNT.fullmatch, values) if count)
 
     @property
     def counts_checks(self) -> bool:
@@ -119,7 +124,7 @@ def judge(case: CaseElement, root: SuiteElement) -> tuple[TestStatus, str]:
     failure = _failure_of(case, root)
     if failure is not None:
         return TestStatus.FAILED, failure
-    if skip_message is not None or _verdict_words(case) & _WORDS_FOR_SKIP:
+    if skip_message is not None or _verdict_words(case.attributes) & _WORDS_FOR_SKIP:
         return TestStatus.SKIPPED, skip_message or ""
     if _was_never_started(case, root):
         return TestStatus.SKIPPED, "it never started, as when a global GoogleTest environment skips"
@@ -134,7 +139,7 @@ def _failure_of(case: CaseElement, root: SuiteElement) -> str | None:
     message = case.message_of(FAILURE_TAGS)
     if message is not None:
         return message
-    other_words = _verdict_words(case) - _WORDS_FOR_PASS - _WORDS_FOR_SKIP
+    other_words = _unknown_words(case.attributes)
     if other_words:
         return f"the report gives it the status {min(other_words)!r}"
     if _could_not_be_started_by_ctest(case, root):
@@ -145,8 +150,13 @@ def _failure_of(case: CaseElement, root: SuiteElement) -> str | None:
     return None
 
 
-def _verdict_words(case: CaseElement) -> set[str]:
-    return {case.attributes.get(name, "").strip().lower() for name in ("status", "result")}
+def _verdict_words(attributes: Mapping[str, str]) -> set[str]:
+    return {attributes.get(name, "").strip().lower() for name in ("status", "result")}
+
+
+def _unknown_words(attributes: Mapping[str, str]) -> set[str]:
+    """Return the words of a case's verdict that mean neither a pass nor a skip."""
+    return _verdict_words(attributes) - _WORDS_FOR_PASS - _WORDS_FOR_SKIP
 
 
 def _could_not_be_started_by_ctest(case: CaseElement, root: SuiteElement) -> bool:
@@ -180,8 +190,8 @@ def contradiction(suite: SuiteElement, root: SuiteElement) -> str | None:
         return f"{suite.name} counts no test as run, as with --setup-only, but lists {suite.listed}"
     if suite.counts_checks or root.counts_checks:
         return None
-    if root.name == "Mocha Tests" and suite is not root:
-        # Mocha's inner suites also count the tests that are pending, or that a filter left out.
+    if root.name == "Mocha Tests":
+        # Mocha also counts the tests that are pending, or that a filter left out.
         return None
     return _missing_tests(suite) or _unmarked_skips(suite)
 

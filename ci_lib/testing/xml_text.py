@@ -22,9 +22,11 @@ _FORBIDDEN = re.compile(
 )
 _LONGEST_SEQUENCE = 64
 _DECLARES_OTHER_THAN_UTF8 = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!utf-?8["'])""", re.IGNORECASE)
+# The parser does not know the name "utf8".
+_DECLARATION_WITHOUT_HYPHEN = re.compile(rb"""\A(<\?xml[^>]*["']utf)8""", re.IGNORECASE)
 
 
-def mended_chunks(path: Path) -> Iterator[bytes]:
+def without_control_characters(path: Path) -> Iterator[bytes]:
     """Yield an XML file in pieces, without colour codes, forbidden control characters, or bytes that are no UTF-8."""
     chunks = files.chunks(path)
     first_chunk = next(chunks, b"")
@@ -36,15 +38,18 @@ def mended_chunks(path: Path) -> Iterator[bytes]:
 
     # A parser refuses an XML declaration that follows a blank line.
     first_chunk = first_chunk.removeprefix(codecs.BOM_UTF8).lstrip()
-    chunks = _without_control_characters(chain([first_chunk], chunks))
+    first_chunk = _DECLARATION_WITHOUT_HYPHEN.sub(rb"\1-8", first_chunk)
+    chunks = _without_forbidden_sequences(chain([first_chunk], chunks))
     if _DECLARES_OTHER_THAN_UTF8.match(first_chunk):
         yield from chunks
     else:
         # GoogleTest, for one, copies the bytes of a message into its report, whatever they are.
-        yield from (text.encode() for text in codecs.iterdecode(chunks, "utf-8", errors="replace"))
+        for text in codecs.iterdecode(chunks, "utf-8", errors="replace"):
+            # XML forbids these two characters too.
+            yield text.replace("\ufffe", "").replace("\uffff", "").encode()
 
 
-def _without_control_characters(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _without_forbidden_sequences(chunks: Iterable[bytes]) -> Iterator[bytes]:
     pending = b""
     for chunk in chunks:
         cut = _start_of_unfinished_sequence(pending)

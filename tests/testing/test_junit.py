@@ -279,11 +279,26 @@ def test_a_disabled_test_counts_if_it_is_marked_as_run(report, status, passes):
     assert (verdict_on(report(text)) is None) is passes
 
 
-@pytest.mark.parametrize(("total", "passes"), [(1, True), (2, False)])
-def test_only_the_outer_total_of_mocha_is_compared(report, total, passes):
-    inner = suite(GOOD, header='tests="5"')
-    text = f'<testsuites name="Mocha Tests" tests="{total}">{inner}</testsuites>'
-    assert (verdict_on(report(text)) is None) is passes
+def test_mocha_counts_the_tests_that_a_filter_left_out(report):
+    inner = suite(GOOD, header='tests="4"')
+    assert verdict_on(report(f'<testsuites name="Mocha Tests" tests="4">{inner}</testsuites>')) is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        suite(GOOD, header='failures="1.0"'),
+        suite('<testcase name="a"><rerunFailure/></testcase>'),
+        suite('<testcase name="a"><testcase name="inner" status="failed"/></testcase>'),
+    ],
+)
+def test_a_failure_counts_however_it_is_spelt(report, text):
+    assert "failed" in verdict_on(report(text))
+
+
+@pytest.mark.parametrize("start", ['<?xml version="1.0" encoding="utf8"?>', "<!DOCTYPE testsuite>", "<!-- \uffff -->"])
+def test_a_harmless_flaw_does_not_spoil_a_report(count, start):
+    assert count(start + suite(BAD)).failures == ("Gemm.bäd",)
 
 
 def test_pytest_that_only_set_its_tests_up_shows_no_pass(report):
