@@ -205,7 +205,16 @@ def test_the_key_csv_needs_that_format():
 
 @pytest.mark.parametrize(
     "remark",
-    ["Max error: 1.2e-07", "100% tests passed, 0 tests failed out of 2", "Errors: none", "Elapsed: 1,234 ms"],
+    [
+        "Max error: 1.2e-07",
+        "100% tests passed, 0 tests failed out of 2",
+        "Errors: none",
+        "Elapsed: 1,234 ms",
+        "Failed 0 of 12",
+        "last run 0 errors",
+        "hipGetLastError: hipSuccess",
+        "Settings: timeout=30s",
+    ],
 )
 def test_a_remark_below_the_table_may_say_that_all_is_well(read, remark):
     case = read(f"{TABLE}\n{remark}\n")
@@ -249,3 +258,17 @@ def test_a_name_that_starts_like_a_comment_is_a_row(read):
 def test_the_rule_of_a_markdown_table_may_be_short(read):
     case = read("| name | ms |\n|:--|--:|\n| fft | 1 |\n")
     assert (case.judged, case.failure) == ({"fft": [1]}, "")
+
+
+def test_a_column_of_counts_or_results_marks_no_row(read):
+    assert read("name,ms,valid,result\na,1,1,error_bound\nb,2,0,\nc,3,512,\n").failure == ""
+
+
+def test_the_durations_of_rocprof_are_no_part_of_a_name(read):
+    metrics = {"AverageNs": {"better": "lower"}}
+    case = read('"Name","Calls","TotalDurationNs","AverageNs"\n"gemm",10,15000,1500\n', metrics)
+    assert case.judged == {"gemm calls=10": [1500]}
+
+
+def test_a_heading_in_camel_case_may_show_that_its_column_is_measured(read):
+    assert "'KernelTime' is part of the names" in read("name,KernelTime,ms\nfft,812,1\n").warning

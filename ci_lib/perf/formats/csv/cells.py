@@ -11,11 +11,15 @@ _FAILURE = re.compile(
     r"|(?-i:[a-z]Error[A-Z]|[A-Z]_ERROR_[A-Z]|[A-Z]_FAILED\b)"
 )
 # The zero of "GPU 0 failed" counts nothing.
-_INDEX_ZERO = re.compile(r"(?i)\b(?:device|gpu|card|rank|node|stream|thread|case|test|kernel|run|iteration|step) 0\b")
+_INDEX_ZERO = re.compile(
+    r"(?i)\b(?:device|gpu|card|rank|node|stream|thread|case|test|kernel|run|iteration|step) 0\b(?! errors| failures)"
+)
 _HARMLESS = re.compile(
     # As in "0 errors", "no test failed" and "failed: 0".
     r"(?i)(?<![\w.])(?:0|no|without) (?:(?:test|case|check|kernel|benchmark)s? )?\w+"
-    r"|\b\w+ ?[:=] ?(?:0\b(?![.x])|none\b)"
+    r"|\b\w+ ?[:=] ?(?:0\b(?![.x])|none\b|no error\b|(?:hip|cuda)Success\b)|\bfailed 0 (?:out )?of\b"
+    # This is a setting.
+    r"|\btimeout ?= ?\d"
     # This error is a measurement, as in "max error: 1e-07".
     r"|\b(?:max(?:imum)?|mean|avg|average|rel(?:ative)?|abs(?:olute)?|rms|l2|squared|standard)\.? error[ :=]+\d"
 )

@@ -18,7 +18,9 @@ _VARYING_HEADING = re.compile(
     r"\b(?:date|datetime|time|timestamp|started|pid|uuid|host|hostname|node|device|gpu|commit|run|repetition"
     r"|iterations|[mnuμ]s|sec|seconds|elapsed|duration|latency|throughput|bandwidth|[a-z]?flops?|[a-z]?bps"
     r"|mean|median|avg|average|stddev|status|result"
-    r"|speedup|[kmgt]i?b s|(?:elem|bytes) s|bwutil|walltime)\b"
+    r"|speedup|[kmgt]i?b s|(?:elem|bytes) s|bwutil|walltime"
+    # These are rocprof's.
+    r"|(?:totalduration|duration|average|min|max|dispatch|begin|end|complete)ns)\b"
 )
 # A column of numbers with one of these words is measured more often than not.
 _DOUBTFUL_HEADING = re.compile(
@@ -35,6 +37,7 @@ _INCIDENTAL_HEADING = re.compile(
 # Repeats that differ in such a column may have been measured by chance on different hardware, or on purpose.
 _MACHINE_HEADING = re.compile(r"\b(?:host|hostname|node|commit)\b")
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d\S*)?|\d\d:\d\d:\d\d\S*")
+_CAMEL_CASE_GAP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _INTEGER = re.compile(r"[-+]?\d+")
 # A setting is seldom given as finely as this.
 _FINE_FRACTION = re.compile(r"[.,]\d{4}|\d%")
@@ -93,8 +96,9 @@ class RowNamer:
         for column in columns:
             heading = header.headings[column]
             numbers = [record.cells[column] for record in table if is_number(record.cells[column].rstrip("%"))]
-            is_doubtful = _DOUBTFUL_HEADING.search(words_of(heading)) or any(map(_FINE_FRACTION.search, numbers))
-            if numbers and is_doubtful:
+            words = words_of(_CAMEL_CASE_GAP.sub(" ", heading))
+            has_doubtful_heading = _DOUBTFUL_HEADING.search(words) or _VARYING_HEADING.search(words)
+            if numbers and (has_doubtful_heading or any(map(_FINE_FRACTION.search, numbers))):
                 self._warn(f"the column {heading!r} is part of the names, but may be measured; {NAME_COLUMNS_HINT}")
 
     def _columns_that_tell_apart(self, namesakes: Sequence[Record], naming_columns: Sequence[int]) -> list[int]:

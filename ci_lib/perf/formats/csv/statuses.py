@@ -34,7 +34,7 @@ class Statuses:
             is_mark = words in (*_SAYS_SKIPPED, *_SAYS_FAILED, *_SAYS_PASSED, *_GIVES_STATUS)
             if is_mark and column not in header.metric_columns.values():
                 self._words_by_column[column] = words
-            if words in _SAYS_VERIFIED and any(record.cells[column].casefold() in _YES for record in records):
+            if words in _SAYS_VERIFIED and _marks_some_as_verified(column, records):
                 self._verifying_columns.add(column)
 
     def why_failed(self, record: Record) -> str | None:
@@ -48,7 +48,7 @@ class Statuses:
             elif column in self._verifying_columns and cell in _NO:
                 has_failed = True
             else:
-                has_failed = words in _GIVES_STATUS and _is_failed_status(record.cells[column])
+                has_failed = words in _GIVES_STATUS and _is_failed_status(words, record.cells[column])
             if has_failed:
                 return _describe(record, column)
         return None
@@ -62,9 +62,17 @@ class Statuses:
         return None
 
 
-def _is_failed_status(cell: str) -> bool:
-    # The underscores of "launch_failed" would hide its words.
-    return speaks_of_failure(cell.replace("_", " "))
+def _marks_some_as_verified(column: int, records: Sequence[Record]) -> bool:
+    cells = {record.cells[column].casefold() for record in records}
+    holds_counts = any(cell.isdigit() for cell in cells - _YES - _NO)
+    return not holds_counts and not cells.isdisjoint(_YES)
+
+
+def _is_failed_status(heading_words: str, cell: str) -> bool:
+    # Underscores would hide the words of "launch_failed". But a result may be anything, such as "error_bound".
+    if heading_words != "result":
+        cell = cell.replace("_", " ")
+    return speaks_of_failure(cell)
 
 
 def _describe(record: Record, column: int) -> str:
