@@ -31,11 +31,19 @@ class Secrets:
         return Masker(self.masked_texts)
 
     def mask(self, text: str) -> str:
-        """Mask a message or a name, which may have been cut in the middle of a secret."""
+        """Mask a message, which may have been cut in the middle of a secret."""
         if not self.masked_texts:
             return text
         masked = self.masker().mask_truncated(os.fsencode(text))
         return os.fsdecode(masked)
+
+    def mask_name(self, name: str) -> str:
+        """Mask a name that history goes by. It must not change just because it ends as some secret starts."""
+        if not self.masked_texts:
+            return name
+        if "..." in name or "…" in name:
+            return self.mask(name)
+        return os.fsdecode(self.masker().mask_whole(os.fsencode(name)))
 
 
 def read_secrets(stage: str, declared: Mapping[str, Secret]) -> Secrets:

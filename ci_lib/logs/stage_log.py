@@ -69,7 +69,7 @@ class StageLog:
     def note(self, text: str) -> None:
         """Add a line from ci-lib itself. The patterns of `forbid` do not apply to it."""
         self.flush()
-        line = self._masker.mask_whole(os.fsencode(f"--- {text}\n"))
+        line = self._masker.mask_truncated(os.fsencode(f"--- {text}\n"))
         self._listener.output(self._stage, line.decode(errors="replace"))
         self._write_to_file(line)
 

@@ -120,3 +120,9 @@ def test_fail_on_sees_a_line_in_utf16(log):
     log.forbid(["^FAILED$"])
     log.write("ok\nFAILED\n".encode("utf-16-le"))
     assert log.forbidden.endswith(": FAILED")
+
+
+def test_a_note_hides_a_secret_that_a_quotation_has_cut(tmp_path, screen):
+    with closing(StageLog("t", tmp_path / "t.log", Masker([b"open-sesame-1234"]), screen)) as log:
+        log.note("the server said: ...sesame-1234 is wrong")
+    assert screen.shown == ["--- the server said: ...**** is wrong\n"]

@@ -53,7 +53,7 @@ class CaseRunner:
 
         self.cases: dict[str, Case] = {}
         for case in expand_cases(self._benchmark, workspace_files.find):
-            self.cases[self._mask(case_text(case))] = case
+            self.cases[context.secrets.mask_name(case_text(case))] = case
         self._script = context.session.stage_folder.write_input(f"benchmark-{name}.sh", self._benchmark.run.encode())
 
     def run(self, text: str) -> list[Row]:
@@ -143,7 +143,7 @@ class CaseRunner:
         return text
 
     def _mask_row(self, row: Row) -> Row:
-        row = replace(row, name=self._mask(row.name), note=self._mask(row.note))
+        row = replace(row, name=self._context.secrets.mask_name(row.name), note=self._mask(row.note))
         if row.skipped:
             row = replace(row, skipped=self._mask(row.skipped))
         if row.failure:

@@ -109,3 +109,9 @@ def test_a_result_file_that_cannot_be_read_is_missing_and_its_name_is_masked(run
 def test_a_pattern_for_the_start_of_a_line_sees_no_inf_elsewhere(run, line, status):
     metrics = {"loss": {"pattern": r"^loss: ([\d.]+)", "better": "lower"}}
     assert run(f"echo {line}; echo loss: 0.5", format="regex", metrics=metrics).status == status
+
+
+def test_a_name_that_only_ends_as_a_secret_starts_keeps_its_series(run, monkeypatch):
+    monkeypatch.setenv("TOKEN", "conv-7f3a9c1e")
+    stage = run('printf "name,ms\\nconv,1\\n$TOKEN,2\\n"', stage_keys={"secrets": {"TOKEN": "token"}})
+    assert samples(stage) == {("", "conv"): (1,), ("", "****"): (2,)}
