@@ -1,6 +1,6 @@
 """Runs a stage's suites of tests, and lists the tests of its `ctest` packages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -71,7 +71,7 @@ def run_suites(context: StageContext) -> None:
     _require_pass(context, suites, runs)
 
 
-def _gpu_check(context: StageContext) -> "partial[None] | None":
+def _gpu_check(context: StageContext) -> Callable[[], None] | None:
     request = context.job.stage.gpu
     if request is None:
         return None
@@ -146,7 +146,8 @@ def _prepare_run(context: StageContext, suite: _ListedSuite, tests: list[Test], 
     quarantine = suite.runner.context.suite.quarantine
     verdicts = Verdicts(suite.name, quarantine, all_ids, context.plan.started.date(), is_repeating=options.repeat > 1)
     show_activity = partial(context.run_context.listener.activity, job.id)
-    progress = Progress(suite.name, [test.id for test in tests], suite.runner.context.times, context.log, show_activity)
+    test_ids = [test.id for test in tests]
+    progress = Progress(suite.name, test_ids, options.repeat, suite.runner.context.times, context.log, show_activity)
     return SuiteRun(suite.runner, tests, options, verdicts, context.collector.test_results, progress, gpu_watch)
 
 

@@ -35,14 +35,16 @@ class Capture:
     def __init__(self, forbidden_patterns: Sequence["LinePattern"]) -> None:
         self._forbidden_patterns = forbidden_patterns
         self._excerpt: Excerpt | None = None
-        self._forbidden_reason: str | None = None
+        # The first line that matched `fail_on`, and its pattern.
+        self.forbidden_line: str | None = None
+        self._matched_pattern = ""
 
     def add_line(self, line: str) -> None:
         if "\x1b" in line:
             line = ANSI_ESCAPE.sub("", line)
         self._excerpt = self._excerpt or Excerpt()
         self._excerpt.add(f"{line}\n")
-        if self._forbidden_patterns and self._forbidden_reason is None:
+        if self._forbidden_patterns and self.forbidden_line is None:
             self._search(line)
 
     def __str__(self) -> str:
@@ -50,9 +52,11 @@ class Capture:
 
     def complete(self, outcome: Outcome) -> Outcome:
         """Return the outcome with this output. A line that matched `fail_on` makes it a failure."""
-        outcome = replace(outcome, output=outcome.output or str(self))
-        if self._forbidden_reason and outcome.status is not TestStatus.FAILED:
-            return replace(outcome, status=TestStatus.FAILED, cause=Cause.FAIL_ON, message=self._forbidden_reason)
+        if self._excerpt and not outcome.output:
+            outcome = replace(outcome, output=str(self))
+        if self.forbidden_line is not None and outcome.status is not TestStatus.FAILED:
+            message = f"a line of its output matches fail_on '{self._matched_pattern}': {self.forbidden_line}"
+            return replace(outcome, status=TestStatus.FAILED, cause=Cause.FAIL_ON, message=message)
         return outcome
 
     def _search(self, line: str) -> None:
@@ -61,8 +65,8 @@ class Capture:
         for pattern in self._forbidden_patterns:
             match = pattern.first_matching_line(lines)
             if match:
-                quoted_line = _shortened(match.line.strip())
-                self._forbidden_reason = f"a line of its output matches fail_on '{pattern.pattern}': {quoted_line}"
+                self.forbidden_line = _shortened(match.line.strip())
+                self._matched_pattern = pattern.pattern
                 return
 
 

@@ -41,6 +41,9 @@ class Command:
     on_output: Output = _discard
     # It gets what the script writes to the file `REPORT`.
     on_report: Output | None = None
+    # Whether to search all processes for the daemons that it left, which costs milliseconds. If not, they live until
+    # the launcher stops.
+    kills_daemons: bool = False
 
 
 @dataclass
@@ -109,7 +112,8 @@ class Launcher:
             script = f"ci_lib_report={shlex.quote(report)}\n{script}"
         self._listen(process, "output", command.on_output)
         self.write_file(f"{process.number}.sh", script)
-        self._request(f"start {process.number}")
+        request = "start-swept" if command.kills_daemons else "start"
+        self._request(f"{request} {process.number}")
         return process
 
     def kill(self, process: Process) -> None:

@@ -19,10 +19,13 @@ _LEAST_WEIGHT = 0.001
 
 
 class Progress:
+    """Writes a suite's lines in the stage's log, and keeps its count and its estimate on the display."""
+
     def __init__(
         self,
         suite: str,
         test_ids: Sequence[str],
+        rounds: int,
         times: SuiteTimes | None,
         log: StageLog,
         show_activity: Callable[[str], None],
@@ -32,7 +35,10 @@ class Progress:
         self._log = log
         self._show_activity = show_activity
         self._total_count = len(test_ids)
-        self._total_weight = sum(map(self._weight_of, test_ids))
+        self._verdict_count = 0
+        # With `--repeat`, each test is done once in every round.
+        self._count_to_do = rounds * len(test_ids)
+        self._total_weight = rounds * sum(map(self._weight_of, test_ids))
         self._done_count = 0
         self._done_weight = 0.0
         self._failed_count = 0
@@ -42,15 +48,22 @@ class Progress:
         self._last_log_line = self._started
 
     def announce(self, worker_count: int) -> None:
+        """Say that the suite begins. The estimate counts from here, since other suites may have run before."""
+        self._started = time.monotonic()
+        self._last_log_line = self._started
         text = f"tests {self._suite}: {plural(self._total_count, 'test')}, {worker_count} at a time"
         if self._times:
             text += f", about {format_seconds(self._total_weight / worker_count)}"
         self._log.begin(text)
 
-    def add(self, test_id: str, result: TestResult, output: str) -> None:
-        """Count a test that has its verdict, and show `output` with it."""
+    def advance(self, test_id: str) -> None:
+        """Count a test that has run. Its verdict may come much later, when its process ends."""
         self._done_count += 1
         self._done_weight += self._weight_of(test_id)
+
+    def add(self, result: TestResult, output: str) -> None:
+        """Show a verdict, and `output` with it."""
+        self._verdict_count += 1
         self._failed_count += result.status is TestStatus.FAILED
         if output and self._logged_outputs < _MOST_OUTPUTS_LOGGED:
             self._logged_outputs += 1
@@ -73,15 +86,15 @@ class Progress:
 
     def _line_for(self, result: TestResult) -> str:
         width = len(str(self._total_count))
-        position = f"[{self._done_count:>{width}}/{self._total_count}]"
+        position = f"[{self._verdict_count:>{width}}/{self._total_count}]"
         line = f"{position} {result.status} {one_line(result.id, _LONGEST_ID)} ({format_seconds(result.seconds)})"
         return f"{line}: {one_line(result.message)}" if result.message else line
 
     def _summary(self, now: float) -> str:
-        text = f"tests {self._suite}: {self._done_count:,} of {self._total_count:,} done"
+        text = f"tests {self._suite}: {self._done_count:,} of {self._count_to_do:,} done"
         if self._failed_count:
             text += f", {self._failed_count:,} failed"
-        if 0 < self._done_count < self._total_count:
+        if 0 < self._done_count < self._count_to_do:
             remaining_weight = max(0, self._total_weight - self._done_weight)
             seconds_left = (now - self._started) * remaining_weight / self._done_weight
             text += f", about {format_seconds(seconds_left)} left"

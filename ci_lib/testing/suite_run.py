@@ -52,12 +52,15 @@ class SuiteRun:
         self._results = results
         self._progress = progress
         self._gpu_watch = gpu_watch
-        # These are the tests without a result. Some of them have attempts, and some are running since a moment.
+        # The tests that have no result yet, and the attempts that they have had.
         self._open_ids = dict.fromkeys(test.id for test in tests)
         self._attempts: dict[str, Attempts] = {}
+        # When each running test began.
         self._start_times: dict[str, float] = {}
-        # Of those, the tests that the runner owes a last attempt in this round.
+        # The tests for which the runner owes a last attempt in this round.
         self._awaited_ids: set[str] = set()
+        # Those of them that have had an attempt in this round.
+        self._attempted_ids: set[str] = set()
         self._is_last_round = False
         self._has_failure = False
 
@@ -73,12 +76,13 @@ class SuiteRun:
         self._progress.announce(self._runner.context.workers.count)
         for test in self._tests:
             if test.outcome:
+                self._progress.advance(test.id)
                 self._add_attempt(test.id, test.outcome)
                 self._settle(test.id)
         runnable_tests = [test for test in self._tests if not test.outcome]
         for round_number in range(1, self._options.repeat + 1):
             self._is_last_round = round_number == self._options.repeat
-            self._run_round(runnable_tests)
+            self._run_round([test for test in runnable_tests if test.id in self._open_ids])
         self.poll()
         while not self._gpu_watch.is_idle:
             self._runner.context.launcher.wait()
@@ -86,34 +90,27 @@ class SuiteRun:
 
     def abandon(self, cause: str, message: str) -> None:
         """Give every test that has no result yet the status "not-run"."""
-        now = time.monotonic()
         for test_id in self._open_ids:
-            attempts = self._attempts.get(test_id)
-            own_message = message
-            if test_id in self._start_times:
-                own_message += f", after this test had run for {format_seconds(now - self._start_times[test_id])}"
-            result = TestResult(
-                suite=self._runner.context.name,
-                id=test_id,
-                status=TestStatus.NOT_RUN,
-                cause=cause,
-                attempts=attempts.count if attempts else 0,
-                message=own_message,
-                output=attempts.first_failure.output if attempts and attempts.first_failure else "",
-            )
-            self._results.add(result)
+            self._record_not_run(test_id, cause, message)
 
     def started(self, test_id: str) -> None:
         self._start_times[test_id] = time.monotonic()
 
-    def ended(self, test_id: str, outcome: Outcome, *, can_retry: bool = True) -> bool:
+    def stopped(self, test_id: str) -> None:
         self._start_times.pop(test_id, None)
+        if test_id in self._awaited_ids and test_id not in self._attempted_ids:
+            self._attempted_ids.add(test_id)
+            self._progress.advance(test_id)
+
+    def ended(self, test_id: str, outcome: Outcome, *, can_retry: bool = True) -> bool:
+        self.stopped(test_id)
         if test_id not in self._awaited_ids:
             return False
         attempts = self._add_attempt(test_id, outcome)
         if outcome.status is TestStatus.FAILED and can_retry and attempts.count <= self.retries:
             return True
         self._awaited_ids.remove(test_id)
+        self._attempted_ids.remove(test_id)
         if self._is_last_round:
             self._settle(test_id)
         return False
@@ -133,7 +130,16 @@ class SuiteRun:
             self._runner.run(tests, self)
         silent_tests = [test for test in tests if test.id in self._awaited_ids]
         for test in silent_tests:
-            self.ended(test.id, failure(Cause.NO_RESULT, "its runner ended without a result for it"), can_retry=False)
+            self._end_silent_test(test.id)
+
+    def _end_silent_test(self, test_id: str) -> None:
+        has_begun = test_id in self._start_times or test_id in self._attempts
+        if self.problems and not has_begun:
+            # The suite has failed for a reason of its own, which this test had no part in.
+            del self._open_ids[test_id]
+            self._record_not_run(test_id, Cause.STOPPED, "its runner ended before it started")
+        else:
+            self.ended(test_id, failure(Cause.NO_RESULT, "its runner ended without a result for it"), can_retry=False)
 
     def _add_attempt(self, test_id: str, outcome: Outcome) -> Attempts:
         attempts = self._attempts.setdefault(test_id, Attempts(outcome))
@@ -153,4 +159,20 @@ class SuiteRun:
         self.ran_count += result.status.has_run
         self._has_failure |= result.status is TestStatus.FAILED
         output = result.output or (attempts.last.output if self._options.shows_all_output else "")
-        self._progress.add(test_id, result, output)
+        self._progress.add(result, output)
+
+    def _record_not_run(self, test_id: str, cause: str, message: str) -> None:
+        if test_id in self._start_times:
+            seconds = time.monotonic() - self._start_times[test_id]
+            message += f", after this test had run for {format_seconds(seconds)}"
+        attempts = self._attempts.get(test_id)
+        result = TestResult(
+            suite=self._runner.context.name,
+            id=test_id,
+            status=TestStatus.NOT_RUN,
+            cause=cause,
+            attempts=attempts.count if attempts else 0,
+            message=message,
+            output=attempts.first_failure.output if attempts and attempts.first_failure else "",
+        )
+        self._results.add(result)

@@ -20,6 +20,8 @@ class Attempts:
     first_failure: Outcome | None = None
 
     def add(self, outcome: Outcome) -> None:
+        for earlier_failure in outcome.earlier_failures:
+            self.add(earlier_failure)
         self.last = outcome
         self.count += 1
         if outcome.status is TestStatus.FAILED:

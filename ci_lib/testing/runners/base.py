@@ -58,11 +58,14 @@ class Judge(Protocol):
     def started(self, test_id: str) -> None:
         """Learn that an attempt has begun."""
 
+    def stopped(self, test_id: str) -> None:
+        """Learn that an attempt is over, although its outcome must wait for the end of its process."""
+
     def ended(self, test_id: str, outcome: Outcome, *, can_retry: bool = True) -> bool:
         """Take an attempt's outcome, and return whether the test is to be tried again."""
 
     def fail_suite(self, reason: str) -> None:
-        """Take a failure that belongs to no single test."""
+        """Take a failure that belongs to no single test. The tests that then never start are not blamed for it."""
 
     def poll(self) -> None:
         """Do what is due. A runner calls this whenever it has waited."""

@@ -3,7 +3,8 @@
 A process for each test would spend most of its time starting, and one for all would leave other workers idle. So the
 longest tests go first and alone, and short ones are packed until a batch takes a few seconds. The batches shrink
 towards the end, so that all workers finish together. Without history, each program's first batches show how long
-its tests take.
+its tests take. That is only a guess, since the large sizes of a kernel tend to come last, so no batch then gets a
+large part of the tests.
 """
 
 import heapq
@@ -19,6 +20,8 @@ _BATCH_SECONDS = 2.0
 _WORK_PER_START = 10
 # While a program's tests have no known times, each batch may be this many times as large as the one before.
 _GROWTH = 8
+# Without history, a batch is small enough once each worker could take this many like it.
+_BATCHES_PER_WORKER = 16
 _LARGEST_BATCH = 5_000
 
 
@@ -53,6 +56,7 @@ class BatchQueue:
                 self._programs[name] = _Program(position=len(self._programs))
             self._programs[name].test_ids.append(test_id)
             self._waiting_count += 1
+        self._small_batch = self._waiting_count // (_BATCHES_PER_WORKER * worker_count)
         self._heap = [self._heap_entry(name) for name in self._programs]
         heapq.heapify(self._heap)
 
@@ -111,9 +115,9 @@ class BatchQueue:
             return False
         if self._worker_count == 1:
             return True
-        if not self._times and size > _GROWTH * program.largest_batch:
-            return False
         fair_share = math.ceil(self._waiting_count / (2 * self._worker_count))
+        if not self._times and size > min(_GROWTH * program.largest_batch, max(fair_share, self._small_batch)):
+            return False
         is_worth_splitting = seconds > program.start_seconds
         if size > fair_share and is_worth_splitting:
             return False

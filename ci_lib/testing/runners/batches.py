@@ -4,77 +4,28 @@
   back into the queue.
 - If it ends badly outside any test, as by a crash at exit, its tests run again in two halves, until each that causes
   it stands alone. If none does, the suite fails.
+
+A failure goes to the judge at once, for the sake of `fail_fast` and the GPU check. A pass waits for its process to end.
 """
 
-import itertools
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ci_lib.results.tests import Cause, TestStatus
 from ci_lib.system.cancellation import format_seconds
-from ci_lib.testing.capture import Capture, likely_message
+from ci_lib.testing.capture import likely_message
 from ci_lib.testing.launcher import Command, Process
 from ci_lib.testing.lines import LineSplitter
 from ci_lib.testing.model import Outcome, Test, describe_exit, failure
-from ci_lib.testing.runners.base import Judge, Runner, SuiteContext
+from ci_lib.testing.runners.base import Judge, Runner
+from ci_lib.testing.runners.batch import Batch
 from ci_lib.testing.runners.batch_queue import BatchQueue
 
 # A test's timeout is not meant for loading a large program, so a process always gets this long outside its tests.
 _LEAST_SECONDS_OUTSIDE_TESTS = 60
-_FILE_NUMBERS = itertools.count()
-
-
-class Batch(ABC):
-    """Follows one process. A subclass reads what the process says, and calls `begin` and `end` for each test."""
-
-    def __init__(self, context: SuiteContext, test_ids: list[str], judge: Judge) -> None:
-        self.context = context
-        self.test_ids = test_ids
-        # The outcomes so far. They stand only if the process ends in a way that agrees with them.
-        self.outcomes: dict[str, Outcome] = {}
-        self.current_id: str | None = None
-        # When the process last began or ended a test.
-        self.last_change = time.monotonic()
-        self.has_begun_any = False
-        self.output_outside_tests = context.new_capture()
-        self.output: Capture = self.output_outside_tests
-        self._judge = judge
-
-    @abstractmethod
-    def script(self) -> str:
-        """Return the bash script that runs the tests."""
-
-    @abstractmethod
-    def finish(self, exit_status: int) -> bool:
-        """Complete `outcomes` once the process has ended. Return whether they are whole and explain its status."""
-
-    def read_line(self, line: str) -> None:
-        """Take a line of the process's output."""
-        self.output.add_line(line)
-
-    def read_report(self, data: bytes) -> None:  # noqa: B027
-        """Take a piece of what the process writes to the file `REPORT`."""
-
-    def write_file(self, text: str) -> str:
-        """Write a file for the process to read, and return its path as the process sees it."""
-        return self.context.launcher.write_file(f"batch-{next(_FILE_NUMBERS)}", text)
-
-    def begin(self, test_id: str) -> None:
-        self.current_id = test_id
-        self.last_change = time.monotonic()
-        self.has_begun_any = True
-        self.output = self.context.new_capture()
-        self._judge.started(test_id)
-
-    def end(self, outcome: Outcome) -> None:
-        assert self.current_id is not None
-        self.outcomes[self.current_id] = self.output.complete(outcome)
-        self.current_id = None
-        self.last_change = time.monotonic()
-        self.output = self.output_outside_tests
 
 
 class BatchRunner(Runner):
@@ -86,7 +37,7 @@ class BatchRunner(Runner):
 
     @abstractmethod
     def new_batch(self, test_ids: list[str], judge: Judge) -> Batch:
-        pass
+        """Return what runs and follows these tests, which all belong to one program."""
 
     def run(self, tests: Sequence[Test], judge: Judge) -> None:
         _Pool(self, [test.id for test in tests], judge).run()
@@ -94,11 +45,15 @@ class BatchRunner(Runner):
 
 @dataclass
 class _Running:
+    """A batch whose process has been started."""
+
     batch: Batch
     lines: LineSplitter
     started: float
     process: Process | None = None
     has_timed_out: bool = False
+    # The tests whose outcomes the judge has been given.
+    reported_ids: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -123,15 +78,26 @@ class _Pool:
         self._ids_that_failed_outside: set[str] = set()
 
     def run(self) -> None:
+        try:
+            self._run_until_done()
+        except Exception:
+            # The stage cannot pass any more, so nothing is risked by showing how far it came.
+            for running in self._running.values():
+                self._report(running, running.batch.ids_with(TestStatus.PASSED))
+            raise
+        for suspicion in self._suspicions:
+            if self._ids_that_failed_outside.isdisjoint(suspicion.test_ids):
+                self._judge.fail_suite(suspicion.reason)
+                return
+
+    def _run_until_done(self) -> None:
         while self._queue or self._running:
             while self._queue and self._idle_workers:
                 self._start(self._idle_workers.pop(), self._queue.take())
             self._context.launcher.wait()
+            self._report_new_failures()
             self._kill_overdue()
             self._judge.poll()
-        for suspicion in self._suspicions:
-            if self._ids_that_failed_outside.isdisjoint(suspicion.test_ids):
-                self._judge.fail_suite(suspicion.reason)
 
     def _start(self, worker: int, test_ids: list[str]) -> None:
         batch = self._runner.new_batch(test_ids, self._judge)
@@ -141,9 +107,15 @@ class _Pool:
             script=self._context.workers.preambles[worker] + batch.script(),
             on_exit=partial(self._finish, worker),
             on_output=running.lines.feed,
-            on_report=batch.read_report,
+            on_report=batch.read_report if batch.has_report else None,
+            kills_daemons=self._context.workers.have_gpus,
         )
         running.process = self._context.launcher.start(command)
+
+    def _report_new_failures(self) -> None:
+        for running in self._running.values():
+            self._report(running, running.batch.newly_failed_ids)
+            running.batch.newly_failed_ids.clear()
 
     def _kill_overdue(self) -> None:
         timeout = self._context.timeout_seconds
@@ -161,79 +133,99 @@ class _Pool:
         self._idle_workers.append(worker)
         running.lines.flush()
         batch = running.batch
-        is_sound = not running.has_timed_out and batch.finish(exit_status)
-        if is_sound:
-            test_seconds = sum(outcome.seconds for outcome in batch.outcomes.values())
-            self._queue.learn(batch.test_ids, test_seconds, time.monotonic() - running.started)
-            self._accept_sound_end(batch)
+        has_ended_well = not running.has_timed_out and batch.finish(exit_status)
+        if has_ended_well and not batch.has_trouble_outside_tests:
+            self._accept_sound_end(running)
             return
 
         cause, ending = describe_exit(exit_status)
         if running.has_timed_out:
             cause = Cause.TIMEOUT
             ending = f"timed out after {format_seconds(self._context.timeout_seconds or 0)}"
+        elif has_ended_well and not batch.has_failure_outside_tests:
+            cause = Cause.FAIL_ON
+            ending = "printed a line that matches fail_on"
         if batch.current_id:
-            self._blame_current_test(batch, cause, ending)
+            self._blame_current_test(running, cause, ending)
         else:
-            self._look_for_culprit(batch, cause, ending)
+            self._look_for_culprit(running, cause, ending)
 
-    def _accept_sound_end(self, batch: Batch) -> None:
-        self._report(batch.outcomes)
-        missing_ids = [test_id for test_id in batch.test_ids if test_id not in batch.outcomes]
+    def _accept_sound_end(self, running: _Running) -> None:
+        batch = running.batch
+        test_seconds = sum(outcome.seconds for outcome in batch.outcomes.values())
+        self._queue.learn(batch.test_ids, test_seconds, time.monotonic() - running.started)
+        self._report(running, batch.outcomes)
+        missing_ids = _unreported_ids(running)
         if len(missing_ids) < len(batch.test_ids):
             # The process stopped early by its own settings, as at a first failure.
             self._queue.put_back(missing_ids)
             return
         message = "it was asked for, but is not in the report"
         missing = batch.output_outside_tests.complete(failure(Cause.NO_RESULT, message))
-        self._report(dict.fromkeys(missing_ids, missing))
+        batch.outcomes.update(dict.fromkeys(missing_ids, missing))
+        self._report(running, missing_ids)
 
-    def _blame_current_test(self, batch: Batch, cause: str, ending: str) -> None:
+    def _blame_current_test(self, running: _Running, cause: str, ending: str) -> None:
+        batch = running.batch
         message = f"it {ending}"
         if cause == Cause.NO_RESULT:
             message = f"its process {ending} before the test had ended"
         batch.end(failure(cause, message, seconds=time.monotonic() - batch.last_change))
-        # Only a process that ends well shows whether a test was skipped because something before it had failed.
-        outcomes = {
-            test_id: outcome for test_id, outcome in batch.outcomes.items() if outcome.status is not TestStatus.SKIPPED
-        }
-        self._queue.put_back([test_id for test_id in batch.test_ids if test_id not in outcomes])
-        self._report(outcomes)
+        # The skipped tests run again, since only a process that ends well shows that no failure made them skip.
+        settled_ids = set(batch.ids_with(TestStatus.FAILED))
+        if not batch.has_trouble_outside_tests:
+            settled_ids.update(batch.ids_with(TestStatus.PASSED))
+        self._queue.put_back([test_id for test_id in _unreported_ids(running) if test_id not in settled_ids])
+        self._report(running, [test_id for test_id in batch.outcomes if test_id in settled_ids])
 
-    def _look_for_culprit(self, batch: Batch, cause: str, ending: str) -> None:
-        failures = {
-            test_id: outcome for test_id, outcome in batch.outcomes.items() if outcome.status is TestStatus.FAILED
-        }
+    def _look_for_culprit(self, running: _Running, cause: str, ending: str) -> None:
+        batch = running.batch
+        failed_ids = batch.ids_with(TestStatus.FAILED)
         if len(batch.test_ids) == 1:
-            self._ids_that_failed_outside.add(batch.test_ids[0])
-            self._report(failures or {batch.test_ids[0]: _failure_outside_test(batch, cause, ending)})
+            (test_id,) = batch.test_ids
+            self._ids_that_failed_outside.add(test_id)
+            if not failed_ids:
+                batch.outcomes[test_id] = _failure_outside_test(batch, cause, ending)
+            self._report(running, [test_id])
             return
 
-        self._report(failures)
-        other_ids = [test_id for test_id in batch.test_ids if test_id not in failures]
+        self._report(running, failed_ids)
+        other_ids = _unreported_ids(running)
         middle = len(other_ids) // 2
         self._queue.put_back(other_ids[middle:])
         self._queue.put_back(other_ids[:middle])
         # A program that announces no test can time out merely because its tests are many.
-        is_explained = bool(failures) or (cause == Cause.TIMEOUT and not batch.has_begun_any)
+        is_explained = bool(failed_ids) or (cause == Cause.TIMEOUT and not batch.has_begun_any)
         if not is_explained:
             program = self._runner.program_of(batch.test_ids[0])
             reason = f"{program} {ending} outside its tests, although none of them does so alone"
-            hint = likely_message(str(batch.output_outside_tests))
-            self._suspicions.append(_Suspicion(f"{reason}: {hint}" if hint else reason, batch.test_ids))
+            self._suspicions.append(_Suspicion(_with_hint(reason, batch), batch.test_ids))
 
-    def _report(self, outcomes: dict[str, Outcome]) -> None:
-        for test_id, outcome in outcomes.items():
-            if self._judge.ended(test_id, outcome):
-                self._queue.put_back([test_id])
+    def _report(self, running: _Running, test_ids: Iterable[str]) -> None:
+        """Give the judge the outcomes of these tests, each only once."""
+        for test_id in test_ids:
+            if test_id not in running.reported_ids:
+                running.reported_ids.add(test_id)
+                if self._judge.ended(test_id, running.batch.outcomes[test_id]):
+                    self._queue.put_back([test_id])
+
+
+def _unreported_ids(running: _Running) -> list[str]:
+    return [test_id for test_id in running.batch.test_ids if test_id not in running.reported_ids]
+
+
+def _with_hint(message: str, batch: Batch) -> str:
+    """Return the message, followed by the most telling line that the process printed outside its tests."""
+    output = batch.output_outside_tests
+    hint = output.forbidden_line or likely_message(str(output))
+    return f"{message}: {hint}" if hint else message
 
 
 def _failure_outside_test(batch: Batch, cause: str, ending: str) -> Outcome:
     """Return the failure of a batch's only test, whose process ended badly before or after it."""
     own_outcome = batch.outcomes.get(batch.test_ids[0], Outcome(TestStatus.FAILED))
-    output_outside = str(batch.output_outside_tests)
     message = f"its process {ending} outside the test"
-    if cause == Cause.NO_RESULT and output_outside:
-        message += f": {likely_message(output_outside)}"
-    output = f"{own_outcome.output}\n{output_outside}".strip("\n")
+    if cause in (Cause.NO_RESULT, Cause.FAIL_ON):
+        message = _with_hint(message, batch)
+    output = f"{own_outcome.output}\n{batch.output_outside_tests}".strip("\n")
     return replace(own_outcome, status=TestStatus.FAILED, cause=cause, message=message, output=output)

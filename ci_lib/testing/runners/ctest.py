@@ -10,7 +10,7 @@ from ci_lib.testing.capture import likely_message
 from ci_lib.testing.ctest_listing import Entry, Manifest, in_scratch_folder, list_folder, require_ctest
 from ci_lib.testing.launcher import Command
 from ci_lib.testing.lines import LineSplitter
-from ci_lib.testing.model import Test, describe_exit
+from ci_lib.testing.model import Test, describe_exit, signal_name
 from ci_lib.testing.queries import ask
 from ci_lib.testing.runners import ctest_file
 from ci_lib.testing.runners.base import Judge, Runner, SuiteContext
@@ -28,12 +28,15 @@ _KEY_FOR_REFUSED_OPTION = {
     ("--test-dir", "--preset"): "path",
     ("--stop-on-failure",): "fail_fast",
 }
+# These only change what CTest prints, which ci-lib must be able to read. Many people pass them out of habit.
+_DROPPED_OPTIONS = ("--output-on-failure", "--progress", "-Q", "--quiet")
 
 
 class CTestRunner(Runner):
     def __init__(self, context: SuiteContext) -> None:
         super().__init__(context)
         self._owner = f"suite {context.name}"
+        self._own_arguments = [argument for argument in context.suite.args if argument not in _DROPPED_OPTIONS]
         self._manifest = Manifest(folder="", entries=())
         self._entries: dict[str, Entry] = {}
 
@@ -41,7 +44,7 @@ class CTestRunner(Runner):
         context = self.context
         _refuse_own_options(context.suite.args, self._owner)
         self._manifest = context.manifest or list_folder(
-            context.launcher, context.resolve(context.suite.path[0]), context.suite.args, self._owner
+            context.launcher, context.resolve(context.suite.path[0]), self._own_arguments, self._owner
         )
         self._entries = _by_unique_id(self._manifest.entries)
         return _tests_of(self._entries)
@@ -53,16 +56,24 @@ class CTestRunner(Runner):
         reader = OutputReader({name: test_id for test_id, name in names.items()}, self.context.new_capture, judge)
         lines = LineSplitter(reader.read_line)
         exit_statuses: list[int] = []
-        self.context.launcher.start(Command(self._script(tests, names, judge), exit_statuses.append, lines.feed))
+        command = Command(self._script(tests, names, judge), exit_statuses.append, lines.feed, kills_daemons=True)
+        self.context.launcher.start(command)
         while not exit_statuses:
             self.context.launcher.wait()
             judge.poll()
         lines.flush()
 
-        require_ctest(exit_statuses[0], self._owner)
-        if exit_statuses[0] != 0 and not reader.has_seen_failure:
+        self._judge_exit(exit_statuses[0], reader, judge)
+
+    def _judge_exit(self, exit_status: int, reader: OutputReader, judge: Judge) -> None:
+        """Fail the suite if CTest has ended in a way that its verdicts do not explain."""
+        require_ctest(exit_status, self._owner)
+        ending = describe_exit(exit_status)[1]
+        if signal_name(exit_status):
+            judge.fail_suite(f"ctest {ending}")
+        elif exit_status != 0 and not reader.failed_ids:
             self.context.note(str(reader.own_output))
-            judge.fail_suite(f"ctest {describe_exit(exit_statuses[0])[1]}: {likely_message(str(reader.own_output))}")
+            judge.fail_suite(f"ctest {ending}: {likely_message(str(reader.own_output))}")
 
     def _script(self, tests: Sequence[Test], names: dict[str, str], judge: Judge) -> str:
         launcher = self.context.launcher
@@ -84,7 +95,7 @@ class CTestRunner(Runner):
 
         entries = [self._numbered_entry(test, names) for test in tests]
         test_file = launcher.write_file("tests.cmake", ctest_file.ctest_file(entries, workers, gpu_wrapper))
-        return in_scratch_folder(test_file, self._manifest.folder, shlex.join([*arguments, *self.context.suite.args]))
+        return in_scratch_folder(test_file, self._manifest.folder, shlex.join([*arguments, *self._own_arguments]))
 
     def _numbered_entry(self, test: Test, names: dict[str, str]) -> ctest_file.NumberedEntry:
         times = self.context.times

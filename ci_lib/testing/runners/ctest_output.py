@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from ci_lib.logs.escapes import ANSI_ESCAPE
 from ci_lib.results.tests import Cause, TestStatus
 from ci_lib.system.cancellation import format_seconds
 from ci_lib.testing.capture import Capture, likely_message
@@ -39,10 +40,13 @@ class _Attempt:
 
 
 class OutputReader:
+    """Takes CTest's lines, and tells the judge of each attempt that begins or ends."""
+
     def __init__(self, ids_by_name: Mapping[str, str], new_capture: Callable[[], Capture], judge: Judge) -> None:
         # What CTest printed that belongs to no test.
         self.own_output = new_capture()
-        self.has_seen_failure = False
+        # The tests whose latest attempt CTest has judged a failure.
+        self.failed_ids: set[str] = set()
         self._ids_by_name = ids_by_name
         self._new_capture = new_capture
         self._judge = judge
@@ -54,6 +58,9 @@ class OutputReader:
         self._unfinished_verdict: tuple[str, str] | None = None
 
     def read_line(self, line: str) -> None:
+        # CLICOLOR_FORCE makes CTest colour its verdicts, and the tests may need that variable.
+        if "\x1b" in line:
+            line = ANSI_ESCAPE.sub("", line)
         if self._unfinished_verdict:
             number, verdict = self._unfinished_verdict
             self._read_verdict(number, f"{verdict} {line}")
@@ -91,7 +98,10 @@ class OutputReader:
         words = " ".join(verdict[: time.start()].split())
         outcome = replace(self._outcome(words, float(time["seconds"]), attempt), seconds=float(time["seconds"]))
         self._reason_for_no_start = ""
-        self.has_seen_failure |= outcome.status is TestStatus.FAILED
+        if outcome.status is TestStatus.FAILED:
+            self.failed_ids.add(attempt.test_id)
+        else:
+            self.failed_ids.discard(attempt.test_id)
         if attempt.test_id in self._settled_ids:
             return
         # CTest repeats only what it has run, and has itself judged a failure.

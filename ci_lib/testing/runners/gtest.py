@@ -17,7 +17,8 @@ from ci_lib.testing.launcher import REPORT
 from ci_lib.testing.model import Outcome, Test, describe_exit, failure
 from ci_lib.testing.queries import LISTING_SECONDS, Answer, ask_each
 from ci_lib.testing.runners.base import Judge, SuiteContext
-from ci_lib.testing.runners.batches import Batch, BatchRunner
+from ci_lib.testing.runners.batch import Batch
+from ci_lib.testing.runners.batches import BatchRunner
 from ci_lib.testing.runners.finding import find_programs
 
 # Each of these would drop cases, or the lines that announce them, without a word.
@@ -92,12 +93,13 @@ def _script(context: SuiteContext, path: str, flag: str) -> str:
 
 
 class _Cases(Batch):
+    """One process of a GoogleTest program."""
+
     def __init__(self, context: SuiteContext, test_ids: list[str], judge: Judge, program: str, path: str) -> None:
         super().__init__(context, test_ids, judge)
         self._program = program
         self._path = path
         self._wanted_ids = set(test_ids)
-        self._has_failure_outside_cases = False
         self._report_pieces: list[bytes] = []
 
     def script(self) -> str:
@@ -136,8 +138,8 @@ class _Cases(Batch):
             if test_id in self._wanted_ids:
                 self.outcomes[test_id] = self._outcome_from_report(test_id, case)
             elif case.status is TestStatus.FAILED:
-                self._has_failure_outside_cases = True
-        return not self._has_failure_outside_cases and exit_status == int(has_failure)
+                self.has_failure_outside_tests = True
+        return exit_status == int(has_failure)
 
     def _name_of(self, test_id: str) -> str:
         return test_id.removeprefix(f"{self._program}:")
@@ -148,7 +150,7 @@ class _Cases(Batch):
         if is_start and test_id in self._wanted_ids:
             self.begin(test_id)
             return
-        self._has_failure_outside_cases |= bool(_FAILURE_LINE.search(line))
+        self.has_failure_outside_tests |= bool(_FAILURE_LINE.search(line))
         self.output.add_line(line)
 
     def _is_about_current_case(self, announced: str) -> bool:
@@ -174,7 +176,7 @@ class _Cases(Batch):
 
     def _outcome_from_report(self, test_id: str, case: junit.Case) -> Outcome:
         announced = self.outcomes.get(test_id)
-        output = announced.output if announced else case.output
+        output = (announced and announced.output) or case.output
         if case.status is TestStatus.FAILED:
             return failure(Cause.FAILURE, case.message.strip(), output, case.seconds)
         if announced and announced.status is TestStatus.FAILED:

@@ -8,7 +8,8 @@ from ci_lib.results.tests import Cause, TestStatus
 from ci_lib.testing.capture import likely_message
 from ci_lib.testing.model import Outcome, Test, describe_exit, failure
 from ci_lib.testing.runners.base import Judge, SuiteContext
-from ci_lib.testing.runners.batches import Batch, BatchRunner
+from ci_lib.testing.runners.batch import Batch
+from ci_lib.testing.runners.batches import BatchRunner
 from ci_lib.testing.runners.finding import find_programs
 
 # A shell exits with these if a file cannot be run or found, and the dynamic linker with the second.
@@ -32,6 +33,10 @@ class ProgramsRunner(BatchRunner):
 
 
 class _Program(Batch):
+    """One program, whose whole process is the test."""
+
+    has_report = False
+
     def __init__(self, context: SuiteContext, test_id: str, path: str, judge: Judge) -> None:
         super().__init__(context, [test_id], judge)
         self._path = path

@@ -1,20 +1,24 @@
 """The runner `pytest`. A plugin of ours, `pytest_plugin.py`, picks the tests and reports on them."""
 
+import io
 import json
 import os
 import shlex
-from dataclasses import replace
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib.resources import files as resource_files
 
 from ci_lib.errors import StageFailed
-from ci_lib.results.base import Record
 from ci_lib.results.tests import Cause, TestStatus
 from ci_lib.testing.capture import likely_message
 from ci_lib.testing.launcher import REPORT
 from ci_lib.testing.model import Outcome, Test, describe_exit, failure
 from ci_lib.testing.queries import ask
 from ci_lib.testing.runners.base import Judge, SuiteContext
-from ci_lib.testing.runners.batches import Batch, BatchRunner
+from ci_lib.testing.runners.batch import Batch
+from ci_lib.testing.runners.batches import BatchRunner
 
 _PLUGIN = "ci_lib_pytest_plugin"
 # With these statuses pytest has collected all that it could: it had no trouble, some with a file, or found nothing.
@@ -22,14 +26,14 @@ _STATUSES_AFTER_LISTING = (0, 1, 2, 5)
 _NOTHING_COLLECTED_STATUS = 5
 
 
-class _Event(Record):
+@dataclass(frozen=True, slots=True)
+class _Event:
     """A line from the plugin. Which of the keys it has depends on `event`."""
 
     event: str
     id: str = ""
     file: str = ""
-    path: str = ""
-    markers: tuple[str, ...] = ()
+    markers: Sequence[str] = ()
     failed: bool = False
     text: str = ""
     outcome: str = ""
@@ -40,11 +44,10 @@ class _Event(Record):
 
 
 def _parse_event(line: bytes) -> _Event | None:
-    """Return None for a line that a crash has cut short."""
+    """Return None for a line that a crash has cut short or damaged."""
     try:
-        # Unlike pydantic's own parser, this one accepts the lone surrogates that a Python string may hold.
-        return _Event.model_construct(**json.loads(line))
-    except ValueError:
+        return _Event(**json.loads(line))
+    except (ValueError, TypeError):
         return None
 
 
@@ -54,28 +57,28 @@ class PytestRunner(BatchRunner):
         plugin_source = (resource_files(__package__) / "pytest_plugin.py").read_text()
         self._plugin_folder = os.path.dirname(context.launcher.write_file(f"{_PLUGIN}.py", plugin_source))
         self._file_by_test: dict[str, str] = {}
-        self._root = ""
 
     def list_tests(self) -> list[Test]:
-        paths = [self.context.resolve(path) for path in self.context.suite.path]
         # With a limit on failures, one file that cannot be imported would hide the tests of all later ones.
-        script = self.context.workers.preambles[0] + self.script(["--collect-only", "--maxfail=0", *paths])
+        script = self.context.workers.preambles[0] + self._script("--collect-only --maxfail=0")
         reply = ask(self.context.launcher, script)
-        events = list(filter(None, map(_parse_event, reply.report.splitlines())))
         tests: dict[str, Test] = {}
-        for event in events:
-            if event.event == "root":
-                self._root = event.path
-            elif event.event == "collected":
-                self._file_by_test[event.id] = event.file
+        is_whole = False
+        has_failed_file = False
+        for event in filter(None, map(_parse_event, io.BytesIO(reply.report))):
+            if event.event == "collected":
+                # The tests of one file share one string.
+                self._file_by_test[event.id] = sys.intern(event.file)
                 tests[event.id] = Test(event.id, labels=tuple(event.markers))
             elif event.event == "uncollected":
                 name = event.id or "pytest"
                 tests[name] = Test(name, outcome=_outcome_of_uncollected(event))
+                has_failed_file |= event.failed
+            elif event.event == "listed":
+                is_whole = True
 
-        has_failed_file = any(event.event == "uncollected" and event.failed for event in events)
         is_explained = reply.exit_status in (0, _NOTHING_COLLECTED_STATUS) or has_failed_file
-        if not self._root or reply.exit_status not in _STATUSES_AFTER_LISTING or not is_explained:
+        if not is_whole or reply.exit_status not in _STATUSES_AFTER_LISTING or not is_explained:
             ending = "timed out" if reply.exit_status is None else describe_exit(reply.exit_status)[1]
             self.context.note(reply.output)
             raise StageFailed(
@@ -87,12 +90,15 @@ class PytestRunner(BatchRunner):
         return "pytest"
 
     def new_batch(self, test_ids: list[str], judge: Judge) -> Batch:
-        test_files = dict.fromkeys(self._file_by_test[test_id] for test_id in test_ids)
-        # An id counts from the root, which pytest would otherwise work out anew from each batch's files.
-        script = self.script([f"--rootdir={self._root}", *test_files])
-        return _Session(self.context, test_ids, judge, script)
+        test_files = {self._file_by_test[test_id] for test_id in test_ids}
+        return _Session(self.context, test_ids, judge, sorted(test_files), self._script())
 
-    def script(self, arguments: list[str]) -> str:
+    def _script(self, options: str = "") -> str:
+        """Return a script that starts pytest. Every process gets the same paths, since ids and settings follow them."""
+        paths = self.context.suite.path
+        # With this option a path may be the name of an installed package.
+        has_package_names = "--pyargs" in self.context.suite.args
+        paths = [path if has_package_names and "/" not in path else self.context.resolve(path) for path in paths]
         return f"""
             export CI_LIB_PYTEST_REPORT={REPORT}
             export PYTHONPATH=${{PYTHONPATH:+$PYTHONPATH:}}{shlex.quote(self._plugin_folder)}
@@ -100,7 +106,7 @@ class PytestRunner(BatchRunner):
             export PYTHONHASHSEED=${{PYTHONHASHSEED:-0}}
             # `python3 -m` comes second, since it lets the workspace's sources hide an installed package.
             if command -v pytest >/dev/null; then pytest=(pytest); else pytest=(python3 -m pytest); fi
-            exec "${{pytest[@]}}" -p {_PLUGIN} {self.context.quoted_args} {shlex.join(arguments)}
+            exec "${{pytest[@]}}" -p {_PLUGIN} {self.context.quoted_args} {options} {shlex.join(paths)}
         """
 
 
@@ -111,18 +117,23 @@ def _outcome_of_uncollected(event: _Event) -> Outcome:
     return Outcome(TestStatus.SKIPPED, message=last_line)
 
 
+def _message_of(event: _Event) -> str:
+    return event.message or likely_message(event.traceback)
+
+
 class _Session(Batch):
     """One process of pytest."""
 
-    def __init__(self, context: SuiteContext, test_ids: list[str], judge: Judge, script: str) -> None:
+    def __init__(self, context: SuiteContext, test_ids: list[str], judge: Judge, files: list[str], script: str) -> None:
         super().__init__(context, test_ids, judge)
+        self._files = files
         self._script = script
         self._unfinished_event = bytearray()
         self._outcome = Outcome(TestStatus.PASSED)
         self._has_finished = False
 
     def script(self) -> str:
-        choice = self.write_file(json.dumps(self.test_ids))
+        choice = self.write_file(json.dumps({"ids": self.test_ids, "files": self._files}))
         return f"export CI_LIB_PYTEST_CHOICE={shlex.quote(choice)}\n{self._script}"
 
     def read_report(self, data: bytes) -> None:
@@ -141,8 +152,9 @@ class _Session(Batch):
 
     def finish(self, exit_status: int) -> bool:
         if not self._has_finished or self.current_id is not None:
-            # After a crash, Python's dump of the stack is on the console.
-            self._add_output(str(self.output_outside_tests) if self.current_id else "")
+            if self.current_id is not None:
+                # After a crash, Python's dump of the stack is on the console.
+                self._add_output(str(self.output_outside_tests))
             return False
         if not self.outcomes:
             return exit_status == _NOTHING_COLLECTED_STATUS
@@ -164,20 +176,30 @@ class _Session(Batch):
         """Add the set-up, the call, the teardown or a subtest to the test's outcome. A failure outranks a skip."""
         self._add_output(event.traceback)
         self._add_output(event.output)
+        if event.outcome == "rerun":
+            self._start_over(event)
+            return
         outcome = replace(self._outcome, seconds=self._outcome.seconds + event.seconds)
         if outcome.status is not TestStatus.FAILED:
             if event.outcome == "failed":
-                message = event.message or likely_message(event.traceback)
-                outcome = failure(Cause.FAILURE, message, seconds=outcome.seconds)
+                outcome = replace(outcome, status=TestStatus.FAILED, cause=Cause.FAILURE, message=_message_of(event))
             elif event.outcome == "skipped":
                 outcome = replace(outcome, status=TestStatus.SKIPPED, message=event.message)
         self._outcome = outcome
 
+    def _start_over(self, event: _Event) -> None:
+        """Note a failure after which pytest-rerunfailures tries the test again."""
+        attempt = failure(Cause.FAILURE, _message_of(event), str(self.output))
+        self._outcome = Outcome(TestStatus.PASSED, earlier_failures=(*self._outcome.earlier_failures, attempt))
+        self.last_change = time.monotonic()
+
     def _end_test(self) -> None:
         earlier_outcome = self.outcomes.get(self.current_id or "")
         # Two tests can have one id. It has failed if either has.
-        has_failed_earlier = earlier_outcome is not None and earlier_outcome.status is TestStatus.FAILED
-        self.end(earlier_outcome if earlier_outcome and has_failed_earlier else self._outcome)
+        if earlier_outcome and earlier_outcome.status is TestStatus.FAILED:
+            self.end(earlier_outcome)
+        else:
+            self.end(self._outcome)
 
     def _add_output(self, text: str) -> None:
         for line in text.splitlines():

@@ -9,9 +9,11 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.reports import CollectReport
 
 # These are removed, so that a pytest which a test starts does not take them for its own.
 _REPORT_PATH = os.environ.pop("CI_LIB_PYTEST_REPORT")
@@ -19,6 +21,23 @@ _CHOICE_PATH = os.environ.pop("CI_LIB_PYTEST_CHOICE", None)
 # Open it once, since a test may change the rules for files, or fill the table of open ones.
 _REPORT = open(_REPORT_PATH, "w", encoding="ascii")  # noqa: SIM115
 _PROCESS_ID = os.getpid()
+
+
+def _read_choice(path: str) -> tuple[set[str], set[Path]]:
+    """Return the ids of the chosen tests, and their files with all the folders above them."""
+    choice = json.loads(Path(path).read_text(encoding="ascii"))
+    paths = set()
+    for file in map(Path, choice["files"]):
+        paths.update([file, *file.parents])
+    return set(choice["ids"]), paths
+
+
+_CHOSEN_IDS, _CHOSEN_PATHS = _read_choice(_CHOICE_PATH) if _CHOICE_PATH else (set(), set())
+
+
+def _path_of(node: Any) -> Path:
+    # pytest 6 has only `fspath`.
+    return Path(getattr(node, "path", None) or node.fspath)
 
 
 def _tell(event: str, **details: object) -> None:
@@ -36,6 +55,25 @@ def pytest_cmdline_main(config: Any) -> None:
         config.option.dist = "no"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_make_collect_report(collector: Any) -> CollectReport | None:
+    """Pass over the files and folders that hold no chosen test. They may be slow to import, or broken."""
+    if _CHOICE_PATH and _can_be_passed_over(collector) and _path_of(collector) not in _CHOSEN_PATHS:
+        return CollectReport(collector.nodeid, "passed", None, [])
+    return None
+
+
+def _can_be_passed_over(collector: Any) -> bool:
+    """Return whether this is a file or a folder in which pytest does not look for one of its arguments."""
+    session = collector.session
+    # Folders are collectors since pytest 8. Before that, a package passed for a file.
+    if isinstance(collector, getattr(pytest, "Directory", ())):
+        return not session.isinitpath(collector.path, with_parents=True)
+    if isinstance(collector, pytest.Package) or not isinstance(collector, pytest.File):
+        return False
+    return not any(f"{_path_of(collector).name}::" in argument for argument in session.config.args)
+
+
 def pytest_collectreport(report: Any) -> None:
     if report.failed or report.skipped:
         _tell("uncollected", id=report.nodeid, failed=report.failed, text=report.longreprtext)
@@ -44,18 +82,16 @@ def pytest_collectreport(report: Any) -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: list[Any]) -> None:
     if _CHOICE_PATH:
-        with open(_CHOICE_PATH, encoding="ascii") as file:
-            chosen_ids = set(json.load(file))
-        items[:] = [item for item in items if item.nodeid in chosen_ids]
+        items[:] = [item for item in items if item.nodeid in _CHOSEN_IDS]
 
 
 def pytest_collection_finish(session: Any) -> None:
     if _CHOICE_PATH:
         return
-    _tell("root", path=str(session.config.rootdir))
     for item in session.items:
         markers = sorted({marker.name for marker in item.iter_markers()})
-        _tell("collected", id=item.nodeid, file=str(item.fspath), markers=markers)
+        _tell("collected", id=item.nodeid, file=str(_path_of(item)), markers=markers)
+    _tell("listed")
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -80,7 +116,7 @@ def pytest_runtest_logreport(report: Any) -> None:
         outcome="passed" if report.skipped and hasattr(report, "context") else report.outcome,
         seconds=report.duration,
         message=message,
-        traceback=report.longreprtext if report.failed else "",
+        traceback="" if report.passed or report.skipped else report.longreprtext,
         output="".join(sections),
     )
 
