@@ -85,9 +85,12 @@ class TestResult(Record):
     message: Printable = ""
     # The start and the end of what it printed in the attempt that failed.
     output: Printable = ""
+    # With `--repeat`, it failed in some of its runs and passed in others.
+    intermittent: bool = False
 
     def as_line(self) -> str:
-        return self.model_dump_json(exclude=None if self.output else {"output"}) + "\n"
+        unused_keys = {key for key in ("output", "intermittent") if not getattr(self, key)}
+        return self.model_dump_json(exclude=unused_keys) + "\n"
 
 
 def results_path(stage_id: str) -> str:

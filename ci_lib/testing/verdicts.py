@@ -16,6 +16,7 @@ class Attempts:
 
     last: Outcome
     count: int = 0
+    passed_count: int = 0
     failed_count: int = 0
     first_failure: Outcome | None = None
 
@@ -24,6 +25,7 @@ class Attempts:
             self.add(earlier_failure)
         self.last = outcome
         self.count += 1
+        self.passed_count += outcome.status is TestStatus.PASSED
         if outcome.status is TestStatus.FAILED:
             self.failed_count += 1
             self.first_failure = self.first_failure or outcome
@@ -80,4 +82,5 @@ class Verdicts:
             seconds=round(attempts.last.seconds, 3),
             message=message,
             output=failure.output if failure else "",
+            intermittent=self._is_repeating and attempts.passed_count > 0 and attempts.failed_count > 0,
         )
