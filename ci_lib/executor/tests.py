@@ -71,6 +71,25 @@ def run_suites(context: StageContext) -> None:
     _require_pass(context, suites, runs)
 
 
+def list_suites(context: StageContext) -> dict[str, list[Test]]:
+    """Return the tests of each suite that `run_suites` would run, without running any."""
+    with open_launcher(context.session, context.deadline) as launcher:
+        suites = [_list_suite(context, name, suite, launcher) for name, suite in context.job.stage.tests.items()]
+    return _shares_of(context, suites)
+
+
+def scripts_for_shell(context: StageContext) -> dict[str, str]:
+    """Return, for each suite, a script with which a person runs it in the stage's shell."""
+    scripts = {}
+    with (
+        context.deadline.paused() as without_time_limit,
+        open_launcher(context.session, without_time_limit) as launcher,
+    ):
+        for name, suite in context.job.stage.tests.items():
+            scripts[name] = _new_runner(context, name, suite, launcher).script_for_shell()
+    return scripts
+
+
 def _gpu_check(context: StageContext) -> Callable[[], None] | None:
     request = context.job.stage.gpu
     if request is None:
@@ -80,6 +99,13 @@ def _gpu_check(context: StageContext) -> Callable[[], None] | None:
 
 
 def _list_suite(context: StageContext, name: str, suite: Suite, launcher: Launcher) -> _ListedSuite:
+    runner = _new_runner(context, name, suite, launcher)
+    context.log.begin(f"listing the tests of {name}")
+    tests = runner.list_tests()
+    return _ListedSuite(runner, tests, choose(name, suite, tests, context.job.test_choice, context.log.note))
+
+
+def _new_runner(context: StageContext, name: str, suite: Suite, launcher: Launcher) -> Runner:
     session = context.session
     if suite.package and suite.package not in context.received_tests:
         raise StageFailed(f"suite {name}: the package {suite.package} was not made in this run")
@@ -95,10 +121,7 @@ def _list_suite(context: StageContext, name: str, suite: Suite, launcher: Launch
         new_capture=partial(Capture, forbidden_patterns(context.job.stage.fail_on)),
         note=context.log.note,
     )
-    runner = RUNNERS[suite.runner](runner_context)
-    context.log.begin(f"listing the tests of {name}")
-    tests = runner.list_tests()
-    return _ListedSuite(runner, tests, choose(name, suite, tests, context.job.test_choice, context.log.note))
+    return RUNNERS[suite.runner](runner_context)
 
 
 def _times_of(context: StageContext) -> Mapping[str, SuiteTimes]:

@@ -61,9 +61,15 @@ def _narrowed(ids: set[str], tests: Mapping[str, Test], suite_name: str, choice:
 
 def _named(ids: set[str], named_ids: Sequence[str]) -> set[str]:
     """Return the named tests. A program or a file that could not be listed then stands for all its tests."""
-    programs = set(named_ids) - ids
-    ids_in_programs = {test_id for test_id in ids if test_id.partition(":")[0] in programs}
-    return ids.intersection(named_ids) | ids_in_programs
+    wanted = set(named_ids)
+    # A run's record has escapes in place of the bytes of an id that are not UTF-8.
+    ids_by_recorded_id = {test_id.encode(errors="backslashreplace").decode(): test_id for test_id in ids}
+    programs = wanted - ids_by_recorded_id.keys()
+    return {
+        test_id
+        for recorded_id, test_id in ids_by_recorded_id.items()
+        if recorded_id in wanted or recorded_id.partition(":")[0] in programs
+    }
 
 
 def _with_fixtures(ids: set[str], tests: Mapping[str, Test]) -> set[str]:

@@ -2,7 +2,7 @@
 
 A command of the session costs a round trip to the container engine, which takes longer than many a test. So one bash
 script stays in the session, and starts processes on request. It talks through named pipes among the stage's inputs,
-and needs nothing of the image but bash and grep.
+and needs nothing of the image but bash, grep and coreutils.
 """
 
 import os
@@ -26,6 +26,8 @@ _PIPE_BYTES = 1 << 16
 _MOST_READS_AFTER_EXIT = 32
 # A process's script finds the path of its report's pipe in this variable of the shell.
 REPORT = '"$ci_lib_report"'
+# It may write into this folder, which is removed when the launcher stops.
+SCRATCH = '"$ci_lib_scratch"'
 
 
 def _discard(_data: bytes) -> None:

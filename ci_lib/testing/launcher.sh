@@ -8,6 +8,8 @@ mark=${folder##*/}
 # With job control each background process leads a process group, and does not ignore SIGINT.
 set -m
 exec 3<"$folder/requests" 4>"$folder/events"
+# Scripts keep their temporary files here, since one that is killed cannot remove them.
+ci_lib_scratch=$(mktemp -d)
 
 # Kills the processes whose mark matches a pattern. That finds those which have left their process group.
 kill_marked() {
@@ -60,3 +62,4 @@ done
 # ci-lib has closed the pipe, or has died. Each supervisor kills its group, whose processes may have dropped the mark.
 kill -TERM $(jobs -pr)
 kill_marked "$mark-[0-9]*"
+rm -rf -- "$ci_lib_scratch"

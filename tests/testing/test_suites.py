@@ -1,9 +1,12 @@
 """What all runners share: choosing, retries, quarantine, GPUs and `fail_fast`."""
 
+import signal
+
 import pytest
 
+from tests.support.machine import processes_with, unique_sleep
 from tests.support.parts import require_program
-from tests.support.project import statuses
+from tests.support.project import statuses, wait_until
 from tests.support.suites import (
     fake_gpus,
     result_lines,
@@ -174,3 +177,25 @@ def test_the_tests_of_a_junit_report_get_lines_too(project):
     project.configure({"test": {"run": "cp report r.xml", "junit": "r.xml"}}).run()
     line = {"suite": "(junit)", "id": "A.b", "status": "failed", "cause": "failure", "attempts": 1, "seconds": 2}
     assert result_lines(project) == [line | {"message": "no", "output": "why"}]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_stays_behind_when_a_signal_ends_the_run(project, write, tmp_path, number):
+    sleep = unique_sleep()
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    suite = write(a=f"setsid {sleep} & env -i {sleep} & touch {tmp_path}/started; wait")
+    project.configure({"test": {"tests": {"all": suite}, "env": {"TMPDIR": str(temporary)}}})
+    process = project.start("run")
+    wait_until((tmp_path / "started").exists)
+    process.send_signal(number)
+    process.wait()
+    wait_until(lambda: not processes_with(sleep.split()[1]) and not list(temporary.iterdir()), seconds=30)
+
+
+@pytest.mark.parametrize("name", ["a \"b\" 'c' <i>&$(d) [e]*;", "two\nlines", "caf\udce9"])
+def test_any_name_of_a_program_can_be_asked_for_again(project, name):
+    suite = write_programs(project, other="true", **{name: "false"})
+    assert run_suite(project, **suite, options={"tests": [name]}).tests.failed == 1
+    assert project.cli("run", "--failed").returncode == 1
+    assert sorted(verdicts(project).values()) == ["failed: failure", "not-run: not-chosen"]

@@ -82,5 +82,9 @@ class Runner(ABC):
         """Return every test, each with an id of its own. Raise StageFailed if they cannot be listed."""
 
     @abstractmethod
+    def script_for_shell(self) -> str:
+        """Return a bash script with which a person runs the suite in the stage's shell. It passes its arguments on."""
+
+    @abstractmethod
     def run(self, tests: Sequence[Test], judge: Judge) -> None:
         """Run some of the listed tests. One that the judge hears nothing of has failed."""

@@ -4,6 +4,8 @@
   back into the queue.
 - If it ends badly outside any test, as by a crash at exit, its tests run again in two halves, until each that causes
   it stands alone. If none does, the suite fails.
+- On a GPU, only a process's first failure is believed. After a kernel's illegal access, every later call of that
+  process fails too. So the tests that failed or skipped after it run again.
 
 A failure goes to the judge at once, for the sake of `fail_fast` and the GPU check. A pass waits for its process to end.
 """
@@ -52,7 +54,9 @@ class _Running:
     started: float
     process: Process | None = None
     has_timed_out: bool = False
-    # The tests whose outcomes the judge has been given.
+    # Whether a test has failed on a GPU, and so may have spoiled the card for the rest of the process.
+    may_have_lost_gpu: bool = False
+    # The tests whose outcomes have been dealt with.
     reported_ids: set[str] = field(default_factory=set)
 
 
@@ -202,12 +206,23 @@ class _Pool:
             self._suspicions.append(_Suspicion(_with_hint(reason, batch), batch.test_ids))
 
     def _report(self, running: _Running, test_ids: Iterable[str]) -> None:
-        """Give the judge the outcomes of these tests, each only once."""
+        """Give the judge the outcomes of these tests, each only once. Those that are in doubt run again instead."""
+        doubted_skips = []
         for test_id in test_ids:
-            if test_id not in running.reported_ids:
-                running.reported_ids.add(test_id)
-                if self._judge.ended(test_id, running.batch.outcomes[test_id]):
-                    self._queue.put_back([test_id])
+            if test_id in running.reported_ids:
+                continue
+            running.reported_ids.add(test_id)
+            outcome = running.batch.outcomes[test_id]
+            has_failed = outcome.status is TestStatus.FAILED
+            if running.may_have_lost_gpu and outcome.status is TestStatus.SKIPPED:
+                doubted_skips.append(test_id)
+            elif running.may_have_lost_gpu and has_failed:
+                # It runs alone, so that many real failures cost only one more run each.
+                self._queue.put_back([test_id])
+            elif self._judge.ended(test_id, outcome):
+                self._queue.put_back([test_id])
+            running.may_have_lost_gpu |= has_failed and self._context.workers.have_gpus
+        self._queue.put_back(doubted_skips)
 
 
 def _unreported_ids(running: _Running) -> list[str]:

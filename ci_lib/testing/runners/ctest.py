@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from ci_lib.errors import ConfigurationFault
 from ci_lib.testing.capture import likely_message
-from ci_lib.testing.ctest_listing import Entry, Manifest, in_scratch_folder, list_folder, require_ctest
+from ci_lib.testing.ctest_listing import Entry, Manifest, cmake_string, in_scratch_folder, list_folder, require_ctest
 from ci_lib.testing.launcher import Command
 from ci_lib.testing.lines import LineSplitter
 from ci_lib.testing.model import Test, describe_exit, signal_name
@@ -48,6 +48,18 @@ class CTestRunner(Runner):
         )
         self._entries = _by_unique_id(self._manifest.entries)
         return _tests_of(self._entries)
+
+    def script_for_shell(self) -> str:
+        context = self.context
+        folder = context.manifest.folder if context.manifest else context.resolve(context.suite.path[0])
+        # CTest writes into the folder that it runs in, which an installed one does not allow.
+        return f"""
+            scratch=$(mktemp -d)
+            trap 'rm -rf "$scratch"' EXIT
+            cd "$scratch"
+            printf '%s\\n' {shlex.quote(f"subdirs({cmake_string(folder)})")} >CTestTestfile.cmake
+            ctest --output-on-failure {context.quoted_args} "$@"
+        """
 
     def run(self, tests: Sequence[Test], judge: Judge) -> None:
         # No test's output or command can hold these names by chance.

@@ -42,15 +42,40 @@ def find_programs(context: SuiteContext) -> dict[str, str]:
     return programs
 
 
-def _matching_files(context: SuiteContext, glob: str) -> list[str]:
-    """Let the session's bash expand a glob, since only it can see the files of a container."""
+def script_to_run_each(context: SuiteContext) -> str:
+    """Return a script that runs the suite's programs one by one, and fails if any does."""
+    lines = ["shopt -s nullglob globstar", "declare -A is_wanted", "programs=()"]
+    for glob in context.suite.path:
+        pattern = _bash_pattern(context, glob.removeprefix("!"))
+        if glob.startswith("!"):
+            lines.append(f"for path in {pattern}; do is_wanted[$path]=; done")
+        else:
+            lines.append(f'for path in {pattern}; do is_wanted[$path]=yes; programs+=("$path"); done')
+    lines.append(f"""
+        status=0
+        for path in "${{programs[@]}}"; do
+            if [[ -d $path || -z ${{is_wanted[$path]}} ]]; then continue; fi
+            echo "--- $path"
+            "$path" {context.quoted_args} "$@" || status=$?
+        done
+        exit $status
+    """)
+    return "\n".join(lines)
+
+
+def _bash_pattern(context: SuiteContext, glob: str) -> str:
     root = context.prefix if glob.startswith("/") else f"{context.workspace}/"
     # The pieces at odd positions are wildcards. All else is quoted, so that it stays text.
     pieces = _WILDCARDS.split(glob)
     pattern = "".join(piece if position % 2 else shlex.quote(piece) for position, piece in enumerate(pieces))
+    return shlex.quote(root) + pattern
+
+
+def _matching_files(context: SuiteContext, glob: str) -> list[str]:
+    """Let the session's bash expand a glob, since only it can see the files of a container."""
     script = f"""
         shopt -s nullglob globstar
-        for path in {shlex.quote(root)}{pattern}; do
+        for path in {_bash_pattern(context, glob)}; do
             # A link that leads nowhere counts, so that its test fails and does not vanish.
             if [[ ! -d $path && (-e $path || -L $path) ]]; then printf '%s\\0' "$path"; fi
         done >{REPORT}

@@ -19,7 +19,7 @@ from ci_lib.testing.queries import LISTING_SECONDS, Answer, ask_each
 from ci_lib.testing.runners.base import Judge, SuiteContext
 from ci_lib.testing.runners.batch import Batch
 from ci_lib.testing.runners.batches import BatchRunner
-from ci_lib.testing.runners.finding import find_programs
+from ci_lib.testing.runners.finding import find_programs, script_to_run_each
 
 # Each of these would drop cases, or the lines that announce them, without a word.
 _PREAMBLE = (
@@ -53,6 +53,9 @@ class GoogleTestRunner(BatchRunner):
         for index, answer in ask_each(self.context.launcher, scripts, self.context.workers.preambles, seconds):
             tests_by_program[programs[index]] = self._read_listing(programs[index], answer)
         return [test for tests in tests_by_program.values() for test in tests]
+
+    def script_for_shell(self) -> str:
+        return script_to_run_each(self.context)
 
     def program_of(self, test_id: str) -> str:
         return self._program_by_test[test_id]
@@ -176,9 +179,9 @@ class _Cases(Batch):
 
     def _outcome_from_report(self, test_id: str, case: junit.Case) -> Outcome:
         announced = self.outcomes.get(test_id)
-        output = (announced and announced.output) or case.output
-        if case.status is TestStatus.FAILED:
-            return failure(Cause.FAILURE, case.message.strip(), output, case.seconds)
         if announced and announced.status is TestStatus.FAILED:
             return announced
+        output = announced.output if announced else ""
+        if case.status is TestStatus.FAILED:
+            return failure(Cause.FAILURE, case.message.strip(), output or case.output, case.seconds)
         return Outcome(case.status, case.seconds, message=case.message.strip(), output=output)

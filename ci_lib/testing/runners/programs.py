@@ -10,7 +10,7 @@ from ci_lib.testing.model import Outcome, Test, describe_exit, failure
 from ci_lib.testing.runners.base import Judge, SuiteContext
 from ci_lib.testing.runners.batch import Batch
 from ci_lib.testing.runners.batches import BatchRunner
-from ci_lib.testing.runners.finding import find_programs
+from ci_lib.testing.runners.finding import find_programs, script_to_run_each
 
 # A shell exits with these if a file cannot be run or found, and the dynamic linker with the second.
 _STATUSES_OF_NO_START = (126, 127)
@@ -24,6 +24,9 @@ class ProgramsRunner(BatchRunner):
     def list_tests(self) -> list[Test]:
         self._paths = find_programs(self.context)
         return [Test(name) for name in self._paths]
+
+    def script_for_shell(self) -> str:
+        return script_to_run_each(self.context)
 
     def program_of(self, test_id: str) -> str:
         return test_id

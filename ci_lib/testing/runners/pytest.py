@@ -86,6 +86,9 @@ class PytestRunner(BatchRunner):
             )
         return list(tests.values())
 
+    def script_for_shell(self) -> str:
+        return self._command('"$@"')
+
     def program_of(self, test_id: str) -> str:
         return "pytest"
 
@@ -95,19 +98,26 @@ class PytestRunner(BatchRunner):
 
     def _script(self, options: str = "") -> str:
         """Return a script that starts pytest. Every process gets the same paths, since ids and settings follow them."""
-        paths = self.context.suite.path
-        # With this option a path may be the name of an installed package.
-        has_package_names = "--pyargs" in self.context.suite.args
-        paths = [path if has_package_names and "/" not in path else self.context.resolve(path) for path in paths]
         return f"""
             export CI_LIB_PYTEST_REPORT={REPORT}
             export PYTHONPATH=${{PYTHONPATH:+$PYTHONPATH:}}{shlex.quote(self._plugin_folder)}
             # Parameters that come from a set would otherwise get other ids in each process.
             export PYTHONHASHSEED=${{PYTHONHASHSEED:-0}}
+            {self._command(f"-p {_PLUGIN} {options}")}
+        """
+
+    def _command(self, options: str) -> str:
+        """Return the lines of bash that become pytest, with these options after the suite's own."""
+        paths = shlex.join(map(self._argument_for, self.context.suite.path))
+        return f"""
             # `python3 -m` comes second, since it lets the workspace's sources hide an installed package.
             if command -v pytest >/dev/null; then pytest=(pytest); else pytest=(python3 -m pytest); fi
-            exec "${{pytest[@]}}" -p {_PLUGIN} {self.context.quoted_args} {options} {shlex.join(paths)}
+            exec "${{pytest[@]}}" {self.context.quoted_args} {options} {paths}
         """
+
+    def _argument_for(self, path: str) -> str:
+        is_package_name = "--pyargs" in self.context.suite.args and "/" not in path
+        return path if is_package_name else self.context.resolve(path)
 
 
 def _outcome_of_uncollected(event: _Event) -> Outcome:

@@ -19,6 +19,7 @@ static bool has(const char* trouble) { return getenv("TROUBLE") && std::string(g
 static int started = 0;
 
 struct Counted : testing::Test {
+    static void TearDownTestSuite() { ASSERT_FALSE(has("tear-down, then crash")); }
     void SetUp() override {
         ++started;
         auto name = testing::UnitTest::GetInstance()->current_test_info()->name();
@@ -41,10 +42,19 @@ TEST_F(Counted, Middle) {
 TEST_F(Counted, Last) {}
 TEST_F(Counted, DISABLED_Off) {}
 
+template <typename T> struct TypedDeathTest : testing::Test {};
+TYPED_TEST_SUITE(TypedDeathTest, testing::Types<int>);
+TYPED_TEST(TypedDeathTest, Dies) {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    EXPECT_DEATH(abort(), "");
+}
+
 struct Prepared : testing::TestWithParam<int> {
     static void SetUpTestSuite() { ASSERT_FALSE(has("suite")); }
 };
-TEST_P(Prepared, Works) {}
+TEST_P(Prepared, Works) {
+    if (has("tear-down, then crash")) abort();
+}
 INSTANTIATE_TEST_SUITE_P(Sizes, Prepared, testing::Values(1));
 
 struct Device : testing::Environment {
@@ -54,12 +64,19 @@ struct Device : testing::Environment {
     }
     void TearDown() override { ASSERT_FALSE(has("only together") && started > 1); }
 };
+struct Failing : testing::Test {
+    void TestBody() override { FAIL(); }
+};
 int main(int argc, char** argv) {
     puts("A banner.\n  NotATest");
     testing::InitGoogleTest(&argc, argv);
     testing::AddGlobalTestEnvironment(new Device);
     if (has("silent")) delete testing::UnitTest::GetInstance()->listeners().Release(
         testing::UnitTest::GetInstance()->listeners().default_result_printer());
+    if (has("odd names")) {
+        for (std::string name : {"a \"b\" 'c' <i>&$(d) [e]*;", "with-dash:colon", std::string(10000, 'x').c_str()})
+            testing::RegisterTest("Odd", name.c_str(), nullptr, nullptr, "", 0, [] { return new Failing; });
+    }
     return RUN_ALL_TESTS();
 }
 """
@@ -69,7 +86,9 @@ PASSING = {
     "cases:Counted.Last": "passed",
     "cases:Counted.DISABLED_Off": "skipped",
     "cases:Sizes/Prepared.Works/0": "passed",
+    "cases:TypedDeathTest/0.Dies": "passed",
 }
+TORN_DOWN = {f"cases:Counted.{name}": "failed: no-result" for name in ("First", "Middle", "Last")}
 
 
 @pytest.fixture(scope="module")
@@ -86,9 +105,9 @@ def program(tmp_path_factory):
 
 @pytest.fixture
 def run(project, program, tmp_path):
-    def run(trouble="", env=None, **keys):
+    def run(trouble="", env=None, fail_on=(), **keys):
         variables = {"TROUBLE": trouble, "RUNS": str(tmp_path / "runs"), **(env or {})}
-        stage = {"run": f"cp {program} .", "env": variables}
+        stage = {"run": f"cp {program} .", "env": variables, "fail_on": list(fail_on)}
         return run_suite(project, stage=stage, **{"runner": "gtest", "path": "cases", "workers": 1, **keys})
 
     return run
@@ -113,7 +132,7 @@ def test_each_case_is_a_test_whatever_the_environment_says(run, project, trouble
     ],
 )
 def test_trouble_in_a_case_costs_that_case_and_each_runs_once(run, project, tmp_path, trouble, verdict, message):
-    assert run(trouble, timeout="2s").reason == "1 of 5 tests failed: cases:Counted.Middle"
+    assert run(trouble, timeout="2s").reason == "1 of 6 tests failed: cases:Counted.Middle"
     assert verdicts(project) == PASSING | {"cases:Counted.Middle": verdict}
     failed = results_by_id(project)["cases:Counted.Middle"]
     assert message in failed["message"]
@@ -127,6 +146,7 @@ def test_trouble_in_a_case_costs_that_case_and_each_runs_once(run, project, tmp_
         ("skip", {"cases:Counted.Middle": "skipped"}),
         ("crash at exit", {"cases:Counted.Middle": "failed: crash"}),
         ("forgery", {"cases:Counted.Middle": "failed: no-result"}),
+        ("tear-down, then crash", TORN_DOWN | {"cases:Sizes/Prepared.Works/0": "failed: crash"}),
         ("suite", {"cases:Sizes/Prepared.Works/0": "failed: no-result"}),
     ],
 )
@@ -136,12 +156,12 @@ def test_trouble_outside_a_case_is_traced_to_the_case_that_causes_it(run, projec
 
 
 def test_an_environment_that_fails_fails_the_cases(run, project):
-    assert run("environment").tests.failed == 4
+    assert run("environment").tests.failed == 5
     assert 'Value of: has("environment")' in results_by_id(project)["cases:Counted.First"]["message"]
 
 
 def test_an_environment_that_skips_is_no_pass(run):
-    assert run("no device").reason == "suite all: all 5 tests were skipped"
+    assert run("no device").reason == "suite all: all 6 tests were skipped"
 
 
 def test_trouble_that_no_case_causes_alone_fails_the_suite(run, project):
@@ -160,3 +180,16 @@ def test_a_program_whose_cases_cannot_be_listed_fails_even_if_others_are_asked_f
     assert results["cases:Counted.First"]["status"] == "passed"
     assert results["other"]["message"].endswith("it wrote no list, so it may be no GoogleTest program")
     assert results["broken"]["message"].endswith("it exited with status 127: error: libhip.so not found")
+
+
+def test_fail_on_sees_the_output_of_a_program_that_announces_no_case(run, project):
+    run("silent", fail_on=["about to start"])
+    assert verdicts(project) == PASSING | {"cases:Counted.Middle": "failed: fail-on"}
+
+
+def test_any_id_can_be_asked_for_again(run, project):
+    names = ["a \"b\" 'c' <i>&$(d) [e]*;", "with-dash:colon", "x" * 10_000]
+    failures = {f"cases:Odd.{name}": "failed: failure" for name in names}
+    run("odd names", options={"tests": list(failures)})
+    assert project.cli("run", "--failed").returncode == 1
+    assert verdicts(project) == dict.fromkeys(PASSING, "not-run: not-chosen") | failures

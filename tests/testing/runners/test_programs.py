@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.machine import unique_sleep
-from tests.support.suites import results_by_id, run_suite, verdicts, write_programs
+from tests.support.suites import fake_gpus, results_by_id, run_suite, verdicts, write_programs
 
 
 @pytest.fixture(params=["host", "docker"])
@@ -75,3 +75,47 @@ def test_each_glob_must_match_and_stays_text(project):
     write_programs(project, a="true")
     result = run_suite(project, runner="programs", path=["t/*", "$(touch hacked); *"])
     assert result.reason.startswith("suite all: no file matches $(touch hacked); *")
+
+
+def test_a_test_that_turns_on_its_parent_or_its_terminal_costs_only_itself(project, stage):
+    suite = write_programs(
+        project,
+        kills_its_parent="kill -KILL $PPID; sleep 999",
+        ends_its_helpers="trap '' TERM; kill -TERM 0",
+        pauses="(until grep -q stopped /proc/$$/status; do sleep 0.05; done; kill -CONT $$) & kill -STOP $$",
+        reads_its_input="! read -r line",
+        closes_its_output="exec >&- 2>&-; sleep 0.2",
+    )
+    run_suite(project, stage=stage, **suite, timeout="40s")
+    assert verdicts(project) == {
+        "kills_its_parent": "failed: crash",
+        "ends_its_helpers": "passed",
+        "pauses": "passed",
+        "reads_its_input": "passed",
+        "closes_its_output": "passed",
+    }
+
+
+def test_a_daemon_does_not_stay_on_the_card_of_the_next_test(project, tmp_path, monkeypatch):
+    fake_gpus(tmp_path, monkeypatch, 1)
+    suite = write_programs(
+        project,
+        a_leaves="setsid flock card sh -c 'touch taken; exec sleep 999' & until [ -e taken ]; do sleep 0.05; done",
+        b_needs_the_card="flock --timeout 30 card true",
+    )
+    assert run_suite(project, stage={"gpu": "amd"}, **suite).status == "passed"
+
+
+def test_the_tests_reach_a_server_that_a_step_has_started(project, stage):
+    server = "mkfifo requests; (read -r word <requests; echo $word >answer) >/dev/null 2>&1 &"
+    suite = write_programs(project, asks="echo hello >requests; until grep -s hello answer; do sleep 0.05; done")
+    assert run_suite(project, stage={**stage, "run": server}, **suite, timeout="60s").status == "passed"
+
+
+def test_hundreds_of_workers_run_at_once(project):
+    names = [f"t{number}" for number in range(300)]
+    # Each test ends only once the last one has started.
+    scripts = dict.fromkeys(names, "exec flock --shared gate true") | {"z_opens": "touch open"}
+    gate = "flock gate sh -c 'touch shut; until [ -e open ]; do sleep 0.1; done' >/dev/null 2>&1 &"
+    stage = {"run": f"{gate} until [ -e shut ]; do sleep 0.05; done"}
+    assert run_suite(project, stage=stage, **write_programs(project, **scripts), workers=301).tests.passed == 301
