@@ -74,8 +74,9 @@ int main(int argc, char** argv) {
     if (has("silent")) delete testing::UnitTest::GetInstance()->listeners().Release(
         testing::UnitTest::GetInstance()->listeners().default_result_printer());
     if (has("odd names")) {
-        for (std::string name : {"a \"b\" 'c' <i>&$(d) [e]*;", "with-dash:colon", std::string(10000, 'x').c_str()})
-            testing::RegisterTest("Odd", name.c_str(), nullptr, nullptr, "", 0, [] { return new Failing; });
+        std::string names[] = {"a \"b\" 'c' <i>&$(d) [e]*;", "with-dash:colon", std::string(10000, 'x')};
+        for (auto& name : names)
+            testing::RegisterTest("Odd", name.c_str(), nullptr, nullptr, "f", 1, [] { return new Failing; });
     }
     return RUN_ALL_TESTS();
 }

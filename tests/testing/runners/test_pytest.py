@@ -188,7 +188,8 @@ def test_fail_fast_does_not_wait_for_the_process_to_end(project):
 def test_any_id_can_be_asked_for_again(project):
     project.write("pytest.ini", "[pytest]\ndisable_test_id_escaping_and_forfeit_all_rights_to_community_support = 1\n")
     parameters = ["a \"b\" 'c' <i>&$(d) [e]*;", "two\nlines", "x" * 10_000]
-    source = f"import pytest\n@pytest.mark.parametrize('x', {[*parameters, 'other']!r})\ndef test(x): assert False"
+    decorator = f"@pytest.mark.parametrize('x', range(4), ids={[*parameters, 'other']!r})"
+    source = f"import pytest\n{decorator}\ndef test(x): assert False"
     project.write("checks/test_it.py", source)
     ids = [f"checks/test_it.py::test[{parameter}]" for parameter in parameters]
     expected = dict.fromkeys(ids, "failed: failure") | {"checks/test_it.py::test[other]": "not-run: not-chosen"}
