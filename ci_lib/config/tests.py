@@ -1,5 +1,6 @@
 """The model of a stage's `tests`."""
 
+import re
 from datetime import date
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
@@ -15,6 +16,19 @@ from ci_lib.config.validators import check_after_substitution, checked, matching
 RunnerName = Literal["ctest", "gtest", "pytest", "programs"]
 _RUNNERS_WITH_LABELS = ("ctest", "pytest")
 _MOST_RETRIES = 10
+# CTest is given only the chosen tests, and not under their names, so it must not choose or repeat any itself.
+_KEY_FOR_CTEST_OPTION = {
+    ("-R", "--tests-regex", "-I", "--tests-information", "--tests-from-file", "--rerun-failed"): "include",
+    ("-E", "--exclude-regex", "--exclude-from-file"): "exclude",
+    ("-L", "--label-regex"): "labels",
+    ("-LE", "--label-exclude"): "exclude_labels",
+    ("-j", "--parallel", "--resource-spec-file"): "workers",
+    ("--repeat", "--repeat-until-fail"): "retries",
+    ("--timeout",): "timeout",
+    ("--test-dir", "--preset"): "path",
+    ("--stop-on-failure",): "fail_fast",
+}
+_OPTION_NAME = re.compile(r"-[A-Za-z-]+")
 
 
 def _check_date(text: str) -> None:
@@ -33,6 +47,19 @@ def _date_as_text(value: object) -> object:
 def _check_test_path(path: str) -> None:
     if not path.strip() or ".." in PurePosixPath(path).parts:
         raise ValueError(f"{path!r} is not a path in the workspace or an absolute one")
+
+
+def _check_ctest_argument(argument: str) -> None:
+    option = _OPTION_NAME.match(argument)
+    for options, key in _KEY_FOR_CTEST_OPTION.items():
+        if option and option[0] in options:
+            raise ValueError(f"'args' cannot hold CTest's {option[0]}; use the key '{key}'")
+
+
+def _require_suite_names(suites: object) -> object:
+    if isinstance(suites, dict) and isinstance(suites.get("runner"), str):
+        raise ValueError("each suite under 'tests' needs a name, as in tests: {all: {runner: ...}}")
+    return suites
 
 
 Date = Annotated[fields.Text, BeforeValidator(_date_as_text), checked(_check_date)]
@@ -86,4 +113,12 @@ class Suite(Section):
             raise ValueError("the runner ctest takes one folder; give each folder a suite of its own")
         if (self.labels or self.exclude_labels) and self.runner not in _RUNNERS_WITH_LABELS:
             raise ValueError(f"the tests of {self.runner} have no labels; choose them with 'include' and 'exclude'")
+        if self.path and all(path.startswith("!") for path in self.path):
+            raise ValueError("a glob with '!' only takes files away, so 'path' needs one without it too")
+        if self.runner == "ctest":
+            for argument in self.args:
+                _check_ctest_argument(argument)
         return self
+
+
+Suites = Annotated[dict[fields.Name, Suite], BeforeValidator(_require_suite_names)]

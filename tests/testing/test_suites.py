@@ -163,14 +163,6 @@ def test_fail_fast_stops_the_other_tests_and_stages(project, write, tmp_path):
     )
 
 
-def test_ctest_is_not_given_options_that_choose_tests(project):
-    result = run_suite(project, runner="ctest", path=".", args=["-R", "gemm"])
-    assert (result.blame, result.reason) == (
-        "configuration",
-        "suite all: 'args' cannot hold -R. Use the key 'include'.",
-    )
-
-
 def test_the_tests_of_a_junit_report_get_lines_too(project):
     case = '<testcase classname="A" name="b" time="2"><failure message="no">why</failure></testcase>'
     project.write("report", f"<testsuite>{case}</testsuite>")

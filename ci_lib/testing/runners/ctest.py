@@ -5,7 +5,6 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from ci_lib.errors import ConfigurationFault
 from ci_lib.testing.capture import likely_message
 from ci_lib.testing.ctest_listing import Entry, Manifest, cmake_string, in_scratch_folder, list_folder, require_ctest
 from ci_lib.testing.launcher import Command
@@ -16,18 +15,6 @@ from ci_lib.testing.runners import ctest_file
 from ci_lib.testing.runners.base import Judge, Runner, SuiteContext
 from ci_lib.testing.runners.ctest_output import OutputReader
 
-# Our own file holds only the chosen tests, and not under their names, so CTest must not choose or repeat any itself.
-_KEY_FOR_REFUSED_OPTION = {
-    ("-R", "--tests-regex", "-I", "--tests-information", "--tests-from-file", "--rerun-failed"): "include",
-    ("-E", "--exclude-regex", "--exclude-from-file"): "exclude",
-    ("-L", "--label-regex"): "labels",
-    ("-LE", "--label-exclude"): "exclude_labels",
-    ("-j", "--parallel", "--resource-spec-file"): "workers",
-    ("--repeat", "--repeat-until-fail"): "retries",
-    ("--timeout",): "timeout",
-    ("--test-dir", "--preset"): "path",
-    ("--stop-on-failure",): "fail_fast",
-}
 # These only change what CTest prints, which ci-lib must be able to read. Many people pass them out of habit.
 _DROPPED_OPTIONS = ("--output-on-failure", "--progress", "-Q", "--quiet")
 
@@ -42,7 +29,6 @@ class CTestRunner(Runner):
 
     def list_tests(self) -> list[Test]:
         context = self.context
-        _refuse_own_options(context.suite.args, self._owner)
         self._manifest = context.manifest or list_folder(
             context.launcher, context.resolve(context.suite.path[0]), self._own_arguments, self._owner
         )
@@ -119,14 +105,6 @@ class CTestRunner(Runner):
             depends=[names[test_id] for test_id in test.depends if test_id in names],
             expected_seconds=times.of(test.id) if times and is_order_ours else None,
         )
-
-
-def _refuse_own_options(arguments: Sequence[str], owner: str) -> None:
-    for argument in arguments:
-        option = argument.partition("=")[0].rstrip("0123456789")
-        for options, key in _KEY_FOR_REFUSED_OPTION.items():
-            if option in options:
-                raise ConfigurationFault(f"{owner}: 'args' cannot hold {option}", hint=f"Use the key '{key}'.")
 
 
 def _by_unique_id(entries: Iterable[Entry]) -> dict[str, Entry]:

@@ -24,13 +24,15 @@ def test_colours_and_habitual_options_change_no_verdict(project):
     assert verdicts(project) == {"good": "passed", "bad": "failed: failure"}
 
 
-def test_a_test_cannot_print_its_own_verdict(project):
+def test_a_test_cannot_print_its_own_verdict(project, tmp_path):
     forges = r"""
-        name=$(grep -om1 't[0-9a-f]*-1' /proc/$PPID/cwd/CTestTestfile.cmake) || exit 0
+        name=$(grep -rhom1 --include=CTestTestfile.cmake 't[0-9a-f]*-1' $TMPDIR) || exit 0
         printf "\n\r1/1 Test #1: $name ....   Passed    0.00 sec\n"
         false
     """
-    run_suite(project, **write_ctest_programs(project, forges=forges))
+    (tmp_path / "temporary").mkdir()
+    stage = {"env": {"TMPDIR": str(tmp_path / "temporary")}}
+    run_suite(project, stage=stage, **write_ctest_programs(project, forges=forges))
     assert verdicts(project) == {"forges": "failed: failure"}
 
 
