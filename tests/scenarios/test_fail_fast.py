@@ -1,8 +1,11 @@
 """`fail_fast`: the first failure that counts stops the other stages."""
 
+import pytest
+
 from tests.simulator import Agent
 from tests.support.farm import archived_log, archived_results, gpu_agent
 from tests.support.github import TOKEN
+from tests.support.gpus import path_with
 from tests.support.project import read_run, statuses
 from tests.support.suites import write_programs
 
@@ -91,3 +94,25 @@ def test_an_abort_still_reads_as_an_abort(project, make_job):
     run = read_run(build.artifacts)
     assert (build.result, run["status"]) == ("ABORTED", "aborted")
     assert [(stage["status"], stage["stopped_by"]) for stage in run["stages"].values()] == [("aborted", None)] * 2
+
+
+@pytest.mark.controller_only("it needs an interruption that names its cause")
+def test_an_abort_while_fail_fast_stops_the_stages_is_an_abort(project, make_job, tmp_path):
+    # A ci-lib that ignores the signal keeps its lane busy for as long as Jenkins waits for it.
+    started = tmp_path / "started"
+    deaf_tool = tmp_path / "bin/ci-lib"
+    deaf_tool.parent.mkdir()
+    deaf_tool.write_text(f"#!/bin/sh\ntrap '' TERM; touch {started}; until [ -e {tmp_path}/go ]; do sleep 0.1; done\n")
+    deaf_tool.chmod(0o755)
+    stages = {
+        "broken": {"agent": "one", "run": once_exists(started, "exit 1")},
+        "slow": {"agent": "deaf", "run": "true"},
+    }
+    project.configure(stages, fail_fast=True, jenkins={"agent": "one"})
+    running = make_job(project, [Agent("one"), Agent("deaf", env={"PATH": path_with(deaf_tool.parent)})]).start()
+    running.wait_for("Sending interrupt signal")
+    running.abort()
+    (tmp_path / "go").touch()
+    build = running.wait()
+
+    assert (build.result, read_run(build.artifacts)["sick_nodes"]) == ("ABORTED", [])

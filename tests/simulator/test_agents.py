@@ -145,6 +145,16 @@ def test_archiving_nothing_fails_only_a_healthy_build(run):
     assert build.stages == {"healthy": "FAILURE", "failed already": "SUCCESS"}
 
 
+def test_unarchive_copies_the_matching_artifacts_and_fails_without_any(run):
+    build = run("""node {
+        dir('out') { writeFile(file: 'tests/a.jsonl', text: 'kept'); archiveArtifacts 'tests/' }
+        unarchive(mapping: ['tests/*.jsonl': 'back'])
+        currentBuild.description = readFile('back/tests/a.jsonl')
+        unarchive(mapping: ['absent/*': 'back'])
+    }""")
+    assert (build.result, build.description) == ("FAILURE", "kept")
+
+
 def test_junit_counts_tests_and_marks_failures_unstable(run):
     build = run("""node {
         writeFile(file: 'a.xml', text: '''<testsuite><testcase name="a"/>

@@ -5,6 +5,9 @@ lose its history, so `report` records the tests of all shards. It also records t
 cannot know whether it is going to be tried again.
 """
 
+from collections.abc import Callable
+
+from ci_lib.errors import UsageError
 from ci_lib.jenkins.protocol import JUNIT, RUN, ReportRequest
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.base import name_on_disk
@@ -14,7 +17,7 @@ from ci_lib.results.tests import JUNIT_SUITE, read_results, results_path
 
 def leave_reports_of_stage(plan: Plan, job: Job, result: StageResult) -> bool:
     """Write the reports that the stage itself records. Return whether there are any."""
-    if not result.tests or _is_left_to_report(job, result):
+    if not result.tests or job.shard or result.status is Status.ABORTED:
         return False
     from ci_lib.jenkins.agent.junit_copies import copy_reports
     from ci_lib.jenkins.agent.junit_writer import write_report
@@ -28,22 +31,23 @@ def leave_reports_of_stage(plan: Plan, job: Job, result: StageResult) -> bool:
     return has_reports
 
 
-def leave_remaining_reports(plan: Plan, run: RunResult, request: ReportRequest) -> bool:
+def leave_remaining_reports(plan: Plan, run: RunResult, request: ReportRequest, warn: Callable[[str], None]) -> bool:
     """Write the reports that no stage has recorded. Return whether there are any."""
     from ci_lib.jenkins.agent.junit_writer import write_report
 
     has_reports = False
-    for stage_id, stage in run.stages.items():
-        if not stage.tests or not stage.tests.results:
+    for job in plan.jobs.values():
+        tests = run.stages[job.id].tests
+        if not tests or not tests.results:
             continue
-        job = plan.jobs[stage_id]
-        # The stage went by its own answer, which Jenkins may have overruled since.
-        answer = request.attempts[stage_id][-1].answer()
-        if answer and _is_left_to_report(job, answer):
-            results = read_results(RUN / results_path(stage_id))
-            has_reports |= write_report(JUNIT / f"{stage_id}.xml", job, results, plan.url)
+        was_interrupted = request.attempts[job.id][-1].interrupted_result is not None
+        if not job.shard and not was_interrupted:
+            continue
+        report = JUNIT / f"{job.id}.xml"
+        try:
+            has_reports |= write_report(report, job, read_results(RUN / results_path(job.id)), plan.url)
+        except (UsageError, FileNotFoundError) as error:
+            # An agent with a later release may have written the results. The stage's verdict stands without them.
+            report.unlink()
+            warn(f"Jenkins' page of tests lacks those of {job.id}: {error}")
     return has_reports
-
-
-def _is_left_to_report(job: Job, result: StageResult) -> bool:
-    return job.shard is not None or result.status is Status.ABORTED

@@ -24,16 +24,17 @@ from ci_lib.system import files
 
 def report(call: AgentCall) -> StageResult:
     request = protocol.read(ReportRequest)
+    warn = call.listener.warning
 
     def work() -> Answer:
         _take_archived_test_results()
         plan = protocol.read(Plan, PLAN) if PLAN.exists() else None
-        run = _write_report(plan, request, call.listener.warning)
+        run = _write_report(plan, request, warn)
         summary_text = "\n".join(summary_lines(run, RUN))
         if call.protocol == FIRST_PROTOCOL:
             call.say(f"\n{summary_text}")
             return _answer_in_first_protocol(run)
-        has_junit = plan is not None and junit_recording.leave_remaining_reports(plan, run, request)
+        has_junit = plan is not None and junit_recording.leave_remaining_reports(plan, run, request, warn)
         details = {
             "build_result": _build_result(run),
             "description": _description(run, request.html_description),

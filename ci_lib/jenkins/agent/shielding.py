@@ -31,16 +31,18 @@ def restart_behind_relay() -> None:
     cookie = os.environ.get(_STEP_COOKIE)
     if not cookie or _parent_may_have(cookie):
         return
-    _start_relay(cookie)
-    variables = {name: value for name, value in os.environ.items() if name not in (_STEP_COOKIE, _NODE_COOKIE)}
-    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], variables)
+    _start_relay(_take_cookies())
+    os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 def drop_cookies() -> float:
     """Keep the cookies from new processes. Return the seconds by which Jenkins may signal those before this one."""
-    os.environ.pop(_NODE_COOKIE, None)
-    is_shielded = os.environ.pop(_STEP_COOKIE, None) is None
+    is_shielded = _STEP_COOKIE not in _take_cookies()
     return 0 if is_shielded else _UNSHIELDED_SIGNAL_LAG_SECONDS
+
+
+def _take_cookies() -> dict[str, str]:
+    return {name: os.environ.pop(name) for name in (_STEP_COOKIE, _NODE_COOKIE) if name in os.environ}
 
 
 def _parent_may_have(cookie: str) -> bool:
@@ -52,13 +54,13 @@ def _parent_may_have(cookie: str) -> bool:
     return os.fsencode(f"{_STEP_COOKIE}={cookie}") in parent_environment.split(b"\0")
 
 
-def _start_relay(cookie: str) -> None:
+def _start_relay(cookies: dict[str, str]) -> None:
     read_end, write_end = os.pipe()
     subprocess.run(
         ["/bin/sh", "-c", _RELAY_SCRIPT, "ci-lib-relay", str(os.getpid())],
         stdin=read_end,
         stdout=subprocess.PIPE,
-        env={_STEP_COOKIE: cookie},
+        env=cookies,
         check=True,
     )
     os.close(read_end)

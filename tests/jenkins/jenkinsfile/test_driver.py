@@ -84,6 +84,33 @@ def test_on_a_random_graph_and_schedule_each_stage_runs_once_and_after_its_needs
             assert events.index(f"-{need}") < events.index(f"+{name}")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_on_a_random_schedule_fail_fast_shows_each_stage_once_and_is_no_abort(project, seed):
+    stages = {
+        "broken": {"run": "exit 1"},
+        "queued": {"agent": "nobody", "run": "true"},
+        # These wake up just as they are interrupted.
+        "polling": {"matrix": {"N": list(range(12))}, "needs": "broken", "run": "true"},
+    }
+    build = make_job(project.configure(stages, fail_fast=True), seed=seed, sleep_speedup=5000).build()
+
+    run = read_run(build.artifacts)
+    assert (build.result, run["status"], run["stages"]["queued"]["stopped_by"]) == ("FAILURE", "failed", "broken")
+    assert {times_started(build)[name] for name in run["stages"]} == {1}
+    assert {build.stages[f"polling.{number}"] for number in range(12)} == {"SKIPPED"}
+
+
+def test_fail_fast_in_a_shared_lane_stops_the_other_lanes(project):
+    stages = {"queued": {"agent": "nobody", "run": "true"}, "s0": {"run": "false"}}
+    for number in range(1, MOST_POLLING_STAGES + 2):
+        stages[f"s{number}"] = {"needs": f"s{number - 1}", "run": "true"}
+
+    build = make_job(project.configure(stages, fail_fast=True)).build()
+
+    expected = dict.fromkeys(stages, "blocked") | {"queued": "aborted", "s0": "failed"}
+    assert (build.result, statuses(read_run(build.artifacts))) == ("FAILURE", expected)
+
+
 def test_stages_that_share_a_lane_are_blocked_one_after_the_other(project):
     stages = {"lint": {"run": "true"}, "s0": {"run": "true"}, "s1": {"needs": "s0", "run": "false"}}
     for number in range(2, MOST_POLLING_STAGES + 2):

@@ -35,6 +35,8 @@ class Processes {
         builder.environment().clear()
         builder.environment().putAll(variables)
         builder.environment().put('JENKINS_SERVER_COOKIE', cookie)
+        // A process may give up Jenkins' cookies, but must not outlive the simulator.
+        builder.environment().put('SIMULATED_BUILD', buildCookie())
         Process process = builder.start()
         Thread.startDaemon {
             process.waitFor()

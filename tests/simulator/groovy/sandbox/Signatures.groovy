@@ -19,7 +19,7 @@ class Signatures {
         archiveArtifacts: 'WS artifacts* excludes allowEmptyArchive:boolean fingerprint:boolean ' +
             'onlyIfSuccessful:boolean defaultExcludes:boolean caseSensitive:boolean followSymlinks:boolean',
         junit: 'WS testResults* allowEmptyResults:boolean skipMarkingBuildUnstable:boolean ' +
-            'skipMarkingStageUnstable:boolean skipPublishingChecks:boolean checksName keepLongStdio:boolean ' +
+            'skipPublishingChecks:boolean checksName keepLongStdio:boolean ' +
             'stdioRetention keepProperties:boolean keepTestNames:boolean healthScaleFactor:number',
         timeout: '{} time*:int unit activity:boolean',
         retry: '{} count*:int conditions:list',

@@ -30,7 +30,7 @@ class TestSummary {
         run.tests.total += summary.totalCount
         run.tests.failed += summary.failCount
         run.tests.skipped += summary.skipCount
-        if (summary.failCount && !step.skipMarkingStageUnstable) {
+        if (summary.failCount) {
             run.markStage('UNSTABLE')
             if (!step.skipMarkingBuildUnstable) {
                 run.markBuild('UNSTABLE')
