@@ -68,7 +68,7 @@ def _can_be_passed_over(collector: Any) -> bool:
     session = collector.session
     # Folders are collectors since pytest 8. Before that, a package passed for a file.
     if isinstance(collector, getattr(pytest, "Directory", ())):
-        return not session.isinitpath(collector.path, with_parents=True)
+        return not session.isinitpath(_path_of(collector), with_parents=True)
     if isinstance(collector, pytest.Package) or not isinstance(collector, pytest.File):
         return False
     return not any(f"{_path_of(collector).name}::" in argument for argument in session.config.args)
