@@ -159,6 +159,9 @@ def _open_log(job: Job, run_context: RunContext, secrets: Secrets, record: Stage
 
 
 def _closing_line(result: StageResult) -> str:
+    if result.stopped_by:
+        # The status "aborted" would read as if a person had stopped it.
+        return result.reason
     return f"{result.status}: {result.reason}" if result.reason else str(result.status)
 
 
