@@ -68,11 +68,18 @@ def first_line_with(text: str, *phrases: str) -> str | None:
     """Return the first line of a tool's output that has any of the phrases, shortened for a message."""
     for line in text.splitlines():
         if any(phrase in line for phrase in phrases):
-            return line.strip()[:_QUOTED_LENGTH]
+            return _shortened(line.strip())
     return None
 
 
 def last_line(text: str) -> str:
     """Return the last line of a tool's output, shortened for a message."""
     line = text.strip().rpartition("\n")[2].strip()
-    return line[:_QUOTED_LENGTH] or "no output"
+    return _shortened(line) or "no output"
+
+
+def _shortened(line: str) -> str:
+    # The ellipsis also tells masking that a secret may have been cut here.
+    if len(line) > _QUOTED_LENGTH:
+        return f"{line[:_QUOTED_LENGTH]}..."
+    return line
