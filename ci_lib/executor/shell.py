@@ -4,7 +4,6 @@ import os
 import shlex
 from collections.abc import Mapping
 
-from ci_lib.config.model import Stage
 from ci_lib.errors import ShellExited, StageFailed, TimedOut
 from ci_lib.executor.body import run_scripts_and_benchmarks
 from ci_lib.executor.context import StageContext
@@ -37,7 +36,7 @@ def shell_on_failure(context: StageContext) -> None:
 
 
 def _open_shell(context: StageContext) -> None:
-    scripts = _scripts_by_command(context.job.stage)
+    scripts = _scripts_by_command(context)
     bashrc = _write_bashrc(context, scripts)
     context.log.begin(f"opening a shell. The stage's scripts are the commands {', '.join(scripts)}. Leave with: exit")
     command = ["bash", "--noprofile", "--rcfile", bashrc, "-i"]
@@ -46,11 +45,18 @@ def _open_shell(context: StageContext) -> None:
         context.session.interact(command, without_time_limit, variables)
 
 
-def _scripts_by_command(stage: Stage) -> dict[str, str]:
+def _scripts_by_command(context: StageContext) -> dict[str, str]:
     """Return each of the stage's scripts under the name of the command that runs it in the shell."""
+    stage = context.job.stage
     scripts = {}
     for number, script in enumerate(stage.run, 1):
         scripts[f"step-{number}"] = script
+    if stage.tests:
+        # The runners are slow to import, and most stages have no tests.
+        from ci_lib.executor.tests import scripts_for_shell
+
+        for name, script in scripts_for_shell(context).items():
+            scripts[f"tests-{name}"] = script
     for name, benchmark in stage.benchmarks.items():
         scripts[f"benchmark-{name}"] = benchmark.run
     return scripts
@@ -64,6 +70,6 @@ def _write_bashrc(context: StageContext, scripts: Mapping[str, str]) -> str:
     for name, script in scripts.items():
         script_file = session.stage_folder.write_input(f"{name}.sh", script.encode())
         command = shlex.join([*BASH, session.path(script_file)])
-        lines.append(f"function {name} {{ {command}; }}")
+        lines.append(f'function {name} {{ {command} "$@"; }}')
     content = "\n".join(lines).encode(errors="surrogateescape")
     return session.path(session.stage_folder.write_input("bashrc", content))
