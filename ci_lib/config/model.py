@@ -18,7 +18,7 @@ from ci_lib.config.gpus import Gpu
 from ci_lib.config.packages import Package
 from ci_lib.config.sections import Choice, ImageChoice, Section
 from ci_lib.config.services import GitHub, Jenkins, Notify, Perf, Secret, Store
-from ci_lib.config.tests import Suite
+from ci_lib.config.tests import Suites
 from ci_lib.config.validators import ShorthandSchema, at_most, short_for
 from ci_lib.results.base import Layer
 
@@ -126,7 +126,7 @@ class Stage(Defaults):
     )
     fail_on: Many[fields.Regex] = Field(default=[], description="A log line that matches fails the stage.")
     cache: CacheOrBoolean = Field(default=None, description="Reuse a previous pass that had the same inputs.")
-    tests: dict[fields.Name, Suite] = Field(default={}, description="Suites of tests to run after the scripts.")
+    tests: Suites = Field(default={}, description="Suites of tests to run after the scripts.")
     shards: Annotated[int, Field(ge=1, le=limits.SHARDS)] = Field(
         default=1, description="The number of cells over which the suites' tests are split."
     )

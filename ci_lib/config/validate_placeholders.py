@@ -18,6 +18,7 @@ from ci_lib.config.validate_fields import problems_in
 # The Jenkinsfile holds the values of these keys, so they cannot depend on a build's parameters.
 _KEYS_IN_JENKINSFILE = (*graph.DEPENDENCY_KEYS, "secrets")
 _MOST_CONDITIONS_TRIED = 20
+_BOOLEAN_BY_WORD = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 _CONDITION_HINT = f" A condition knows parameters, matrix values, {', '.join(BUILD_VARIABLES)}."
 _PLACEHOLDER_HINT = " ${NAME} takes a parameter or a matrix value; write $${ for a literal ${."
@@ -53,7 +54,11 @@ def _placeholder_hint(name: str, path_in_section: KeyPath) -> str:
 def condition_problems(condition: str, path: KeyPath, types: Mapping[str, type]) -> Iterator[UnlocatedProblem]:
     known_types = {**BUILD_VARIABLES, **types}
     for name in conditions.names_in(condition):
-        if name not in known_types:
+        if name in known_types:
+            continue
+        if name in _BOOLEAN_BY_WORD:
+            yield UnlocatedProblem(path, f"a condition does not know {name!r}; write {_BOOLEAN_BY_WORD[name]}")
+        else:
             yield unknown_name_problem(path, "name", name, known_types, _CONDITION_HINT)
     for message in impossible_comparisons(condition, known_types):
         yield UnlocatedProblem(path, message)

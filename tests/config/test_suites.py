@@ -53,3 +53,13 @@ def test_suites_must_fit_their_stage(config, keys, message):
 def test_fail_fast_takes_a_boolean(config, word, holds):
     pipeline = config.load(f"fail_fast: {word}\nstages: {{test: {{run: x}}}}")
     assert conditions.holds(pipeline.fail_fast, {}) is holds
+
+
+@pytest.mark.parametrize(("word", "boolean"), [("yes", "true"), ("no", "false")])
+def test_yes_and_no_are_refused_with_what_to_write(config, word, boolean):
+    problem = config.problem(f"fail_fast: {word}\nstages: {{test: {{run: x}}}}")
+    assert problem == f"ci.yaml:3:12: a condition does not know '{word}'; write {boolean}"
+
+
+def test_a_suite_without_a_name_is_one_problem(config):
+    assert "needs a name" in config.problem("stages: {test: {tests: {runner: pytest, path: x}}}")
