@@ -14,7 +14,7 @@ from typing import NoReturn
 import click
 
 from ci_lib import __version__
-from ci_lib.cli import agent, authoring, cache, debugging, jenkins, perf, running, streams
+from ci_lib.cli import agent, authoring, cache, debugging, jenkins, perf, running, streams, tests
 from ci_lib.cli.options import Settings, common_options
 from ci_lib.errors import CiLibError, ConfigError, Fault, Interrupted
 
@@ -22,6 +22,7 @@ _COMMANDS = (
     *authoring.COMMANDS,
     *running.COMMANDS,
     *debugging.COMMANDS,
+    tests.tests,
     perf.perf,
     cache.cache,
     jenkins.jenkins,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ci_lib.config.model import Pipeline
@@ -53,6 +53,8 @@ class LocalRunOptions:
     # The job that opens a shell in place of running its scripts.
     shell_job_id: str | None = None
     shell_on_failure: bool = False
+    # What runs in place of the scripts of some jobs, by their ids.
+    bodies: Mapping[str, StageBody] = field(default_factory=dict)
     # The run that has the files of the plan's cached jobs.
     previous_run: PreviousRun | None = None
     # What the workspaces are copied from, if that is not the checkout.
@@ -66,7 +68,12 @@ class LocalRunOptions:
             return shell.shell_instead
         if self.shell_on_failure:
             return shell.shell_on_failure
-        return run_scripts_and_benchmarks
+        return self.bodies.get(job.id, run_scripts_and_benchmarks)
+
+    @property
+    def becomes_latest(self) -> bool:
+        """Whether `.ci-lib/latest` is to lead to the run. One that only looks into a stage must not hide the last."""
+        return self.shell_job_id is None and not self.bodies
 
 
 def plan_run(
@@ -127,11 +134,10 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
     databases = Databases.of_local_run(plan)
     plan = with_test_times(plan, listener.warning, databases)
 
-    only_opens_shell = options.shell_job_id is not None
     with (
         stop_on_signals() as stop,
         machine_errors(),
-        open_run_folder(checkout, plan.id, options.out, becomes_latest=not only_opens_shell) as folder,
+        open_run_folder(checkout, plan.id, options.out, becomes_latest=options.becomes_latest) as folder,
     ):
         prune_runs(checkout, stop, spared=_folder_of_previous_run(options))
         store_access = local_store_access(plan, listener.warning, can_reuse=options.use_cache)
