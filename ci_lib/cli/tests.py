@@ -106,7 +106,7 @@ def list_command(
 @_history_options
 @click.pass_obj
 def flaky(settings: Settings, days: int, as_json: bool, stage: str | None, database: str | None) -> None:
-    """List the tests that failed and then passed on a retry, on any branch. One flake is enough."""
+    """List the tests that both failed and passed in one run, on any branch. One flake is enough."""
     from ci_lib.cli import tests_output
     from ci_lib.system.wording import plural
 

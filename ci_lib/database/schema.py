@@ -27,15 +27,16 @@ TESTS = Schema(version_table="ci_lib_test_version", revision="0001", scripts=_MI
 
 def migrate(connection: DatabaseConnection, schema: Schema) -> None:
     """Apply the migrations that the database lacks. Raises ServiceFault if a later release has migrated it further."""
-    if is_up_to_date(connection, schema):
-        return
+    with connection.reading() as session:
+        if is_up_to_date(connection, session, schema):
+            return
     # Alembic is slow to import, and is seldom needed.
     from alembic.command import upgrade
     from alembic.config import Config
 
     with connection.writing() as session:
         # Another process may have migrated it while this one waited for the lock.
-        if _is_up_to_date(connection, session, schema):
+        if is_up_to_date(connection, session, schema):
             return
         config = Config(attributes={"connection": session, "version_table": schema.version_table})
         # Alembic's options are interpolated as in configparser, where "%" is special.
@@ -44,13 +45,8 @@ def migrate(connection: DatabaseConnection, schema: Schema) -> None:
         upgrade(config, schema.revision)
 
 
-def is_up_to_date(connection: DatabaseConnection, schema: Schema) -> bool:
+def is_up_to_date(connection: DatabaseConnection, session: sa.Connection, schema: Schema) -> bool:
     """Return whether the database has the newest tables. Raises ServiceFault if it has those of a later release."""
-    with connection.reading() as session:
-        return _is_up_to_date(connection, session, schema)
-
-
-def _is_up_to_date(connection: DatabaseConnection, session: sa.Connection, schema: Schema) -> bool:
     if not sa.inspect(session).has_table(schema.version_table):
         return False
     query = sa.text(f"SELECT version_num FROM {schema.version_table}")

@@ -30,9 +30,9 @@ def read_history(database: Database, query: Callable[["Reader"], T], stop: StopS
     from ci_lib.testing.history.reader import Reader
 
     def read() -> T | None:
-        if not schema.is_up_to_date(connection, schema.TESTS):
-            return None
         with connection.reading() as session, _reporting_damage(connection):
+            if not schema.is_up_to_date(connection, session, schema.TESTS):
+                return None
             return query(Reader(session))
 
     stop = stop or StopSignal()

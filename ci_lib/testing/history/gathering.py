@@ -43,8 +43,16 @@ class _GatheredSuite:
         if result.status.has_failed_once and self.message_count < _MOST_MESSAGES:
             self.message_count += 1
             message = result.message[:_LONGEST_MESSAGE]
-        seconds = round(result.seconds, 3)
-        self.verdicts[result.id] = Verdict(result.id, status, seconds, result.attempts, node, result.cause, message)
+        self.verdicts[result.id] = Verdict(
+            id=result.id,
+            status=status,
+            seconds=round(result.seconds, 3),
+            attempts=result.attempts,
+            node=node,
+            cause=result.cause,
+            message=message,
+            is_flake=result.status is TestStatus.FLAKY or result.intermittent,
+        )
 
 
 def has_verdicts(stage: StageResult) -> bool:

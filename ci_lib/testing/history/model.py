@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ci_lib.results.base import Printable, Record
 from ci_lib.results.tests import TestStatus
@@ -49,6 +49,13 @@ class Verdict(NamedTuple):
     node: str | None
     cause: str | None = None
     message: str = ""
+    # Whether it both failed and passed in this run: on a retry, or with `--repeat`.
+    is_flake: bool = False
+
+    @classmethod
+    def from_entry(cls, entry: list[Any]) -> "Verdict":
+        """Read a stored verdict. Fields that a later release has added at its end are passed over."""
+        return cls(*entry[: len(cls._fields)])
 
     @property
     def has_passed(self) -> bool:

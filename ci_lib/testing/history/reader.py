@@ -43,7 +43,7 @@ class Reader:
     def verdicts(self, run_id: int) -> Iterator[Verdict]:
         query = sa.select(tables.verdicts.c.content).where(tables.verdicts.c.run_id == run_id)
         for content in self._session.scalars(query).all():
-            yield from map(Verdict._make, pages.unpack(content))
+            yield from map(Verdict.from_entry, pages.unpack(content))
 
     def verdicts_of_test(self, name: SuiteName, suite_id: int, test_id: str) -> list[PastVerdict]:
         """Return every verdict that is kept of one test, in no order."""
@@ -57,7 +57,7 @@ class Reader:
         for row in self._session.execute(query):
             for entry in pages.unpack(row.content):
                 if entry[0] == test_id:
-                    found.append(PastVerdict(name, Origin.model_validate_json(row.details), Verdict._make(entry)))
+                    found.append(PastVerdict(name, Origin.model_validate_json(row.details), Verdict.from_entry(entry)))
 
         flakes = tables.flakes.c
         is_run_pruned = flakes.run_digest.not_in(sa.select(runs.digest).where(runs.suite_id == suite_id))
@@ -71,5 +71,7 @@ class Reader:
         found = []
         for details in self._session.scalars(query):
             flake = json.loads(details)
-            found.append(PastVerdict(name, Origin.model_validate(flake["origin"]), Verdict._make(flake["verdict"])))
+            found.append(
+                PastVerdict(name, Origin.model_validate(flake["origin"]), Verdict.from_entry(flake["verdict"]))
+            )
         return found

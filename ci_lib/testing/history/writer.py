@@ -6,7 +6,7 @@ from itertools import islice
 import sqlalchemy as sa
 
 from ci_lib.database import columns
-from ci_lib.results.tests import TestStatus, key_of_test
+from ci_lib.results.tests import key_of_test
 from ci_lib.testing.history import durations, pages, pruning, tables
 from ci_lib.testing.history.model import SuiteRecord
 from ci_lib.testing.history.reader import Reader
@@ -57,7 +57,7 @@ def _add_verdicts(session: sa.Connection, record: SuiteRecord, suite_id: int, ru
 
 
 def _add_flakes(session: sa.Connection, record: SuiteRecord, suite_id: int, run_digest: str, time: int) -> None:
-    flakes = (verdict for verdict in record.verdicts.values() if verdict.status == TestStatus.FLAKY)
+    flakes = (verdict for verdict in record.verdicts.values() if verdict.is_flake)
     origin = record.origin.model_dump(mode="json", exclude_defaults=True)
     keys = {"suite_id": suite_id, "time": time, "run_digest": run_digest}
     rows = []
