@@ -5,7 +5,7 @@ crash or a run that lacked the test does not move it. A test that passed in none
 """
 
 import heapq
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import median_low
 from typing import NamedTuple
 
@@ -56,18 +56,16 @@ class Estimates(NamedTuple):
         return SuiteTimes(seconds=seconds, default=round(mean, _DECIMALS_OF_MEAN))
 
 
-def after_run(earlier: Iterable[Durations], verdicts: Mapping[str, Verdict]) -> list[Durations]:
-    """Return a suite's durations with one more run. A test that is gone is forgotten along with its last pass."""
-    updated = []
+def after_run(earlier: Iterable[Durations], verdicts: Mapping[str, Verdict]) -> Iterator[Durations]:
+    """Yield a suite's durations with one more run. A test that is gone is forgotten along with its last pass."""
     new_verdicts = dict(verdicts)
     for durations in earlier:
         verdict = new_verdicts.pop(durations.id, None)
-        durations_now = _with_verdict(durations, verdict)
-        if verdict or durations_now.passed_seconds:
-            updated.append(durations_now)
+        updated = _with_verdict(durations, verdict)
+        if verdict or updated.passed_seconds:
+            yield updated
     for verdict in new_verdicts.values():
-        updated.append(_with_verdict(Durations(verdict.id, [], None), verdict))
-    return updated
+        yield _with_verdict(Durations(verdict.id, [], None), verdict)
 
 
 def _with_verdict(durations: Durations, verdict: Verdict | None) -> Durations:
@@ -78,9 +76,8 @@ def _with_verdict(durations: Durations, verdict: Verdict | None) -> Durations:
     return Durations(verdict.id, [*passes, passed_seconds], verdict.seconds)
 
 
-def estimates_of(suite: Collection[Durations]) -> Estimates:
-    seconds_and_ids = [(durations.estimate, durations.id) for durations in suite]
-    slowest = {
-        key_of_test(test_id): seconds for seconds, test_id in heapq.nlargest(MOST_TESTS_IN_PLAN, seconds_and_ids)
-    }
-    return Estimates(slowest, len(suite), sum(seconds for seconds, _ in seconds_and_ids))
+def estimates_of(seconds_by_id: Mapping[str, float]) -> Estimates:
+    """Return what planning needs, given the estimate for each of a suite's tests."""
+    slowest_ids = heapq.nlargest(MOST_TESTS_IN_PLAN, seconds_by_id, key=seconds_by_id.__getitem__)
+    slowest = {key_of_test(test_id): seconds_by_id[test_id] for test_id in slowest_ids}
+    return Estimates(slowest, len(seconds_by_id), sum(seconds_by_id.values()))

@@ -1,12 +1,12 @@
 """Packs many tests into one row, since a row for each would cost seconds and tens of megabytes in every build.
 
 A page is a JSON list, compressed with zlib. It has an entry for each of its tests, which is a list that starts with
-the test's id. A checksum of the id decides the page, so one test is found by reading one page.
+the test's id.
 """
 
 import json
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from ci_lib.testing.history.durations import Durations
@@ -31,16 +31,29 @@ def checksum_of(test_id: str) -> int:
     return zlib.crc32(test_id.encode(errors="backslashreplace")) & 0x7FFF_FFFF
 
 
-def count_pages(entries: Collection[Verdict | Durations]) -> int:
-    characters = sum(len(entry.id) + _CHARACTERS_BESIDE_ID for entry in entries)
-    return characters // _CHARACTERS_IN_PAGE + 1
+def split_by_checksum(verdicts: Collection[Verdict]) -> list[list[Verdict]]:
+    """Return the pages of a run's verdicts, so that one test is found by reading one page. There is at least one."""
+    page_count = sum(map(_size_of, verdicts)) // _CHARACTERS_IN_PAGE + 1
+    pages: list[list[Verdict]] = [[] for _ in range(page_count)]
+    for verdict in verdicts:
+        pages[checksum_of(verdict.id) % page_count].append(verdict)
+    return pages
 
 
-def pack_pages(entries: Collection[Verdict | Durations]) -> Iterator[bytes]:
-    """Yield the content of each page, in order."""
-    page_count = count_pages(entries)
-    pages: list[list[Verdict | Durations]] = [[] for _ in range(page_count)]
-    for entry in entries:
-        pages[checksum_of(entry.id) % page_count].append(entry)
-    for page in pages:
-        yield pack(page)
+def split_in_order(suite: Iterable[Durations]) -> Iterator[list[Durations]]:
+    """Yield the pages of a suite's durations as they fill, so that only one is in memory."""
+    page = []
+    size = 0
+    for durations in suite:
+        page.append(durations)
+        size += _size_of(durations)
+        if size >= _CHARACTERS_IN_PAGE:
+            yield page
+            page = []
+            size = 0
+    if page:
+        yield page
+
+
+def _size_of(entry: Verdict | Durations) -> int:
+    return len(entry.id) + _CHARACTERS_BESIDE_ID

@@ -40,20 +40,20 @@ def _find_or_add_suite(session: sa.Connection, record: SuiteRecord, time: int) -
 
 
 def _add_verdicts(session: sa.Connection, record: SuiteRecord, suite_id: int, run_digest: str, time: int) -> None:
-    verdicts = record.verdicts.values()
+    verdict_pages = pages.split_by_checksum(record.verdicts.values())
     run = {
         "suite_id": suite_id,
         "digest": run_digest,
         "time": time,
         "is_main": record.origin.is_main,
         "is_whole": record.is_whole,
-        "test_count": len(verdicts),
-        "page_count": pages.count_pages(verdicts),
+        "test_count": len(record.verdicts),
+        "page_count": len(verdict_pages),
         "details": json.dumps(record.origin.model_dump(mode="json", exclude_defaults=True)),
     }
     run_id = _insert(session, tables.runs, run)
-    for page, content in enumerate(pages.pack_pages(verdicts)):
-        session.execute(sa.insert(tables.verdicts), {"run_id": run_id, "page": page, "content": content})
+    for number, page in enumerate(verdict_pages):
+        session.execute(sa.insert(tables.verdicts), {"run_id": run_id, "page": number, "content": pages.pack(page)})
 
 
 def _add_flakes(session: sa.Connection, record: SuiteRecord, suite_id: int, run_digest: str, time: int) -> None:
@@ -70,10 +70,16 @@ def _add_flakes(session: sa.Connection, record: SuiteRecord, suite_id: int, run_
 
 def _update_durations(session: sa.Connection, record: SuiteRecord, suite_id: int) -> None:
     updated = durations.after_run(Reader(session).durations(suite_id), record.verdicts)
+    contents = []
+    seconds_by_id: dict[str, float] = {}
+    for page in pages.split_in_order(updated):
+        contents.append(pages.pack(page))
+        seconds_by_id.update((test.id, test.estimate) for test in page)
+
     session.execute(sa.delete(tables.durations).where(tables.durations.c.suite_id == suite_id))
-    for page, content in enumerate(pages.pack_pages(updated)):
-        session.execute(sa.insert(tables.durations), {"suite_id": suite_id, "page": page, "content": content})
-    estimates = pages.pack(durations.estimates_of(updated))
+    for number, content in enumerate(contents):
+        session.execute(sa.insert(tables.durations), {"suite_id": suite_id, "page": number, "content": content})
+    estimates = pages.pack(durations.estimates_of(seconds_by_id))
     session.execute(sa.update(tables.suites).where(tables.suites.c.id == suite_id).values(estimates=estimates))
 
 

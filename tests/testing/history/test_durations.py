@@ -9,8 +9,8 @@ from tests.testing.history.records import verdict
 def times_after(*runs, most_tests=100):
     durations = []
     for verdicts in runs:
-        durations = after_run(durations, {verdict.id: verdict for verdict in verdicts})
-    return estimates_of(durations).as_times(most_tests)
+        durations = list(after_run(durations, {verdict.id: verdict for verdict in verdicts}))
+    return estimates_of({test.id: test.estimate for test in durations}).as_times(most_tests)
 
 
 def took(seconds, status="passed"):
