@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.19)
+project(pinned NONE)
+enable_testing()
+file(WRITE ${CMAKE_BINARY_DIR}/generated.txt "hello\n")
+
+add_test(NAME reads_generated_file COMMAND cat ${CMAKE_BINARY_DIR}/generated.txt)
+set_tests_properties(reads_generated_file PROPERTIES PASS_REGULAR_EXPRESSION hello)
+add_test(NAME slow COMMAND sleep 0.3)
+add_test(NAME unlucky COMMAND sh -c "test -e tried || { touch tried; exit 1; }")
+add_test(NAME broken COMMAND sh -c "echo 'error: wrong answer'; exit 1")
+add_test(NAME skips COMMAND sh -c "exit 77")
+set_tests_properties(skips PROPERTIES SKIP_RETURN_CODE 77)
