@@ -75,7 +75,6 @@ def list_command(
     from ci_lib.cli import tests_output
     from ci_lib.local.listed_tests import list_tests
     from ci_lib.local.runner import LocalRunOptions, plan_run
-    from ci_lib.report.text import summary_lines
 
     pipeline = settings.load()
     display = tests_output.ErrorStreamDisplay()
@@ -84,7 +83,7 @@ def list_command(
     options = LocalRunOptions(runtime=runtime, previous_run=previous_run)
     suites, result = list_tests(plan, stage, pipeline.origin.checkout, display, options)
     if result.exit_code != 0:
-        print_error("\n".join(summary_lines(result, ["ci-lib", "run", *settings.flags_to_repeat(parameters)])))
+        _note(f"the tests cannot be listed: {tests_output.why_not_listed(result)}")
         return result.exit_code
 
     tests_output.show_listing(suites, as_json=as_json)

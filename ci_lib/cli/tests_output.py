@@ -11,6 +11,8 @@ import click
 from ci_lib.cli.display import PlainDisplay
 from ci_lib.cli.streams import discard_output, print_error
 from ci_lib.cli.tables import table_lines
+from ci_lib.report.text import outcome_line
+from ci_lib.results.run import RunResult
 from ci_lib.system.cancellation import format_seconds
 from ci_lib.system.wording import one_line, plural
 from ci_lib.testing.history.model import Origin, PastVerdict, SuiteName
@@ -54,6 +56,14 @@ def _as_glob(test_id: str) -> str:
     if test_id.isprintable():
         return test_id
     return "".join(character if character.isprintable() else "?" for character in test_id)
+
+
+def why_not_listed(run: RunResult) -> str:
+    """Return what kept the run that was to list tests from passing."""
+    for stage_id, stage in run.stages.items():
+        if stage.status.is_bad:
+            return one_line(outcome_line(stage_id, stage))
+    return one_line(run.reason or str(run.status))
 
 
 def listing_problems(suites: Sequence["ListedSuite"]) -> list[str]:

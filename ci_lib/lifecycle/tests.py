@@ -37,20 +37,22 @@ class Databases:
 
     # Where two of them know a suite, the first counts.
     read_from: tuple[DatabaseLocator, ...]
-    write_to: DatabaseLocator
+    # It is None if the run may record nothing.
+    write_to: DatabaseLocator | None
     failed: set[DatabaseLocator] = field(default_factory=set)
 
     @classmethod
     def of_build(cls, plan: Plan) -> "Databases":
         """A build on Jenkins uses `perf.database`, or else the agent's own history."""
         locator = database_locator(plan)
-        return cls(read_from=(locator,), write_to=locator)
+        return cls(read_from=(locator,), write_to=locator if plan.trust.may_record_tests else None)
 
     @classmethod
     def of_local_run(cls, plan: Plan) -> "Databases":
         """A local run reads `perf.database` too, but writes only to this machine's own history."""
         shared = [database_locator(plan)] if plan.perf.database else []
-        return cls(read_from=(*shared, default_database), write_to=default_database)
+        write_to = default_database if plan.trust.may_record_tests else None
+        return cls(read_from=(*shared, default_database), write_to=write_to)
 
 
 def with_test_times(plan: Plan, warn: Callable[[str], None], databases: Databases | None = None) -> Plan:
@@ -141,7 +143,7 @@ def _record_cell(
 
     whole_records = {record.name: record for record in records if record.is_whole}
     losses = _read_suites(databases, list(whole_records), partial(_read_loss, whole_records), warn, stop)
-    if records and not run.fork and databases.write_to not in databases.failed:
+    if records and databases.write_to and databases.write_to not in databases.failed:
         try:
             add_to_history(databases.write_to(), records, stop)
         except (Fault, UsageError) as error:
@@ -185,5 +187,5 @@ def _read_suites(
             read_history(locate_database(), read_missing, stop)
         except (Fault, UsageError) as error:
             databases.failed.add(locate_database)
-            warn(f"this run goes without a history of tests, so shards may be uneven and lost tests unnoticed: {error}")
+            warn(f"the history of tests was not read, so shards may be uneven and lost tests unnoticed: {error}")
     return found

@@ -102,7 +102,9 @@ def test_list_prints_nothing_if_a_step_fails_and_refuses_a_stage_without_suites(
         {"plain": {"run": "true"}, "test": {"run": "false", "tests": {"all": write_programs(project, a="true")}}}
     )
 
-    assert command("list", "test", "--json", status=1).out == ""
+    output = command("list", "test", "--json", status=1)
+    assert output.out == ""
+    assert "the tests cannot be listed: test" in output.err
     assert "plain has no suite" in command("list", "plain", status=2).err
 
 

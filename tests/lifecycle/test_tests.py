@@ -8,6 +8,7 @@ from ci_lib.database.model import Database, sqlite_path
 from ci_lib.database.settings import default_database
 from ci_lib.lifecycle.start import plan_local_run
 from ci_lib.lifecycle.tests import Databases, record_tests, with_test_times
+from ci_lib.plan.model import BuildContext
 from ci_lib.testing.history.access import add_to_history
 from ci_lib.testing.history.durations import MOST_TESTS_IN_PLAN
 from tests.support.databases import free_port
@@ -120,9 +121,10 @@ def test_the_tests_of_junit_reports_are_recorded_and_can_be_lost(project):
 
 def test_a_fork_is_compared_but_not_recorded(branch):
     branch.git("rm", "t/b")
-    run = branch.run().model_copy(update={"id": "of-a-fork", "fork": True, "lost_tests": (), "lost_test_count": 0})
+    run = branch.run().model_copy(update={"id": "of-a-fork", "lost_tests": (), "lost_test_count": 0})
+    plan = plan_of(branch).model_copy(update={"facts": BuildContext(fork=True)})
 
-    assert lost(record_tests(run, plan_of(branch), run.folder, pytest.fail)) == [("test", "all", "b", "gone")]
+    assert lost(record_tests(run, plan, run.folder, pytest.fail)) == [("test", "all", "b", "gone")]
     assert "of-a-fork" not in [past.origin.run for past in past_verdicts(default_database(), "a")]
 
 
