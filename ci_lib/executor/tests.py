@@ -9,9 +9,10 @@ from ci_lib.config.tests import Suite
 from ci_lib.errors import Cancelled, CiLibError, GpuLost, NoTestChosen, StageFailed, TimedOut
 from ci_lib.executor.context import StageContext
 from ci_lib.gpu import check
-from ci_lib.results.tests import Cause, ShardCoverage, SuiteTimes, TestResult, TestSet, TestStatus
+from ci_lib.results.tests import Cause, ShardCoverage, SuiteTimes, TestResult, TestSet, TestStatus, describe_all_skipped
 from ci_lib.system.cancellation import Deadline
-from ci_lib.system.wording import abbreviate_list, one_line
+from ci_lib.system.id_globs import matching_ids
+from ci_lib.system.wording import abbreviate_list, one_line, plural
 from ci_lib.testing import packing, sharding
 from ci_lib.testing.capture import Capture, forbidden_patterns
 from ci_lib.testing.choosing import choose
@@ -34,6 +35,8 @@ _LONGEST_ID = 120
 
 @dataclass(frozen=True)
 class _ListedSuite:
+    """A suite whose runner has listed its tests."""
+
     runner: Runner
     tests: list[Test]
     # The tests that the stage's shards are to run between them.
@@ -58,6 +61,7 @@ def run_suites(context: StageContext) -> None:
     with GpuWatch(_gpu_check(context)) as gpu_watch, open_launcher(context.session, context.deadline) as launcher:
         suites = [_list_suite(context, name, suite, launcher) for name, suite in context.job.stage.tests.items()]
         _require_any_chosen(context, suites)
+        _note_unknown_globs(context, suites)
         _record_unchosen(context, suites)
         shares = _shares_of(context, suites)
         runs = {suite.name: _prepare_run(context, suite, shares[suite.name], gpu_watch) for suite in suites}
@@ -132,6 +136,17 @@ def _require_any_chosen(context: StageContext, suites: Sequence[_ListedSuite]) -
     choice = context.job.test_choice
     if choice and choice.is_narrowing and not any(suite.chosen for suite in suites):
         raise NoTestChosen("none of its tests is among those that were asked for")
+
+
+def _note_unknown_globs(context: StageContext, suites: Sequence[_ListedSuite]) -> None:
+    """Tell of each glob of `--test` that chooses nothing here, since the others may pass and hide a typing error."""
+    choice = context.job.test_choice
+    if choice is None:
+        return
+    chosen_ids = {test.id for suite in suites for test in suite.chosen}
+    for glob in choice.globs:
+        if not matching_ids([glob], chosen_ids):
+            context.log.note(f"no test of this stage matches --test {one_line(glob, _LONGEST_ID)}")
 
 
 def _record_unchosen(context: StageContext, suites: Sequence[_ListedSuite]) -> None:
@@ -214,16 +229,25 @@ def _require_pass(context: StageContext, suites: Sequence[_ListedSuite], runs: M
 def _suites_in_which_nothing_ran(
     context: StageContext, suites: Sequence[_ListedSuite], runs: Mapping[str, SuiteRun]
 ) -> list[str]:
-    choice = context.job.test_choice
     problems = []
     for suite in suites:
-        if not suite.tests:
-            problems.append(f"suite {suite.name}: it has no tests")
-        elif not suite.chosen:
-            # The user's own choice may well leave a suite out.
-            if not (choice and choice.is_narrowing):
-                problems.append(f"suite {suite.name}: its globs and labels leave none of its {len(suite.tests)} tests")
-        elif not runs[suite.name].ran_count and not context.job.shard:
-            # Whether nothing ran in any shard is judged once they have all ended.
-            problems.append(f"suite {suite.name}: all {len(suite.chosen)} tests were skipped")
+        problem = _why_nothing_ran(context, suite, runs[suite.name])
+        if problem:
+            problems.append(f"suite {suite.name}: {problem}")
     return problems
+
+
+def _why_nothing_ran(context: StageContext, suite: _ListedSuite, run: SuiteRun) -> str | None:
+    """Return why none of a suite's tests ran, or None if some did or none had to."""
+    choice = context.job.test_choice
+    if not suite.tests:
+        return "it has no tests"
+    if not suite.chosen:
+        # The user's own choice may well leave a suite out.
+        if choice and choice.is_narrowing:
+            return None
+        return f"its globs and labels leave none of its {plural(len(suite.tests), 'test')}"
+    # Whether nothing ran in any shard is judged once they have all ended.
+    if run.ran_count or context.job.shard:
+        return None
+    return describe_all_skipped(len(suite.chosen))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StageResult
-from ci_lib.results.tests import ShardCoverage, TestSet
+from ci_lib.results.tests import ShardCoverage, TestSet, describe_all_skipped
 
 
 def shard_problems(
@@ -49,5 +49,5 @@ def _problem_of_suite(coverages: Sequence[ShardCoverage]) -> str | None:
     if judged != chosen:
         return f"they did not run each of its {chosen.count:,} tests exactly once"
     if not any(coverage.ran for coverage in coverages):
-        return f"all {chosen.count:,} tests were skipped"
+        return describe_all_skipped(chosen.count)
     return None

@@ -1,7 +1,7 @@
 """What happened to each test of a stage. `TestResult` is the format of a line in `tests/<stage>.jsonl`."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from pathlib import Path
 from typing import Literal
@@ -93,6 +93,13 @@ class TestResult(Record):
         return self.model_dump_json(exclude=unused_keys) + "\n"
 
 
+def describe_all_skipped(count: int) -> str:
+    """Return the words for a suite whose tests, which are this many, were all skipped."""
+    if count == 1:
+        return "its only test was skipped"
+    return f"all {count:,} tests were skipped"
+
+
 def results_path(stage_id: str) -> str:
     """Return where in a run's folder the results of a stage's tests are."""
     return f"tests/{stage_id}.jsonl"
@@ -122,7 +129,7 @@ class TestSet(Record):
     checksum: str = "0"
 
     @classmethod
-    def of(cls, test_ids: Iterator[str]) -> "TestSet":
+    def of(cls, test_ids: Iterable[str]) -> "TestSet":
         count = 0
         total = 0
         for test_id in test_ids:

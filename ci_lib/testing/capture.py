@@ -22,8 +22,10 @@ _LINES_AFTER_PLACE = 5
 
 
 def forbidden_patterns(fail_on: Sequence[str]) -> list["LinePattern"]:
+    """Return the compiled patterns of a stage's `fail_on`."""
     if not fail_on:
         return []
+    # Most stages have no `fail_on`, and are spared this import.
     from ci_lib.system.line_patterns import LinePattern
 
     return [LinePattern(pattern, "fail_on") for pattern in fail_on]

@@ -49,13 +49,15 @@ def _ids_with_labels(globs: Sequence[str], tests: Mapping[str, Test]) -> set[str
 
 
 def _narrowed(ids: set[str], tests: Mapping[str, Test], suite_name: str, choice: TestChoice) -> set[str]:
+    """Return those of the ids that the user asks for, with any unlisted program that the user names."""
     unlisted_ids = {test_id for test_id in ids if tests[test_id].outcome}
+    named_ids: Sequence[str] = ()
     if choice.ids is not None:
-        ids = _named(ids, choice.ids.get(suite_name, ()))
+        named_ids = choice.ids.get(suite_name, ())
+        ids = _named(ids, named_ids)
     if choice.globs:
         ids = matching_ids(choice.globs, ids)
-    asked_for = [*choice.globs, *(choice.ids or {}).get(suite_name, ())]
-    asked_programs = {text.partition(":")[0] for text in asked_for}
+    asked_programs = {text.partition(":")[0] for text in (*choice.globs, *named_ids)}
     return ids | (unlisted_ids & asked_programs)
 
 

@@ -49,6 +49,8 @@ class Answer:
 
 @dataclass
 class _Query:
+    """A script that is running."""
+
     index: int
     answer: Answer
     process: Process
@@ -102,8 +104,10 @@ class Reply:
 
 def ask(launcher: Launcher, script: str) -> Reply:
     """Run one script to its end."""
-    replies = [
-        Reply(None if answer.has_timed_out else answer.exit_status, answer.output, answer.report.read_bytes())
-        for _, answer in ask_each(launcher, [script], preambles=[""])
-    ]
-    return replies[0]
+    (reply,) = [_reply_from(answer) for _, answer in ask_each(launcher, [script], preambles=[""])]
+    return reply
+
+
+def _reply_from(answer: Answer) -> Reply:
+    exit_status = None if answer.has_timed_out else answer.exit_status
+    return Reply(exit_status, answer.output, answer.report.read_bytes())

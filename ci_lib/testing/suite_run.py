@@ -21,6 +21,8 @@ class FirstFailure(Exception):
 
 @dataclass(frozen=True)
 class SuiteOptions:
+    """How the user has asked for a suite to be run."""
+
     # Each test runs this many times, and is then not retried.
     repeat: int
     fail_fast: bool
@@ -66,6 +68,7 @@ class SuiteRun:
 
     @property
     def judged(self) -> TestSet:
+        """The tests that have a result."""
         return TestSet.of(test.id for test in self._tests if test.id not in self._open_ids)
 
     @property
@@ -73,6 +76,7 @@ class SuiteRun:
         return list(self._start_times)
 
     def run(self) -> None:
+        """Run every round, and wait for the verdicts that a GPU check holds back."""
         self._progress.announce(self._runner.context.workers.count)
         for test in self._tests:
             if test.outcome:

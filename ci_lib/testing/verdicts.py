@@ -32,6 +32,8 @@ class Attempts:
 
 
 class Verdicts:
+    """Makes the results of one suite's tests."""
+
     def __init__(
         self,
         suite: str,

@@ -68,7 +68,14 @@ def test_whether_nothing_ran_is_judged_over_all_shards(project):
     project.write("CTestTestfile.cmake", skips + "add_test(on true)\n")
     assert configure(project, {"runner": "ctest", "path": "."}).run().status == "passed"
     project.write("CTestTestfile.cmake", skips)
-    assert project.run().stages["test.a.3of3"].reason.endswith("in the suite all, all 1 tests were skipped")
+    assert project.run().stages["test.a.3of3"].reason.endswith("in the suite all, its only test was skipped")
+
+
+def test_a_shard_that_lists_no_test_fails_although_the_others_do(project):
+    require_program("ctest")
+    step = "if [[ $CI_STAGE != *3of3 ]]; then echo 'add_test(x true)'; fi >CTestTestfile.cmake"
+    run = configure(project, {"runner": "ctest", "path": "."}, run=step).run()
+    assert (run.stages["test.a.3of3"].reason, run.stages["release"].status) == ("suite all: it has no tests", "blocked")
 
 
 def test_each_cached_shard_stands_for_its_own_tests(project):

@@ -71,7 +71,12 @@ def test_a_pass_that_quarantine_allowed_is_not_cached(project):
 
 def test_a_suite_whose_globs_leave_no_test_fails(project, write):
     result = run_suite(project, **write(a="true"), include="b*")
-    assert result.reason == "suite all: its globs and labels leave none of its 1 tests"
+    assert result.reason == "suite all: its globs and labels leave none of its 1 test"
+
+
+def test_a_glob_of_the_user_that_chooses_nothing_is_named(project):
+    run_suite(project, **write_programs(project, a="true"), options={"tests": ["a", "typo*"]})
+    assert "no test of this stage matches --test typo*" in project.log("test")
 
 
 def test_fail_on_costs_the_test_that_printed_the_line(project, write):

@@ -96,14 +96,15 @@ class CTestRunner(Runner):
         return in_scratch_folder(test_file, self._manifest.folder, shlex.join([*arguments, *self._own_arguments]))
 
     def _numbered_entry(self, test: Test, names: dict[str, str]) -> ctest_file.NumberedEntry:
-        times = self.context.times
+        expected_seconds = None
         # One worker takes equally long in any order, and then keeps that of the project.
-        is_order_ours = times is not None and self.context.workers.count > 1
+        if self.context.times and self.context.workers.count > 1:
+            expected_seconds = self.context.times.of(test.id)
         return ctest_file.NumberedEntry(
             entry=self._entries[test.id],
             name=names[test.id],
             depends=[names[test_id] for test_id in test.depends if test_id in names],
-            expected_seconds=times.of(test.id) if times and is_order_ours else None,
+            expected_seconds=expected_seconds,
         )
 
 
@@ -121,6 +122,7 @@ def _by_unique_id(entries: Iterable[Entry]) -> dict[str, Entry]:
 
 
 def _tests_of(entries: dict[str, Entry]) -> list[Test]:
+    """Return the entries as tests, with ids in place of the names of their fixtures and dependencies."""
     ids_by_name = defaultdict(list)
     ids_by_fixture = defaultdict(list)
     for test_id, entry in entries.items():

@@ -30,6 +30,8 @@ CANNOT_START = "ci-lib: cannot start"
 
 @dataclass(frozen=True)
 class NumberedEntry:
+    """A test as it goes into our file."""
+
     entry: Entry
     # The name that CTest knows it by.
     name: str

@@ -34,6 +34,8 @@ _REASONS_FOR_NO_START = (
 
 @dataclass
 class _Attempt:
+    """A test that CTest has started, and has not judged yet."""
+
     test_id: str
     output: Capture
     is_in_header: bool = True
@@ -96,7 +98,8 @@ class OutputReader:
         self._unfinished_verdict = None
         attempt = self._attempts.pop(number)
         words = " ".join(verdict[: time.start()].split())
-        outcome = replace(self._outcome(words, float(time["seconds"]), attempt), seconds=float(time["seconds"]))
+        seconds = float(time["seconds"])
+        outcome = replace(self._outcome(words, seconds, attempt), seconds=seconds)
         self._reason_for_no_start = ""
         if outcome.status is TestStatus.FAILED:
             self.failed_ids.add(attempt.test_id)
