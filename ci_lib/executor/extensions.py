@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ci_lib.config.extensions import expand, references_in
-from ci_lib.errors import NodeFault
+from ci_lib.errors import SetupFault
 from ci_lib.runtime.base import Session
 from ci_lib.system.cancellation import Deadline
 
@@ -27,7 +27,7 @@ def _read_variables(session: Session, names: Sequence[str], deadline: Deadline) 
     """Return those of the variables that a script would find set."""
     status, output = session.capture(_PRINT_VARIABLES.format(names=" ".join(names)), deadline)
     if status != 0:
-        raise NodeFault(f"cannot read the stage's variables {', '.join(names)}: bash exited with {status}")
+        raise SetupFault(f"cannot read the stage's variables {', '.join(names)}: bash exited with {status}")
     variables = {}
     for assignment in output.split("\0")[1:-1]:
         name, _, value = assignment.partition("=")
