@@ -73,7 +73,7 @@ class WorkspaceFiles:
         for folder, error in errors.items():
             return f"the folder {shortened_path(folder)} cannot be listed ({error.strerror})"
         for name in names:
-            if self.is_readable(name):
+            if self.is_readable(name) or self.is_alias_of_folder(name):
                 continue
             if not os.path.lexists(self.root / name) or not self.origin_of(name):
                 return f"{shortened_path(name)} is not a readable file inside the workspace"
@@ -108,6 +108,11 @@ class WorkspaceFiles:
     def is_readable(self, name: str) -> bool:
         """Return whether the name leads to a readable file in the workspace."""
         return self._leads_to_file(name) and os.access(self.root / name, os.R_OK)
+
+    def is_alias_of_folder(self, name: str) -> bool:
+        """Return whether the name is a link to a folder beside it, as `latest` often is. Such a link hides no file."""
+        path = self.root / name
+        return os.path.isdir(path) and files.is_inside(path, path.parent)
 
     def explain_no_match(self, patterns: Sequence[str]) -> str:
         """Return a message that says why `written_by_stage` finds nothing for these patterns."""

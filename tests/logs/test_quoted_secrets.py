@@ -11,10 +11,13 @@ def test_github_and_the_webhook_hear_no_secret(project, github):
     stages = {"upload": {"run": script, "fail_on": "refused", "secrets": {"KEY": "key"}}}
     settings = {"repository": "owner/project", "credentials": "github", "api": github.url, "status": True}
     project.configure(stages, github=settings, notify={"webhook": "hook"})
-    credentials = {"github": TOKEN, "hook": f"{github.url}/hook/path", "key": SECRET}
+    credentials = {"github": TOKEN, "hook": f"{github.url}/hook/secret-part", "key": SECRET}
 
-    make_job(project, credentials=credentials).build()
+    job = make_job(project, credentials=credentials)
 
+    build = job.build()
+
+    assert SECRET not in build.log
     (message,) = github.messages
     assert "refused ****" in message
     assert SECRET not in repr(vars(github))

@@ -55,7 +55,7 @@ class ResultFileWatch:
         self._stamps = self._workspace_files.stamps(self._search)
         written = {}
         for name, stamp in self._stamps.items():
-            if stamp in old_stamps:
+            if stamp in old_stamps or self._workspace_files.is_alias_of_folder(name):
                 continue
             if not self._workspace_files.is_readable(name):
                 reason = f"results are missing: {shortened_path(name)} is not a readable file inside the workspace"

@@ -115,3 +115,8 @@ def test_a_name_that_only_ends_as_a_secret_starts_keeps_its_series(run, monkeypa
     monkeypatch.setenv("TOKEN", "conv-7f3a9c1e")
     stage = run('printf "name,ms\\nconv,1\\n$TOKEN,2\\n"', stage_keys={"secrets": {"TOKEN": "token"}})
     assert samples(stage) == {("", "conv"): (1,), ("", "****"): (2,)}
+
+
+def test_a_link_to_the_latest_folder_of_results_is_no_missing_file(run):
+    script = "mkdir -p out/1; printf 'name,ms\\nfft,1\\n' > out/1/a.csv; ln -s 1 out/latest"
+    assert run(script, result_files="out").status == "passed"

@@ -19,7 +19,7 @@ from ci_lib.perf.formats.text import OWN_MARK, excerpt
 # A line such as "-----" or "|:--|--:|", or one of Markdown's fences.
 _RULE = re.compile(r"(?=.*[-=*_]{3})[-=*_+:|,; \t]+|(?:\| ?:?-+:? ?)+\||```\w*")
 # As in "Elapsed: 1,234 ms", whose comma separates no cells.
-_REMARK_WITH_THOUSANDS = re.compile(r"[^,]*: [^,]*\b\d{1,3}(?:,\d{3})+(?:\.\d+)? [^,]+")
+_REMARK_WITH_THOUSANDS = re.compile(r"[^,:]*: [^,]*\b\d{1,3}(?:,\d{3})+(?:\.\d+)? [^,]+")
 _CLOSING_WORDS = frozenset({"done", "finished", "complete", "completed", "end", "ok", "pass", "passed", "success"})
 
 
