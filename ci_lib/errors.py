@@ -75,7 +75,10 @@ class Fault(CiLibError):
 
 
 class NodeFault(Fault):
-    """This machine is broken, so the stage may pass on another one."""
+    """This machine is broken, so the stage may pass on another one.
+
+    Jenkins may reboot the machine for it. Where neither that nor a repair would help, raise SetupFault.
+    """
 
 
 class SetupFault(NodeFault):
@@ -91,7 +94,7 @@ class MissingGpu(NodeFault):
 
 
 class UnsuitableGpu(MissingGpu, SetupFault):
-    """This machine's GPUs are well, but they are of another kind than the stage asks for, or too few."""
+    """Nothing is broken, but this machine's GPUs are of another kind than the stage asks for, or too few."""
 
 
 class GpuLost(NodeFault):

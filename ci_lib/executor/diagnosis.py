@@ -28,6 +28,7 @@ from ci_lib.gpu import check
 from ci_lib.logs.secrets import Secrets
 from ci_lib.results.run import Blame, GpuInfo, StageResult, Status
 from ci_lib.runtime.base import PreparedRuntime, Session
+from ci_lib.system.sickness import fault_class_for
 from ci_lib.workspace import disk
 
 # The first entry that fits decides, so each kind of error stands before the one that it is derived from.
@@ -43,19 +44,6 @@ _BLAME_BY_ERROR: tuple[tuple[type[CiLibError], Blame], ...] = (
 )
 
 _FULL_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT)
-# Any other refusal, such as a missing file or a name that is too long, says nothing about the machine's health.
-_SICK_MACHINE_ERRORS = (
-    *_FULL_DISK_ERRORS,
-    errno.EAGAIN,
-    errno.EIO,
-    errno.EMFILE,
-    errno.ENFILE,
-    errno.ENODEV,
-    errno.ENOLCK,
-    errno.ENOMEM,
-    errno.EROFS,
-    errno.ESTALE,
-)
 
 
 def result_for_error(error: CiLibError, *, skip_missing_gpu: bool = False) -> StageResult:
@@ -103,9 +91,7 @@ def machine_errors() -> Iterator[None]:
             problem = f"the disk is full: {problem}"
         if error.filename:
             problem += f" ({error.filename})"
-        if error.errno in _SICK_MACHINE_ERRORS:
-            raise NodeFault(problem) from error
-        raise SetupFault(problem) from error
+        raise fault_class_for(error)(problem) from error
 
 
 @contextmanager

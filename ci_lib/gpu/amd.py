@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from ci_lib.errors import ConfigurationFault, Fault, MissingGpu, NodeFault, PermissionDenied
+from ci_lib.errors import ConfigurationFault, Fault, MissingGpu, NodeFault, PermissionDenied, UnsuitableGpu
 from ci_lib.gpu.vendor import TOOL_MISSING_STATUS, Vendor, first_line_with, is_slurm_job, last_line
 from ci_lib.results.run import GpuInfo
 
@@ -21,6 +21,7 @@ _WSL_HINT = (
 
 class Amd(Vendor):
     name = "amd"
+    pci_id = "0x1002"
     tool = "rocminfo"
     probe = (
         "PATH=$PATH:${ROCM_PATH:-/opt/rocm}/bin:/opt/rocm/bin; "
@@ -40,7 +41,7 @@ class Amd(Vendor):
             if not _is_under_wsl():
                 raise
             # /dev/dxg is there for any vendor's card, so a missing GPU may be just that.
-            fault_class = MissingGpu if isinstance(fault, MissingGpu) else ConfigurationFault
+            fault_class = UnsuitableGpu if isinstance(fault, MissingGpu) else ConfigurationFault
             raise fault_class(fault.problem, hint=_WSL_HINT) from fault
 
     def _read_cards(self, status: int, text: str) -> list[GpuInfo]:

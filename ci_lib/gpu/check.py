@@ -10,13 +10,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ci_lib.config.gpus import Gpu
-from ci_lib.errors import ConfigurationFault, NodeFault
+from ci_lib.errors import ConfigurationFault, Fault, NodeFault, SetupFault
 from ci_lib.gpu.devices import device_nodes
 from ci_lib.gpu.grant import granted_in_container
 from ci_lib.gpu.leases import lease
-from ci_lib.gpu.listing import list_cards
+from ci_lib.gpu.listing import CheckHangs, list_cards
 from ci_lib.gpu.selection import describe, require_suitable_cards
 from ci_lib.gpu.smoke_test import smoke_test
+from ci_lib.gpu.vendor import Vendor
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import GpuInfo
@@ -32,7 +33,7 @@ def leased_gpus(
     log.begin("checking the GPU")
     vendor = VENDORS.get(request.vendor)
     if vendor:
-        listed_cards = list_cards(vendor, request, session, deadline)
+        listed_cards = _list_for_stage(vendor, request, session, variables, deadline)
         granted_cards = granted_in_container(vendor, listed_cards, deadline) if session.image else None
         candidates = require_suitable_cards(vendor, listed_cards, request, variables, granted_cards)
         count = len(candidates) if request.takes_all else request.minimum_count
@@ -53,6 +54,26 @@ def leased_gpus(
             # The stage that had the cards meanwhile may have broken one.
             _require_listed(request, cards, session, deadline)
         yield cards
+
+
+def _list_for_stage(
+    vendor: Vendor, request: Gpu, session: Session, variables: Mapping[str, str], deadline: Deadline
+) -> list[GpuInfo]:
+    """List the cards. If that fails only with the stage's own variables, the machine is not to blame."""
+    try:
+        return list_cards(vendor, request, session, deadline)
+    except (SetupFault, CheckHangs):
+        raise
+    except NodeFault as fault:
+        if not variables:
+            raise
+        try:
+            list_cards(vendor, request, session, deadline, without_variables=variables)
+        except Fault:
+            raise fault from None
+        raise SetupFault(
+            f"{fault.problem}; but it works without the stage's variables", hint="Correct the stage's env."
+        ) from fault
 
 
 def _devices_as_cards(devices: Sequence[str]) -> list[GpuInfo]:

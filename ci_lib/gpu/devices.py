@@ -5,7 +5,9 @@ from pathlib import Path
 
 from ci_lib.config.containers import is_cdi_name
 from ci_lib.config.gpus import Gpu
-from ci_lib.errors import MissingGpu
+from ci_lib.errors import MissingGpu, UnsuitableGpu
+from ci_lib.gpu import bus
+from ci_lib.gpu.vendor import Vendor
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.runtime.base import DeviceAccess
 
@@ -27,11 +29,16 @@ def device_access(request: Gpu, in_container: bool) -> DeviceAccess:
             # Only the engine knows which files such a name stands for.
             continue
         if not os.path.exists(device):
-            raise MissingGpu(
-                f"{device} does not exist: no such GPU here, or its driver is not loaded", hint="See: ci-lib doctor"
-            )
+            raise _missing_device_fault(device, vendor)
         group_ids.update(str(node.stat().st_gid) for node in device_nodes(Path(device)))
     return DeviceAccess(devices=tuple(devices), groups=tuple(sorted(group_ids)), by_driver=by_driver)
+
+
+def _missing_device_fault(device: str, vendor: Vendor | None) -> MissingGpu:
+    hint = "See: ci-lib doctor"
+    if vendor and device in vendor.device_files() and bus.has_card_of(vendor):
+        return MissingGpu(f"{device} does not exist, although there is a card: its driver is not loaded", hint=hint)
+    return UnsuitableGpu(f"{device} does not exist: no such GPU here, or its driver is not loaded", hint=hint)
 
 
 def device_nodes(device: Path) -> list[Path]:

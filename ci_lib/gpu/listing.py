@@ -3,11 +3,22 @@
 import os
 import shlex
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from ci_lib.config.fields import seconds_in
 from ci_lib.config.gpus import Gpu
-from ci_lib.errors import ConfigurationFault, Fault, MissingGpu, NodeFault, TimedOut, UsageError
+from ci_lib.errors import (
+    ConfigurationFault,
+    Fault,
+    MissingGpu,
+    NodeFault,
+    SetupFault,
+    TimedOut,
+    UnsuitableGpu,
+    UsageError,
+)
+from ci_lib.gpu import bus
 from ci_lib.gpu.vendor import CANNOT_START_STATUSES, TOOL_MISSING_STATUS, Vendor, last_line
 from ci_lib.results.run import GpuInfo
 from ci_lib.runtime.base import Session, Variables
@@ -20,8 +31,12 @@ _DEFAULT_TIME_LIMIT = "60s"
 _USUAL_CONTAINER_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
-class ToolNotInstalled(MissingGpu):
+class ToolNotInstalled(UnsuitableGpu):
     """The vendor's tool is not installed."""
+
+
+class CheckHangs(NodeFault):
+    """A command of the GPU check did not end in time."""
 
 
 def time_limit() -> int:
@@ -38,16 +53,18 @@ def run_check(session: Session, script: str, name: str, deadline: Deadline, vari
         with deadline.paused(time_limit()) as check_deadline:
             return session.capture(script, check_deadline, variables)
     except TimedOut as error:
-        raise NodeFault(f"{name} hangs: it {error}") from None
+        raise CheckHangs(f"{name} hangs: it {error}") from None
 
 
-def list_cards(vendor: Vendor, request: Gpu, session: Session, deadline: Deadline) -> list[GpuInfo]:
+def list_cards(
+    vendor: Vendor, request: Gpu, session: Session, deadline: Deadline, *, without_variables: Iterable[str] = ()
+) -> list[GpuInfo]:
     """Return every card of the vendor, even those that a variable such as CUDA_VISIBLE_DEVICES hides."""
     # The stage may have set a PATH without the tool, which says nothing about the machine.
     usual_path = _USUAL_CONTAINER_PATH if session.image else os.environ.get("PATH", os.defpath)
     script = f"PATH=$PATH:{shlex.quote(usual_path)}; {vendor.probe}"
-    without_selectors = dict.fromkeys(vendor.selectors, None)
-    status, text = run_check(session, script, vendor.tool, deadline, without_selectors)
+    unset_variables = dict.fromkeys([*vendor.selectors, *without_variables], None)
+    status, text = run_check(session, script, vendor.tool, deadline, unset_variables)
 
     is_tool_missing = status == TOOL_MISSING_STATUS and not text.strip()
     if session.image and _image_supplies_tool(vendor, request):
@@ -66,7 +83,14 @@ def list_cards(vendor: Vendor, request: Gpu, session: Session, deadline: Deadlin
         raise ToolNotInstalled(
             f"{vendor.tool} is not installed: no such GPU here, or no driver", hint="See: ci-lib doctor"
         )
-    return vendor.read(status, text)
+    if status in CANNOT_START_STATUSES:
+        raise SetupFault(f"{vendor.tool} cannot start: {last_line(text)}", hint="See: ci-lib doctor")
+    try:
+        return vendor.read(status, text)
+    except MissingGpu as fault:
+        if bus.has_only_cards_of_others(vendor):
+            raise UnsuitableGpu(f"{fault.problem}; this machine's cards are another vendor's") from fault
+        raise
 
 
 def _image_supplies_tool(vendor: Vendor, request: Gpu) -> bool:

@@ -48,6 +48,7 @@ _BROKEN_GPU_PHRASES = (
 
 class Nvidia(Vendor):
     name = "nvidia"
+    pci_id = "0x10de"
     tool = "nvidia-smi"
     probe = _PROBE
     tool_comes_with_image = False

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ci_lib.config.gpus import Gpu
-from ci_lib.errors import ConfigurationFault, MissingGpu
+from ci_lib.errors import ConfigurationFault, UnsuitableGpu
 from ci_lib.gpu.vendor import UNKNOWN_ARCHITECTURE, Vendor
 from ci_lib.results.run import GpuInfo
 
@@ -17,7 +17,7 @@ def require_suitable_cards(
     variables: Mapping[str, str],
     granted_cards: Sequence[GpuInfo] | None = None,
 ) -> list[GpuInfo]:
-    """Return the cards that the stage may use. Raise MissingGpu if they are too few.
+    """Return the cards that the stage may use. Raise UnsuitableGpu if they are too few.
 
     They are among the `granted_cards`, by default those that ci-lib's own environment leaves visible, and the
     stage's `variables` can hide more.
@@ -41,7 +41,7 @@ def require_suitable_cards(
         selectors = dict.fromkeys([*vendor.selectors_in(os.environ), *vendor.selectors_in(variables)])
         hidden_by = " or ".join(selectors) or "Slurm"
         problem += f"; {hidden_by} hides {hidden_count}"
-    raise MissingGpu(problem)
+    raise UnsuitableGpu(problem)
 
 
 def _require_comparable_architecture(vendor: Vendor, arch: str, cards: Sequence[GpuInfo]) -> None:

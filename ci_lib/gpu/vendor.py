@@ -21,6 +21,8 @@ class Vendor(ABC):
 
     # This is the vendor's name in ci.yaml.
     name: str
+    # The PCI bus knows the vendor by this number.
+    pci_id: str
     # This program lists the cards.
     tool: str
     # This bash script runs the tool so that it lists every card.

@@ -51,10 +51,11 @@ def _check_program(name: str) -> Check:
 def _check_lock_folder() -> Check:
     try:
         folder = locks.machine_folder()
+        if not os.access(folder, os.W_OK):
+            return Check("locks", "problem", f"{folder} is not writable", f"Run: sudo chmod 1777 {folder}")
+        locks.require_working_locks(folder)
     except Fault as fault:
         return Check("locks", "problem", fault.problem, fault.hint)
-    if not os.access(folder, os.W_OK):
-        return Check("locks", "problem", f"{folder} is not writable", f"Run: sudo chmod 1777 {folder}")
     return Check("locks", "ok", str(folder))
 
 

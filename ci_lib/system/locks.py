@@ -7,8 +7,9 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from ci_lib.errors import ConfigurationFault, NodeFault
+from ci_lib.errors import ConfigurationFault
 from ci_lib.system.files import partial_beside
+from ci_lib.system.sickness import fault_class_for
 
 # TMPDIR would differ between users, and in /tmp the folder's identity would not outlive a reboot.
 DEFAULT_FOLDER = "/var/tmp/ci-lib-locks"
@@ -131,11 +132,30 @@ def machine_folder() -> Path:
         if not identity_file.exists():
             _create(identity_file, uuid.uuid4().hex, _IDENTITY_FILE_MODE)
     except OSError as error:
-        raise NodeFault(
+        raise fault_class_for(error)(
             f"cannot use the lock folder {folder}: {error.strerror}",
             hint="Give it mode 1777, or set CI_LIB_LOCK_DIR for all users of this machine.",
         ) from error
     return folder
+
+
+def require_working_locks(folder: Path) -> None:
+    """Take a lock in the folder, and raise a fault unless it keeps a second holder out."""
+    lock = Lock(folder / f"trial-{uuid.uuid4().hex}")
+    try:
+        if not lock.try_acquire() or not is_held(lock.path):
+            raise CannotLock(
+                f"a lock in {folder} keeps nobody out", hint="Set CI_LIB_LOCK_DIR to a folder on a local disk."
+            )
+    except OSError as error:
+        raise fault_class_for(error)(
+            f"cannot make a lock in {folder}: {error.strerror}",
+            hint="Set CI_LIB_LOCK_DIR to a folder on a local disk that has room.",
+        ) from error
+    finally:
+        lock.release()
+        with suppress(OSError):
+            lock.path.unlink()
 
 
 def machine_identity() -> str:

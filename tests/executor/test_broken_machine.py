@@ -41,10 +41,10 @@ def proxy(docker):
         docker.api.remove_container(container["Id"], force=True)
 
 
-def assert_fault(project, pattern):
-    """Assert that the stage `a` blames its node for a reason like this, and left no package or partial file."""
+def assert_fault(project, pattern, blame="node"):
+    """Assert that the stage `a` has this blame for a reason like this, and left no package or partial file."""
     stage = project.result()["stages"]["a"]
-    assert (stage["status"], stage["blame"]) == ("fault", "node"), stage["reason"]
+    assert (stage["status"], stage["blame"]) == ("fault", blame), stage["reason"]
     assert re.search(pattern, stage["reason"]), stage["reason"]
     assert not [*project.latest.rglob("*.deb"), *project.latest.rglob("*.partial")]
 
@@ -124,7 +124,7 @@ def test_a_step_that_only_talks_of_a_full_disk_has_failed(project):
 
 def test_without_an_engine_a_stage_is_a_fault_and_does_not_fall_back_to_the_host(project, tmp_path):
     project.configure({"a": {"image": "any", "run": "true"}}).cli("run", DOCKER_HOST=f"unix://{tmp_path}/absent")
-    assert_fault(project, "no Docker engine answers.*--runtime host")
+    assert_fault(project, "no Docker engine answers.*--runtime host", "setup")
 
 
 @pytest.mark.parametrize("request_", [b"/containers/create", b"/start", b"/exec/", b"DELETE "])
@@ -179,7 +179,7 @@ def test_an_engine_that_cannot_see_the_workspace_is_noticed_and_explained(
     with monkeypatch.context() as patch:
         patch.setenv("DOCKER_HOST", proxy.host)
         project.configure({"a": {"image": image, "run": "true"}}).run()
-    assert_fault(project, "cannot see this machine's files.*--runtime host")
+    assert_fault(project, "cannot see this machine's files.*--runtime host", "setup")
 
 
 def tiny_system():

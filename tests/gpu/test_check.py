@@ -43,7 +43,7 @@ def test_a_stage_runs_only_on_enough_cards_of_its_architecture(project, place):
     assert [gpu.arch for gpu in run.stages["features"].gpus] == ["gfx942"]
     assert "needs 2 x gfx90a, but this machine has 1 x gfx90a" in run.stages["many"].reason
     assert "step 1" not in project.log("other") + project.log("many")
-    assert (run.exit_code, run.stages["other"].blame) == (3, "node")
+    assert (run.exit_code, run.stages["other"].blame) == (3, "setup")
 
 
 def test_an_nvidia_stage_sees_the_card_of_its_architecture(project, tools):

@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import grp
 import os
 import shutil
@@ -6,6 +8,7 @@ import pytest
 
 from ci_lib.gpu.amd import Amd
 from ci_lib.local import doctor
+from ci_lib.system import locks
 from tests.support.engine import pretend
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 
@@ -145,3 +148,12 @@ def test_an_unusable_lock_folder_is_a_problem(tmp_path, no_engine, monkeypatch):
 def test_a_full_disk_is_a_problem(no_engine, monkeypatch):
     monkeypatch.setenv("CI_LIB_MIN_FREE_DISK", "999999999g")
     assert_check(run_checks()["disk"], "problem", "GB free", "Remove old runs")
+
+
+def test_a_lock_folder_whose_file_system_refuses_locks_is_a_problem(no_engine, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    assert_check(run_checks()["locks"], "problem", "No locks available", "local disk")
+    assert not list(locks.machine_folder().glob("trial-*"))

@@ -3,12 +3,13 @@
 import os
 import re
 
-from ci_lib.errors import CiLibError, NodeFault, StageFailed
+from ci_lib.errors import CiLibError, NodeFault, SetupFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.runtime.docker import api_builder, buildkit
 from ci_lib.runtime.docker.engine import Engine
 from ci_lib.runtime.docker.image_build import ImageBuild
 from ci_lib.runtime.docker.logins import Login
+from ci_lib.runtime.docker.refusals import fault_class_for_refusal
 from ci_lib.runtime.docker.registry import error_class_for
 from ci_lib.system.cancellation import Deadline
 
@@ -21,9 +22,10 @@ _BUILDKIT_NETWORKS = (None, "bridge", "default", "host", "none")
 _FAILED_STEP = re.compile(r"did not complete successfully|returned a non-zero code|executor failed running|at STEP")
 _BROKEN_MACHINE = re.compile(
     r"(Cannot|trying to) connect to the [Dd]ocker|failed to connect to the docker|error during connect"
-    r"|code = Unavailable|context canceled|failed to dial gRPC|error getting credentials"
+    r"|code = Unavailable|context canceled|failed to dial gRPC"
 )
 _MISSING_NETWORK = re.compile(r"network \S+ not found$")
+_FAILED_CREDENTIAL_HELPER = "error getting credentials"
 # These are the words of BuildKit, the classic builder and Podman for a step that could not be started.
 _RUNTIME_FAILURE = re.compile(
     r"^(#\d+ )?[\d.]+ runc run failed: .*|OCI runtime create failed: .*|^error running container: from .*", re.MULTILINE
@@ -66,7 +68,7 @@ def _buildkit_client(engine: Engine, image_build: ImageBuild, deadline: Deadline
         return None
     program = buildkit.find_client(engine.endpoint, deadline)
     if needing_line and not program:
-        raise NodeFault(
+        raise SetupFault(
             f"{image_build.image.dockerfile} needs BuildKit for `{needing_line}`, and no docker command on PATH has it",
             hint="Install Docker's buildx plugin.",
         )
@@ -90,11 +92,15 @@ def build_error(dockerfile: str, error_message: str, end_of_log: str) -> CiLibEr
     if not runtime_failure and not _FAILED_STEP.search(error_message):
         runtime_failure = _RUNTIME_FAILURE.search(error_message)
     if runtime_failure and not _STEP_CANNOT_START.search(runtime_failure[0]):
-        return NodeFault(f"{problem}: the engine cannot start a step: {runtime_failure[0][-_QUOTED_LENGTH:]}")
+        fault_class = fault_class_for_refusal(runtime_failure[0])
+        return fault_class(f"{problem}: the engine cannot start a step: {runtime_failure[0][-_QUOTED_LENGTH:]}")
 
-    is_machine_broken = _BROKEN_MACHINE.search(error_message) and not _FAILED_STEP.search(error_message)
-    if is_machine_broken or _MISSING_NETWORK.search(error_message):
-        error_class: type[CiLibError] = NodeFault
+    quotes_step = _FAILED_STEP.search(error_message) is not None
+    has_helper_failed = _FAILED_CREDENTIAL_HELPER in error_message and not quotes_step
+    if has_helper_failed or _MISSING_NETWORK.search(error_message):
+        error_class: type[CiLibError] = SetupFault
+    elif _BROKEN_MACHINE.search(error_message) and not quotes_step:
+        error_class = NodeFault
     else:
         error_class = error_class_for(error_message + end_of_log, default=StageFailed)
     return error_class(f"{problem}: {error_message[-_QUOTED_LENGTH:]}")

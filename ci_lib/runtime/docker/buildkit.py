@@ -19,7 +19,7 @@ from pathlib import Path
 
 from docker.utils.config import load_general_config
 
-from ci_lib.errors import NodeFault
+from ci_lib.errors import SetupFault
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.runtime.docker.endpoint import Endpoint, config_folder
 from ci_lib.runtime.docker.engine import Engine
@@ -73,7 +73,7 @@ def build(
     error_message = _error_in(log.tail.decode(errors="replace"))
     if _ENGINE_LACKS_BUILDKIT.search(error_message):
         dockerfile_name = image_build.image.dockerfile
-        raise NodeFault(f"{dockerfile_name} needs BuildKit, which this Docker engine does not have: {error_message}")
+        raise SetupFault(f"{dockerfile_name} needs BuildKit, which this Docker engine does not have: {error_message}")
     if _UNKNOWN_SYNTAX.search(error_message):
         hint = "If this engine's BuildKit is too old for it, start the file with: # syntax=docker/dockerfile:1"
         return f"{error_message}. {hint}"

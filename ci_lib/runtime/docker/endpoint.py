@@ -6,14 +6,16 @@ The SDK follows contexts only from version 7.2 on, and takes the default socket 
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ci_lib.errors import NodeFault
+from ci_lib.errors import SetupFault
 
 _DEFAULT_HOST = "unix:///var/run/docker.sock"
 _DEFAULT_CONTEXT = "default"
+_ENGINES_BY_SOCKET_NAME = {"docker.sock": "dockerd", "podman.sock": "podman"}
 _TLS_VARIABLES = ("DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY")
 
 
@@ -27,6 +29,15 @@ class Endpoint:
 
     def __str__(self) -> str:
         return f"{self.host} (context {self.context})" if self.context else self.host
+
+    def is_socket_of_installed_engine(self) -> bool:
+        """Return whether an engine that is installed here would listen at this address if it ran."""
+        socket_path = Path(self.host.removeprefix("unix://"))
+        program = _ENGINES_BY_SOCKET_NAME.get(socket_path.name)
+        if not program or not socket_path.parent.is_dir():
+            return False
+        # Debian keeps dockerd off an ordinary user's PATH.
+        return bool(shutil.which(program) or shutil.which(program, path="/usr/sbin"))
 
     def environment(self) -> dict[str, str]:
         """Return this process's variables, changed so that they lead the SDK and the docker command here."""
@@ -67,7 +78,7 @@ def _endpoint_of(context: str) -> Endpoint:
         settings = metadata["Endpoints"]["docker"]
         host = settings["Host"]
     except (OSError, ValueError, KeyError) as error:
-        raise NodeFault(
+        raise SetupFault(
             f"the Docker context {context!r} is chosen, but {contexts} does not describe it",
             hint="Choose another with `docker context use`, or set DOCKER_HOST.",
         ) from error

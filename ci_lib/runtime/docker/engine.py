@@ -2,6 +2,7 @@
 
 import os
 import socket
+import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -13,7 +14,7 @@ from typing import Any
 import docker.errors
 import requests
 
-from ci_lib.errors import NodeFault, PermissionDenied, TimedOut
+from ci_lib.errors import NodeFault, PermissionDenied, SetupFault, TimedOut
 from ci_lib.runtime import ownership
 from ci_lib.runtime.docker import liveness, mounts
 from ci_lib.runtime.docker.client import Client
@@ -31,6 +32,14 @@ _OPTIONAL_PING_SECONDS = 3
 _LAST_TRY_SECONDS = 5
 _RESTORE_OWNERSHIP_SECONDS = 30 * 60
 _RESTORE_OWNERSHIP_SCRIPT = 'chown -hR "$(stat -c %u:%g /stage)" /stage/workspace'
+# These say that the address, or its TLS settings, lead to no engine at all.
+_WRONG_ADDRESS_ERRORS = (
+    FileNotFoundError,
+    NotADirectoryError,
+    socket.gaierror,
+    ssl.SSLError,
+    docker.errors.DockerException,
+)
 
 
 @contextmanager
@@ -51,7 +60,7 @@ def connect(deadline: Deadline | None = None, *, stop: StopSignal | None = None)
         raise _connection_fault(endpoint, error) from error
     except ValueError as error:
         problem = f"the address {endpoint}, or a login in {config_folder() / 'config.json'}, is malformed: {error}"
-        raise NodeFault(problem, hint="Correct it, or run without containers: --runtime host.") from error
+        raise SetupFault(problem, hint="Correct it, or run without containers: --runtime host.") from error
     engine = Engine(api, endpoint, stop)
     with closing(api), engine.watchdog.running(), engine.errors():
         yield engine
@@ -102,7 +111,8 @@ class Engine:
         try:
             yield
         except docker.errors.APIError as error:
-            raise NodeFault(f"the Docker engine refused: {error.explanation or error}") from error
+            fault_class = SetupFault if error.is_client_error() else NodeFault
+            raise fault_class(f"the Docker engine refused: {error.explanation or error}") from error
         except CONNECTION_ERRORS as error:
             raise self._give_up(_describe_cause(error)) from error
         except TimedOut:
@@ -195,8 +205,13 @@ def _hang_up(response: requests.Response) -> None:
 def _connection_fault(endpoint: Endpoint, error: BaseException) -> NodeFault:
     problem = f"no Docker engine answers at {endpoint}: {_describe_cause(error)}"
     hint = "Start one, or run without containers: --runtime host. See: ci-lib doctor"
-    if isinstance(_root_cause(error), PermissionError):
+    cause = _root_cause(error)
+    if isinstance(cause, PermissionError):
         return PermissionDenied(problem, hint=hint)
+    # An engine that was stopped takes its socket with it.
+    has_stopped = isinstance(cause, FileNotFoundError) and endpoint.is_socket_of_installed_engine()
+    if isinstance(cause, _WRONG_ADDRESS_ERRORS) and not has_stopped:
+        return SetupFault(problem, hint=hint)
     return NodeFault(problem, hint=hint)
 
 

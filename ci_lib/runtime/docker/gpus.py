@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_lib.config.containers import is_cdi_name
-from ci_lib.errors import MissingGpu, NodeFault
+from ci_lib.errors import SetupFault, UnsuitableGpu
 from ci_lib.runtime.base import DeviceAccess
 from ci_lib.runtime.docker.features import Features
 
@@ -41,7 +41,7 @@ def is_refusal(explanation: str) -> bool:
     return any(phrase in explanation for phrase in _REFUSAL_PHRASES)
 
 
-def refusal_fault(gpus: DeviceAccess, features: Features, explanation: str) -> NodeFault:
+def refusal_fault(gpus: DeviceAccess, features: Features, explanation: str) -> SetupFault:
     """Return the fault for a refusal. The GPU counts as missing, and may be skipped, only if the machine lacks it."""
     problem = f"{features.product} cannot pass the GPU in: {explanation}"
     cdi_names = [device for device in gpus.devices if is_cdi_name(device)]
@@ -53,8 +53,8 @@ def refusal_fault(gpus: DeviceAccess, features: Features, explanation: str) -> N
     else:
         hint = "See: ci-lib doctor"
     if asks_for_nvidia and _has_nvidia_cards():
-        return NodeFault(problem, hint=hint)
-    return MissingGpu(problem, hint=hint)
+        return SetupFault(problem, hint=hint)
+    return UnsuitableGpu(problem, hint=hint)
 
 
 def nvidia_passage(features: Features) -> str | None:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 import docker.types
 
 from ci_lib.config.containers import Container, Mount
-from ci_lib.errors import ConfigurationFault, NodeFault
+from ci_lib.errors import ConfigurationFault, SetupFault
 from ci_lib.runtime.base import CONTAINER_WORKSPACE
 from ci_lib.system import files
 from ci_lib.workspace.folder import StageFolder
@@ -94,8 +94,8 @@ def _is_missing(path: str) -> bool:
     return False
 
 
-def _missing_source_fault(source: str) -> NodeFault:
-    return NodeFault(f"cannot mount {source}: it does not exist", hint="Create it, or correct container.mounts.")
+def _missing_source_fault(source: str) -> SetupFault:
+    return SetupFault(f"cannot mount {source}: it does not exist", hint="Create it, or correct container.mounts.")
 
 
 def make_mount_points(options: Container, workspace: Path) -> None:

@@ -188,7 +188,7 @@ def test_ulimits_reach_every_step_beside_the_limit_on_core_dumps(project, image)
 
 def test_a_limit_that_the_engine_may_not_set_blames_no_node(project, image):
     stage = run_one(project, image, "true", container={"ulimits": {"nofile": 2**40}}).stages["a"]
-    assert (stage.status, stage.blame) == ("fault", "configuration")
+    assert (stage.status, stage.blame) == ("fault", "setup")
     assert "container.ulimits" in stage.reason
 
 

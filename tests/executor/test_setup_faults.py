@@ -1,0 +1,98 @@
+"""A mistake in the configuration, or a thing that a healthy machine lacks, makes no node sick."""
+
+import pytest
+
+from ci_lib.gpu import bus
+from ci_lib.gpu.amd import Amd
+from tests.support.gpus import fake_tool, path_with, rocminfo_text
+
+AMD_CARD = ("0x1002", "0x120000")
+AMD_BRIDGE = ("0x1002", "0x060400")
+NVIDIA_CARD = ("0x10de", "0x030200")
+
+
+@pytest.fixture
+def tools(tmp_path, monkeypatch):
+    folder = fake_tool(tmp_path / "tools", "rocminfo", rocminfo_text("gfx90a"))
+    monkeypatch.setenv("PATH", path_with(folder))
+    return folder
+
+
+@pytest.fixture
+def plug_in(tmp_path, monkeypatch):
+    """Give the machine an empty PCI bus, and return a function that adds a device to it."""
+    monkeypatch.setattr(bus, "DEVICES_FOLDER", tmp_path / "pci")
+
+    def add(vendor_id, class_id):
+        device = tmp_path / "pci" / "0000:03:00.0"
+        device.mkdir(parents=True)
+        (device / "vendor").write_text(f"{vendor_id}\n")
+        (device / "class").write_text(f"{class_id}\n")
+
+    return add
+
+
+def blames(run):
+    return {name: stage.blame for name, stage in run.stages.items()}
+
+
+@pytest.mark.parametrize("skip", [False, True])
+def test_gpus_that_a_healthy_machine_lacks_blame_the_set_up_and_can_be_skipped(project, tools, skip):
+    stages = {
+        "arch": {"gpu": {"vendor": "amd", "arch": "gfx9a0"}},
+        "count": {"gpu": {"vendor": "amd", "count": 11}},
+        "device": {"gpu": {"vendor": "amd", "devices": ["/dev/kdf"]}},
+        "hidden": {"gpu": "amd", "env": {"HIP_VISIBLE_DEVICES": "3"}},
+    }
+    run = project.configure({name: {**keys, "run": "true"} for name, keys in stages.items()}).run(skip_missing_gpu=skip)
+    endings = {(str(stage.status), stage.blame) for stage in run.stages.values()}
+    assert endings == {("skipped", None) if skip else ("fault", "setup")}
+
+
+def test_a_tool_that_only_the_stages_variables_break_blames_the_set_up(project, tools):
+    script = '#!/bin/sh\n[ -z "$HSA_TYPO" ] || echo HSA_STATUS_ERROR\ncat "$0.txt"\n'
+    (tools / "rocminfo").write_text(script)
+    project.configure({"a": {"gpu": "amd", "env": {"HSA_TYPO": "1"}, "run": "true"}})
+    assert blames(project.run()) == {"a": "setup"}
+
+    (tools / "rocminfo.txt").write_text("HSA_STATUS_ERROR")
+    assert blames(project.run()) == {"a": "node"}
+
+
+def test_a_tool_that_cannot_start_blames_the_set_up(project, tools):
+    fake_tool(tools, "rocminfo", "rocminfo: error while loading shared libraries: libhsa-runtime64.so.1", 127)
+    assert blames(project.configure({"a": {"gpu": "amd", "run": "true"}}).run()) == {"a": "setup"}
+
+
+@pytest.mark.parametrize(("card", "blame"), [(AMD_CARD, "node"), (NVIDIA_CARD, "setup")])
+def test_a_driver_that_shows_no_card_is_well_where_the_cards_are_another_vendors(project, tools, plug_in, card, blame):
+    plug_in(*card)
+    fake_tool(tools, "rocminfo", "ROCk module is NOT loaded, possibly no GPU devices", 1)
+    assert blames(project.configure({"a": {"gpu": "amd", "run": "true"}}).run()) == {"a": blame}
+
+
+@pytest.mark.parametrize(("device", "blame"), [(AMD_CARD, "node"), (AMD_BRIDGE, "setup"), (NVIDIA_CARD, "setup")])
+def test_a_drivers_missing_file_is_a_sickness_only_beside_its_card(project, plug_in, monkeypatch, device, blame):
+    plug_in(*device)
+    monkeypatch.setattr(Amd, "device_files", lambda _: ["/dev/no-kfd"])
+    project.configure({"a": {"image": "unused", "gpu": "amd", "run": "true"}})
+    assert blames(project.run(runtime="docker")) == {"a": blame}
+
+
+def test_container_options_that_the_machine_cannot_meet_blame_the_set_up(project, image, tmp_path):
+    options = {
+        "source": {"network": "none", "mounts": [{"source": str(tmp_path / "typo"), "target": "/data"}]},
+        "network": {"network": "hots"},
+    }
+    stages = {name: {"image": image, "container": container, "run": "true"} for name, container in options.items()}
+    assert blames(project.configure(stages).run()) == dict.fromkeys(options, "setup")
+
+
+@pytest.mark.parametrize(("socket_name", "blame"), [("docker.sock", "node"), ("dokcer.sock", "setup")])
+def test_a_missing_socket_is_a_sickness_only_if_an_installed_engine_has_it(
+    project, tools, tmp_path, monkeypatch, socket_name, blame
+):
+    fake_tool(tools, "dockerd", "")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/{socket_name}")
+    project.configure({"a": {"image": "unused", "run": "true"}})
+    assert blames(project.run(runtime="docker")) == {"a": blame}
