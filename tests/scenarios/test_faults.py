@@ -9,7 +9,7 @@ from tests.support.farm import archived_log, gpu_agent, nodes_of, summary_of
 from tests.support.gpus import breaking_script, fake_tool, path_with
 from tests.support.project import read_run, statuses, wait_until
 
-DENIED = "Unable to open /dev/kfd read-write: Permission denied\n"
+BROKEN = "Unable to open /dev/kfd read-write: Invalid argument\n"
 CONTROL = Agent("control", executors=2)
 JENKINS = {"agent": "control", "retry_wait": "2s", "on_fault": "reboot"}
 
@@ -25,19 +25,31 @@ def gpu_job(project, make_job):
 
 def test_one_sick_agent_of_two_gives_a_green_build_that_names_it(gpu_job, tmp_path):
     sick = 'gpu "07" (old)'
-    build = gpu_job([gpu_agent(tmp_path, sick, DENIED, 1), gpu_agent(tmp_path, "well")]).build()
+    build = gpu_job([gpu_agent(tmp_path, sick, BROKEN, 1), gpu_agent(tmp_path, "well")]).build()
 
     run = read_run(build.artifacts)
     assert (build.result, run["status"], nodes_of(build, "test")) == ("SUCCESS", "passed", [sick, "well"])
     assert [(node["node"], node["stage"]) for node in run["sick_nodes"]] == [(sick, "test")]
-    assert f"Sick node {sick} (at test): rocminfo cannot open /dev/kfd (permission denied)" in build.log
+    assert f"Sick node {sick} (at test): rocminfo cannot open /dev/kfd (invalid argument)" in build.log
     assert "step 1" not in archived_log(build, "test.attempt1")
     assert "ran" in archived_log(build, "test")
     assert build.triggered == [("reboot", {"NODE": sick})]
 
 
+def test_a_typo_in_the_configuration_starts_no_on_fault_job(project, make_job, tmp_path):
+    stage = {"agent": "card", "gpu": {"vendor": "amd", "arch": "gfx9a0"}, "run": "true"}
+    project.configure({"test": stage}, jenkins=JENKINS)
+    agents = [gpu_agent(tmp_path, name) for name in "abc"]
+    build = make_job(project, [CONTROL, *agents], other_jobs=["reboot"]).build()
+
+    run = read_run(build.artifacts)
+    assert (build.result, run["status"], nodes_of(build, "test")) == ("FAILURE", "fault", ["a", "b", "c"])
+    assert "needs 1 x gfx9a0" in run["stages"]["test"]["reason"]
+    assert (run["sick_nodes"], build.triggered) == ([], [])
+
+
 def test_at_most_three_sick_agents_are_tried(gpu_job, tmp_path):
-    build = gpu_job([gpu_agent(tmp_path, name, DENIED, 1) for name in "abcd"], other_jobs=[]).build()
+    build = gpu_job([gpu_agent(tmp_path, name, BROKEN, 1) for name in "abcd"], other_jobs=[]).build()
 
     run = read_run(build.artifacts)
     assert (build.result, run["status"], nodes_of(build, "test")) == ("FAILURE", "fault", ["a", "b", "c"])
@@ -46,11 +58,11 @@ def test_at_most_three_sick_agents_are_tried(gpu_job, tmp_path):
 
 
 def test_running_out_of_agents_is_a_fault_that_keeps_the_first_cause(gpu_job, tmp_path):
-    build = gpu_job([gpu_agent(tmp_path, "only", DENIED, 1)]).build()
+    build = gpu_job([gpu_agent(tmp_path, "only", BROKEN, 1)]).build()
 
     stage = read_run(build.artifacts)["stages"]["test"]
     assert (build.result, stage["status"], stage["log"]) == ("FAILURE", "fault", "logs/test.attempt1.log")
-    assert "permission denied" in stage["reason"]
+    assert "invalid argument" in stage["reason"]
     assert "was free within 2 seconds" in stage["reason"]
 
 
