@@ -70,7 +70,7 @@ class ResultLog:
     def _fit_for_storing(self, result: TestResult) -> TestResult:
         has_room = self._output_characters < _MOST_OUTPUT_CHARACTERS
         texts = {
-            "id": self._secrets.mask(result.id),
+            "id": self._secrets.mask_name(result.id),
             "message": self._secrets.mask(result.message)[:_LONGEST_MESSAGE],
             "output": self._secrets.mask(result.output) if has_room else "",
         }
