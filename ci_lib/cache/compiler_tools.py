@@ -155,7 +155,10 @@ class _Sccache(CacheTool):
         status, output = self.session.capture(_SCCACHE_START_SCRIPT, self.deadline)
         if status != 0:
             on_one_line = " ".join(output.split())
-            raise ToolUnusable(f"its server does not start: {on_one_line[-_QUOTED_LENGTH:]}")
+            if len(on_one_line) > _QUOTED_LENGTH:
+                # The ellipsis also tells masking that a secret may have been cut here.
+                on_one_line = f"...{on_one_line[-_QUOTED_LENGTH:]}"
+            raise ToolUnusable(f"its server does not start: {on_one_line}")
 
     def finish(self) -> CompilerHits | None:
         try:
