@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ci_lib.cache import source_variables, toolchain, variables
+from ci_lib.cache.host import Host
 from ci_lib.cache.scripts import ScriptNames
-from ci_lib.cache.selection import Selection
 from ci_lib.cache.sources import Sources
 from ci_lib.config.containers import Mount
-from ci_lib.config.extensions import expand, extensions_in
 from ci_lib.errors import Fault
 from ci_lib.gpu.listing import host_cards
 from ci_lib.gpu.selection import require_suitable_cards
@@ -30,8 +28,6 @@ Facts = Mapping[str, object]
 
 _WRITABLE_MOUNTS = "the files in the writable mounts"
 _WRITTEN_BY_STAGE = "written by the stage"
-_PYTHON_PACKAGES = "the host's Python packages"
-_PYTHON_INSTALLERS = ("pip", "pip3", "uv")
 # Up to this size a mount counts by its content. Beyond it, reading would cost too much, and the files' times count.
 _MOST_READ_BYTES = 64 * 1024 * 1024
 _KERNEL_FOLDERS = ("/dev", "/proc", "/run", "/sys")
@@ -64,11 +60,7 @@ class Machine:
         if self.job.image:
             # This machine would ignore the image, but the next one may not.
             return "runtime"
-        if self.script_names.uses_toolchain:
-            return "tools"
-        if variables.named_variables(self.script_names) - self._variables_of_stage:
-            return "variables"
-        return None
+        return self._host.dependency()
 
     def expected_gpus(self) -> Sequence[GpuInfo] | None:
         """Return the cards that the stage would get if all were free, or None if the host's own tool cannot tell."""
@@ -94,13 +86,12 @@ class Machine:
 
     def facts_after_pass(self, gpus: Sequence[GpuInfo]) -> Facts:
         """Return the facts under which the stage's pass is stored."""
+        if self._counts and not self.in_container:
+            return {**self._host.facts_after_pass(), **self._gpu_facts(gpus)}
         facts = {**self._facts_before_stage, **self._gpu_facts(gpus)}
         # A folder that the stage writes to is its scratch space or its own cache, which is never the same twice.
         if _WRITABLE_MOUNTS in facts and facts[_WRITABLE_MOUNTS] != self._digests_of_writable_mounts():
             facts[_WRITABLE_MOUNTS] = _WRITTEN_BY_STAGE
-        # The next run finds the packages that this one has installed.
-        if _PYTHON_PACKAGES in facts and not self.script_names.words.isdisjoint(_PYTHON_INSTALLERS):
-            facts[_PYTHON_PACKAGES] = self._toolchain.python_packages()
         return facts
 
     def read_facts(self) -> None:
@@ -118,7 +109,11 @@ class Machine:
             return {}
         if self.in_container:
             return {**_processor_facts(), **self._mount_facts()}
-        return self._host_facts()
+        return self._host.facts()
+
+    @cached_property
+    def _host(self) -> Host:
+        return Host(self.job, self.plan, self.script_names, self.sources)
 
     def _gpu_facts(self, gpus: Sequence[GpuInfo]) -> Facts:
         request = self.job.stage.gpu
@@ -128,49 +123,6 @@ class Machine:
             # Nothing tells the model of such a card, so its machine stands for it.
             return {"the GPU's machine": node_name()}
         return {"the GPU model": sorted((gpu.arch, gpu.model, gpu.compute_units or 0) for gpu in gpus)}
-
-    @property
-    def _variables_of_stage(self) -> set[str]:
-        """The variables that the stage does not inherit, since ci-lib sets or withholds them."""
-        replaced = self.job.variables.keys() - extensions_in(self.job.stage.env, self.job.variables).keys()
-        return {*replaced, *self.job.uncached_parameters, *self.plan.secret_variables}
-
-    @cached_property
-    def _environment(self) -> dict[str, str]:
-        """The variables that the stage's steps start with."""
-        withheld = {*self.job.uncached_parameters, *self.plan.secret_variables}
-        inherited = {name: value for name, value in os.environ.items() if name not in withheld}
-        extensions = extensions_in(self.job.stage.env, self.job.variables)
-        environment = inherited | {name: text for name, text in self.job.variables.items() if name not in extensions}
-        return environment | {name: expand(name, text, environment) for name, text in extensions.items()}
-
-    @cached_property
-    def _toolchain(self) -> toolchain.Toolchain:
-        return toolchain.Toolchain(self.script_names, self._environment, self.deadline)
-
-    def _host_facts(self) -> Facts:
-        facts: dict[str, object] = {}
-        names = variables.counting_variables(self.script_names, self._environment) | self._variables_read_by_sources()
-        for name in sorted(names - self._variables_of_stage):
-            facts[f"the host's variable {name}"] = self._environment.get(name)
-        if self.script_names.uses_toolchain:
-            facts["the host's operating system"] = toolchain.operating_system()
-            for name, identity in self._toolchain.programs().items():
-                # The name may come from a variable, and so need not be UTF-8.
-                facts[f"the host's program {os.fsencode(name).decode(errors='replace')}"] = identity
-        if self.script_names.runs_python:
-            facts[_PYTHON_PACKAGES] = self._toolchain.python_packages()
-        return facts
-
-    def _variables_read_by_sources(self) -> set[str]:
-        """Return those of the host's variables that the code which the stage may run asks for."""
-        assert self.job.stage.cache
-        selection = Selection(ignore=self.job.stage.cache.ignore)
-        read_variables: set[str] = set()
-        for language in source_variables.languages_run_by(self.script_names):
-            names = [name for name in self.sources.names if name.endswith(language.endings) and selection.counts(name)]
-            read_variables |= source_variables.variables_read_by(language, self.sources.root, names, self.deadline)
-        return variables.lasting_variables(read_variables & self._environment.keys())
 
     @property
     def _mounts(self) -> list[Mount]:

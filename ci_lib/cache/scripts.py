@@ -16,12 +16,10 @@ from ci_lib.plan.model import Job
 from ci_lib.system import files
 
 SHELL_SUFFIXES = (".sh", ".bash")
-_OTHER_SCRIPT_SUFFIXES = (".py", ".pl", ".mk", ".cmake", "Makefile", "makefile")
-SCRIPT_SUFFIXES = (*SHELL_SUFFIXES, *_OTHER_SCRIPT_SUFFIXES)
+_MAKEFILE_SUFFIXES = (".mk", "Makefile", "makefile")
+SCRIPT_SUFFIXES = (*SHELL_SUFFIXES, *_MAKEFILE_SUFFIXES, ".py", ".pl", ".cmake")
 _SHELL_SHEBANG = re.compile(r"#!.*\b(?:ba|da)?sh\b")
 _CMAKE_LISTS = "CMakeLists.txt"
-_CTEST_FILE = "CTestTestfile.cmake"
-_CTEST_COMMAND = re.compile(r"""(?i)\badd_test\(\s*\S+\s+"?([^\s")]+)""")
 # Such a path starts at the root, in the home folder or with a variable.
 _OUTSIDE_PATH = re.compile(r"""(?<![\w.+/}-])(?:\$\{?\w+\}?"?|~)?/[\w.+/-]+""")
 _CMAKE_ENVIRONMENT_REFERENCE = re.compile(r"\bENV\{(\w+)\}")
@@ -51,6 +49,8 @@ class ScriptNames:
 
     # The programs and builtins that they run, as they are written.
     commands: frozenset[str]
+    # The words of their command lines. A launcher such as mpirun, `bash -c` or make may run any of them.
+    arguments: frozenset[str]
     # The variables that they expand, but do not set.
     variables: frozenset[str]
     # Every word and path, and so each variable's name too, however it is read.
@@ -65,22 +65,15 @@ class ScriptNames:
     git_questions: GitQuestions
     has_suites: bool
 
-    def runs(self, pattern: str) -> bool:
-        """Return whether the file name of a command matches the regular expression."""
-        return any(re.fullmatch(pattern, os.path.basename(command)) for command in self.commands)
-
     @property
     def uses_toolchain(self) -> bool:
         """Whether they run anything that may differ from one machine to the next."""
         return self.has_suites or not self.commands <= PLAIN_COMMANDS
 
-    @property
-    def runs_python(self) -> bool:
-        return self.runs(r"python[0-9.]*|pytest|.*\.py")
-
-    @property
-    def runs_tests(self) -> bool:
-        return self.has_suites or self.runs("ctest")
+    def may_run(self, pattern: str) -> bool:
+        """Return whether the file name of a program that they may run matches the regular expression."""
+        names = map(os.path.basename, self.commands | self.arguments)
+        return self.uses_toolchain and any(re.fullmatch(pattern, name) for name in names)
 
 
 def read_stage_scripts(job: Job, sources: Sources) -> ScriptNames:
@@ -101,14 +94,13 @@ def read_steps(job: Job, root: Path) -> ScriptNames:
 
 
 def _names_in(job: Job, root: Path, suites: Sequence[Suite], test_scripts: Mapping[str, str]) -> ScriptNames:
-    shell_texts = list(job.stage.run)
-    other_texts = [*job.variables.values(), *(argument for suite in suites for argument in suite.args)]
+    shell_texts = list(map(shell_text.without_comment_lines, job.stage.run))
+    command_lines = [argument for suite in suites for argument in suite.args]
+    other_texts = [*job.variables.values(), *command_lines]
     commands = suite_commands(suites)
 
     starts = [("", text) for text in (*shell_texts, *other_texts)]
     for name, text in test_scripts.items():
-        if os.path.basename(name) == _CTEST_FILE:
-            commands.update(_CTEST_COMMAND.findall(text))
         # There may be thousands of modules, which import what they need by other names than those of files.
         if not name.endswith(".py"):
             starts.append((os.path.dirname(name), text))
@@ -122,6 +114,8 @@ def _names_in(job: Job, root: Path, suites: Sequence[Suite], test_scripts: Mappi
         else:
             other_texts.append(text)
             commands.update(_interpreter_of(text))
+        if name.endswith(_MAKEFILE_SUFFIXES):
+            command_lines.append(text)
 
     commands.update(command for text in shell_texts for command in shell_text.commands_in(text))
     all_text = "\n".join([*shell_texts, *other_texts])
@@ -129,6 +123,7 @@ def _names_in(job: Job, root: Path, suites: Sequence[Suite], test_scripts: Mappi
     return ScriptNames(
         # A script whose own commands have been read is no program to be known by itself.
         commands=frozenset(command for command in commands if os.path.normpath(command) not in shell_scripts),
+        arguments=frozenset(shell_text.words_in("\n".join([*shell_texts, *command_lines]))),
         variables=frozenset(shell_text.inherited_variables(all_text)),
         words=frozenset(shell_text.words_in(all_text)),
         script_paths=frozenset(named_scripts),
@@ -184,7 +179,7 @@ def _read_script(root: Path, name: str) -> str | None:
     if not os.path.isfile(path) or not files.is_inside(path, root):
         return None
     with path.open("rb") as file:
-        text = os.fsdecode(file.read(_LARGEST_SCRIPT_BYTES))
+        text = shell_text.without_comment_lines(os.fsdecode(file.read(_LARGEST_SCRIPT_BYTES)))
     if path.name == _CMAKE_LISTS:
         # Its other variables are CMake's own.
         return " ".join(f"${variable}" for variable in _CMAKE_ENVIRONMENT_REFERENCE.findall(text))

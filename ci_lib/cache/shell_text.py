@@ -20,6 +20,16 @@ _TOKEN = re.compile(
 _SUBSTITUTION = re.compile(r"\$\((?!\()|`")
 WORD = re.compile(r"[\w.+/-]+")
 _REFERENCE = re.compile(r"\$\{?#?([A-Za-z_]\w*)")
+# These are the ways of make, printenv, awk, Perl, CMake and Python.
+_OTHER_REFERENCE = re.compile(
+    r"""
+      \$\( ([A-Z_][A-Z0-9_]*) \)
+    | (?: \bprintenv\ | (?: ENVIRON\[ | ENV\{ | environ\[ | environ\.get\( | getenv\( ) \\?["']? ) ([A-Z_][A-Z0-9_]*) \b
+    """,
+    re.VERBOSE,
+)
+# In a here document, a line such as "#define X" is no comment.
+_COMMENT_LINE = re.compile(r"^[ \t]*#[ \t#].*", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 # An assignment that is indented or follows a condition may not happen, and CC=${CC:-gcc} reads the variable first.
 _OWN_VARIABLE = re.compile(
@@ -39,6 +49,10 @@ _PREFIXES = frozenset(
     | {"command", "env", "exec", "nice", "nohup", "sudo", "time", "timeout", "xargs"}
 )
 _SHELLS = frozenset({"sh", "bash", "source", "."})
+
+
+def without_comment_lines(text: str) -> str:
+    return _COMMENT_LINE.sub("", text)
 
 
 def words_in(text: str) -> set[str]:
@@ -86,7 +100,7 @@ def inherited_variables(text: str) -> set[str]:
     first_assignments: dict[str, int] = {}
     for assignment in _OWN_VARIABLE.finditer(text):
         first_assignments.setdefault(assignment[1] or assignment[2], assignment.start())
-    variables = set()
+    variables = {of_make or of_other for of_make, of_other in _OTHER_REFERENCE.findall(text)}
     for reference in _REFERENCE.finditer(text):
         if reference.start() < first_assignments.get(reference[1], len(text)):
             variables.add(reference[1])

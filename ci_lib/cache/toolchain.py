@@ -11,7 +11,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -62,9 +62,17 @@ def operating_system() -> list[str]:
 class Toolchain:
     """The programs that scripts would find in an environment. Nothing of the checkout is ever run."""
 
-    def __init__(self, names: ScriptNames, environment: Mapping[str, str], deadline: Deadline) -> None:
+    def __init__(
+        self,
+        names: ScriptNames,
+        environment: Mapping[str, str],
+        deadline: Deadline,
+        more_programs: Collection[str] = (),
+    ) -> None:
         self._names = names
-        self._environment = environment
+        self._more_programs = more_programs
+        # A stage starts in its workspace, and not in the folder that ci-lib was started in.
+        self._environment = {name: value for name, value in environment.items() if name not in ("PWD", "OLDPWD")}
         self._deadline = deadline
         # A relative folder lies in the workspace, whose files count as sources.
         folders = environment.get("PATH", os.defpath).split(os.pathsep)
@@ -72,28 +80,42 @@ class Toolchain:
 
     def programs(self) -> dict[str, list[str]]:
         """Return what each program that the scripts may run is known by, under its name."""
-        identities = self._identify_all([*COMPILERS, *_BUILD_TOOLS, *self._named_programs()])
-        for name, path in self._outside_scripts.items():
-            identities[name] = self._identify(path)
+        paths = self._find_all([*COMPILERS, *_BUILD_TOOLS, *self._named_programs()]) | self._outside_scripts
+        return {name: self._identify(path) for name, path in paths.items()}
+
+    def programs_after_stage(self, before: Mapping[str, list[str]]) -> dict[str, list[str]]:
+        """Return `before` with the programs that the stage may have installed, as the next run will find them.
+
+        Those are the new ones, and the paths that it names but does not run. Any other that has changed meanwhile, such
+        as a compiler, is not what the stage had.
+        """
+        identities = dict(before)
+        for name, path in (self._find_all(self._named_programs()) | self._outside_scripts).items():
+            is_destination = name in self._names.arguments and os.path.isabs(name) and name not in self._names.commands
+            if not _is_compiler(name) and (name not in before or is_destination):
+                identities[name] = self._identify(path)
         return identities
 
     def python_packages(self) -> list[list[str]]:
         """Return the packages that are installed for each Python that the scripts may run."""
         interpreters: set[str] = set()
-        for path in filter(None, map(self._find, self._named_programs())):
+        for path in self._find_all(self._named_programs()).values():
             # A program such as pytest names its own interpreter.
             candidates = [path, *_text_of(path).partition("\n")[0].removeprefix("#!").split()[:2]]
             interpreters.update(name for name in candidates if _PYTHON_NAME.fullmatch(os.path.basename(name)))
-        paths = set(filter(None, map(self._find, interpreters or ["python3"])))
+        paths = set(self._find_all(interpreters).values())
         search_paths = {self._answer_of(path, "-c", LIST_SEARCH_PATH) for path in paths}
         return sorted(installed_packages(search_path, self._deadline) for search_path in search_paths)
 
     def compilers(self) -> dict[str, list[str]]:
         """Return what `programs` does, for the compilers alone."""
-        return self._identify_all([*COMPILERS, *filter(_is_compiler, self._named_programs())])
+        paths = self._find_all([*COMPILERS, *filter(_is_compiler, self._named_programs())])
+        return {name: self._identify(path) for name, path in paths.items()}
 
     def _named_programs(self) -> set[str]:
-        programs = _programs_among(self._names.commands, self._names.words)
+        programs = _programs_among(
+            {*self._names.commands, *self._names.arguments, *self._more_programs}, self._names.words
+        )
         for variable, usual_place in _GPU_KITS:
             kit = self._environment.get(variable) or usual_place
             programs.update([f"{kit}/bin/hipcc", f"{kit}/bin/nvcc", f"{kit}/llvm/bin/clang++"])
@@ -129,13 +151,8 @@ class Toolchain:
         inherited = {name: self._environment[name] for name in self._names.variables & self._environment.keys()}
         return _expand(path, {**self._environment, **self._names.assigned_paths, **inherited})
 
-    def _identify_all(self, programs: Iterable[str]) -> dict[str, list[str]]:
-        identities = {}
-        for program in sorted(set(programs)):
-            path = self._find(program)
-            if path:
-                identities[program] = self._identify(path)
-        return identities
+    def _find_all(self, programs: Iterable[str]) -> dict[str, str]:
+        return {program: path for program in sorted(set(programs)) if (path := self._find(program))}
 
     def _find(self, program: str) -> str | None:
         program = self._expand(program)

@@ -41,7 +41,7 @@ _IGNORED_VARIABLE = re.compile(
     """,
     re.VERBOSE,
 )
-# These describe the login or the Jenkins build. They count only for a stage whose own scripts name them.
+# These describe the login or the Jenkins build. They count only for a stage whose own scripts read them.
 _VOLATILE_VARIABLE = re.compile(
     r"""
       HOME | USER | USERNAME | LOGNAME | HOSTNAME | SHELL | DISPLAY | COLUMNS | LINES | COLORTERM | TMP | TEMP | CI
@@ -64,8 +64,10 @@ def counting_variables(names: ScriptNames, environment: Mapping[str, str]) -> se
     variables = named_variables(names)
     if names.uses_toolchain:
         variables.update(filter(_is_toolchain_variable, environment))
-        # A script that is not the shell's reads a variable without a dollar sign.
-        variables.update(name for name in names.words & environment.keys() if not _IGNORED_VARIABLE.fullmatch(name))
+        # A script may hand a variable's name to any tool.
+        variables.update(lasting_variables(names.words & environment.keys()))
+        # An exported function, such as `module`, is a variable of this name.
+        variables.update({f"BASH_FUNC_{command}%%" for command in names.commands} & environment.keys())
     return variables
 
 

@@ -6,10 +6,12 @@ import venv
 
 import pytest
 
+from ci_lib.lifecycle.cache import preview_cached_jobs
 from tests.simulator import Agent, Jenkins
 from tests.support.farm import nodes_of, publish
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 from tests.support.project import read_run, statuses
+from tests.support.staging import plan_of
 
 
 def status_of_run(project, **options):
@@ -213,3 +215,61 @@ def test_a_variable_that_the_sources_ask_for_counts_unless_it_is_new_in_each_bui
     assert status_of_run(project) == "cached"
     monkeypatch.setenv("BACKEND", "hip")
     assert status_of_run(project) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("script", "name", "code"),
+    [
+        ("launch -n 2 generator", "README", ""),
+        ("make", "Makefile", "all:\n\t@generator"),
+        ("cmake", "kernels/CMakeLists.txt", "find_program(GENERATOR NAMES generator)"),
+        ("pytest", "library/codegen.py", "subprocess.run(['generator'])"),
+    ],
+)
+def test_a_program_counts_although_another_one_starts_it(project, tools, script, name, code):
+    write_program(tools / script.split()[0], "")
+    project.write(name, code)
+    project.configure({"a": {"run": script, "cache": True}})
+
+    for release in "old", "new":
+        write_program(tools / "generator", f"echo {release}")
+        assert status_of_run(project) == "passed"
+
+
+def test_a_stage_that_installs_a_program_is_reused_at_once(project, tmp_path):
+    project.write("tool", "#!/bin/sh\nuname", mode=0o755)
+    project.configure({"a": {"run": f"cp tool {tmp_path}/installed", "cache": True}})
+
+    assert [status_of_run(project), status_of_run(project)] == ["passed", "cached"]
+
+
+def test_a_comment_and_the_folder_that_ci_lib_starts_in_cost_no_build(project, monkeypatch):
+    project.write("build.sh", "#!/bin/sh\n# Do not use $CI_COMMIT.\nuname # nor BUILD_NUMBER", mode=0o755)
+    project.configure({"a": {"run": "$PWD/build.sh", "cache": True}})
+    monkeypatch.setenv("PWD", str(project.root))
+    project.run()
+
+    project.commit()
+    monkeypatch.setenv("PWD", "/")
+    monkeypatch.setenv("BUILD_NUMBER", "17")
+
+    assert status_of_run(project) == "cached"
+
+
+def test_what_bash_inherits_besides_variables_counts(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("BASH_ENV", str(tmp_path / "start-up"))
+    project.configure({"a": {"run": "module > made", "outputs": "made", "cache": True}})
+
+    for kit, release in ("rocm", "6"), ("cuda", "6"), ("cuda", "12"):
+        monkeypatch.setenv("BASH_FUNC_module%%", f"() {{ echo {kit} $RELEASE; }}")
+        (tmp_path / "start-up").write_text(f"RELEASE={release}")
+        assert made_by_run(project) == f"{kit} {release}"
+
+
+def test_no_program_is_asked_for_its_version_in_a_build_that_may_not_use_the_host(project, tools, tmp_path):
+    write_program(tools / "hipcc", f"touch {tmp_path}/ran")
+    plan = plan_of(project.configure({"a": {"run": "hipcc", "cache": True}}))
+    plan = plan.model_copy(update={"facts": plan.facts.model_copy(update={"fork": True}), "host_allowed": False})
+
+    assert preview_cached_jobs(plan, project.root, "host", pytest.fail).jobs["a"].action == "run"
+    assert not (tmp_path / "ran").exists()

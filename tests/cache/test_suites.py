@@ -72,4 +72,4 @@ def test_pytests_modules_and_the_conftest_above_them_are_read(project, path):
     names = read_stage_scripts(plan_of(project).jobs["a"], Sources(project.root, Deadline()))
 
     assert {"ABOVE", "INSIDE"} <= names.words
-    assert names.runs_python
+    assert names.may_run("pytest")
