@@ -20,7 +20,7 @@ from ci_lib.cache.python_packages import LIST_SEARCH_PATH, installed_packages
 from ci_lib.cache.scripts import PLAIN_COMMANDS, SCRIPT_SUFFIXES, SHELL_SUFFIXES, ScriptNames
 from ci_lib.cache.shell_text import added_search_folders, assigned_paths, commands_in, words_in
 from ci_lib.cache.variables import counting_variables
-from ci_lib.errors import NodeFault
+from ci_lib.errors import SetupFault
 from ci_lib.system import files
 from ci_lib.system.background import call_in_background
 from ci_lib.system.cancellation import Deadline
@@ -200,7 +200,7 @@ class Toolchain:
             try:
                 return os.fsdecode(call_in_background(ask, self._deadline.check))
             except subprocess.TimeoutExpired:
-                raise NodeFault(f"{path} {arguments[0]} gave no answer within {_ANSWER_SECONDS} seconds") from None
+                raise SetupFault(f"{path} {arguments[0]} gave no answer within {_ANSWER_SECONDS} seconds") from None
             except OSError:
                 # A file that only a shell can start is known by its content alone.
                 return ""

@@ -12,6 +12,7 @@ from ci_lib.store.backend import Backend, Item, Missing
 from ci_lib.store.model import Entry, Listing, PruneResult
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
+from ci_lib.system.sickness import fault_class_for
 
 _SHOWN_HASH_DIGITS = 12
 
@@ -191,4 +192,4 @@ def _read_local_file(path: Path) -> Iterator[bytes]:
         yield from files.chunks(path)
     except OSError as error:
         # The backend would blame the store for an OSError, but this one comes from this machine's disk.
-        raise NodeFault(f"cannot read {path}: {error.strerror}") from error
+        raise fault_class_for(error)(f"cannot read {path}: {error.strerror}") from error

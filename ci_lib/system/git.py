@@ -13,8 +13,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from ci_lib.errors import NodeFault
+from ci_lib.errors import NodeFault, SetupFault
 from ci_lib.system.cancellation import POLL_SECONDS, Deadline, format_seconds
+from ci_lib.system.sickness import shows_sick_machine
 
 # A hook that calls ci-lib has these set, and they would redirect git away from the work tree.
 LOCATION_VARIABLES = frozenset(
@@ -68,7 +69,11 @@ _CLEAN_UP_SECONDS = 1
 
 
 class GitError(NodeFault):
-    """git refused, or is not installed."""
+    """git did not do what it was asked."""
+
+
+class GitRefused(GitError, SetupFault):
+    """git is not installed, or refused for a reason that says nothing about the machine's health."""
 
 
 class _Output(NamedTuple):
@@ -114,14 +119,15 @@ class Repository:
         try:
             process = self._start(arguments, stdin, _environment({**self.variables, **(variables or {})}))
         except FileNotFoundError as error:
-            raise GitError(f"cannot run git in {self.root}: {error}. Is git installed?") from error
+            raise GitRefused(f"cannot run git in {self.root}: {error}. Is git installed?") from error
         output = self._wait_for_output(process, seconds)
         if output is None:
             raise GitError(f"git {subcommand} gave no answer within {format_seconds(seconds)} in {self.root}")
         if process.returncode != 0:
             error_output = output.stderr or output.stdout
             message = _LOGIN_IN_URL.sub("", error_output.decode(errors="replace").strip())
-            raise GitError(f"git {subcommand} failed in {self.root}: {message}")
+            error_class = GitError if shows_sick_machine(message) else GitRefused
+            raise error_class(f"git {subcommand} failed in {self.root}: {message}")
         return os.fsdecode(output.stdout).removesuffix("\n")
 
     def try_run(self, *arguments: str, seconds: float = _DEFAULT_SECONDS) -> str | None:
