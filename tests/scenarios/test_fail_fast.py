@@ -102,7 +102,7 @@ def test_an_abort_while_fail_fast_stops_the_stages_is_an_abort(project, make_job
     started = tmp_path / "started"
     deaf_tool = tmp_path / "bin/ci-lib"
     deaf_tool.parent.mkdir()
-    deaf_tool.write_text(f"#!/bin/sh\ntrap '' TERM; touch {started}; until [ -e {tmp_path}/go ]; do sleep 0.1; done\n")
+    deaf_tool.write_text(f"#!/bin/sh\ntrap '' TERM; touch {started}; {once_exists(tmp_path / 'go', 'exit 130')}\n")
     deaf_tool.chmod(0o755)
     stages = {
         "broken": {"agent": "one", "run": once_exists(started, "exit 1")},

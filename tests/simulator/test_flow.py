@@ -85,6 +85,13 @@ def test_fail_fast_interrupts_the_other_branches(run):
     assert (build.result, build.stages) == ("FAILURE", {"a": "ABORTED", "b": "FAILURE"})
 
 
+def test_a_script_that_exits_with_0_swallows_an_abort(start):
+    running = start("""node { sh 'trap "exit 0" TERM; echo started; while true; do sleep 1 || true; done' }""")
+    running.wait_for("\nstarted")
+    running.abort()
+    assert running.wait().result == "SUCCESS"
+
+
 def test_a_caught_timeout_still_aborts_the_build(run):
     build = run("""
         catchError(buildResult: 'FAILURE', catchInterruptions: false) {

@@ -57,7 +57,10 @@ class Processes {
             if (lease.connected) {
                 terminate(cookie, hasEnded)
             }
-            throw interruption
+            // Jenkins forgets the interruption if the script still exits with 0.
+            if (!lease.connected || process.isAlive() || process.exitValue() != 0) {
+                throw interruption
+            }
         }
         process.exitValue()
     }
