@@ -1,7 +1,7 @@
 """Decides which tests share the next process.
 
 A process for each test would spend most of its time starting, and one for all would leave other workers idle. So the
-longest tests go first and alone, and short ones are packed until a batch takes a few seconds. The batches shrink
+longest tests go first and alone, and short ones are packed until the start hardly counts. The batches shrink
 towards the end, so that all workers finish together. Without history, each program's first batches show how long
 its tests take. That is only a guess, since the large sizes of a kernel tend to come last, so no batch then gets a
 large part of the tests.
@@ -17,7 +17,9 @@ from ci_lib.results.tests import SuiteTimes
 
 _BATCH_SECONDS = 2.0
 # A batch may take this many times as long as its process needs to start.
-_WORK_PER_START = 10
+_WORK_PER_START = 50
+# A batch that takes less than this many times as long gains little from being split.
+_LEAST_WORK_PER_START = 4
 # While a program's tests have no known times, each batch may be this many times as large as the one before.
 _GROWTH = 8
 # Without history, a batch is small enough once each worker could take this many like it.
@@ -50,12 +52,15 @@ class BatchQueue:
         # Batches that were put back go first, and as they are.
         self._put_back: deque[list[str]] = deque()
         self._waiting_count = 0
+        # The time that history expects of the waiting tests.
+        self._waiting_seconds = 0.0
         for test_id in sorted(test_ids, key=self._priority):
             name = program_of(test_id)
             if name not in self._programs:
                 self._programs[name] = _Program(position=len(self._programs))
             self._programs[name].test_ids.append(test_id)
             self._waiting_count += 1
+            self._waiting_seconds += self._past_seconds(test_id)
         self._small_batch = self._waiting_count // (_BATCHES_PER_WORKER * worker_count)
         self._heap = [self._heap_entry(name) for name in self._programs]
         heapq.heapify(self._heap)
@@ -81,6 +86,7 @@ class BatchQueue:
                 break
             batch.append(program.test_ids.popleft())
         self._waiting_count -= len(batch)
+        self._waiting_seconds -= sum(map(self._past_seconds, batch))
         if program.test_ids:
             heapq.heappush(self._heap, self._heap_entry(name))
         return batch
@@ -95,14 +101,17 @@ class BatchQueue:
 
     def _priority(self, test_id: str) -> float:
         """Return a number that is lower for a test that should start earlier."""
-        if self._times is None or self._worker_count == 1:
+        if self._worker_count == 1:
             return 0
         # Rounding lets the many very short tests keep the order of their listing, so those of one file stay together.
-        return -round(self._times.of(test_id), 1)
+        return -round(self._past_seconds(test_id), 1)
 
     def _heap_entry(self, name: str) -> tuple[float, int, str]:
         program = self._programs[name]
         return self._priority(program.test_ids[0]), program.position, name
+
+    def _past_seconds(self, test_id: str) -> float:
+        return self._times.of(test_id) if self._times else 0
 
     def _expected_seconds(self, test_id: str, program: _Program) -> float:
         if self._times:
@@ -115,10 +124,15 @@ class BatchQueue:
             return False
         if self._worker_count == 1:
             return True
-        fair_share = math.ceil(self._waiting_count / (2 * self._worker_count))
-        if not self._times and size > min(_GROWTH * program.largest_batch, max(fair_share, self._small_batch)):
+        if seconds > max(_BATCH_SECONDS, _WORK_PER_START * program.start_seconds):
             return False
-        is_worth_splitting = seconds > program.start_seconds
-        if size > fair_share and is_worth_splitting:
+        # A batch takes at most half of one worker's share of what is left, unless it is too short to split.
+        shares = 2 * self._worker_count
+        is_worth_splitting = seconds > _LEAST_WORK_PER_START * program.start_seconds
+        if self._times:
+            return seconds <= self._waiting_seconds / shares or not is_worth_splitting
+        if size > _GROWTH * program.largest_batch:
             return False
-        return seconds <= max(_BATCH_SECONDS, _WORK_PER_START * program.start_seconds)
+        if size <= math.ceil(self._waiting_count / shares):
+            return True
+        return size <= self._small_batch and not is_worth_splitting
