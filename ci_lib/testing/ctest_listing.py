@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from ci_lib.errors import StageFailed
 from ci_lib.results.base import Record
 from ci_lib.testing.capture import likely_message
-from ci_lib.testing.launcher import REPORT, Launcher
+from ci_lib.testing.launcher import REPORT, SCRATCH, Launcher
 from ci_lib.testing.queries import ask
 
 _NO_CTEST_STATUS = 127
@@ -73,7 +73,7 @@ def in_scratch_folder(test_file: str, folder: str, command: str) -> str:
     return f"""
         {CTEST_PREAMBLE}
         command -v ctest >/dev/null || exit {_NO_CTEST_STATUS}
-        scratch=$(mktemp -d) && cd "$scratch" || exit
+        scratch=$(mktemp -d -p {SCRATCH}) && cd "$scratch" || exit
         cp {shlex.quote(test_file)} CTestTestfile.cmake
         printf '%s\\n' {shlex.quote(custom_settings)} >CTestCustom.cmake
         {command}
