@@ -141,3 +141,12 @@ def test_a_library_that_the_install_rules_leave_out_is_named(project, image, mor
 
     assert statuses(project.result())["test-package"] == "failed", done.stdout
     assert complaint in project.log("test-package")
+
+
+def test_the_libraries_are_checked_under_any_prefix_on_the_host_too(project):
+    init(project, WITH_LIBRARY.format(installed="release which-release"))
+
+    run = project.run("test-package", runtime="host", parameters={"CMAKE_OPTIONS": "-DCMAKE_INSTALL_PREFIX=/opt/own"})
+
+    assert run.status == "passed"
+    assert "Programs and libraries checked: 2" in project.log("test-package")

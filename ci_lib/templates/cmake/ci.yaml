@@ -49,9 +49,11 @@ stages:
       - cmake --build ci-build --config "$BUILD_TYPE" --parallel "$(nproc)"
       - |
         DESTDIR="$PWD/ci-staging" cmake --install ci-build --config "$BUILD_TYPE"
-        # `test-package` reads this list. It also keeps the package of a project without install() from being empty.
-        mkdir -p ci-staging/opt/project
-        find ci-build -name 'lib*.so*' -printf '%f\n' > ci-staging/opt/project/built-libraries.txt
+        # `test-package` reads these lists. They also keep the package of a project without install() from being empty.
+        lists=ci-staging/opt/project/share/ci
+        mkdir -p $lists
+        find ci-build -name 'lib*.so*' -printf '%f\n' > $lists/built-libraries
+        find ci-staging -type f \( -executable -o -name '*.so*' \) -printf '%P\n' > $lists/installed-binaries
     packages:
       project: {tree: ci-staging, version: 0.1.0}
       # For a project without tests, remove this package and the stage `test`.
@@ -70,18 +72,20 @@ stages:
   test-package:
     install: project
     run: |
-      prefix=$(realpath "$CI_PREFIX/opt/project")
-      mapfile -t files < <(find "$prefix" -type f -executable -o -type f -name '*.so*')
-      for file in "${files[@]}"; do
+      cd "$CI_PREFIX/"
+      lists=opt/project/share/ci
+      was_built() { grep -qxF "$1" $lists/built-libraries; }
+      is_of_package() { grep -qxF "$(realpath --relative-to=. "$1")" $lists/installed-binaries; }
+      while read -r file; do
         while read -r library _ path; do
           path=${path% (0x*}
           if [[ $path = 'not found' ]]; then
-            echo "$file needs $library, which is not installed"
+            echo "/$file needs $library, which is not installed"
             exit 1
-          elif grep -qxF "$library" "$prefix/built-libraries.txt" && [[ $(realpath "$path") != "$prefix"/* ]]; then
-            echo "$file loads $path, and not the $library that was built"
+          elif was_built "$library" && ! is_of_package "$path"; then
+            echo "/$file loads $path, and not the $library that was built"
             exit 1
           fi
-        done < <(ldd "$file" 2>&1 | grep ' => ')
-      done
-      echo "No library is missing. Programs and libraries checked: ${#files[@]}"
+        done < <(ldd "./$file" 2>&1 | grep ' => ')
+      done < $lists/installed-binaries
+      echo "No library is missing. Programs and libraries checked: $(wc -l < $lists/installed-binaries)"
