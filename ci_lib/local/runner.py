@@ -132,7 +132,8 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
     _check_usage(plan, options)
     plan = _with_baseline(plan, listener)
     databases = Databases.of_local_run(plan)
-    plan = with_test_times(plan, listener.warning, databases)
+    if options.shell_job_id is None:
+        plan = with_test_times(plan, listener.warning, databases)
 
     with (
         stop_on_signals() as stop,
