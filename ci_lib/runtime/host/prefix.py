@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ci_lib.errors import NodeFault
+from ci_lib.errors import SetupFault
 from ci_lib.packages import deb
 from ci_lib.system import walking
 from ci_lib.workspace.folder import StageFolder
@@ -47,7 +47,7 @@ def unpack_command(deb_path: Path, prefix: Path) -> list[str]:
     if not data.decompressor:
         return command
     if not shutil.which(data.decompressor):
-        raise NodeFault(
+        raise SetupFault(
             f"{data.decompressor} is not installed, and {deb_path.name} is compressed with it",
             hint="Install it on this machine.",
         )

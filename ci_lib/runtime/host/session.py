@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ci_lib.errors import NodeFault, StageFailed
+from ci_lib.errors import SetupFault, StageFailed
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.runtime import filters, ownership
 from ci_lib.runtime.base import SIGNAL_STATUS_BASE, Output, Session, Variables, with_bash_at, without_unset
@@ -179,5 +179,5 @@ def _read_until_exit(process: "subprocess.Popen[bytes]", pipes: OpenPipes, deadl
 def _find_bash() -> str:
     path = shutil.which("bash")
     if not path:
-        raise NodeFault("bash is not installed, and stages on the host need it", hint="Install it, or put it on PATH.")
+        raise SetupFault("bash is not installed, and stages on the host need it", hint="Install it, or put it on PATH.")
     return path
