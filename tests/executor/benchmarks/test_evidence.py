@@ -120,3 +120,9 @@ def test_a_name_that_only_ends_as_a_secret_starts_keeps_its_series(run, monkeypa
 def test_a_link_to_the_latest_folder_of_results_is_no_missing_file(run):
     script = "mkdir -p out/1; printf 'name,ms\\nfft,1\\n' > out/1/a.csv; ln -s 1 out/latest"
     assert run(script, result_files="out").status == "passed"
+
+
+def test_added_rows_belong_to_the_last_header_of_their_file(run):
+    old_lines = "printf 'name,ms\\nold,9\\nms,name\\n8,older\\n' > all.csv"
+    stage = run("echo 2,fft >> all.csv", stage_keys={"run": old_lines}, result_files="all.csv")
+    assert samples(stage) == {("", "fft"): (2,)}

@@ -67,10 +67,14 @@ class RecordSorter:
         # The width of the table that is being passed over, because it has none of the metrics.
         self._other_table_width: int | None = None
 
-    def sort(self) -> None:
-        """Sort all the lines. Raises BrokenCsv."""
+    def sort(self, old_line_count: int) -> None:
+        """Sort the lines, of which the first `old_line_count` matter only for their headers. Raises BrokenCsv."""
         self._check_lines_above()
-        lines_below = list(_split(self._lines, self._header))
+        start = self._header.line_number
+        # Each case may add to one file, and sorting all its rows each time would take long.
+        if _only_continue_table(self._lines[start:old_line_count], self._header):
+            start = max(start, old_line_count)
+        lines_below = list(_split(self._lines, start, self._header))
         for line, next_line in zip(lines_below, [*lines_below[1:], None], strict=False):
             self._sort_line(line, next_line)
         self._end_table()
@@ -201,16 +205,28 @@ def _reads_as_sentence(text: str) -> bool:
     return True
 
 
-def _split(lines: Sequence[str], header: Header) -> Iterator[_Line]:
-    """Yield the lines below the header that hold any text."""
+def _only_continue_table(lines: Sequence[str], header: Header) -> bool:
+    """Return whether these lines plainly start no other table, and leave no quote open."""
+    delimiter_count = header.line.count(header.delimiter)
+    heading_start = header.metric_headings[0].partition(" ")[0]
+    for line in set(lines) - {header.line}:
+        has_other_width = line.count(header.delimiter) != delimiter_count
+        is_gap = not line.strip("-=*_+:|,; \t")
+        if has_other_width or is_gap or heading_start in line or line.count('"') % 2:
+            return False
+    return True
+
+
+def _split(lines: Sequence[str], start: int, header: Header) -> Iterator[_Line]:
+    """Yield the lines that hold any text, from the index `start` on."""
     # The line ends are put back, because a quoted cell may span several lines.
-    lines_below = [f"{line}\n" for line in lines[header.line_number :]]
+    lines_below = [f"{line}\n" for line in lines[start:]]
     reader = csv.reader(lines_below, delimiter=header.delimiter, skipinitialspace=True)
     lines_read = 0
     follows_gap = False
     try:
         for fields in reader:
-            number = header.line_number + lines_read + 1
+            number = start + lines_read + 1
             spanned_lines = lines_below[lines_read : reader.line_num]
             lines_read = reader.line_num
             if any("\n" in field for field in fields):
@@ -224,7 +240,7 @@ def _split(lines: Sequence[str], header: Header) -> Iterator[_Line]:
             yield _Line(number, text, cells, len(fields), follows_gap)
             follows_gap = False
     except csv.Error as error:
-        raise BrokenCsv(f"line {header.line_number + lines_read + 1}: {error}") from None
+        raise BrokenCsv(f"line {start + lines_read + 1}: {error}") from None
 
 
 def _require_closed_quotes(lines: Sequence[str], first_line_number: int, header: Header) -> None:

@@ -37,7 +37,7 @@ def read_rows(request: Request) -> Iterator[Row]:
 
     sorter = RecordSorter(lines, header, finder, request.warn)
     try:
-        sorter.sort()
+        sorter.sort(request.old_line_count)
         new_records = [record for record in sorter.records if record.line_number > request.old_line_count]
         rows = sorter.failures + _Table(new_records, request).rows()
     except BrokenCsv as error:
