@@ -31,14 +31,11 @@ _OTHER_REFERENCE = re.compile(
 # In a here document, a line such as "#define X" is no comment.
 _COMMENT_LINE = re.compile(r"^[ \t]*#[ \t#].*", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
-# An assignment that is indented or follows a condition may not happen, and CC=${CC:-gcc} reads the variable first.
-_OWN_VARIABLE = re.compile(
-    r"""
-      (?: ^ | ;\ * | \blocal\ ) (?: export\ | readonly\ )? ([A-Za-z_]\w*) = (?! \S{0,200} \$\{? \1 \b )
-    | \b (?: for | read (?:\ -\w+)* ) \ ([A-Za-z_]\w*)
-    """,
-    re.VERBOSE | re.MULTILINE,
-)
+# An assignment that is indented or follows a condition may not happen.
+_SURE_ASSIGNMENTS = re.compile(r"(?:^|; *|\blocal )(?:export |readonly )?(?:[A-Za-z_]\w*=[^\s;]* *)+", re.MULTILINE)
+# An assignment such as CC=${CC:-gcc} is none of these, since it reads the variable first.
+_OWN_VARIABLE = re.compile(r"(?<![^\s;])([A-Za-z_]\w*)=(?!\S{0,200}\$\{?\1\b)")
+_LOOP_VARIABLE = re.compile(r"\b(?:for|read(?: -\w+)*) ([A-Za-z_]\w*)")
 _ASSIGNED_PATH = re.compile(r"""\b([A-Za-z_]\w*)=["']?(?:\$\{\w+:?-)?(/[\w.+/-]+)""")
 _ASSIGNED_SEARCH_PATH = re.compile(r"""\bPATH=(\S[^\s;&|]*)""")
 _OPTION_OR_NUMBER = re.compile(r"[-0-9]")
@@ -97,9 +94,12 @@ def _comes_before_command(word: str) -> bool:
 
 def inherited_variables(text: str) -> set[str]:
     """Return the variables that a script may expand before it has set them."""
+    assignments = list(_LOOP_VARIABLE.finditer(text))
+    for statement in _SURE_ASSIGNMENTS.finditer(text):
+        assignments += _OWN_VARIABLE.finditer(text, statement.start(), statement.end())
     first_assignments: dict[str, int] = {}
-    for assignment in _OWN_VARIABLE.finditer(text):
-        first_assignments.setdefault(assignment[1] or assignment[2], assignment.start())
+    for assignment in sorted(assignments, key=lambda match: match.start()):
+        first_assignments.setdefault(assignment[1], assignment.start())
     variables = {of_make or of_other for of_make, of_other in _OTHER_REFERENCE.findall(text)}
     for reference in _REFERENCE.finditer(text):
         if reference.start() < first_assignments.get(reference[1], len(text)):

@@ -31,7 +31,7 @@ def test_a_command_is_found_wherever_the_shell_would_run_one(script, commands):
 
 
 def test_a_variable_that_the_script_sets_is_not_inherited_unless_it_is_its_own_default(project):
-    names = names_in(project, 'OWN=1; CC=${CC:-gcc}; for x in a; do echo "$OWN $x ${OTHER}"; done')
+    names = names_in(project, 'export A=1 OWN=1; CC=${CC:-gcc}; for x in a; do echo "$OWN $x ${OTHER}"; done')
 
     assert names.variables == {"CC", "OTHER"}
 

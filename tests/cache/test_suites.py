@@ -4,6 +4,7 @@ import pytest
 
 from ci_lib.cache.scripts import read_stage_scripts
 from ci_lib.cache.sources import Sources
+from ci_lib.lifecycle.cache import preview_cached_jobs
 from ci_lib.system.cancellation import Deadline
 from tests.support.gpus import path_with
 from tests.support.project import statuses
@@ -73,3 +74,13 @@ def test_pytests_modules_and_the_conftest_above_them_are_read(project, path):
 
     assert {"ABOVE", "INSIDE"} <= names.words
     assert names.may_run("pytest")
+
+
+def test_the_plan_leaves_a_suite_on_another_agents_host_to_that_agent(project):
+    suite = write_programs(project, one="true")
+    plan = plan_of(project.configure({"a": {"agent": "tester", "tests": {"all": suite}, "cache": True}}))
+    plan = plan.model_copy(update={"facts": plan.facts.model_copy(update={"trigger": "push"})})
+
+    job = preview_cached_jobs(plan, project.root, "host", pytest.fail).jobs["a"]
+
+    assert job.reason == "not cached: it depends on its agent's tools, so the agent looks it up"
