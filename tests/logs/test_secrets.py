@@ -94,7 +94,8 @@ def test_a_message_cut_short_does_not_keep_the_start_of_a_secret(project):
         "tests": {"run": f"printf '{report}' 0 $TOKEN > r.xml", "junit": "r.xml"},
     }
     run = project.configure({name: {**keys, "secrets": {"TOKEN": "id"}} for name, keys in stages.items()}).run()
-    assert [stage.reason[-6:] for stage in run.stages.values()] == ["00****"] * 2
+    assert run.stages["check"].reason.endswith("00****...")
+    assert run.stages["tests"].tests.failures[0].endswith("00****")
     assert not traces(project)
 
 
