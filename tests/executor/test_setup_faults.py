@@ -5,6 +5,7 @@ import pytest
 from ci_lib.gpu import bus
 from ci_lib.gpu.amd import Amd
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
+from tests.support.machine import our_containers, started, wait_for_line
 
 AMD_CARD = ("0x1002", "0x120000")
 AMD_BRIDGE = ("0x1002", "0x060400")
@@ -80,12 +81,34 @@ def test_a_drivers_missing_file_is_a_sickness_only_beside_its_card(project, plug
 
 
 def test_container_options_that_the_machine_cannot_meet_blame_the_set_up(project, image, tmp_path):
+    def read_only(target):
+        return {"source": str(tmp_path), "target": target, "read_only": True}
+
     options = {
         "source": {"network": "none", "mounts": [{"source": str(tmp_path / "typo"), "target": "/data"}]},
         "network": {"network": "hots"},
+        "nested": {"network": "none", "mounts": [read_only("/data"), read_only("/data/typo")]},
+        "files": {"network": "none", "ulimits": {"nofile": 4}},
     }
     stages = {name: {"image": image, "container": container, "run": "true"} for name, container in options.items()}
-    assert blames(project.configure(stages).run()) == dict.fromkeys(options, "setup")
+    run = project.configure(stages).run()
+    assert blames(run)["source"] == blames(run)["network"] == "setup"
+    # Engines differ in whether they call the other two a bad request.
+    assert "node" not in blames(run).values()
+
+
+def test_a_container_that_its_own_step_ends_is_told_from_one_that_was_stopped(project, docker, image):
+    if "Podman" in str(docker.version()):
+        pytest.skip("Podman's events cannot be relied on")
+    stages = {"own": {"run": "kill 1; sleep 9999"}, "stopped": {"run": "echo ready; sleep 9999"}}
+    project.configure(stages, defaults={"image": image})
+    assert blames(project.run("own")) == {"own": "setup", "stopped": None}
+
+    with started(project, "run", "stopped") as process:
+        wait_for_line(project, process, "stopped", "ready")
+        docker.api.stop(our_containers(docker)[0]["Id"])
+        assert process.wait() == 3
+    assert project.result()["stages"]["stopped"]["blame"] == "node"
 
 
 @pytest.mark.parametrize(("socket_name", "blame"), [("docker.sock", "node"), ("dokcer.sock", "setup")])

@@ -30,6 +30,7 @@ _PROMPT_ANSWER_SECONDS = 5
 _OPTIONAL_PING_SECONDS = 3
 # Once the engine has failed to answer, clearing up waits only this long for each request.
 _LAST_TRY_SECONDS = 5
+_RECENT_EVENT_SECONDS = 60 * 60
 _RESTORE_OWNERSHIP_SECONDS = 30 * 60
 _RESTORE_OWNERSHIP_SCRIPT = 'chown -hR "$(stat -c %u:%g /stage)" /stage/workspace'
 # These say that the address, or its TLS settings, lead to no engine at all.
@@ -129,6 +130,14 @@ class Engine:
 
     def has_network(self, name: str) -> bool:
         return any(network["Name"] == name for network in self.api.networks(names=[name]))
+
+    def has_signalled(self, container: str) -> bool:
+        """Return whether the engine has just sent the container a signal, as for `docker stop` or its own shutdown."""
+        now = time.time()
+        filters = {"container": container, "event": "kill"}
+        since = f"{now - _RECENT_EVENT_SECONDS:.6f}"
+        with closing(self.api.events(since=since, until=f"{now:.6f}", filters=filters)) as events:
+            return any(events)
 
     def follow(
         self, start: Callable[[], Iterator[Any]], deadline: Deadline, *, longest_silence: float | None = None

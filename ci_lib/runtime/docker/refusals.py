@@ -19,6 +19,10 @@ _BAD_OPTION = re.compile(
     r"invalid --security-opt|(decoding|opening) seccomp profile|unknown capability|duplicate mount destination",
     re.IGNORECASE,
 )
+_LIMIT_REACHED = re.compile(
+    r"too many open files|resource temporarily unavailable|cannot allocate memory", re.IGNORECASE
+)
+_MOUNT_IN_READ_ONLY_MOUNT = re.compile(r"error mounting .*: read-only file system", re.IGNORECASE)
 # With these words a healthy engine says that this machine lacks, or does not allow, what the stage asks for.
 _UNMET_REQUEST = re.compile(
     r"error mounting|invalid mount|not a directory|statfs |rlimit|apparmor|seccomp|selinux|label option"
@@ -30,7 +34,11 @@ _UNMET_REQUEST = re.compile(
 
 
 def explain(
-    error: docker.errors.APIError, engine: Engine, device_access: DeviceAccess | None, stage_folder: StageFolder
+    error: docker.errors.APIError,
+    engine: Engine,
+    options: Container,
+    device_access: DeviceAccess | None,
+    stage_folder: StageFolder,
 ) -> CiLibError:
     """Return the error for the engine's refusal to create or start a container."""
     explanation = str(error.explanation)
@@ -46,6 +54,14 @@ def explain(
         return SetupFault(
             f"the engine may not set the container's limits: {explanation}",
             hint="Lower container.ulimits, or raise the limits of the engine itself.",
+        )
+    if options.ulimits and _LIMIT_REACHED.search(explanation):
+        return SetupFault(
+            f"the container cannot start within its limits: {explanation}", hint="Raise container.ulimits."
+        )
+    if _MOUNT_IN_READ_ONLY_MOUNT.search(explanation):
+        return SetupFault(
+            f"cannot mount: {explanation}", hint="A target inside a read-only mount must exist in that mount's source."
         )
     if error.status_code == HTTPStatus.BAD_REQUEST or _BAD_OPTION.search(explanation):
         return StageFailed(f"{engine.features.product} refuses the stage's container options: {explanation}")

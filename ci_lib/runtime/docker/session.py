@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import docker.errors
 
 from ci_lib.config.containers import UNLIMITED, Container, is_cdi_name, limits_in
-from ci_lib.errors import Fault, NodeFault, StageFailed, TimedOut
+from ci_lib.errors import Fault, NodeFault, SetupFault, StageFailed, TimedOut
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.results.run import ImageUsed
 from ci_lib.runtime.base import SIGNAL_STATUS_BASE, DeviceAccess, Output, Session, SessionSpec, Variables, with_bash_at
@@ -39,6 +40,7 @@ _OPEN_DEVICES_SCRIPT = 'for device; do [ -d "$device" ] || [ -r "$device" -a -w 
 
 _OWNER_DIGITS_IN_NAME = 6
 _EXIT_WAIT_SECONDS = 60
+_SETTLING_SECONDS = 20
 _QUOTED_LENGTH = 300
 
 
@@ -137,7 +139,8 @@ class _ContainerSession(Session):
             with mounts.refusing_missing_sources(self._container.options, is_podman=self._engine.features.is_podman):
                 status = self._launch(token, output.extend, deadline)
         except docker.errors.APIError as error:
-            raise refusals.explain(error, self._engine, self._container.gpus, self.stage_folder) from error
+            options = self._container.options
+            raise refusals.explain(error, self._engine, options, self._container.gpus, self.stage_folder) from error
         if status is None:
             status = self._status_of_ended_container()
         enter_output = output.decode(errors="replace").strip()
@@ -295,13 +298,36 @@ class _ContainerSession(Session):
 
     def _require_running(self, deadline: Deadline) -> None:
         """Raise a fault if the container was stopped. A command that died with its container has not failed."""
-        # The engine learns that the container has ended only after it learns that the command has.
-        deadline.sleep_briefly()
+        if self._can_start_command(deadline):
+            return
         with suppress(docker.errors.NotFound):
-            state = self._engine.api.inspect_container(self._container.name)["State"]
+            state = self._settled_state(deadline)
             if state["Running"] or state["OOMKilled"]:
                 return
+            # Podman may keep no events, so their absence proves nothing.
+            if not self._engine.features.is_podman and not self._engine.has_signalled(self._container.name):
+                raise SetupFault(
+                    f"the stage's container ended with status {state['ExitCode']}, although the engine did not stop it",
+                    hint="See whether a step kills processes that it did not start, or container.ulimits is too low.",
+                )
         raise NodeFault("the stage's container was stopped from outside, or the Docker engine is shutting down")
+
+    def _can_start_command(self, deadline: Deadline) -> bool:
+        try:
+            return "alive" in self.commands.capture(["echo alive"], _ROOT, deadline)
+        except docker.errors.APIError:
+            return False
+
+    def _settled_state(self, deadline: Deadline) -> Mapping[str, Any]:
+        """Return the container's state. A busy engine learns of its end well after that of its commands."""
+        with suppress(TimedOut), deadline.paused(_SETTLING_SECONDS) as settling:
+            while self._state()["Running"]:
+                settling.sleep_briefly()
+        return self._state()
+
+    def _state(self) -> Mapping[str, Any]:
+        state: Mapping[str, Any] = self._engine.api.inspect_container(self._container.name)["State"]
+        return state
 
 
 def _read_script(name: str) -> str:
