@@ -1,5 +1,6 @@
 """The connection to the Docker engine, with its errors told apart by who is to blame."""
 
+import math
 import os
 import socket
 import ssl
@@ -133,10 +134,10 @@ class Engine:
 
     def has_signalled(self, container: str) -> bool:
         """Return whether the engine has just sent the container a signal, as for `docker stop` or its own shutdown."""
-        now = time.time()
+        # The engine ends its answer at this time, which it takes in whole seconds.
+        until = math.ceil(time.time())
         filters = {"container": container, "event": "kill"}
-        since = f"{now - _RECENT_EVENT_SECONDS:.6f}"
-        with closing(self.api.events(since=since, until=f"{now:.6f}", filters=filters)) as events:
+        with closing(self.api.events(since=until - _RECENT_EVENT_SECONDS, until=until, filters=filters)) as events:
             return any(events)
 
     def follow(
