@@ -208,12 +208,12 @@ def test_a_variable_that_the_sources_ask_for_counts_unless_it_is_new_in_each_bui
     project, tools, monkeypatch, tool, name, code
 ):
     write_program(tools / tool, "")
-    project.write(name, code % "BACKEND" + code % "BUILD_NUMBER")
+    project.write(name, code % "RUN_SLOW" + code % "BUILD_NUMBER")
     project.configure({"a": {"run": tool, "cache": True}}).run()
 
     monkeypatch.setenv("BUILD_NUMBER", "17")
     assert status_of_run(project) == "cached"
-    monkeypatch.setenv("BACKEND", "hip")
+    monkeypatch.setenv("RUN_SLOW", "1")
     assert status_of_run(project) == "passed"
 
 
