@@ -8,7 +8,7 @@ from pathlib import Path
 from signal import SIGINT
 from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from ci_lib.errors import Fault, StageFailed, UsageError
 from ci_lib.results.base import Layer
@@ -69,6 +69,14 @@ class StoredFile(Record):
     in_store: bool = False
     # For an archive of outputs, a digest of its files that leaves out their times. Cache keys go by it.
     content_digest: str | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_absent_digest(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
+        """Keep a deb's record as every release has written it."""
+        keys: dict[str, object] = serialize(self)
+        if self.content_digest is None:
+            keys.pop("content_digest", None)
+        return keys
 
 
 class GpuInfo(Record):
