@@ -153,8 +153,11 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
         )
         with reserve_space_for_result(folder, len(plan.jobs)):
             stages = _run_jobs(plan, settings, options, stop, listener)
-        release(store_access, plan, stop)
-        return _finish_run(plan, stages, folder, databases, stop, listener, options.rerun)
+        try:
+            return _finish_run(plan, stages, folder, databases, stop, listener, options.rerun)
+        finally:
+            # The store comes last, so that no trouble with it can cost the run its result.
+            release(store_access, plan, stop)
 
 
 def _folder_of_previous_run(options: LocalRunOptions) -> Path | None:

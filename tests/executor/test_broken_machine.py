@@ -232,3 +232,10 @@ def test_an_engine_that_shuts_down_faults_a_step_and_an_image_build_alike(projec
         process.wait()
     assert statuses(project.result()) == {"a": "fault", "b": "fault"}, project.result()
     assert_fault(project, "Docker engine")
+
+
+def test_a_crash_while_releasing_the_store_leaves_the_runs_result(project, monkeypatch):
+    monkeypatch.setattr("ci_lib.local.runner.release", lambda *_: {}["oops"])
+    with pytest.raises(KeyError):
+        ci_lib.run(project.configure({"a": {"run": "true"}}).load())
+    assert statuses(project.result()) == {"a": "passed"}
