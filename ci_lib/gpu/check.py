@@ -14,7 +14,7 @@ from ci_lib.errors import ConfigurationFault, Fault, NodeFault, SetupFault
 from ci_lib.gpu.devices import device_nodes
 from ci_lib.gpu.grant import granted_in_container
 from ci_lib.gpu.leases import lease
-from ci_lib.gpu.listing import CheckHangs, list_cards
+from ci_lib.gpu.listing import CheckHangs, ToolCannotStart, ToolNotInstalled, list_cards
 from ci_lib.gpu.selection import describe, require_suitable_cards
 from ci_lib.gpu.smoke_test import smoke_test
 from ci_lib.gpu.vendor import Vendor
@@ -97,7 +97,7 @@ def _devices_as_cards(devices: Sequence[str]) -> list[GpuInfo]:
 def require_healthy(request: Gpu, cards: Sequence[GpuInfo], session: Session, deadline: Deadline) -> None:
     """Raise a fault unless the vendor's tool still lists the cards and the stage's own check passes."""
     # Both checks ran before the stage. If one cannot run any more, the stage removed it, and the GPU is not to blame.
-    with suppress(ConfigurationFault):
+    with suppress(ConfigurationFault, ToolNotInstalled, ToolCannotStart):
         _require_listed(request, cards, session, deadline)
     with suppress(ConfigurationFault):
         smoke_test(request, session, deadline)

@@ -35,6 +35,10 @@ class ToolNotInstalled(UnsuitableGpu):
     """The vendor's tool is not installed."""
 
 
+class ToolCannotStart(SetupFault):
+    """The vendor's tool lacks a library, or may not be run."""
+
+
 class CheckHangs(NodeFault):
     """A command of the GPU check did not end in time."""
 
@@ -84,7 +88,7 @@ def list_cards(
             f"{vendor.tool} is not installed: no such GPU here, or no driver", hint="See: ci-lib doctor"
         )
     if status in CANNOT_START_STATUSES:
-        raise SetupFault(f"{vendor.tool} cannot start: {last_line(text)}", hint="See: ci-lib doctor")
+        raise ToolCannotStart(f"{vendor.tool} cannot start: {last_line(text)}", hint="See: ci-lib doctor")
     try:
         return vendor.read(status, text)
     except MissingGpu as fault:

@@ -65,6 +65,11 @@ def test_a_tool_that_cannot_start_blames_the_set_up(project, tools):
     assert blames(project.configure({"a": {"gpu": "amd", "run": "true"}}).run()) == {"a": "setup"}
 
 
+def test_a_failed_stage_that_kept_the_tool_from_starting_has_lost_no_gpu(project, tools):
+    script = 'echo 127 > "$(command -v rocminfo).status"; exit 1'
+    assert project.configure({"a": {"gpu": "amd", "run": script}}).run().stages["a"].status == "failed"
+
+
 @pytest.mark.parametrize(("card", "blame"), [(AMD_CARD, "node"), (NVIDIA_CARD, "setup")])
 def test_a_driver_that_shows_no_card_is_well_where_the_cards_are_another_vendors(project, tools, plug_in, card, blame):
     plug_in(*card)
@@ -111,7 +116,9 @@ def test_a_container_that_its_own_step_ends_is_told_from_one_that_was_stopped(pr
     assert project.result()["stages"]["stopped"]["blame"] == "node"
 
 
-@pytest.mark.parametrize(("socket_name", "blame"), [("docker.sock", "node"), ("dokcer.sock", "setup")])
+@pytest.mark.parametrize(
+    ("socket_name", "blame"), [("docker.sock", "node"), ("dokcer.sock", "setup"), ("tools", "setup")]
+)
 def test_a_missing_socket_is_a_sickness_only_if_an_installed_engine_has_it(
     project, tools, tmp_path, monkeypatch, socket_name, blame
 ):

@@ -30,6 +30,11 @@ class Endpoint:
     def __str__(self) -> str:
         return f"{self.host} (context {self.context})" if self.context else self.host
 
+    def is_other_file_than_socket(self) -> bool:
+        """Return whether something else lies at the address, like the folder that mounting a missing socket makes."""
+        path = Path(self.host.removeprefix("unix://"))
+        return os.path.exists(path) and not path.is_socket()
+
     def is_socket_of_installed_engine(self) -> bool:
         """Return whether an engine that is installed here would listen at this address if it ran."""
         socket_path = Path(self.host.removeprefix("unix://"))

@@ -220,7 +220,8 @@ def _connection_fault(endpoint: Endpoint, error: BaseException) -> NodeFault:
         return PermissionDenied(problem, hint=hint)
     # An engine that was stopped takes its socket with it.
     has_stopped = isinstance(cause, FileNotFoundError) and endpoint.is_socket_of_installed_engine()
-    if isinstance(cause, _WRONG_ADDRESS_ERRORS) and not has_stopped:
+    is_address_wrong = isinstance(cause, _WRONG_ADDRESS_ERRORS) or endpoint.is_other_file_than_socket()
+    if is_address_wrong and not has_stopped:
         return SetupFault(problem, hint=hint)
     return NodeFault(problem, hint=hint)
 
