@@ -58,14 +58,15 @@ class Estimates(NamedTuple):
 
 def after_run(earlier: Iterable[Durations], verdicts: Mapping[str, Verdict]) -> Iterator[Durations]:
     """Yield a suite's durations with one more run. A test that is gone is forgotten along with its last pass."""
-    new_verdicts = dict(verdicts)
+    new_ids = dict.fromkeys(verdicts)
     for durations in earlier:
-        verdict = new_verdicts.pop(durations.id, None)
+        verdict = verdicts.get(durations.id)
+        new_ids.pop(durations.id, None)
         updated = _with_verdict(durations, verdict)
         if verdict or updated.passed_seconds:
             yield updated
-    for verdict in new_verdicts.values():
-        yield _with_verdict(Durations(verdict.id, [], None), verdict)
+    for test_id in new_ids:
+        yield _with_verdict(Durations(test_id, [], None), verdicts[test_id])
 
 
 def _with_verdict(durations: Durations, verdict: Verdict | None) -> Durations:
@@ -76,8 +77,30 @@ def _with_verdict(durations: Durations, verdict: Verdict | None) -> Durations:
     return Durations(verdict.id, [*passes, passed_seconds], verdict.seconds)
 
 
+class Tally:
+    """Works out what planning needs from one test after another, and remembers only the slowest."""
+
+    def __init__(self) -> None:
+        # A heap of seconds, precedence and id. Of two tests that are equally slow, the earlier one stays.
+        self._slowest: list[tuple[float, int, str]] = []
+        self._test_count = 0
+        self._total_seconds = 0.0
+
+    def add(self, test_id: str, seconds: float) -> None:
+        self._test_count += 1
+        self._total_seconds += seconds
+        heapq.heappush(self._slowest, (seconds, -self._test_count, test_id))
+        if len(self._slowest) > MOST_TESTS_IN_PLAN:
+            heapq.heappop(self._slowest)
+
+    def estimates(self) -> Estimates:
+        slowest = {key_of_test(test_id): seconds for seconds, _, test_id in sorted(self._slowest, reverse=True)}
+        return Estimates(slowest, self._test_count, self._total_seconds)
+
+
 def estimates_of(seconds_by_id: Mapping[str, float]) -> Estimates:
     """Return what planning needs, given the estimate for each of a suite's tests."""
-    slowest_ids = heapq.nlargest(MOST_TESTS_IN_PLAN, seconds_by_id, key=seconds_by_id.__getitem__)
-    slowest = {key_of_test(test_id): seconds_by_id[test_id] for test_id in slowest_ids}
-    return Estimates(slowest, len(seconds_by_id), sum(seconds_by_id.values()))
+    tally = Tally()
+    for test_id, seconds in seconds_by_id.items():
+        tally.add(test_id, seconds)
+    return tally.estimates()

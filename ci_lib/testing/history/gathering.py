@@ -10,6 +10,7 @@ from ci_lib.plan.model import Job
 from ci_lib.results.run import RunResult, StageResult, Status, now
 from ci_lib.results.tests import JUNIT_SUITE, Cause, TestResult, TestSet, TestStatus, read_results, results_path
 from ci_lib.testing.history.model import Origin, SuiteName, SuiteRecord, Verdict
+from ci_lib.testing.history.verdict_table import VerdictTable
 
 _LONGEST_MESSAGE = 300
 # When nearly everything fails, the first messages tell the story.
@@ -27,7 +28,7 @@ _WEIGHTS = {status.value: weight for weight, status in enumerate(_STATUSES_BY_WE
 
 @dataclass
 class _GatheredSuite:
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    verdicts: VerdictTable = field(default_factory=VerdictTable)
     was_cut_short: bool = False
     message_count: int = 0
 
@@ -43,7 +44,7 @@ class _GatheredSuite:
         if result.status.has_failed_once and self.message_count < _MOST_MESSAGES:
             self.message_count += 1
             message = result.message[:_LONGEST_MESSAGE]
-        self.verdicts[result.id] = Verdict(
+        verdict = Verdict(
             id=result.id,
             status=status,
             seconds=round(result.seconds, 3),
@@ -53,6 +54,7 @@ class _GatheredSuite:
             message=message,
             is_flake=result.status is TestStatus.FLAKY or result.intermittent,
         )
+        self.verdicts.put(verdict)
 
 
 def has_verdicts(stage: StageResult) -> bool:

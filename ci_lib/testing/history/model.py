@@ -1,5 +1,6 @@
 """What the history of tests holds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -73,7 +74,7 @@ class SuiteRecord:
     name: SuiteName
     origin: Origin
     # The keys are the tests' ids.
-    verdicts: dict[str, Verdict]
+    verdicts: Mapping[str, Verdict]
     # Whether every test that the suite's keys choose has a verdict.
     is_whole: bool
 

@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from ci_lib.testing.history.durations import Durations
-from ci_lib.testing.history.model import Verdict
 
 # This keeps a page far below the size of statement that a MySQL server accepts.
 _CHARACTERS_IN_PAGE = 256_000
@@ -31,12 +30,12 @@ def checksum_of(test_id: str) -> int:
     return zlib.crc32(test_id.encode(errors="backslashreplace")) & 0x7FFF_FFFF
 
 
-def split_by_checksum(verdicts: Collection[Verdict]) -> list[list[Verdict]]:
-    """Return the pages of a run's verdicts, so that one test is found by reading one page. There is at least one."""
-    page_count = sum(map(_size_of, verdicts)) // _CHARACTERS_IN_PAGE + 1
-    pages: list[list[Verdict]] = [[] for _ in range(page_count)]
-    for verdict in verdicts:
-        pages[checksum_of(verdict.id) % page_count].append(verdict)
+def split_by_checksum(test_ids: Collection[str]) -> list[list[str]]:
+    """Return the tests of each page of verdicts, so that one is found by reading one page. There is at least one."""
+    page_count = sum(map(_size_of, test_ids)) // _CHARACTERS_IN_PAGE + 1
+    pages: list[list[str]] = [[] for _ in range(page_count)]
+    for test_id in test_ids:
+        pages[checksum_of(test_id) % page_count].append(test_id)
     return pages
 
 
@@ -46,7 +45,7 @@ def split_in_order(suite: Iterable[Durations]) -> Iterator[list[Durations]]:
     size = 0
     for durations in suite:
         page.append(durations)
-        size += _size_of(durations)
+        size += _size_of(durations.id)
         if size >= _CHARACTERS_IN_PAGE:
             yield page
             page = []
@@ -55,5 +54,5 @@ def split_in_order(suite: Iterable[Durations]) -> Iterator[list[Durations]]:
         yield page
 
 
-def _size_of(entry: Verdict | Durations) -> int:
-    return len(entry.id) + _CHARACTERS_BESIDE_ID
+def _size_of(test_id: str) -> int:
+    return len(test_id) + _CHARACTERS_BESIDE_ID

@@ -40,7 +40,7 @@ def _find_or_add_suite(session: sa.Connection, record: SuiteRecord, time: int) -
 
 
 def _add_verdicts(session: sa.Connection, record: SuiteRecord, suite_id: int, run_digest: str, time: int) -> None:
-    verdict_pages = pages.split_by_checksum(record.verdicts.values())
+    verdict_pages = pages.split_by_checksum(record.verdicts)
     run = {
         "suite_id": suite_id,
         "digest": run_digest,
@@ -52,7 +52,8 @@ def _add_verdicts(session: sa.Connection, record: SuiteRecord, suite_id: int, ru
         "details": json.dumps(record.origin.model_dump(mode="json", exclude_defaults=True)),
     }
     run_id = _insert(session, tables.runs, run)
-    for number, page in enumerate(verdict_pages):
+    for number, test_ids in enumerate(verdict_pages):
+        page = [record.verdicts[test_id] for test_id in test_ids]
         session.execute(sa.insert(tables.verdicts), {"run_id": run_id, "page": number, "content": pages.pack(page)})
 
 
@@ -71,15 +72,16 @@ def _add_flakes(session: sa.Connection, record: SuiteRecord, suite_id: int, run_
 def _update_durations(session: sa.Connection, record: SuiteRecord, suite_id: int) -> None:
     updated = durations.after_run(Reader(session).durations(suite_id), record.verdicts)
     contents = []
-    seconds_by_id: dict[str, float] = {}
+    tally = durations.Tally()
     for page in pages.split_in_order(updated):
         contents.append(pages.pack(page))
-        seconds_by_id.update((test.id, test.estimate) for test in page)
+        for test in page:
+            tally.add(test.id, test.estimate)
 
     session.execute(sa.delete(tables.durations).where(tables.durations.c.suite_id == suite_id))
     for number, content in enumerate(contents):
         session.execute(sa.insert(tables.durations), {"suite_id": suite_id, "page": number, "content": content})
-    estimates = pages.pack(durations.estimates_of(seconds_by_id))
+    estimates = pages.pack(tally.estimates())
     session.execute(sa.update(tables.suites).where(tables.suites.c.id == suite_id).values(estimates=estimates))
 
 
