@@ -110,7 +110,8 @@ def test_its_history_has_times_and_takes_more_runs(old):
 def test_its_run_opens_whole():
     def is_within(written, read):
         if isinstance(written, dict):
-            return all(is_within(written[key], read[key]) for key in written)
+            # A key whose value is null may be left out.
+            return all(is_within(written[key], read.get(key)) for key in written)
         if isinstance(written, list):
             return all(is_within(*pair) for pair in zip(written, read, strict=True))
         return written == read
