@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -30,6 +31,18 @@ hypothesis.settings.load_profile("seeded")
 
 # These variables come from the user's shell or from a real Jenkins build, and would change what ci-lib does.
 _INHERITED_VARIABLE = re.compile(r"CI_LIB_|GIT_|CHANGE_|JENKINS_|BUILD_|(NODE|BRANCH|TAG)_NAME$|\w+_VISIBLE_DEVICES$")
+
+
+def pytest_configure():
+    """Undo what `nohup` and a shell's `&` do. Every process of the tests would otherwise ignore these signals too."""
+    handlers = {
+        signal.SIGHUP: signal.SIG_DFL,
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGQUIT: signal.SIG_DFL,
+    }
+    for number, handler in handlers.items():
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, handler)
 
 
 @pytest.fixture(autouse=True)

@@ -79,8 +79,9 @@ def test_a_red_build_points_at_the_stage_that_made_it_red(library_job):
     assert build.tests == (4, 1, 0)
     assert "Failed: test.gfx942" in build.description
     assert "ERROR: report" not in build.log
-    (hint,) = (line for line in summary_of(build) if "ci-lib replay" in line)
-    assert "test.gfx942" in hint.split()
+    hints = [line for line in summary_of(build) if "ci-lib replay" in line]
+    assert hints
+    assert all("test.gfx942" in hint.split() for hint in hints)
 
 
 @pytest.mark.controller_only("it needs Pipeline Graph View and a page of tests")

@@ -1,6 +1,5 @@
 """The Jenkinsfile's scheduling, under conditions that only the simulator can set up."""
 
-import base64
 import random
 import re
 from collections import Counter
@@ -231,11 +230,11 @@ def test_a_red_stages_last_step_repeats_the_end_of_its_log(project):
 
 
 def test_the_log_of_a_stage_with_secrets_is_not_repeated_where_jenkins_would_not_mask_it(project):
-    stage = {"secrets": {"TOKEN": "token"}, "run": 'printf %s "$TOKEN" | base64; exit 1'}
+    stage = {"secrets": {"TOKEN": "token"}, "run": 'printf %s "$TOKEN" | tr a-z A-Z; exit 1'}
 
     build = make_job(project.configure({"deploy": stage}), credentials={"token": "made-up-value"}).build()
 
-    assert build.log.count(base64.b64encode(b"made-up-value").decode()) == 1
+    assert build.log.count("MADE-UP-VALUE") == 1
     assert "ERROR: deploy: failed: step 1 exited with status 1\n" in build.log
 
 

@@ -199,6 +199,7 @@ def test_any_id_can_be_asked_for_again(project):
     assert verdicts(project) == expected
 
 
-def test_xdist_starts_no_workers_of_its_own(project):
+def test_xdist_starts_no_workers_of_its_own(project, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     project.write("checks/test_it.py", "import os\ndef test_a(): assert 'PYTEST_XDIST_WORKER' not in os.environ")
     assert run_suite(project, **SUITE, args=["-p", "xdist.plugin", "-n", "2"]).status == "passed"
