@@ -1,0 +1,1 @@
+"""Reads a Ninja build's graph, runs the build, and explains what it printed."""

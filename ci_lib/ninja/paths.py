@@ -1,0 +1,46 @@
+"""One name for each file of a build, which is the same in every workspace."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+_WORKSPACE_MARK = "<workspace>"
+
+
+class Names:
+    """A file in the workspace is known by its path from there, and any other by its absolute path."""
+
+    def __init__(self, workspace: Path, own_path: str, workspace_paths: Sequence[str]) -> None:
+        """The stage's commands start in `own_path`. They may know it by any of `workspace_paths`, the longest first."""
+        self.workspace = workspace
+        self.own_path = own_path
+        self.workspace_paths = workspace_paths
+
+    def of(self, path: str, start: str = ".") -> str:
+        """Return the name of a path, which may be relative to the folder with the name `start`."""
+        full_path = os.path.normpath(os.path.join(self.in_session(start), path))
+        for workspace_path in self.workspace_paths:
+            if full_path == workspace_path:
+                return "."
+            if full_path.startswith(f"{workspace_path}/"):
+                return full_path.removeprefix(f"{workspace_path}/")
+        return full_path
+
+    def in_session(self, name: str) -> str:
+        return os.path.join(self.own_path, name)
+
+    def portable(self, text: str) -> str:
+        """Return text, such as a command, without the path of this workspace."""
+        for workspace_path in self.workspace_paths:
+            text = text.replace(workspace_path, _WORKSPACE_MARK)
+        return text
+
+    def portable_bytes(self, content: bytes) -> bytes:
+        for workspace_path in self.workspace_paths:
+            content = content.replace(os.fsencode(workspace_path), _WORKSPACE_MARK.encode())
+        return content
+
+
+def is_outside(name: str) -> bool:
+    """Return whether the name is that of a file outside the workspace."""
+    return name.startswith("/")
