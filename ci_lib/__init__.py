@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ci_lib.config.gpus import Gpu
     from ci_lib.config.loading import load
     from ci_lib.config.model import Defaults, Parameter, Pipeline, Schedule, Stage
-    from ci_lib.config.packages import CTestFolder, Tree
+    from ci_lib.config.packages import Budget, CTestFolder, Debs, Tree
     from ci_lib.config.sections import Conditional
     from ci_lib.config.services import (
         FromVariable,
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         Store,
         Token,
     )
+    from ci_lib.config.steps import Ninja, Step
     from ci_lib.config.tests import Quarantine, Suite
     from ci_lib.errors import CiLibError, ConfigError, Fault, UsageError
     from ci_lib.logs.listener import Listener
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Benchmark",
+    "Budget",
     "CTestFolder",
     "Cache",
     "CiLibError",
@@ -42,6 +44,7 @@ __all__ = [
     "Conditional",
     "ConfigError",
     "Container",
+    "Debs",
     "Defaults",
     "Fault",
     "Files",
@@ -54,6 +57,7 @@ __all__ = [
     "Listener",
     "Metric",
     "Mount",
+    "Ninja",
     "Notify",
     "OnFault",
     "Parameter",
@@ -68,6 +72,7 @@ __all__ = [
     "Stage",
     "StageResult",
     "Status",
+    "Step",
     "Store",
     "Suite",
     "Token",
@@ -86,6 +91,7 @@ _MODULES = (
     "config.gpus",
     "config.model",
     "config.packages",
+    "config.steps",
     "config.tests",
     "config.sections",
     "config.services",

@@ -39,6 +39,7 @@ def run(
     failed: str | os.PathLike[str] | None = None,
     repeat: int = 1,
     fail_fast: bool = False,
+    all_tests: bool = False,
     use_cache: bool = True,
     packages_from: str | os.PathLike[str] | None = None,
     listener: Listener | None = None,
@@ -59,6 +60,7 @@ def run(
         packages_from=packages_from,
         tests=TestRequest(_as_collection(tests), None if failed is None else open_previous_run(failed), repeat),
         fail_fast=fail_fast,
+        all_tests=all_tests,
     )
     options = LocalRunOptions(
         parallel_stages=jobs,

@@ -11,6 +11,7 @@ from ci_lib.cache.git_questions import GitQuestions, git_questions_in
 from ci_lib.cache.shell_text import WORD
 from ci_lib.cache.sources import Sources
 from ci_lib.cache.suites import suite_commands, suite_files
+from ci_lib.config.steps import script_of
 from ci_lib.config.tests import Suite
 from ci_lib.plan.model import Job
 from ci_lib.system import files
@@ -94,7 +95,7 @@ def read_steps(job: Job, root: Path) -> ScriptNames:
 
 
 def _names_in(job: Job, root: Path, suites: Sequence[Suite], test_scripts: Mapping[str, str]) -> ScriptNames:
-    shell_texts = list(map(shell_text.without_comment_lines, job.stage.run))
+    shell_texts = [shell_text.without_comment_lines(script_of(step)) for step in job.stage.run]
     command_lines = [argument for suite in suites for argument in suite.args]
     other_texts = [*job.variables.values(), *command_lines]
     commands = suite_commands(suites)

@@ -11,13 +11,12 @@ from ci_lib.cli.options import Settings, common_options
 from ci_lib.cli.tables import table_lines
 from ci_lib.errors import UsageError
 from ci_lib.system.cancellation import Deadline, stop_on_signals
-from ci_lib.system.wording import plural
+from ci_lib.system.wording import format_bytes, plural
 
 if TYPE_CHECKING:
     from ci_lib.store import ListedEntry, PruneResult, Store
 
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60, "w": 7 * 24 * 60 * 60}
-_BYTES_PER_UNIT = {"TB": 1024**4, "GB": 1024**3, "MB": 1024**2, "KB": 1024}
 _KEY_DIGITS_SHOWN = 12
 
 _local_option = click.option(
@@ -93,12 +92,12 @@ def list_entries(as_json: bool, local: bool) -> None:
         return
 
     _show_entries(listing.entries)
-    total = f"{listing.location}: {_format_size(listing.size)} in {_count_entries(len(listing.entries))}"
+    total = f"{listing.location}: {format_bytes(listing.size)} in {_count_entries(len(listing.entries))}"
     if listing.unreadable:
         total += f", and {listing.unreadable} damaged or written by a later ci-lib"
     click.echo(total)
     for folder, size in tool_folder_sizes.items():
-        click.echo(f"{folder}: {_format_size(size)}, which prune leaves alone")
+        click.echo(f"{folder}: {format_bytes(size)}, which prune leaves alone")
 
 
 @cache.command()
@@ -129,8 +128,8 @@ def prune(older_than: int | None, max_size: int | None, dry_run: bool, local: bo
 
     _show_entries(pruned.entries)
     verb = "would remove" if dry_run else "removed"
-    freed = _format_size(pruned.freed)
-    click.echo(f"{store.location}: {verb} {_count_removed(pruned)} ({freed}), leaving {_format_size(pruned.left)}")
+    freed = format_bytes(pruned.freed)
+    click.echo(f"{store.location}: {verb} {_count_removed(pruned)} ({freed}), leaving {format_bytes(pruned.left)}")
     if keeps_removed_files:
         click.echo(
             "ci-lib: this bucket keeps the earlier versions of its objects, so removing one frees no space. "
@@ -153,7 +152,7 @@ def _show_entries(entries: Sequence["ListedEntry"]) -> None:
         key = entry.key[:_KEY_DIGITS_SHOWN] if entry.reusable else "-"
         last_used = f"{entry.used:%Y-%m-%d %H:%M}"
         remark = "in use" if entry.pinned else ""
-        rows.append([entry.pipeline, entry.stage, entry.scope, key, _format_size(entry.size), last_used, remark])
+        rows.append([entry.pipeline, entry.stage, entry.scope, key, format_bytes(entry.size), last_used, remark])
     for line in table_lines(rows):
         click.echo(line)
 
@@ -173,11 +172,3 @@ def _count_removed(pruned: "PruneResult") -> str:
 def _count_entries(count: int, adjective: str = "") -> str:
     noun = "entry" if count == 1 else "entries"
     return f"{count:,} {adjective}{noun}"
-
-
-def _format_size(size: int) -> str:
-    """Return a number of bytes in the largest unit that it fills: "1.5 KB"."""
-    for unit, unit_size in _BYTES_PER_UNIT.items():
-        if size >= unit_size:
-            return f"{size / unit_size:.1f} {unit}"
-    return f"{size} B"

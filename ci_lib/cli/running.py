@@ -45,6 +45,7 @@ _STATE_COLUMN_WIDTH = 8
     metavar="[RUN]",
     help="Run only the tests that failed in the latest run, in a run's folder or in the build at a URL.",
 )
+@click.option("--all-tests", is_flag=True, help="Build and run every test, and not only those that the change reaches.")
 @click.option("--no-cache", is_flag=True, help="Run stages even if they are cached. Their results are still stored.")
 @packages_from_option
 @click.option(
@@ -65,6 +66,7 @@ def run(
     repeat: int,
     fail_fast: bool,
     failed: str | None,
+    all_tests: bool,
     no_cache: bool,
     packages_from: str | None,
     shell_on_failure: bool,
@@ -94,6 +96,7 @@ def run(
         packages_from=packages_from,
         tests=TestRequest(test_globs, failed_in, repeat),
         fail_fast=fail_fast,
+        all_tests=all_tests,
     )
     command = ["ci-lib", "run", *settings.flags_to_repeat(parameters)]
     if failed_in:

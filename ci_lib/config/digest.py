@@ -3,7 +3,13 @@
 import hashlib
 import json
 
-from ci_lib.config.model import Pipeline
+from ci_lib.config.model import Pipeline, Stage
+
+# These decide only whether, where or how fast a stage runs. What `env` and `image` come to counts in their place.
+_UNDEFINING_KEYS = {
+    *("after", "agent", "allow_failure", "artifacts", "benchmarks", "cache", "compiler_cache", "env", "image"),
+    *("matrix", "needs", "timeout", "when"),
+}
 
 
 def digest(pipeline: Pipeline) -> str:
@@ -13,3 +19,9 @@ def digest(pipeline: Pipeline) -> str:
     """
     canonical_json = json.dumps(pipeline.canonical_data(), sort_keys=True)
     return hashlib.sha256(canonical_json.encode()).hexdigest()
+
+
+def definition_digest(stage: Stage) -> str:
+    """Return a digest of what a stage does as it is written, and so the same whichever of its conditions hold."""
+    definition = stage.model_dump(mode="json", exclude_defaults=True, exclude=_UNDEFINING_KEYS)
+    return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()

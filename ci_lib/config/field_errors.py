@@ -3,13 +3,13 @@
 from pydantic_core import ErrorDetails
 
 from ci_lib.config.model_keys import keys_at
-from ci_lib.config.packages import CTEST_TAG, CTestFolder, Tree
+from ci_lib.config.packages import CTEST_TAG, DEBS_TAG, CTestFolder, Debs, Tree
 from ci_lib.config.problems import KeyPath, UnlocatedProblem, in_section, suggestion
 from ci_lib.config.sections import MAPPING_TAG, TEXT_TAG
 
 # pydantic ends a location with this if a mapping's key is wrong, and not its value.
 _KEY_MARKER = "[key]"
-_MARKERS = (TEXT_TAG, MAPPING_TAG, CTEST_TAG, _KEY_MARKER)
+_MARKERS = (TEXT_TAG, MAPPING_TAG, CTEST_TAG, DEBS_TAG, _KEY_MARKER)
 
 _EXPECTED_BY_ERROR_TYPE = {
     "string_type": "text",
@@ -45,10 +45,12 @@ def _keys_beside(error: ErrorDetails, path: KeyPath) -> list[str]:
     """Return the keys that the mapping with a wrong key may have."""
     if CTEST_TAG in error["loc"][:-1]:
         return list(CTestFolder.model_fields)
+    if DEBS_TAG in error["loc"][:-1]:
+        return list(Debs.model_fields)
     keys = keys_at(path[:-1])
     if keys == list(Tree.model_fields):
-        # A package whose key `ctest` is misspelt is taken for a tree.
-        keys.append("ctest")
+        # A package whose key `ctest` or `debs` is misspelt is taken for a tree.
+        keys += ["ctest", "debs"]
     return keys
 
 

@@ -18,6 +18,7 @@ from ci_lib.config.gpus import Gpu
 from ci_lib.config.packages import Package
 from ci_lib.config.sections import Choice, ImageChoice, Section
 from ci_lib.config.services import GitHub, Jenkins, Notify, Perf, Secret, Store
+from ci_lib.config.steps import ScriptOrStep
 from ci_lib.config.tests import Suites
 from ci_lib.config.validators import ShorthandSchema, at_most, short_for
 from ci_lib.results.base import Layer
@@ -102,7 +103,9 @@ SecretOrId = Annotated[Secret, short_for("id"), ShorthandSchema()]
 class Stage(Defaults):
     """One piece of work, in one container on one agent."""
 
-    run: Many[fields.Script] = Field(default=[], description="Bash scripts, run in order with -e -o pipefail.")
+    run: Many[ScriptOrStep] = Field(
+        default=[], description="Steps that run in order: bash scripts, with -e -o pipefail, or builds with Ninja."
+    )
     needs: Many[fields.Text] = Field(default=[], description="Stages that must pass first.")
     after: Many[fields.Text] = Field(default=[], description="Stages that must pass first, unless they are skipped.")
     packages: dict[fields.Name, Package] = Field(

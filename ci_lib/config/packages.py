@@ -9,6 +9,13 @@ from ci_lib.config.fields import Many, OneOrMore
 from ci_lib.config.sections import MAPPING_TAG, TEXT_TAG, Section
 
 
+class Budget(Section):
+    """How large a package's debs may be together. Beyond that the stage fails."""
+
+    size: fields.Size | None = None
+    growth: fields.Share | None = Field(default=None, description="How much larger than on the main branch, as in 5%.")
+
+
 class Tree(Section):
     """A deb made from an install tree."""
 
@@ -19,6 +26,16 @@ class Tree(Section):
     conflicts: Many[fields.DebianDependency] = Field(default=[], description="Packages that cannot stay beside it.")
     provides: Many[fields.DebianDependency] = Field(default=[], description="Packages that it stands in for.")
     name: fields.DebianName | None = None
+    budget: Budget | None = None
+    when: fields.Condition | None = Field(default=None, description="The package is made only while this holds.")
+
+
+class Debs(Section):
+    """The debs that a stage wrote. It is the long form of their globs."""
+
+    debs: OneOrMore[fields.Glob]
+    budget: Budget | None = None
+    when: fields.Condition | None = Field(default=None, description="The package is made only while this holds.")
 
 
 class CTestFolder(Section):
@@ -31,15 +48,20 @@ class CTestFolder(Section):
     config: fields.Word | None = Field(
         default=None, description="The configuration to test, such as Release, if the generator makes several."
     )
+    budget: Budget | None = None
+    when: fields.Condition | None = Field(default=None, description="The package is made only while this holds.")
 
 
-# pydantic puts this into the location of an error, like the tags of `sections`.
+# pydantic puts these into the location of an error, like the tags of `sections`.
 CTEST_TAG = "<ctest>"
+DEBS_TAG = "<debs>"
 
 
 def _tag_of(value: object) -> str:
     if isinstance(value, CTestFolder) or (isinstance(value, dict) and "ctest" in value):
         return CTEST_TAG
+    if isinstance(value, Debs) or (isinstance(value, dict) and "debs" in value):
+        return DEBS_TAG
     if isinstance(value, Tree | dict):
         return MAPPING_TAG
     return TEXT_TAG
@@ -49,6 +71,7 @@ def _tag_of(value: object) -> str:
 Package = Annotated[
     Annotated[OneOrMore[fields.Glob], Tag(TEXT_TAG)]
     | Annotated[Tree, Tag(MAPPING_TAG)]
-    | Annotated[CTestFolder, Tag(CTEST_TAG)],
+    | Annotated[CTestFolder, Tag(CTEST_TAG)]
+    | Annotated[Debs, Tag(DEBS_TAG)],
     Discriminator(_tag_of),
 ]

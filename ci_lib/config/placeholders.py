@@ -20,7 +20,7 @@ _ESCAPE_OR_PLACEHOLDER = re.compile(r"\$\$\{|\$\{(?P<name>[^}]{0,200})(?P<closin
 
 _CONDITION_FIELDS = ("when", "rebuild", "strict")
 # Scripts and conditions are never filled, so no value can become code. A matrix is where values come from.
-_VERBATIM_FIELDS = frozenset({"run", "check", "matrix", *_CONDITION_FIELDS})
+_VERBATIM_FIELDS = frozenset({"run", "script", "check", "matrix", *_CONDITION_FIELDS})
 # A value that is filled into one of these regular expressions matches literally.
 _REGEX_FIELDS = ("fail_on", "pattern")
 
@@ -62,17 +62,25 @@ def walk(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, TextKind,
     if isinstance(value, str):
         yield path, "template", value
     elif isinstance(value, BaseModel):
-        for field, child in value:
-            if field in _CONDITION_FIELDS and child is not None:
-                yield (*path, field), "when", child
-            elif child and field not in _VERBATIM_FIELDS:
-                yield from walk(child, (*path, _yaml_key(value, field)))
+        yield from _walk_section(value, path)
     elif isinstance(value, dict):
         for key, child in value.items():
             yield from walk(child, (*path, key))
     elif isinstance(value, list):
         for index, child in enumerate(value):
             yield from walk(child, (*path, index))
+
+
+def _walk_section(section: BaseModel, path: KeyPath) -> Iterator[tuple[KeyPath, TextKind, str]]:
+    for field, child in section:
+        if field in _CONDITION_FIELDS and child is not None:
+            yield (*path, field), "when", child
+        elif _is_list_of_steps(field, child):
+            for index, step in enumerate(child):
+                if isinstance(step, BaseModel):
+                    yield from walk(step, (*path, field, index))
+        elif child and field not in _VERBATIM_FIELDS:
+            yield from walk(child, (*path, _yaml_key(section, field)))
 
 
 def fill_all(value: object, values: Mapping[str, str], evaluate: Evaluate, field: str = "") -> object:
@@ -100,10 +108,17 @@ def _fill_section(section: BaseModel, values: Mapping[str, str], evaluate: Evalu
     data = {}
     for field in section.model_fields_set:
         child = getattr(section, field)
-        if field not in _VERBATIM_FIELDS:
+        if _is_list_of_steps(field, child):
+            child = [fill_all(step, values, evaluate) if isinstance(step, BaseModel) else step for step in child]
+        elif field not in _VERBATIM_FIELDS:
             child = fill_all(child, values, evaluate, field)
         data[_yaml_key(section, field)] = child
     return data
+
+
+def _is_list_of_steps(field: str, value: object) -> bool:
+    """Return whether this is a stage's `run`, whose scripts stay as they are, but whose other steps do not."""
+    return field == "run" and isinstance(value, list)
 
 
 def _yaml_key(section: BaseModel, field: str) -> str:

@@ -1,11 +1,17 @@
 """What ordinarily runs in a stage once it is set up: its scripts, then its tests, and then its benchmarks."""
 
+from typing import TYPE_CHECKING
+
 from ci_lib.cache.compiler import compiler_cache
 from ci_lib.config.packages import CTestFolder
+from ci_lib.config.steps import Step, builds_in, script_of
 from ci_lib.errors import StageFailed
 from ci_lib.executor.context import StageContext
 from ci_lib.results.run import CompilerHits
 from ci_lib.runtime.base import BASH
+
+if TYPE_CHECKING:
+    from ci_lib.executor.ninja_step import NinjaSteps
 
 # A command has this exit status if SIGKILL ended it.
 _KILLED_STATUS = 137
@@ -42,10 +48,26 @@ def run_scripts(context: StageContext) -> None:
     stage = context.job.stage
     with compiler_cache(context.job, context.plan, context.session, context.log, context.deadline, record_hits):
         context.log.forbid(stage.fail_on)
-        for number, script in enumerate(stage.run, 1):
-            context.log.begin(f"step {number} of {len(stage.run)}: {_title_of(script)}")
-            _run_step(context, number, script)
+        ninja_steps = _ninja_steps_of(context)
+        for number, step in enumerate(stage.run, 1):
+            context.log.begin(f"step {number} of {len(stage.run)}: {_title_of(script_of(step))}")
+            if ninja_steps and isinstance(step, Step) and step.ninja:
+                ninja_steps.run(step.ninja)
+            else:
+                _run_step(context, number, script_of(step))
+            _require_no_forbidden_line(context)
+        if ninja_steps:
+            ninja_steps.finish()
     _require_no_forbidden_line(context)
+
+
+def _ninja_steps_of(context: StageContext) -> "NinjaSteps | None":
+    if not builds_in(context.job.stage.run):
+        return None
+    # Most stages have none, and are spared this import.
+    from ci_lib.executor.ninja_step import NinjaSteps
+
+    return NinjaSteps(context)
 
 
 def _run_step(context: StageContext, number: int, script: str) -> None:
@@ -57,7 +79,6 @@ def _run_step(context: StageContext, number: int, script: str) -> None:
         raise StageFailed(f"step {number} exited with status {status} (killed; out of memory?)")
     if status:
         raise StageFailed(f"step {number} exited with status {status}")
-    _require_no_forbidden_line(context)
 
 
 def _require_no_forbidden_line(context: StageContext) -> None:

@@ -20,6 +20,7 @@ from ci_lib.workspace.files import WorkspaceFiles
 from ci_lib.workspace.folder import StageFolder
 
 if TYPE_CHECKING:
+    from ci_lib.impact.discovered import BuiltTests
     from ci_lib.testing.packing import ListedTests
 
 
@@ -34,6 +35,7 @@ class Collector:
         self.workspace_files = WorkspaceFiles(stage_folder.workspace, job.stage, log.note)
         self.test_results = ResultLog(job.id, run_folder, secrets)
         # What the session has told of each `ctest` package.
+        self.built_tests: dict[str, BuiltTests] = {}
         self.listed_tests: dict[str, ListedTests] = {}
         self.has_failed_junit_case = False
         # If the test reports show no pass, this is the reason.

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING
 
 from ci_lib.cache.access import StoreAccess
 from ci_lib.executor.collect import Collector
+from ci_lib.impact.access import RecordAccess
 from ci_lib.logs.listener import Listener
 from ci_lib.logs.secrets import Secrets
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.benchmarks import BenchmarkResult
+from ci_lib.results.costs import CompileTimes, PackageSize
+from ci_lib.results.impact import SelectionSummary
 from ci_lib.results.run import CompilerHits, GpuInfo, ImageUsed, StageResult, StoredFile, TestCounts
 from ci_lib.runtime.base import Runtime, Session
 from ci_lib.system.cancellation import Deadline, StopSignal
@@ -32,6 +35,7 @@ class RunSettings:
     runtime: Runtime
     skip_missing_gpu: bool = False
     store_access: StoreAccess | None = None
+    records: RecordAccess | None = None
     # What the workspaces are copied from, if that is not the checkout.
     source: Path | None = None
     # The seconds by which a stop signal may reach the stage's processes before it reaches this one.
@@ -75,6 +79,10 @@ class StageRecord:
     benchmarks: dict[str, BenchmarkResult] | None = None
     artifacts: list[str] | None = None
     tests: TestCounts | None = None
+    selection: SelectionSummary | None = None
+    spared: dict[str, StageResult] | None = None
+    compile_times: CompileTimes | None = None
+    package_sizes: dict[str, PackageSize] | None = None
     packages: dict[str, tuple[StoredFile, ...]] | None = None
     outputs: StoredFile | None = None
 

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Mapping
 
+from ci_lib.config.steps import script_of
 from ci_lib.errors import ShellExited, StageFailed, TimedOut
 from ci_lib.executor.body import run_scripts_and_benchmarks
 from ci_lib.executor.context import StageContext
@@ -49,7 +50,7 @@ def _scripts_by_command(context: StageContext) -> dict[str, str]:
     """Return each of the stage's scripts under the name of the command that runs it in the shell."""
     stage = context.job.stage
     scripts = {}
-    for number, script in enumerate(stage.run, 1):
+    for number, script in enumerate(map(script_of, stage.run), 1):
         scripts[f"step-{number}"] = script
     if stage.tests:
         # The runners are slow to import, and most stages have no tests.

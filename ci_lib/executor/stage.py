@@ -15,6 +15,7 @@ from ci_lib.executor.body import run_scripts_and_benchmarks
 from ci_lib.executor.collect import Collector
 from ci_lib.executor.context import RunContext, StageBody, StageContext, StageRecord, StageRun
 from ci_lib.executor.diagnosis import Diagnosis, final_result, machine_errors, own_errors
+from ci_lib.executor.package_sizes import measure_packages
 from ci_lib.executor.scratch import open_stage_folder, restore_ownership
 from ci_lib.logs.secrets import Secrets, read_secrets
 from ci_lib.logs.stage_log import StageLog
@@ -107,7 +108,9 @@ def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -
         _collect_artifacts(stage, stage_folder, collector)
         diagnosis.require_passing_tests(collector)
         snapshot = stage.run_context.snapshot
-        stage.record.packages, stage.record.outputs = collector.save_packages_and_outputs(snapshot, stage.deadline)
+        packages, outputs = collector.save_packages_and_outputs(snapshot, stage.deadline)
+        measure_packages(stage, packages)
+        stage.record.packages, stage.record.outputs = packages, outputs
 
     return cache.store(stage.record.complete(StageResult(status=Status.PASSED)))
 

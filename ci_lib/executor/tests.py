@@ -41,6 +41,8 @@ class _ListedSuite:
     tests: list[Test]
     # The tests that the stage's shards are to run between them.
     chosen: list[Test]
+    # How many more it has that no change has reached. They are not among `tests`.
+    unchanged_count: int = 0
 
     @property
     def name(self) -> str:
@@ -53,7 +55,15 @@ def list_test_packages(context: StageContext) -> None:
         for name, source in context.job.stage.packages.items():
             if isinstance(source, CTestFolder):
                 context.log.begin(f"listing the tests in {source.ctest}")
-                context.collector.listed_tests[name] = packing.list_tests(name, source, context.session, launcher)
+                listed = packing.list_tests(name, source, context.session, launcher)
+                built_tests = context.collector.built_tests.get(name)
+                if built_tests:
+                    listed = listed.with_impact(built_tests.impact_for(listed.contents.manifest))
+                context.collector.listed_tests[name] = listed
+    if context.record.selection and context.record.selection.is_partial:
+        from ci_lib.executor.selected_tests import spare_idle_jobs
+
+        spare_idle_jobs(context)
 
 
 def run_suites(context: StageContext) -> None:
@@ -70,7 +80,9 @@ def run_suites(context: StageContext) -> None:
         for suite in suites:
             run = runs[suite.name]
             chosen = TestSet.of(test.id for test in suite.chosen)
-            coverage = ShardCoverage(chosen=chosen, judged=run.judged, ran=run.ran_count)
+            coverage = ShardCoverage(
+                chosen=chosen, judged=run.judged, ran=run.ran_count, unchanged=suite.unchanged_count
+            )
             context.collector.test_results.coverage[suite.name] = coverage
     _require_pass(context, suites, runs)
 
@@ -106,7 +118,15 @@ def _list_suite(context: StageContext, name: str, suite: Suite, launcher: Launch
     runner = _new_runner(context, name, suite, launcher)
     context.log.begin(f"listing the tests of {name}")
     tests = runner.list_tests()
-    return _ListedSuite(runner, tests, choose(name, suite, tests, context.job.test_choice, context.log.note))
+    unchanged_count = 0
+    manifest = runner.context.manifest
+    if manifest and manifest.impact:
+        from ci_lib.executor.selected_tests import apply_impact
+
+        tests, unchanged_count = apply_impact(context, name, tests, manifest.impact)
+    # A glob may well match nothing among the few tests that a change has reached.
+    note = (lambda _text: None) if unchanged_count else context.log.note
+    return _ListedSuite(runner, tests, choose(name, suite, tests, context.job.test_choice, note), unchanged_count)
 
 
 def _new_runner(context: StageContext, name: str, suite: Suite, launcher: Launcher) -> Runner:
@@ -164,11 +184,7 @@ def _record_unchosen(context: StageContext, suites: Sequence[_ListedSuite]) -> N
 def _shares_of(context: StageContext, suites: Sequence[_ListedSuite]) -> dict[str, list[Test]]:
     """Return the tests that this cell runs, for each suite."""
     chosen = {suite.name: suite.chosen for suite in suites}
-    if context.job.shard is None:
-        return chosen
-    # A cached shard must fit those that run beside it in a later build, when history has moved on.
-    times = {} if context.job.stage.cache else _times_of(context)
-    own_ids = sharding.ids_of_shard(context.job.shard, chosen, times)
+    own_ids = sharding.ids_of_job(context.job, context.plan, chosen)
     return {name: [test for test in tests if test.id in own_ids[name]] for name, tests in chosen.items()}
 
 
@@ -240,6 +256,8 @@ def _suites_in_which_nothing_ran(
 def _why_nothing_ran(context: StageContext, suite: _ListedSuite, run: SuiteRun) -> str | None:
     """Return why none of a suite's tests ran, or None if some did or none had to."""
     choice = context.job.test_choice
+    if suite.unchanged_count:
+        return None
     if not suite.tests:
         return "it has no tests"
     if not suite.chosen:

@@ -204,6 +204,7 @@ def with_packages_from(plan: Plan, previous_run: PreviousRun, warn: Callable[[st
 
     cached_results = {}
     for job in builders:
+        _refuse_partial_package(previous_run, job.id)
         if result := previous_run.cached_result_for(job, plan):
             cached_results[job.id] = result
     if not cached_results:
@@ -216,6 +217,15 @@ def with_packages_from(plan: Plan, previous_run: PreviousRun, warn: Callable[[st
     if rebuilt_ids:
         warn(f"{previous_run.name} lacks the files of {', '.join(rebuilt_ids)}, which will be built here")
     return plan.model_copy(update={"sets_baseline": False})
+
+
+def _refuse_partial_package(previous_run: PreviousRun, stage_id: str) -> None:
+    recorded = previous_run.run.stages.get(stage_id)
+    if recorded and recorded.selection and recorded.selection.is_partial:
+        raise UsageError(
+            f"the package of {stage_id} in {previous_run.name} holds only the tests that its change reached",
+            hint="Name a run of the main branch or one with --all-tests, or use: ci-lib replay",
+        )
 
 
 def _selected_job_ids(plan: Plan) -> set[str]:

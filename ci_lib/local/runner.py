@@ -18,6 +18,7 @@ from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
 from ci_lib.lifecycle.cache import local_store_access, release
 from ci_lib.lifecycle.finish import build_run_result, result_before_start, save_report
+from ci_lib.lifecycle.records import local_record_access, record_main_build, with_selection
 from ci_lib.lifecycle.start import plan_local_run, warn_of_missing_main_branch
 from ci_lib.lifecycle.tests import Databases, record_tests, with_test_times
 from ci_lib.local.chosen_tests import TestRequest, narrow_to_tests
@@ -38,6 +39,9 @@ from ci_lib.system.git import Repository
 from ci_lib.system.machine import node_name
 from ci_lib.workspace import disk
 from ci_lib.workspace.remotes import fetch_old_versions
+
+# A run stops within five seconds of a signal, but its failures should still outdate the passes that are on record.
+_RECORDING_GRACE_SECONDS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +91,7 @@ def plan_run(
     packages_from: str | os.PathLike[str] | None = None,
     tests: TestRequest | None = None,
     fail_fast: bool = False,
+    all_tests: bool = False,
 ) -> tuple[Plan, PreviousRun | None]:
     """Plan a local run. Return the plan, and the run that `packages_from` names, if it names one.
 
@@ -113,7 +118,7 @@ def plan_run(
         plan = plan.model_copy(update={"fail_fast": True})
     if previous_run:
         plan = with_packages_from(plan, previous_run, warn)
-    return plan, previous_run
+    return with_selection(plan, local_record_access(plan), all_tests=all_tests), previous_run
 
 
 def _require_any_benchmark(plan: Plan, benchmarks: Collection[str]) -> None:
@@ -149,6 +154,7 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
             runtime=runtime,
             skip_missing_gpu=options.skip_missing_gpu,
             store_access=store_access,
+            records=local_record_access(plan),
             source=options.source,
         )
         with reserve_space_for_result(folder, len(plan.jobs)):
@@ -256,6 +262,12 @@ def _finish_run(
 
     result = record_tests(result, plan, folder, listener.warning, databases, stop)
     if result.lost_tests:
+        result.save(folder)
+
+    result = record_main_build(
+        result, local_record_access(plan), folder, listener.warning, Deadline(stop, grace=_RECORDING_GRACE_SECONDS)
+    )
+    if result.missed_tests:
         result.save(folder)
 
     result = result.model_copy(update={"folder": folder, "signal": stop.signal})

@@ -63,11 +63,11 @@ class Member:
 
 def data_member(path: Path) -> Member:
     """Return the member that holds a deb's files. Fail the stage if the file is not a whole deb."""
-    _control, data = _control_and_data_members(path)
+    _control, data = control_and_data_members(path)
     return data
 
 
-def _control_and_data_members(path: Path) -> tuple[Member, Member]:
+def control_and_data_members(path: Path) -> tuple[Member, Member]:
     try:
         with path.open("rb") as file:
             return _find_members(file)
@@ -140,7 +140,7 @@ def _package_of(path: Path) -> str:
 
 def _read_control(path: Path) -> Message | None:
     """Return the fields that describe a deb, or None if this machine cannot read them."""
-    member, _data = _control_and_data_members(path)
+    member, _data = control_and_data_members(path)
     with path.open("rb") as file:
         file.seek(member.offset)
         content = file.read(member.size)

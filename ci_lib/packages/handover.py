@@ -35,7 +35,7 @@ def store_packages(
         elif isinstance(source, CTestFolder):
             debs = [_pack_tests(name, test_trees[name], stage_folder, deadline)]
         else:
-            debs = _find_debs(name, source, workspace_files)
+            debs = _find_debs(name, source if isinstance(source, list) else source.debs, workspace_files)
         debs_by_package[job.package_id(name)] = debs
 
     stored_packages = {}

@@ -89,6 +89,10 @@ class Job(Record):
     cached: StageResult | None = None
     shard: Shard | None = None
     test_choice: TestChoice | None = None
+    # The next three are for a job with `tests: changed`. The first is a digest of its stage as it is written.
+    definition: str = ""
+    selects_tests: bool = False
+    reason_for_all_tests: str = ""
 
     _with_skip_cause = model_validator(mode="before")(staticmethod(with_skip_cause))
 
@@ -136,7 +140,7 @@ class Job(Record):
         return name + cell_suffix
 
     def result_without_running(self, finished_stages: Mapping[str, StageResult]) -> StageResult | None:
-        """Return the job's result if it is skipped, blocked or cached, or None if it has to run."""
+        """Return the job's result if it is skipped, blocked, cached or spared, or None if it has to run."""
         if self.action == "skipped":
             return self.skipped_result
         for need in self.waits_for:
@@ -147,6 +151,10 @@ class Job(Record):
             if all(finished_stages[need].status is Status.SKIPPED for need in group):
                 reason = skipped_need_reason(group)
                 return StageResult(status=Status.SKIPPED, reason=reason, skip_cause=SkipCause.SKIPPED_NEED)
+        for producer in self.producers:
+            produced = finished_stages.get(producer)
+            if produced and produced.status is Status.PASSED and self.id in produced.spared:
+                return produced.spared[self.id]
         return self.cached
 
     def _is_blocked_by(self, need: str, status: Status) -> bool:

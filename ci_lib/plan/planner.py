@@ -9,12 +9,15 @@ from pydantic import ValidationError
 from ci_lib.config import conditions
 from ci_lib.config.benchmarks import Benchmark
 from ci_lib.config.containers import Image
+from ci_lib.config.digest import definition_digest
 from ci_lib.config.extensions import expand
-from ci_lib.config.graph import Cell, cells_of
+from ci_lib.config.graph import Cell, PackageInput, cells_of
 from ci_lib.config.model import Pipeline, Stage
+from ci_lib.config.packages import Debs
 from ci_lib.config.placeholders import Evaluate
 from ci_lib.config.problems import suggestion
 from ci_lib.config.resolve import as_variables, axis_values, resolve
+from ci_lib.config.steps import selects_tests
 from ci_lib.config.tests import Suite
 from ci_lib.config.validate_fields import problems_in
 from ci_lib.errors import UsageError
@@ -168,6 +171,7 @@ class _Planner:
         self._is_local = facts.trigger == "local"
         self._trust = trust_in(pipeline, facts)
         self._build_values = _build_values(facts, changes)
+        self._reason_for_all_tests = _reason_for_all_tests(pipeline, facts)
         self._jobs: dict[str, Job] = {}
 
     def plan_stages(self, cells: Mapping[str, Cell]) -> dict[str, Job]:
@@ -191,18 +195,27 @@ class _Planner:
         def evaluate(condition: str) -> bool:
             return conditions.holds(condition, condition_values)
 
-        skip = self._skip_for_condition(cell, evaluate) or self._skip_for_needs(cell) or self._skip_for_secrets(cell)
+        skip = (
+            self._skip_for_condition(cell, evaluate)
+            or self._skip_for_needs(cell)
+            or self._skip_for_packages(cell)
+            or self._skip_for_secrets(cell)
+        )
         if skip:
             return _skipped_job(cell, skip)
 
         benchmarks = self._benchmarks_to_run(cell, evaluate)
         suites = self._suites_to_run(cell, evaluate)
-        if not benchmarks and not suites and not cell.stage.run:
-            work = "tests" if cell.stage.tests else "benchmarks"
-            return _skipped_job(cell, _Skip(SkipCause.CONDITION, f"the conditions of its {work} are false"))
+        steps = [step for step in cell.stage.run if _holds(step, evaluate)]
+        if not benchmarks and not suites and not steps:
+            return _skipped_job(cell, _Skip(SkipCause.CONDITION, f"the conditions of its {_work_of(cell)} are false"))
 
         values = as_variables(cell_values)
-        unresolved_stage = cell.stage.model_copy(update={"matrix": [], "tests": suites, "benchmarks": benchmarks})
+        packages = {
+            name: _short_form(source) for name, source in cell.stage.packages.items() if _holds(source, evaluate)
+        }
+        work = {"run": steps, "tests": suites, "benchmarks": benchmarks, "packages": packages}
+        unresolved_stage = cell.stage.model_copy(update={"matrix": [], **work})
         stage = resolve(unresolved_stage, values, evaluate)
         if stage.image is None and not self._trust.may_run_on_host:
             return _skipped_job(cell, _Skip(SkipCause.FORK, skips.FORK_HOST_REASON))
@@ -232,6 +245,17 @@ class _Planner:
                 reason += "; name that too to run both"
             return _Skip(SkipCause.SKIPPED_NEED, reason)
         return None
+
+    def _skip_for_packages(self, cell: Cell) -> _Skip | None:
+        names = dict.fromkeys(package.package.partition(".")[0] for package in cell.package_inputs)
+        for name in names:
+            copies = [package for package in cell.package_inputs if package.package.partition(".")[0] == name]
+            if not any(map(self._is_made, copies)):
+                return _Skip(SkipCause.SKIPPED_NEED, f"it takes the package {name}, whose condition is false")
+        return None
+
+    def _is_made(self, package: PackageInput) -> bool:
+        return package.package.partition(".")[0] in self._jobs[package.producer].stage.packages
 
     def _skip_for_secrets(self, cell: Cell) -> _Skip | None:
         if cell.stage.secrets and not self._trust.may_use_secrets:
@@ -263,7 +287,7 @@ class _Planner:
         # Resolving has decided any choice of image.
         assert stage.image is None or isinstance(stage.image, str)
         uncached_parameters = self._uncached_parameters(stage)
-        package_inputs = [package for package in cell.package_inputs if not self._is_skipped(package.producer)]
+        package_inputs = [package for package in cell.package_inputs if self._is_made(package)]
         outputs_from = [producer for producer in cell.outputs_from if not self._is_skipped(producer)]
         return Job(
             id=cell.id,
@@ -279,6 +303,8 @@ class _Planner:
             package_inputs=tuple(package_inputs),
             outputs_from=tuple(outputs_from),
             shard=cell.shard,
+            definition=definition_digest(cell.stage) if selects_tests(stage.run) else "",
+            reason_for_all_tests=self._reason_for_all_tests if selects_tests(stage.run) else "",
         )
 
     def _resolve_image(self, name: str | None, values: Mapping[str, str], evaluate: Evaluate) -> Image | None:
@@ -294,6 +320,32 @@ class _Planner:
         if stage.cache is None or stage.cache.parameters is None:
             return ()
         return tuple(name for name in self._parameters if name not in stage.cache.parameters)
+
+
+def _reason_for_all_tests(pipeline: Pipeline, facts: BuildContext) -> str:
+    """Return why a run of this kind builds every test, or nothing if it may select."""
+    if facts.tag:
+        return "this is a build of a tag"
+    if facts.trigger == "schedule":
+        return "this is a scheduled build"
+    if facts.is_branch(pipeline.main_branch) and not facts.revision.edited:
+        return "this is a build of the main branch"
+    return ""
+
+
+def _holds(part: object, evaluate: Evaluate) -> bool:
+    """Return whether a step or a package counts in this run. Their short forms have no condition."""
+    condition = getattr(part, "when", None)
+    return condition is None or evaluate(condition)
+
+
+def _short_form(source: object) -> object:
+    return source.debs if isinstance(source, Debs) and source.budget is None else source
+
+
+def _work_of(cell: Cell) -> str:
+    parts = {"steps": cell.stage.run, "tests": cell.stage.tests, "benchmarks": cell.stage.benchmarks}
+    return " and ".join(name for name, part in parts.items() if part)
 
 
 def _with_strict_decided(benchmark: Benchmark, evaluate: Evaluate) -> Benchmark:

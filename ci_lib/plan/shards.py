@@ -48,6 +48,6 @@ def _problem_of_suite(coverages: Sequence[ShardCoverage]) -> str | None:
     judged = sum((coverage.judged for coverage in coverages), TestSet())
     if judged != chosen:
         return f"they did not run each of its {chosen.count:,} tests exactly once"
-    if not any(coverage.ran for coverage in coverages):
+    if not any(coverage.ran or coverage.unchanged for coverage in coverages):
         return describe_all_skipped(chosen.count)
     return None

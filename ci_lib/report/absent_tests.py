@@ -9,7 +9,8 @@ NOT_RUN = "not run"
 _SKIPPED = "skipped"
 _NOT_CHOSEN = "not chosen"
 # What a stage meant to run, and did not, comes first.
-_KINDS = (NOT_RUN, _SKIPPED, _NOT_CHOSEN)
+_UNCHANGED = "unchanged"
+_KINDS = (NOT_RUN, _SKIPPED, _NOT_CHOSEN, _UNCHANGED)
 
 _MOST_EXAMPLES = 3
 # Every test may give a reason of its own. Beyond this many for one stage and status, they are counted together.
@@ -62,6 +63,8 @@ class AbsenceCounter:
 def _kind_of(result: TestResult) -> str:
     if result.status is TestStatus.SKIPPED:
         return _SKIPPED
+    if result.status is TestStatus.UNCHANGED:
+        return _UNCHANGED
     if result.cause == Cause.NOT_CHOSEN:
         return _NOT_CHOSEN
     return NOT_RUN
@@ -70,4 +73,6 @@ def _kind_of(result: TestResult) -> str:
 def _default_reason(result: TestResult) -> str:
     if result.cause == Cause.NOT_CHOSEN:
         return "left out by the suite's globs or labels, --test or --failed"
+    if result.status is TestStatus.UNCHANGED:
+        return f"no change has reached them since they passed in {result.vouched_by}"
     return result.cause or "no reason was given"

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from ci_lib.report import summary, test_text
+from ci_lib.report import builds, summary, test_text
 from ci_lib.report.benchmarks import benchmark_lines, open_finding_lines
 from ci_lib.report.escaping import shortened, visible
 from ci_lib.report.rerun import Rerun, parameter_flags, rerun_of_tests
@@ -56,6 +56,7 @@ def summary_lines(run: RunResult, folder: Path, rerun: Rerun | None = None) -> I
     yield ""
     for problem in tests.problems[:_MOST_OTHER_TESTS]:
         yield f"Warning: {problem}"
+    yield from map(visible, builds.missed_tests_warning(run))
     yield _verdict_line(run)
     yield from _report_locations(run)
     yield from _command_for_failed_tests(tests, test_rerun)
@@ -92,6 +93,8 @@ def _stage_details(stage: StageResult) -> str:
     if stage.allow_failure and stage.status.is_bad:
         parts.append("allowed to fail")
     parts.append(summary.describe_tests(stage))
+    if stage.selection:
+        parts.append(visible(builds.describe_selection(stage.selection)))
     if stage.packages:
         # A cached stage has its packages without having made them.
         verb = "made" if stage.status is Status.PASSED else "has"

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ci_lib.perf.verdicts import describe_verdict
-from ci_lib.report import summary, test_text
+from ci_lib.report import builds, summary, test_text
 from ci_lib.report.absent_tests import NOT_RUN
 from ci_lib.report.benchmarks import case_counts, finding_lines
 from ci_lib.report.cases import Cases, MeasuredCase, UnmeasuredCase
@@ -42,12 +42,14 @@ def summary_markdown(run: RunResult, cases: Cases, tests: TestDigest, test_rerun
     """Return the content of `summary.md`, for the run whose files are in `folder`."""
     blocks = [
         *_opening(run),
+        *map(code_block, builds.missed_tests_warning(run)),
         *_failures(run, tests, folder),
         *_failed_tests(tests, test_rerun),
         *_excused_tests("Flaky tests", tests.flaky),
         *_excused_tests("Quarantined tests", tests.quarantined),
         *_tests_not_run(tests),
         *_lost_tests(run),
+        *_selections(run),
         *_section("Sick nodes", [_sick_node_item(sick_node) for sick_node in run.sick_nodes]),
         *_benchmarks(cases),
         *_section("Open on the main branch", [code_span(line) for line in finding_lines(run.findings)]),
@@ -173,6 +175,15 @@ def _tests_not_run(tests: TestDigest) -> Iterator[str]:
 def _lost_tests(run: RunResult) -> Iterator[str]:
     items = [f"{_test_name(test.id)} in {_name(test.stage)}: {test.now}" for test in run.lost_tests[:_MOST_LIST_ITEMS]]
     yield from _section("Tests that ran on the main branch, but not here", items, total=run.lost_test_count)
+
+
+def _selections(run: RunResult) -> Iterator[str]:
+    items = [
+        f"{_name(stage_id)}: {code_span(builds.describe_selection(stage.selection))}"
+        for stage_id, stage in run.stages.items()
+        if stage.selection
+    ]
+    yield from _section("What the change reached", items)
 
 
 def _test_name(test_id: str) -> str:

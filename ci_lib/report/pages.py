@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ci_lib.report import summary
+from ci_lib.report import builds, summary
 from ci_lib.report.benchmarks import worst_findings_first
 from ci_lib.report.cases import Cases, gather_cases
 from ci_lib.report.escaping import shortened
@@ -83,6 +83,8 @@ def write_report(run: RunResult, baseline: Baseline, folder: Path, rerun: Rerun 
         "tests": tests,
         "test_totals": sum_of_tests(stages.values()) or TestCounts(),
         "test_rerun": test_rerun,
+        "builds": builds,
+        "build_stages": [(stage_id, stage) for stage_id, stage in stages.items() if builds.has_build_details(stage)],
         "graph": draw_graph(stages),
         "timeline": timeline,
         "first_page_rows": first_page_rows,

@@ -90,4 +90,5 @@ def sum_of_tests(stages: Iterable[StageResult]) -> TestCounts | None:
         flaky=sum(counts.flaky for counts in all_counts),
         quarantined=sum(counts.quarantined for counts in all_counts),
         not_run=sum(counts.not_run for counts in all_counts),
+        unchanged=sum(counts.unchanged for counts in all_counts),
     )

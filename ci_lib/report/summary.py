@@ -148,6 +148,7 @@ def highlights(run: RunResult) -> list[Highlight]:
     lost_cases = sum(len(benchmark.lost) for benchmark in benchmarks)
     sick_node_names = {sick_node.node for sick_node in run.sick_nodes}
     counts = [
+        ("missed-tests", len(run.missed_tests), "wrongly excused test"),
         ("failures", len(allowed_failures), "allowed failure"),
         ("benchmarks", judgements["regressed"], "regression"),
         ("benchmarks", failed_cases, "failed case"),

@@ -34,6 +34,7 @@ def describe_other_counts(counts: TestCounts) -> str:
         "quarantined": counts.quarantined,
         "skipped": counts.skipped,
         "not run": counts.not_run,
+        "unchanged": counts.unchanged,
     }
     return ", ".join(f"{number:,} {status}" for status, number in numbers.items() if number)
 

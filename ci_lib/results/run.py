@@ -15,6 +15,8 @@ from ci_lib.results.base import Layer
 from ci_lib.results.base import Printable as Printable
 from ci_lib.results.base import Record as Record
 from ci_lib.results.benchmarks import BenchmarkResult, Finding
+from ci_lib.results.costs import CompileTimes, PackageSize
+from ci_lib.results.impact import MissedTest, SelectionSummary
 from ci_lib.results.skips import SkipCause, with_skip_cause
 from ci_lib.results.tests import LostTest, ShardCoverage
 from ci_lib.system import files
@@ -109,6 +111,7 @@ class TestCounts(Record):
     flaky: int = 0
     quarantined: int = 0
     not_run: int = 0
+    unchanged: int = 0
     # The names of failed tests. There may be fewer of them than `failed`.
     failures: tuple[Printable, ...] = ()
     # The paths in the run's folder of the JUnit reports, and of the file that has a line for each test.
@@ -120,7 +123,7 @@ class TestCounts(Record):
     @property
     def passed(self) -> int:
         """The number of tests that passed at their first attempt."""
-        return self.total - self.failed - self.skipped - self.flaky - self.quarantined - self.not_run
+        return self.total - sum((self.failed, self.skipped, self.flaky, self.quarantined, self.not_run, self.unchanged))
 
 
 class CompilerHits(Record):
@@ -177,6 +180,12 @@ class StageResult(Record):
     upstream: str | None = None
     artifacts: tuple[Printable, ...] = ()
     tests: TestCounts | None = None
+    # How much of its tests a change reached, if it has `tests: changed`.
+    selection: SelectionSummary | None = None
+    # The results of the later jobs that have nothing to run, since the change reaches none of their tests.
+    spared: dict[str, "StageResult"] = {}
+    compile_times: CompileTimes | None = None
+    package_sizes: dict[str, PackageSize] = {}
     faults: tuple[Attempt, ...] = ()
     compiler_cache: CompilerHits | None = None
     # For the content tag of each image that it pushed, the image's reference by digest.
@@ -251,6 +260,8 @@ class RunResult(Record):
     # The first of the tests that this run has lost, and the number of them all.
     lost_tests: tuple[LostTest, ...] = ()
     lost_test_count: int = 0
+    # On the main branch, the failed tests that a pull request would have taken for unchanged.
+    missed_tests: tuple[MissedTest, ...] = ()
     # These two are not saved: where the run's files are, and the signal that stopped it.
     folder: Path | None = Field(default=None, exclude=True)
     signal: int | None = Field(default=None, exclude=True)

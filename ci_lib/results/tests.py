@@ -12,6 +12,7 @@ from ci_lib.results.base import Printable, Record
 # The tests that arrive through a stage's `junit` belong to this suite. No suite in `ci.yaml` can have its name.
 JUNIT_SUITE = "(junit)"
 
+_OPTIONAL_KEYS = ("output", "intermittent", "fingerprint", "why", "vouched_by")
 _KEY_BYTES = 8
 _CHECKSUM_MODULUS = 1 << (8 * _KEY_BYTES)
 
@@ -32,13 +33,15 @@ class TestStatus(str, Enum):
     QUARANTINED = "quarantined"
     # It was not chosen, or the stage ended before it had a verdict.
     NOT_RUN = "not-run"
+    # No change has reached it since it passed on the main branch, so it was neither built nor run.
+    UNCHANGED = "unchanged"
 
     def __str__(self) -> str:
         return str(self.value)
 
     @property
     def has_run(self) -> bool:
-        return self not in (TestStatus.SKIPPED, TestStatus.NOT_RUN)
+        return self not in (TestStatus.SKIPPED, TestStatus.NOT_RUN, TestStatus.UNCHANGED)
 
     @property
     def has_failed_once(self) -> bool:
@@ -87,10 +90,15 @@ class TestResult(Record):
     output: Printable = ""
     # With `--repeat`, it failed in some of its runs and passed in others.
     intermittent: bool = False
+    # These three are set only for the tests of a stage with `tests: changed`. A test that is `unchanged` has the build
+    # that vouches for it, and any other the reason why it ran.
+    fingerprint: str | None = None
+    why: Printable | None = None
+    vouched_by: Printable | None = None
 
     def as_line(self) -> str:
-        unused_keys = {key for key in ("output", "intermittent") if not getattr(self, key)}
-        return self.model_dump_json(exclude=unused_keys) + "\n"
+        empty_keys = {key for key in _OPTIONAL_KEYS if not getattr(self, key)}
+        return self.model_dump_json(exclude=empty_keys) + "\n"
 
 
 def describe_all_skipped(count: int) -> str:
@@ -150,6 +158,8 @@ class ShardCoverage(Record):
     # The tests on which this shard reached a verdict, and how many of those were not skipped.
     judged: TestSet
     ran: int
+    # The number of tests that no shard runs, since they are unchanged.
+    unchanged: int = 0
 
 
 class SuiteTimes(Record):

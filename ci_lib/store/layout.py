@@ -52,11 +52,11 @@ def blob_hash(path: str) -> str:
 def entry_folder(pipeline: str, stage: str, scope: str, *, reusable: bool = True) -> str:
     """Return the folder of a stage's entries. Those that only hand files on lie apart, so no lookup finds them."""
     kind = "keyed" if reusable else "handed"
-    return f"{ENTRIES}{_hashed_id(pipeline, stage, scope, kind)}/"
+    return f"{ENTRIES}{hashed_id(pipeline, stage, scope, kind)}/"
 
 
 def entry_path(folder: str, key: str) -> str:
-    return f"{folder}{_hashed_id(key)}.json"
+    return f"{folder}{hashed_id(key)}.json"
 
 
 def path_of(entry: Entry) -> str:
@@ -67,7 +67,7 @@ def path_of(entry: Entry) -> str:
 
 def entry_id(path: str) -> str:
     """Return the id by which pins and use markers name the entry at this path."""
-    return _hashed_id(path)
+    return hashed_id(path)
 
 
 def use_marker_path(path: str) -> str:
@@ -77,7 +77,7 @@ def use_marker_path(path: str) -> str:
 
 def pin_prefix(run_id: str) -> str:
     """Return how the names of all of a run's pins start."""
-    return f"{PINS}{_hashed_id(run_id)}-"
+    return f"{PINS}{hashed_id(run_id)}-"
 
 
 def pin_path(run_id: str, target: str) -> str:
@@ -90,6 +90,6 @@ def pin_target(path: str) -> str:
     return path.rpartition("-")[2]
 
 
-def _hashed_id(*words: str) -> str:
+def hashed_id(*words: str) -> str:
     encoded = json.dumps(words).encode()
     return hashlib.sha256(encoded).hexdigest()[:_ID_LENGTH]

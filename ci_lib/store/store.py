@@ -10,6 +10,7 @@ from ci_lib.results.run import StoredFile
 from ci_lib.store import entries, inventory, layout, pins, pruning
 from ci_lib.store.backend import Backend, Item, Missing
 from ci_lib.store.model import Entry, Listing, PruneResult
+from ci_lib.store.records import Records, renew_pins
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.sickness import fault_class_for
@@ -115,6 +116,9 @@ class Store:
         """Drop the run's pins, so that a prune may remove what it used."""
         pins.release(self._backend, run_id, deadline or Deadline())
 
+    def records(self, pipeline: str) -> Records:
+        return Records(self._backend, pipeline)
+
     def listing(self, deadline: Deadline) -> Listing:
         return inventory.list_store(self._backend, deadline)
 
@@ -122,6 +126,8 @@ class Store:
         self, deadline: Deadline, *, older_than: float | None = None, max_size: int | None = None, dry_run: bool = False
     ) -> PruneResult:
         """Remove what nothing needs, entries unused for `older_than` seconds, and more until `max_size` bytes fit."""
+        if not dry_run:
+            renew_pins(self._backend, deadline)
         return pruning.prune(self._backend, deadline, older_than=older_than, max_size=max_size, dry_run=dry_run)
 
     def keeps_removed_files(self, deadline: Deadline) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+_BYTES_PER_UNIT = {"TB": 1024**4, "GB": 1024**3, "MB": 1024**2, "KB": 1024}
+
 
 def abbreviate_list(items: Sequence[str], most: int, separator: str = ", ") -> str:
     """Join the first `most` items, and say how many more there are: "a, b and 3 more"."""
@@ -25,3 +27,11 @@ def one_line(text: str, longest: int = 300) -> str:
     if len(text) > longest:
         return f"{line}..."
     return line
+
+
+def format_bytes(size: int) -> str:
+    """Return a number of bytes in the largest unit that it fills: "1.5 KB"."""
+    for unit, unit_size in _BYTES_PER_UNIT.items():
+        if size >= unit_size:
+            return f"{size / unit_size:.1f} {unit}"
+    return f"{size} B"

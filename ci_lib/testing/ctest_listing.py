@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from ci_lib.errors import StageFailed
 from ci_lib.results.base import Record
+from ci_lib.results.impact import Impact
 from ci_lib.testing.capture import likely_message
 from ci_lib.testing.launcher import REPORT, SCRATCH, Launcher
 from ci_lib.testing.queries import ask
@@ -45,6 +46,10 @@ class Entry(Record):
     # The values are as CTest's JSON has them.
     properties: dict[str, JsonValue] = {}
 
+    @property
+    def is_disabled(self) -> bool:
+        return self.properties.get("DISABLED") is True
+
 
 class Manifest(Record):
     """The tests of a CTest folder."""
@@ -53,6 +58,8 @@ class Manifest(Record):
     folder: str
     entries: tuple[Entry, ...]
     default_timeout: float | None = None
+    # It is set for a package whose stage has `tests: changed`.
+    impact: Impact | None = None
 
     def working_directory(self, entry: Entry) -> str:
         return str(entry.properties.get("WORKING_DIRECTORY", self.folder))

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from pydantic import JsonValue
@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from ci_lib.config.packages import CTestFolder
 from ci_lib.errors import StageFailed
 from ci_lib.packages import relocation
+from ci_lib.results.impact import Impact
 from ci_lib.runtime.base import Session
 from ci_lib.system import files, globs, walking
 from ci_lib.system.cancellation import Deadline
@@ -40,6 +41,10 @@ class ListedTests:
     contents: package.Contents
     # The files and folders that the tests' commands, properties and libraries name, relative to the workspace.
     named_paths: frozenset[str]
+
+    def with_impact(self, impact: Impact) -> "ListedTests":
+        manifest = self.contents.manifest.model_copy(update={"impact": impact})
+        return replace(self, contents=self.contents.model_copy(update={"manifest": manifest}))
 
 
 def list_tests(name: str, source: CTestFolder, session: Session, launcher: Launcher) -> ListedTests:

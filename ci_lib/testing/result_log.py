@@ -1,6 +1,7 @@
 """Writes the results of a stage's tests to its file as they come, and counts them."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
@@ -31,9 +32,16 @@ class ResultLog:
         self._statuses: Counter[TestStatus] = Counter()
         self._failures: list[str] = []
         self._output_characters = 0
+        self._annotators: dict[str, Callable[[TestResult], TestResult]] = {}
+
+    def annotate(self, suite: str, annotator: Callable[[TestResult], TestResult]) -> None:
+        """Pass every later result of the suite through `annotator`."""
+        self._annotators[suite] = annotator
 
     def add(self, result: TestResult) -> TestResult:
         """Write a result, and return it as it was written: with its secrets masked, and within the limits."""
+        if result.suite in self._annotators:
+            result = self._annotators[result.suite](result)
         result = self._fit_for_storing(result)
         if self._file is None:
             self._path.parent.mkdir(exist_ok=True)
@@ -61,6 +69,7 @@ class ResultLog:
             skipped=self._statuses[TestStatus.SKIPPED],
             flaky=self._statuses[TestStatus.FLAKY],
             quarantined=self._statuses[TestStatus.QUARANTINED],
+            unchanged=self._statuses[TestStatus.UNCHANGED],
             not_run=self._statuses[TestStatus.NOT_RUN],
             failures=tuple(self._failures),
             results=self._name if has_file else None,

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ci_lib.config.graph import Shard
+from ci_lib.plan.model import Job, Plan
 from ci_lib.results.tests import SuiteTimes
 from ci_lib.testing.model import Test
 
@@ -24,6 +25,15 @@ class _Group(NamedTuple):
     seconds: float
     suite: str
     test_ids: list[str]
+
+
+def ids_of_job(job: Job, plan: Plan, tests_by_suite: Mapping[str, Sequence[Test]]) -> dict[str, set[str]]:
+    """Return, for each suite, the ids of those of the chosen tests that this job runs."""
+    if job.shard is None:
+        return {suite: {test.id for test in tests} for suite, tests in tests_by_suite.items()}
+    # A cached shard must fit those that run beside it in a later build, when history has moved on.
+    times = {} if job.stage.cache else plan.test_times.get(job.cell_id, {})
+    return ids_of_shard(job.shard, tests_by_suite, times)
 
 
 def ids_of_shard(

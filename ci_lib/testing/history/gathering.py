@@ -33,7 +33,7 @@ class _GatheredSuite:
     message_count: int = 0
 
     def add(self, result: TestResult, node: str | None) -> None:
-        if result.status is TestStatus.NOT_RUN:
+        if result.status in (TestStatus.NOT_RUN, TestStatus.UNCHANGED):
             self.was_cut_short |= result.cause != Cause.NOT_CHOSEN
             return
         status = result.status.value

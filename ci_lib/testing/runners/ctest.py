@@ -2,10 +2,10 @@
 
 import shlex
 import uuid
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ci_lib.testing.capture import likely_message
+from ci_lib.testing.ctest_entries import by_unique_id, tests_of
 from ci_lib.testing.ctest_listing import Entry, Manifest, cmake_string, in_scratch_folder, list_folder, require_ctest
 from ci_lib.testing.launcher import Command
 from ci_lib.testing.lines import LineSplitter
@@ -32,8 +32,8 @@ class CTestRunner(Runner):
         self._manifest = context.manifest or list_folder(
             context.launcher, context.resolve(context.suite.path[0]), self._own_arguments, self._owner
         )
-        self._entries = _by_unique_id(self._manifest.entries)
-        return _tests_of(self._entries)
+        self._entries = by_unique_id(self._manifest.entries)
+        return tests_of(self._entries)
 
     def script_for_shell(self) -> str:
         context = self.context
@@ -106,38 +106,3 @@ class CTestRunner(Runner):
             depends=[names[test_id] for test_id in test.depends if test_id in names],
             expected_seconds=expected_seconds,
         )
-
-
-def _by_unique_id(entries: Iterable[Entry]) -> dict[str, Entry]:
-    """Return the entries by their ids. The second of two with the same name has the id "name#2"."""
-    entries_by_id = {}
-    name_counts: Counter[str] = Counter()
-    for entry in entries:
-        test_id = entry.name
-        while test_id in entries_by_id:
-            name_counts[entry.name] += 1
-            test_id = f"{entry.name}#{name_counts[entry.name] + 1}"
-        entries_by_id[test_id] = entry
-    return entries_by_id
-
-
-def _tests_of(entries: dict[str, Entry]) -> list[Test]:
-    """Return the entries as tests, with ids in place of the names of their fixtures and dependencies."""
-    ids_by_name = defaultdict(list)
-    ids_by_fixture = defaultdict(list)
-    for test_id, entry in entries.items():
-        ids_by_name[entry.name].append(test_id)
-        for fixture in (*_texts(entry, "FIXTURES_SETUP"), *_texts(entry, "FIXTURES_CLEANUP")):
-            ids_by_fixture[fixture].append(test_id)
-
-    tests = []
-    for test_id, entry in entries.items():
-        fixtures = [other for fixture in _texts(entry, "FIXTURES_REQUIRED") for other in ids_by_fixture[fixture]]
-        depends = [other for name in _texts(entry, "DEPENDS") for other in ids_by_name[name] if other != test_id]
-        tests.append(Test(test_id, _texts(entry, "LABELS"), tuple(fixtures), tuple(depends)))
-    return tests
-
-
-def _texts(entry: Entry, property_name: str) -> tuple[str, ...]:
-    values = entry.properties.get(property_name)
-    return tuple(map(str, values)) if isinstance(values, list) else ()

@@ -1,0 +1,231 @@
+"""Builds what CTest's tests need: all of them, or those that a change reaches."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from ci_lib.config.packages import CTestFolder, Tree
+from ci_lib.config.steps import Ninja
+from ci_lib.errors import Fault, StageFailed
+from ci_lib.executor.context import StageContext
+from ci_lib.executor.fingerprint_parts import building_environment, foreseen_conditions
+from ci_lib.impact.analysis import Analysis, AnalysisContext, analyse
+from ci_lib.impact.conditions_of_testing import UnknownConditions
+from ci_lib.impact.discovered import BuiltTests
+from ci_lib.impact.package_digests import digest_of_package
+from ci_lib.impact.scan_cache import ScanCache
+from ci_lib.impact.selection import Consumer, Selection, select, widest_file
+from ci_lib.impact.units import UnitFinder
+from ci_lib.impact.vouching import latest_verdicts
+from ci_lib.ninja.build import NinjaBuild
+from ci_lib.ninja.graph import BuildGraph, Node, count_compilations
+from ci_lib.plan.model import Job
+from ci_lib.results.impact import SelectionSummary
+from ci_lib.testing.choosing import choose
+from ci_lib.testing.ctest_entries import by_unique_id, tests_of
+from ci_lib.testing.ctest_listing import list_folder
+from ci_lib.testing.launcher import Launcher, open_launcher
+from ci_lib.testing.model import Test
+
+
+class _CannotSelect(Exception):
+    """Every test must be built. The text says why."""
+
+
+def needs_other_packages(context: StageContext, step: Ninja) -> bool:
+    """Return whether the tests' fingerprints cover packages that later steps of this stage are yet to make."""
+    package = _package_of(context.job, step)
+    return package is not None and bool(_sibling_packages(context, package))
+
+
+def build_tests(context: StageContext, step: Ninja, ninja: NinjaBuild) -> None:
+    # A step since the configuration may have changed what CMake reads.
+    ninja.build(["build.ninja"])
+    graph = BuildGraph(ninja.names, ninja.folder)
+    with open_launcher(context.session, context.deadline) as launcher:
+        manifest = list_folder(launcher, ninja.names.in_session(ninja.folder), [], "ninja")
+        entries = by_unique_id(manifest.entries)
+        if not entries:
+            raise StageFailed(f"CTest knows no test in {step.folder}", hint="Is the project's option for tests on?")
+        tests = tests_of(entries)
+        finder = UnitFinder(graph, entries, tests)
+        unit_ids: Collection[str] = finder.units
+        if step.tests == "changed":
+            unit_ids = _select_units(context, step, ninja, graph, finder, tests, launcher)
+    _build_nodes(ninja, finder.roots_of(finder.units[unit_id] for unit_id in unit_ids))
+
+
+def _build_nodes(ninja: NinjaBuild, nodes: Sequence[Node]) -> None:
+    # Without a target, Ninja would build its default ones.
+    if nodes:
+        ninja.build([node.target for node in nodes])
+
+
+def _select_units(
+    context: StageContext,
+    step: Ninja,
+    ninja: NinjaBuild,
+    graph: BuildGraph,
+    finder: UnitFinder,
+    tests: Sequence[Test],
+    launcher: Launcher,
+) -> Collection[str]:
+    """Return the units to build. Leave their fingerprints for the package, and a summary for the stage's result."""
+    package = _package_of(context.job, step)
+    if package is None:
+        reason = f"the stage makes no package with `ctest: {step.folder}`"
+        _summarise(context, graph, finder, finder.units, reason_for_all=reason)
+        return finder.units
+
+    analysis = _analyse(context, step, ninja, graph, finder, launcher)
+    package_digests = _digests_of_siblings(context, package)
+    try:
+        selection = _select(context, package, finder, tests, analysis, package_digests)
+    except _CannotSelect as error:
+        selection = Selection(reasons=dict.fromkeys(finder.units, f"every test runs, since {error}"), unchanged={})
+        _summarise(context, graph, finder, finder.units, reason_for_all=str(error))
+    else:
+        _summarise(context, graph, finder, selection.reasons, widest=widest_file(analysis.units, selection.reasons))
+    built_tests = BuiltTests(finder.units, analysis.units, selection, package_digests, ninja.names)
+    context.collector.built_tests[package] = built_tests
+    return selection.reasons
+
+
+def _analyse(
+    context: StageContext, step: Ninja, ninja: NinjaBuild, graph: BuildGraph, finder: UnitFinder, launcher: Launcher
+) -> Analysis:
+    context.log.begin("working out what each test depends on")
+    scans_id = f"{context.job.id} {ninja.folder}"
+    packages = context.job.stage.packages.values()
+    analysis_context = AnalysisContext(
+        step=step,
+        launcher=launcher,
+        jobs=ninja.jobs,
+        deadline=context.deadline,
+        environment=building_environment(context),
+        earlier_scans=_read_scans(context, scans_id),
+        configuration_files=[*(layer.path for layer in context.plan.configuration if layer.path), "Jenkinsfile"],
+        package_trees=[os.path.normpath(source.tree) for source in packages if isinstance(source, Tree)],
+        build=partial(_build_nodes, ninja),
+        show_activity=ninja.show_activity,
+    )
+    analysis = analyse(graph, finder, analysis_context)
+    context.log.note(f"scanned {analysis.scanned_count:,} sources, and took {analysis.reused_count:,} scans from main")
+
+    access = context.settings.records
+    if access and access.writable_store:
+        # The scans only save time.
+        with suppress(Fault, OSError):
+            records = access.writable_store.records(access.pipeline)
+            records.write_scans(scans_id, analysis.make_scan_cache().serialised(), context.deadline)
+    return analysis
+
+
+def _read_scans(context: StageContext, scans_id: str) -> ScanCache | None:
+    access = context.settings.records
+    for records in access.sources if access else ():
+        with suppress(Fault, OSError):
+            content = records.read_scans(scans_id, context.deadline)
+            if content:
+                return ScanCache.parse(content)
+    return None
+
+
+def _select(
+    context: StageContext,
+    package: str,
+    finder: UnitFinder,
+    tests: Sequence[Test],
+    analysis: Analysis,
+    package_digests: Mapping[str, str],
+) -> Selection:
+    access = context.settings.records
+    if not context.job.selects_tests or access is None:
+        raise _CannotSelect(context.job.reason_for_all_tests or "this kind of run selects none")
+    consumers = _consumers(context, package, finder, tests, package_digests)
+    try:
+        look_up = partial(latest_verdicts, access.sources, deadline=context.deadline)
+        return select(finder.units, analysis.units, consumers, look_up)
+    except (Fault, OSError) as error:
+        raise _CannotSelect(f"the records of the main branch cannot be read: {error}") from error
+
+
+def _consumers(
+    context: StageContext, package: str, finder: UnitFinder, tests: Sequence[Test], package_digests: Mapping[str, str]
+) -> list[Consumer]:
+    jobs = _receivers_of(context, package)
+    if not jobs:
+        raise _CannotSelect(f"no stage of this run tests the package {package}")
+    discovered_ids = [unit.id for unit in finder.units.values() if unit.discovered_program]
+    consumers = []
+    for job in {job.cell_id: job for job in jobs}.values():
+        suites = {name: suite for name, suite in job.stage.tests.items() if suite.package == package}
+        if not suites:
+            raise _CannotSelect(f"{job.cell_id} takes the package {package} as a whole")
+        for name, suite in suites.items():
+            try:
+                conditions = foreseen_conditions(context, job, name, package_digests)
+            except UnknownConditions as error:
+                raise _CannotSelect(str(error)) from None
+            chosen_ids = [test.id for test in choose(name, suite, tests, None, lambda _note: None)]
+            consumers.append(Consumer(job.cell_id, name, conditions, dict.fromkeys([*chosen_ids, *discovered_ids])))
+    return consumers
+
+
+def _summarise(
+    context: StageContext,
+    graph: BuildGraph,
+    finder: UnitFinder,
+    selected_ids: Collection[str],
+    *,
+    reason_for_all: str = "",
+    widest: tuple[str | None, int] = (None, 0),
+) -> None:
+    enabled_units = [unit for unit in finder.units.values() if not unit.is_disabled]
+    selected_units = [unit for unit in enabled_units if unit.id in selected_ids]
+    summary = SelectionSummary(
+        selected_tests=len(selected_units),
+        all_tests=len(enabled_units),
+        selected_compilations=count_compilations(graph.built_with(finder.roots_of(selected_units))),
+        all_compilations=count_compilations(graph.built_with(finder.roots_of(enabled_units))),
+        reason_for_all=reason_for_all,
+        widest_file=widest[0],
+        widest_file_tests=widest[1],
+    )
+    context.record.selection = summary
+    context.log.begin(f"building {summary}" + (f", since {reason_for_all}" if reason_for_all else ""))
+
+
+def _package_of(job: Job, step: Ninja) -> str | None:
+    """Return the name of the package that holds the tests of the step's folder."""
+    for name, source in job.stage.packages.items():
+        if isinstance(source, CTestFolder) and os.path.normpath(source.ctest) == os.path.normpath(step.folder):
+            return name
+    return None
+
+
+def _receivers_of(context: StageContext, package: str) -> list[Job]:
+    package_id = context.job.package_id(package)
+    jobs = context.plan.jobs.values()
+    return [job for job in jobs if any(received.package == package_id for received in job.package_inputs)]
+
+
+def _sibling_packages(context: StageContext, package: str) -> list[str]:
+    """Return the names of the other packages of this stage that go to a stage which tests this one."""
+    received_ids = {received.package for job in _receivers_of(context, package) for received in job.package_inputs}
+    return [
+        name
+        for name, source in context.job.stage.packages.items()
+        if context.job.package_id(name) in received_ids and not isinstance(source, CTestFolder)
+    ]
+
+
+def _digests_of_siblings(context: StageContext, package: str) -> dict[str, str]:
+    digests = {}
+    for name in _sibling_packages(context, package):
+        source = context.job.stage.packages[name]
+        if not isinstance(source, CTestFolder):
+            digest = digest_of_package(source, context.collector.workspace_files, context.deadline)
+            digests[context.job.package_id(name)] = digest
+    return digests

@@ -1,0 +1,144 @@
+"""From a configured build folder to a fingerprint for each unit of its tests."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from ci_lib.config.steps import Ninja
+from ci_lib.impact import accounting
+from ci_lib.impact.digests import digest_of
+from ci_lib.impact.file_table import FileTable, is_c_family
+from ci_lib.impact.fingerprints import FilesOutsideGraph, Fingerprinter
+from ci_lib.impact.scan_cache import Scan, ScanCache
+from ci_lib.impact.scanning import Scanner
+from ci_lib.impact.units import UnitFinder
+from ci_lib.ninja.graph import BuildGraph, Kind, Node
+from ci_lib.system import globs
+from ci_lib.system.cancellation import Deadline
+from ci_lib.system.id_globs import matching_ids
+from ci_lib.testing.launcher import Launcher
+
+
+@dataclass(frozen=True)
+class AnalysisContext:
+    step: Ninja
+    launcher: Launcher
+    jobs: int
+    deadline: Deadline
+    # A digest of the building stage's image, definition and variables.
+    environment: str
+    # What the main branch's latest build found.
+    earlier_scans: ScanCache | None
+    # The files that the pipeline was read from and its Jenkinsfile, for which the stages' definitions speak.
+    configuration_files: Collection[str]
+    # The folders of the stage's install trees, which are results and no inputs.
+    package_trees: Collection[str]
+    # Has Ninja build these nodes.
+    build: Callable[[Sequence[Node]], None]
+    show_activity: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class UnitImpact:
+    # It is None if the unit can never be vouched for. `doubt` then says why.
+    fingerprint: str | None
+    doubt: str | None
+    # The files that it depends on, and that differ from those of the main branch's latest build.
+    changed_files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    units: dict[str, UnitImpact]
+    scanned_count: int
+    reused_count: int
+    make_scan_cache: Callable[[], ScanCache]
+
+
+def analyse(graph: BuildGraph, finder: UnitFinder, context: AnalysisContext) -> Analysis:
+    nodes = graph.built_with(finder.roots_of(finder.units.values()))
+    # A generator may read files that it has not declared, so what it writes is the only safe thing to compare.
+    context.build([node for node in nodes if node.kind is Kind.CUSTOM])
+
+    is_left_out = accounting.listing_filter(graph.folder, context.package_trees)
+    table = FileTable(graph.names, context.launcher, context.deadline, is_left_out)
+    earlier = context.earlier_scans
+    is_comparable = earlier is not None and earlier.environment == context.environment
+    scanner = Scanner(graph, table, context.launcher, earlier if is_comparable else None)
+
+    def show_progress(done: int, total: int) -> None:
+        context.show_activity(f"scanning sources: {done:,} of {total:,} done")
+
+    compilations = [node for node in nodes if node.kind is Kind.COMPILE]
+    scans = scanner.scan(compilations, context.jobs, show_progress)
+    scanned_files = {scans.file_names[number] for number in _numbers_in_use(scans.scans.values())}
+    files = _files_outside_graph(graph, finder, table, scanned_files, context)
+    table.read([*files.unaccounted, *scanned_files, *(name for node in nodes for name in _sources_of(node, graph))])
+
+    fingerprinter = Fingerprinter(graph, table, scans, _changed_files(table, earlier))
+    units = {}
+    for unit_id, fingerprint in fingerprinter.of_units(finder, files).items():
+        digest = None if fingerprint.doubt else digest_of(context.environment, fingerprint.digest)
+        units[unit_id] = UnitImpact(digest, fingerprint.doubt, tuple(fingerprinter.files_in(fingerprint.changed_files)))
+    return Analysis(
+        units=units,
+        scanned_count=len(compilations) - scans.reused_count,
+        reused_count=scans.reused_count,
+        make_scan_cache=lambda: scanner.cache_of(scans, context.environment),
+    )
+
+
+def _numbers_in_use(scans: Iterable[Scan]) -> set[int]:
+    numbers: set[int] = set()
+    for scan in scans:
+        numbers.update(scan.file_numbers)
+    return numbers
+
+
+def _sources_of(node: Node, graph: BuildGraph) -> list[str]:
+    return [name for name in (*node.inputs, *node.order_only) if name not in graph.producers]
+
+
+def _files_outside_graph(
+    graph: BuildGraph, finder: UnitFinder, table: FileTable, scanned_files: Collection[str], context: AnalysisContext
+) -> FilesOutsideGraph:
+    step = context.step
+    data_by_unit: dict[str, list[str]] = {}
+    given_files: list[str] = []
+    for glob, data_files in accounting.data_files(table.listing, step.data).items():
+        unit_ids = _units_matching(step.data[glob], finder)
+        # Globs that match no test are most likely a mistake, and must not make the files count for none.
+        for unit_id in unit_ids or finder.units:
+            data_by_unit.setdefault(unit_id, []).extend(data_files)
+        given_files += data_files
+
+    other_files = [*given_files, *context.configuration_files]
+    unaccounted = accounting.unaccounted_files(table.listing, graph, scanned_files, other_files, step.ignore)
+    is_ignored = globs.matcher(step.ignore)
+    sources = [name for name in table.listing if is_c_family(name) or name in graph.configuration_files]
+    return FilesOutsideGraph(unaccounted, data_by_unit, [name for name in sources if not is_ignored(name)])
+
+
+def _units_matching(id_globs: Sequence[str], finder: UnitFinder) -> set[str]:
+    """Return the units that may hold such a test. The cases of a program are not known before it is built."""
+    programs = {unit.id: unit.discovered_program for unit in finder.units.values() if unit.discovered_program}
+    ids_by_program_name = {os.path.basename(program.outputs[0]): unit_id for unit_id, program in programs.items()}
+    unit_ids = matching_ids(id_globs, finder.units)
+    for glob in id_globs:
+        program_names = matching_ids([glob], ids_by_program_name)
+        if program_names:
+            unit_ids.update(ids_by_program_name[name] for name in program_names)
+        elif glob not in finder.units:
+            unit_ids.update(programs)
+    return unit_ids
+
+
+def _changed_files(table: FileTable, earlier: ScanCache | None) -> list[str]:
+    """Return the files that differ from the main branch's. They only explain a selection, and decide nothing."""
+    if earlier is None:
+        return []
+    earlier_digests = earlier.digests_by_name()
+    table.read(table.listing)
+    # Other files, such as the libraries that are linked, were never noted.
+    names = {*table.listing, *earlier_digests}.intersection(table.digests)
+    return sorted(name for name in names if earlier_digests.get(name) != table.digests[name])

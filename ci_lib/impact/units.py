@@ -1,0 +1,209 @@
+"""Works out what each of CTest's tests needs of the build, before anything is compiled.
+
+The unit of selection is one test. A program whose cases CTest discovers once it is built is one unit too, since those
+cases are not known yet.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+from ci_lib.impact.mentions import absolute_paths, named_paths, read_script, words_in
+from ci_lib.ninja.graph import BuildGraph, Kind, Node
+from ci_lib.testing.ctest_listing import Entry
+from ci_lib.testing.model import Test
+
+# GoogleTest's and Catch2's modules for CMake list a program that is not built under this name.
+_PLACEHOLDER = re.compile(r"(?P<target>.+)_NOT_BUILT(?:-[0-9a-f]+)?")
+_BUILD_TOOL_WORDS = {"--build", "--install", "--build-and-test", "make", "gmake", "ninja"}
+_FIXTURE_PROPERTIES = ("FIXTURES_SETUP", "FIXTURES_CLEANUP")
+
+
+@dataclass
+class Unit:
+    id: str
+    entry: Entry
+    # All else that decides how its tests run, such as the file from which CMake gives them their properties.
+    definition: str = ""
+    # What must be built for it.
+    roots: list[Node] = field(default_factory=list)
+    # The files of the workspace that it names, and that the build does not make.
+    files: set[str] = field(default_factory=set)
+    # The units that must run whenever it does.
+    companions: set[str] = field(default_factory=set)
+    # The program whose cases CTest will discover, if it stands for those.
+    discovered_program: Node | None = None
+    # Nothing shows what it uses, as with a script that finds programs by itself. So it may use any.
+    is_opaque: bool = False
+
+    @property
+    def is_disabled(self) -> bool:
+        return self.entry.is_disabled
+
+
+class UnitFinder:
+    def __init__(self, graph: BuildGraph, entries: Mapping[str, Entry], tests: Iterable[Test]) -> None:
+        self._graph = graph
+        self._names = graph.names
+        self.units = {test_id: Unit(test_id, entry) for test_id, entry in entries.items()}
+        self._default_products = graph.behind_aliases(graph.defaults)
+        self._named_by_commands: dict[Node, list[Node]] = {}
+
+        for unit in self.units.values():
+            self._add_named_files(unit)
+        own_programs = {unit.roots[0] for unit in self.units.values() if unit.roots}
+        self._products_by_base_name = _by_base_name([*self._default_products, *own_programs])
+        for unit in self.units.values():
+            self._add_what_scripts_name(unit)
+        self._add_companions(tests)
+
+        # What an opaque test may use: all that is built by default, but for the programs that are tests themselves.
+        self.opaque_roots = [node for node in self._default_products if node not in own_programs]
+        self._add_what_programs_name()
+        # What any test may load or read without a trace in the graph.
+        self.common_roots = self._unclaimed_products()
+
+    def roots_of(self, units: Iterable[Unit]) -> list[Node]:
+        """Return all that must be built for these units."""
+        roots: dict[Node, None] = {}
+        enabled_units = [unit for unit in units if not unit.is_disabled]
+        for unit in enabled_units:
+            roots |= dict.fromkeys(unit.roots)
+        if any(unit.is_opaque for unit in enabled_units):
+            roots |= dict.fromkeys(self.opaque_roots)
+        if enabled_units:
+            roots |= dict.fromkeys(self.common_roots)
+        return list(roots)
+
+    def _add_named_files(self, unit: Unit) -> None:
+        placeholder = _PLACEHOLDER.fullmatch(unit.entry.name)
+        target = self._graph.node_of_target(placeholder["target"]) if placeholder else None
+        programs = self._graph.behind_aliases([target]) if target else []
+        texts = list(unit.entry.command)
+        if placeholder and programs:
+            unit.discovered_program = programs[0]
+            unit.roots = [*programs]
+            unit.definition = self._discovery_files(unit, placeholder["target"])
+            # The cases' arguments and properties are in those files, or in the command that links the program.
+            texts = [unit.definition, programs[0].command.partition("&& cd ")[2]]
+
+        working_directory = self._names.of(str(unit.entry.properties.get("WORKING_DIRECTORY", ".")))
+        program_names = [self._names.of(unit.entry.command[0], working_directory)]
+        other_names = named_paths([*texts, *_strings_in(unit.entry.properties)], self._names, working_directory)
+        for name in dict.fromkeys([*program_names, *sorted(other_names)]):
+            node = self._graph.producers.get(name)
+            if node and node.kind is not Kind.PHONY:
+                unit.roots.append(node)
+            elif os.path.isfile(self._names.workspace / name) and not _is_written_by_discovery(name):
+                unit.files.add(name)
+
+    def _discovery_files(self, unit: Unit, target: str) -> str:
+        folder = self._names.of(str(unit.entry.properties.get("WORKING_DIRECTORY", ".")))
+        own_file = re.compile(rf"{re.escape(target)}(?:\[\d+\]|[-_][0-9a-f]+)?[-_](?:include|discovery)[\w-]*\.cmake")
+        path = self._names.workspace / folder
+        file_names = sorted(filter(own_file.fullmatch, os.listdir(path))) if os.path.isdir(path) else []
+        return "\n".join(read_script(self._names, f"{folder}/{name}") for name in file_names)
+
+    def _add_what_scripts_name(self, unit: Unit) -> None:
+        """Add the programs that a test starts through a script, which may know them by their names alone."""
+        command_words = words_in(" ".join(unit.entry.command))
+        runs_build_tool = not command_words.isdisjoint(_BUILD_TOOL_WORDS)
+        unit.is_opaque = runs_build_tool or not any(node.is_linked for node in unit.roots)
+        if runs_build_tool:
+            # It builds its targets itself, and may expect that to fail.
+            unit.roots = [node for node in unit.roots if node in self._default_products]
+            return
+        words = command_words.union(*(words_in(read_script(self._names, name)) for name in unit.files))
+        for word in sorted(words.intersection(self._products_by_base_name)):
+            unit.roots += self._products_by_base_name[word]
+
+    def _add_companions(self, tests: Iterable[Test]) -> None:
+        for test in tests:
+            unit = self.units[test.id]
+            unit.companions.update(test.fixtures)
+            # CTest makes a clean-up depend on every user of its fixture, none of which it needs.
+            if "FIXTURES_CLEANUP" not in unit.entry.properties:
+                unit.companions.update(test.depends)
+
+        # Which fixtures discovered cases have is not known yet, so they may have any.
+        providers = {unit.id for unit in self.units.values() if _has_property(unit, _FIXTURE_PROPERTIES)}
+        discovered_providers = {unit_id for unit_id in providers if self.units[unit_id].discovered_program}
+        for unit in self.units.values():
+            if _has_property(unit, ["FIXTURES_REQUIRED"]):
+                unit.companions |= providers if unit.discovered_program else discovered_providers
+            if unit.discovered_program and _has_property(unit, ["DEPENDS"]):
+                unit.companions |= words_in(_text_of_discovery(unit)).intersection(self.units)
+
+    def _add_what_programs_name(self) -> None:
+        """Add the files of the build whose paths are compiled in, as that of a plugin is by `$<TARGET_FILE:…>`."""
+        naming_nodes = {}
+        for node in self._graph.nodes:
+            if node.kind is Kind.COMPILE:
+                named_nodes = self._nodes_in_definitions(node)
+                if named_nodes:
+                    naming_nodes[node] = named_nodes
+        if not naming_nodes:
+            return
+        for unit in self.units.values():
+            root_count = 0
+            while root_count != len(unit.roots):
+                root_count = len(unit.roots)
+                built_nodes = self._graph.built_with(unit.roots)
+                named = [other for node in built_nodes for other in naming_nodes.get(node, ())]
+                unit.roots = list(dict.fromkeys([*unit.roots, *named]))
+
+    def _nodes_in_definitions(self, node: Node) -> list[Node]:
+        definitions = " ".join(re.findall(r'-D\w+=(?:\\.|[^ \\"]|"(?:\\.|[^"\\])*")*', node.command))
+        named_nodes = self._graph.producers_of(sorted(absolute_paths(definitions, self._names)))
+        return [other for other in named_nodes if other.kind is not Kind.PHONY]
+
+    def _unclaimed_products(self) -> list[Node]:
+        """Return the shared libraries and generated files that are built by default, but for no particular test."""
+        claimed_nodes = set(self._graph.built_with(root for unit in self.units.values() for root in unit.roots))
+        roots = []
+        for node in self._default_products:
+            if node in claimed_nodes:
+                continue
+            is_generated_data = node.kind is Kind.CUSTOM and not self._needs_test_program(node)
+            if node.kind is Kind.SHARED_LIBRARY or is_generated_data:
+                roots.append(node)
+        return roots
+
+    def _needs_test_program(self, node: Node) -> bool:
+        """Return whether a custom target comes after the tests' own programs, and so would have them all built."""
+        opaque_roots = set(self.opaque_roots)
+        programs = [other for other in self._graph.built_with([node]) if other.kind is Kind.PROGRAM]
+        return not opaque_roots.issuperset(programs)
+
+
+def _by_base_name(nodes: Iterable[Node]) -> dict[str, list[Node]]:
+    nodes_by_base_name = defaultdict(list)
+    for node in dict.fromkeys(nodes):
+        if node.is_linked:
+            nodes_by_base_name[os.path.basename(node.outputs[0])].append(node)
+    return dict(nodes_by_base_name)
+
+
+def _strings_in(value: JsonValue) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(item)
+
+
+def _is_written_by_discovery(name: str) -> bool:
+    return re.search(r"_tests[\w-]*\.cmake$", name) is not None
+
+
+def _text_of_discovery(unit: Unit) -> str:
+    return f"{unit.definition}\n{unit.discovered_program.command}" if unit.discovered_program else ""
+
+
+def _has_property(unit: Unit, properties: Iterable[str]) -> bool:
+    text = _text_of_discovery(unit)
+    return any(name in unit.entry.properties or name in text for name in properties)
