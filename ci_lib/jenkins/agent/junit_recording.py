@@ -2,7 +2,7 @@
 
 Jenkins knows a test by its name together with the stage that recorded it. A test that moved to another shard would
 lose its history, so `report` records the tests of all shards. It also records those of an interrupted stage, which
-cannot know whether it is going to be tried again.
+cannot know whether it is going to be tried again, and of a stage that took no agent since no change reached it.
 """
 
 from collections.abc import Callable
@@ -40,8 +40,9 @@ def leave_remaining_reports(plan: Plan, run: RunResult, request: ReportRequest, 
         tests = run.stages[job.id].tests
         if not tests or not tests.results:
             continue
-        was_interrupted = request.attempts[job.id][-1].interrupted_result is not None
-        if not job.shard and not was_interrupted:
+        attempts = request.attempts.get(job.id)
+        has_recorded_itself = attempts and not job.shard and attempts[-1].interrupted_result is None
+        if has_recorded_itself:
             continue
         report = JUNIT / f"{job.id}.xml"
         try:

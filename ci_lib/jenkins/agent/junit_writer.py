@@ -71,7 +71,7 @@ class _Writer:
                 if result.output:
                     self._write_text("system-out", {}, result.output)
                 return
-            if result.status in (TestStatus.SKIPPED, TestStatus.NOT_RUN, TestStatus.QUARANTINED):
+            if not result.status.has_run or result.status is TestStatus.QUARANTINED:
                 self._write_text("skipped", {"message": message}, "")
             if result.status.has_failed_once:
                 self._write_text("system-out", {}, f"{message}\n\n{self._details_of(result)}\n\n{result.output}")
@@ -110,6 +110,8 @@ def _as_name(text: str) -> str:
 
 
 def _message_of(result: TestResult) -> str:
+    if result.status is TestStatus.UNCHANGED:
+        return f"unchanged: no change has reached it since it passed in {result.vouched_by}"
     return _PREFACES.get(result.status, "") + (result.message or result.cause or str(result.status))
 
 

@@ -17,6 +17,7 @@ from ci_lib.jenkins.parameters import chosen_parameters
 from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, SOURCE, PlanRequest
 from ci_lib.lifecycle.baseline import database_locator, read_baseline
 from ci_lib.lifecycle.cache import agent_store_access, mark_cached_jobs
+from ci_lib.lifecycle.records import agent_record_access, with_selection
 from ci_lib.lifecycle.start import changes_in, make_plan, warn_of_missing_main_branch
 from ci_lib.lifecycle.tests import with_test_times
 from ci_lib.plan.model import Plan
@@ -74,6 +75,7 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
     require_runnable(build_plan)
     baseline = read_baseline(build_plan, database_locator(build_plan))
     build_plan = build_plan.model_copy(update={"baseline": baseline})
+    build_plan = with_selection(build_plan, agent_record_access(build_plan))
     build_plan = _with_cached_jobs(build_plan, repository.root)
     build_plan = with_test_times(build_plan, call.listener.warning)
 

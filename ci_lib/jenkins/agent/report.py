@@ -13,6 +13,7 @@ from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.baseline import database_locator, record_if_baseline
 from ci_lib.lifecycle.cache import agent_store_access, release
 from ci_lib.lifecycle.finish import save_report
+from ci_lib.lifecycle.records import agent_record_access, record_main_build
 from ci_lib.lifecycle.tests import record_tests
 from ci_lib.plan.model import Plan
 from ci_lib.report.console import summary_lines
@@ -20,6 +21,7 @@ from ci_lib.report.summary import description, headline, report_url
 from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.system import files
+from ci_lib.system.cancellation import Deadline
 
 
 def report(call: AgentCall) -> StageResult:
@@ -111,6 +113,8 @@ def _tell_services(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> R
     """Tell the store and the history that the build has ended. Return the run with what they add."""
     # The result is saved first, in case one of them hangs.
     run.save(RUN)
+    # The record takes over the hold on the build's debs, so it comes before their release.
+    run = record_main_build(run, agent_record_access(plan), RUN, warn, Deadline())
     if plan.store:
         store_access = agent_store_access(plan)
         release(store_access, plan)

@@ -14,6 +14,7 @@ from ci_lib.jenkins.agent.folders import folders_given
 from ci_lib.jenkins.protocol import PLAN, RUN, SOURCE, StageRequest
 from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.cache import agent_store_access, release
+from ci_lib.lifecycle.records import agent_record_access
 from ci_lib.logs.listener import Listener
 from ci_lib.plan.model import Job, Plan
 from ci_lib.results.run import StageResult, Status
@@ -44,6 +45,7 @@ def _make_attempt(request: StageRequest, listener: Listener, signal_lag: float) 
         node=node_name(),
         runtime=choose_runtime(None),
         store_access=store_access,
+        records=agent_record_access(plan),
         signal_lag=signal_lag,
     )
 
@@ -63,18 +65,26 @@ def _make_attempt(request: StageRequest, listener: Listener, signal_lag: float) 
     details = {
         "folders": " ".join(folders),
         "has_junit": protocol.as_column(junit_recording.leave_reports_of_stage(plan, job, result)),
-        "has_test_results": protocol.as_column(bool(result.tests and result.tests.results)),
+        "has_test_results": protocol.as_column(any(map(_has_test_results, [result, *result.spared.values()]))),
+        "spared": " ".join(result.spared) if result.status is Status.PASSED else "",
     }
     return Answer(result, details)
 
 
+def _has_test_results(result: StageResult) -> bool:
+    return bool(result.tests and result.tests.results)
+
+
 def _finished_stages(plan: Plan, request: StageRequest) -> dict[str, StageResult]:
-    """Return the results of the plan's cached jobs, and of those needs of the stage that have run."""
+    """Return the results of the plan's cached jobs, and of those needs of the stage that have run or were spared."""
     results = {job.id: job.cached for job in plan.jobs.values() if job.cached}
     for stage_id, attempts in request.attempts.items():
         answer = attempts[-1].answer() if attempts else None
         if answer:
             results[stage_id] = answer
+    # An earlier Jenkinsfile runs a spared stage all the same, and its own result then counts.
+    for result in list(results.values()):
+        results = result.spared | results
     return results
 
 
