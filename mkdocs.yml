@@ -42,6 +42,7 @@ nav:
   - How-to guides:
       - Building and testing:
           - how-to/run-tests.md
+          - how-to/build-only-what-changed.md
           - how-to/use-gpus.md
           - how-to/cache-builds.md
           - how-to/share-a-store.md
@@ -71,6 +72,7 @@ nav:
       - reference/python.md
       - reference/runtimes.md
       - reference/tests.md
+      - reference/test-selection.md
       - reference/gpus.md
       - reference/jenkins-build.md
       - reference/run-folder.md
