@@ -6,10 +6,12 @@ from ci_lib.config.model_keys import keys_at
 from ci_lib.config.packages import CTEST_TAG, DEBS_TAG, CTestFolder, Debs, Tree
 from ci_lib.config.problems import KeyPath, UnlocatedProblem, in_section, suggestion
 from ci_lib.config.sections import MAPPING_TAG, TEXT_TAG
+from ci_lib.config.steps import Step
 
 # pydantic ends a location with this if a mapping's key is wrong, and not its value.
 _KEY_MARKER = "[key]"
 _MARKERS = (TEXT_TAG, MAPPING_TAG, CTEST_TAG, DEBS_TAG, _KEY_MARKER)
+_QUOTING_HINT = "Put quotes around text that holds ': '."
 
 _EXPECTED_BY_ERROR_TYPE = {
     "string_type": "text",
@@ -31,6 +33,9 @@ def problem_for(error: ErrorDetails, under: KeyPath = ()) -> UnlocatedProblem:
     if error["type"] == "extra_forbidden":
         known_keys = _keys_beside(error, path)
         hint = suggestion(str(path[-1]), known_keys) or f" The keys are {', '.join(known_keys)}."
+        if known_keys == list(Step.model_fields):
+            # YAML reads a script such as `echo a: b` as a mapping.
+            hint += f" {_QUOTING_HINT}"
         return UnlocatedProblem(path, f"unknown key {path[-1]!r}{in_section(path)}.{hint}", at_key=True)
     if error["type"] == "missing":
         return UnlocatedProblem(path, f"missing key {path[-1]!r}{in_section(path)}", at_key=True)
@@ -85,5 +90,5 @@ def _what_is_wrong(error: ErrorDetails) -> str:
     actual = _YAML_NAMES_OF_TYPES.get(type(value)) or repr(value)[:_LONGEST_SHOWN_VALUE]
     message = f"must be {_EXPECTED_BY_ERROR_TYPE[error_type]}, not {actual}"
     if error_type == "string_type" and isinstance(value, dict):
-        message += ". Put quotes around text that holds ': '."
+        message += f". {_QUOTING_HINT}"
     return message
