@@ -81,7 +81,7 @@ class CommitStatuses:
         if len(self._post_times) == _MOST_POSTS_PER_MINUTE:
             seconds_since_first = time.monotonic() - self._post_times[0]
             time.sleep(max(0, _MINUTE - seconds_since_first))
-            self._post_times.clear()
+            del self._post_times[0]
         self._post_times.append(time.monotonic())
 
 
