@@ -145,7 +145,7 @@ def _select(
         raise _CannotSelect(context.job.reason_for_all_tests or "this kind of run selects none")
     consumers = _consumers(context, package, finder, tests, package_digests)
     try:
-        look_up = partial(latest_verdicts, access.sources, deadline=context.deadline)
+        look_up = partial(latest_verdicts, access, deadline=context.deadline)
         return select(finder.units, analysis.units, consumers, look_up)
     except (Fault, OSError) as error:
         raise _CannotSelect(f"the records of the main branch cannot be read: {error}") from error

@@ -1,12 +1,11 @@
 """Looks up what the main branch last said of a fingerprint."""
 
-import heapq
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
+from ci_lib.impact.access import RecordAccess
 from ci_lib.results.impact import UnitVerdict
 from ci_lib.results.tests import TestStatus
-from ci_lib.store.records import Records
 from ci_lib.system.cancellation import Deadline
 
 
@@ -21,13 +20,12 @@ class LatestVerdict(NamedTuple):
 
 
 def latest_verdicts(
-    sources: Sequence[Records], fingerprints: Collection[str], deadline: Deadline
+    access: RecordAccess, fingerprints: Collection[str], deadline: Deadline
 ) -> dict[str, LatestVerdict]:
-    """Return the latest verdict for each of the fingerprints that has one, in any of these stores."""
+    """Return the latest verdict for each of the fingerprints that has one, in any of the run's stores."""
     verdicts: dict[str, LatestVerdict] = {}
     open_fingerprints = set(fingerprints)
-    streams = [source.newest_first(deadline) for source in sources]
-    for record in heapq.merge(*streams, key=lambda record: record.started, reverse=True):
+    for record in access.newest_first(deadline):
         for fingerprint in open_fingerprints.intersection(record.verdicts):
             verdicts[fingerprint] = LatestVerdict(record.verdicts[fingerprint], record.name)
         open_fingerprints.difference_update(record.verdicts)

@@ -95,7 +95,7 @@ def record_main_build(
     try:
         failures = list(recording.failed_tests(run, folder))
         fingerprints = {str(result.fingerprint) for _, result in failures}
-        verdicts = latest_verdicts(access.sources, fingerprints, deadline) if fingerprints else {}
+        verdicts = latest_verdicts(access, fingerprints, deadline) if fingerprints else {}
         missed_tests = recording.missed_tests(failures, verdicts)
         run = run.model_copy(update={"missed_tests": tuple(missed_tests[:_MOST_MISSED_TESTS])})
         access.writable_store.records(run.pipeline).add(recording.record_of(run, folder), deadline)
