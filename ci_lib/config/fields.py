@@ -8,7 +8,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Annotated, TypeVar
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from ci_lib.config import limits, names
 from ci_lib.config.cron import check_cron
@@ -139,6 +139,16 @@ def _check_glob_inside_checkout(pattern: str) -> None:
     check_glob(pattern)
 
 
+def _as_folder(path: str) -> str:
+    """Return a folder of the checkout in its plainest spelling, in which the top itself is empty."""
+    parts = PurePosixPath(path.removeprefix("//")).parts
+    if "/" in parts or ".." in parts or ".git" in parts:
+        raise ValueError(f"{path!r} is not a folder of the checkout; write it from the top, like projects/rpp")
+    if re.search(r"[*?\[\]\\]|\$\{", path):
+        raise ValueError(f"{path!r} must name one folder, without wildcards or placeholders")
+    return "/".join(parts)
+
+
 def _check_regex(pattern: str) -> None:
     try:
         regex = re.compile(pattern)
@@ -172,6 +182,7 @@ Condition = Annotated[Text, checked(_check_condition)]
 Cron = Annotated[Text, checked(check_cron)]
 FixedLabel = Annotated[Text, checked(check_label)]
 FixedDuration = Annotated[Text, checked(seconds_in)]
+Folder = Annotated[ShortText, checked(matching(r"[^\x00-\x1f]*", "one line of text")), AfterValidator(_as_folder)]
 
 # These may hold placeholders. If they do, they are checked once those are filled.
 Label = Annotated[Text, check_after_substitution(check_label)]

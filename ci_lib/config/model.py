@@ -108,6 +108,7 @@ class Stage(Defaults):
     )
     needs: Many[fields.Text] = Field(default=[], description="Stages that must pass first.")
     after: Many[fields.Text] = Field(default=[], description="Stages that must pass first, unless they are skipped.")
+    checkout: bool = Field(default=True, description="With false, the stage starts in an empty workspace.")
     packages: dict[fields.Name, Package] = Field(
         default={}, description="Maps the name of each package to globs of debs, an install tree or a CTest folder."
     )
@@ -183,6 +184,12 @@ class Pipeline(Section):
 
     version: Annotated[Literal[1], BeforeValidator(_as_version)] = 1
     name: Annotated[fields.Line, at_most(200)]
+    root: fields.Folder = Field(
+        default="", description="The project's folder, from the top of the checkout. Steps and paths start there."
+    )
+    sparse: Annotated[Many[fields.Folder], Field(max_length=limits.SPARSE_FOLDERS)] | None = Field(
+        default=None, description="The other folders that stages need. The rest is neither checked out nor copied."
+    )
     main_branch: fields.Line = "main"
     fail_fast: fields.Condition | None = Field(
         default=None, description="While this holds, the first failure stops all other stages and tests."
