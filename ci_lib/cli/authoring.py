@@ -51,8 +51,14 @@ def init(template: str) -> None:
 
 @click.command()
 @common_options
+@click.option(
+    "--print",
+    "prints_merged",
+    is_flag=True,
+    help="Print the configuration as one file, with its includes, fragments and overlays merged.",
+)
 @click.pass_obj
-def check(settings: Settings) -> None:
+def check(settings: Settings, prints_merged: bool) -> None:
     """Report every mistake in the configuration."""
     from ci_lib.config.advice import advice_on
     from ci_lib.config.graph import cells_of
@@ -61,6 +67,9 @@ def check(settings: Settings) -> None:
     pipeline = settings.load()
     for sentence in advice_on(pipeline):
         _warn(sentence)
+    if prints_merged:
+        click.echo(pipeline.to_yaml(), nl=False)
+        return
     stage_count = len(cells_of(pipeline))
     click.echo(f"{pipeline.name}: {plural(stage_count, 'stage')}, no mistakes")
 

@@ -4,8 +4,9 @@ Every scalar stays as it was spelt, so that `6.10`, `on` and `010` survive. The 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import yaml
 from yaml.reader import Reader, ReaderError
@@ -40,6 +41,36 @@ class Node:
             return [child.plain() for child in self.value]
         return self.value
 
+    @property
+    def entries(self) -> "dict[str, Node]":
+        """The entries of a mapping. Any other value has none."""
+        if isinstance(self.value, dict):
+            return self.value
+        return {}
+
+    @property
+    def items(self) -> "list[Node]":
+        """The items of a list. Any other value stands for a list with itself as the only item, and a null for none."""
+        if isinstance(self.value, list):
+            return self.value
+        if self.value is None:
+            return []
+        return [self]
+
+    def without(self, keys: Collection[str]) -> "Node":
+        """Return a mapping without these keys, and any other value as it is."""
+        if not isinstance(self.value, dict):
+            return self
+        entries = {key: child for key, child in self.value.items() if key not in keys}
+        return Node(entries, self.position, {key: self.key_positions[key] for key in entries})
+
+    def descendants(self) -> "Iterator[Node]":
+        """Yield this node and every node under it."""
+        yield self
+        children = self.value if isinstance(self.value, list) else self.entries.values()
+        for child in children:
+            yield from child.descendants()
+
     def locate(self, path: Sequence[str | int], *, at_key: bool = False) -> Position:
         """Return the position of the value at `path`, or with `at_key` that of its key.
 
@@ -66,6 +97,9 @@ class Document:
 
     root: Node
     problems: Sequence[Problem]
+    # These two measure the file as if its aliases were expanded.
+    values: int
+    text_bytes: int
 
 
 class _Decoder(Reader):
@@ -73,6 +107,14 @@ class _Decoder(Reader):
 
     def check_printable(self, data: str) -> None:
         """Leave control characters to `parse`, which can give their line and column."""
+
+
+def read(path: Path, file_name: str) -> Document:
+    """Read and parse one file, which messages call `file_name`. Raises OSError if it cannot be read."""
+    with path.open("rb") as file:
+        # One byte more than the limit is enough to show that the file is over it.
+        content = file.read(limits.FILE_BYTES + 1)
+    return parse(decode(content, file_name), file_name)
 
 
 def decode(content: bytes, file_name: str) -> str:
@@ -178,7 +220,7 @@ class _TreeBuilder:
                 raise _error_at(node.position, "a second YAML document; remove the '---' above it")
         if root is None:
             root = Node(None, Position(self._file_name, 1, 1))
-        return Document(root, self._problems)
+        return Document(root, self._problems, self._values, self._text_bytes)
 
     def _read_node(self, event: yaml.Event, depth: int) -> Node:
         """Read the node that `event` starts, and remember it if it has an anchor."""
@@ -283,24 +325,3 @@ def _scalar_value(event: yaml.ScalarEvent) -> str | None:
     if event.tag and event.tag.endswith(":str"):
         return event.value
     return None
-
-
-def overlay(base: Node, top: Node) -> Node:
-    """Return `base` with `top` laid over it: mappings merge, other values replace, and a null deletes.
-
-    A null with nothing to delete is kept, since it may still cancel one of the `defaults`.
-    """
-    if not isinstance(base.value, dict) or not isinstance(top.value, dict):
-        return top
-    entries = dict(base.value)
-    key_positions = dict(base.key_positions)
-    for name, child in top.value.items():
-        if name not in entries:
-            entries[name] = child
-            key_positions[name] = top.key_positions[name]
-        elif child.value is None and entries[name].value is not None:
-            del entries[name]
-            del key_positions[name]
-        else:
-            entries[name] = overlay(entries[name], child)
-    return Node(entries, base.position, key_positions)

@@ -139,7 +139,7 @@ def _check_glob_inside_checkout(pattern: str) -> None:
     check_glob(pattern)
 
 
-def _as_folder(path: str) -> str:
+def as_folder(path: str) -> str:
     """Return a folder of the checkout in its plainest spelling, in which the top itself is empty."""
     parts = PurePosixPath(path.removeprefix("//")).parts
     if "/" in parts or ".." in parts or ".git" in parts:
@@ -182,7 +182,7 @@ Condition = Annotated[Text, checked(_check_condition)]
 Cron = Annotated[Text, checked(check_cron)]
 FixedLabel = Annotated[Text, checked(check_label)]
 FixedDuration = Annotated[Text, checked(seconds_in)]
-Folder = Annotated[ShortText, checked(matching(r"[^\x00-\x1f]*", "one line of text")), AfterValidator(_as_folder)]
+Folder = Annotated[ShortText, checked(matching(r"[^\x00-\x1f]*", "one line of text")), AfterValidator(as_folder)]
 
 # These may hold placeholders. If they do, they are checked once those are filled.
 Label = Annotated[Text, check_after_substitution(check_label)]

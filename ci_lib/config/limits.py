@@ -4,7 +4,11 @@ FILE_BYTES = 1_000_000
 # How deep YAML collections may nest, and the parentheses of a label expression.
 DEPTH = 30
 
-# These two apply after aliases are expanded, and again after matrices are.
+INCLUDED_FILES = 100
+INCLUDE_DEPTH = 10
+FRAGMENTS = 200
+
+# These two apply after aliases are expanded, and again after includes, fragments and matrices are.
 VALUES = 200_000
 TEXT_BYTES = 10_000_000
 # The same two, as a message states them.

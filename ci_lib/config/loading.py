@@ -1,13 +1,16 @@
 """Reads files into a checked Pipeline."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
 from ci_lib.config import document, limits
 from ci_lib.config.document import Document, Node
+from ci_lib.config.fragments import Merged, merge_files
+from ci_lib.config.includes import read_includes, sparse_problems
 from ci_lib.config.model import Origin, Pipeline
 from ci_lib.config.problems import UnlocatedProblem
 from ci_lib.config.validate_fields import blank_entries, validate_fields
@@ -29,7 +32,9 @@ def load(*paths: str | os.PathLike[str]) -> Pipeline:
     documents = [_read(file, str(file)) for file in files]
     checkout = git.find_checkout(files[0])
     layers = [_as_layer(file, parsed.root, checkout) for file, parsed in zip(files, documents, strict=True)]
-    return _build_pipeline(documents, Origin(checkout, tuple(layers)))
+    # Messages name an included file in the way that the user has named the first one.
+    shown_checkout = checkout if files[0].is_absolute() else Path(os.path.relpath(checkout))
+    return _build_pipeline(documents, Origin(checkout, tuple(layers)), shown_checkout)
 
 
 def load_layers(checkout: Path, layers: Sequence[Layer]) -> Pipeline:
@@ -40,7 +45,7 @@ def load_layers(checkout: Path, layers: Sequence[Layer]) -> Pipeline:
             documents.append(_read(checkout / layer.path, layer.path))
         else:
             documents.append(document.parse(layer.text or "", "<embedded>"))
-    return _build_pipeline(documents, Origin(checkout, tuple(layers)))
+    return _build_pipeline(documents, Origin(checkout, tuple(layers)), shown_checkout=Path())
 
 
 def read_as_layer(path: Path) -> Layer:
@@ -76,13 +81,9 @@ def find_default() -> Path:
 
 def _read(path: Path, shown_name: str) -> Document:
     try:
-        with path.open("rb") as file:
-            # One byte more than the limit is enough to show that the file is over it.
-            content = file.read(limits.FILE_BYTES + 1)
+        return document.read(path, shown_name)
     except OSError as error:
         raise UsageError(f"cannot read {shown_name}: {error.strerror}") from error
-    text = document.decode(content, shown_name)
-    return document.parse(text, shown_name)
 
 
 def _as_layer(path: Path, root: Node, checkout: Path) -> Layer:
@@ -99,53 +100,42 @@ def _embedded_layer(root: Node) -> Layer:
     return Layer(text=text)
 
 
-def _build_pipeline(documents: Sequence[Document], origin: Origin) -> Pipeline:
-    """Merge and check the documents. Raises ConfigError with all of their problems at once."""
-    root = _merge(documents)
-    pipeline, unlocated_problems = _validate(root, first_file=documents[0].root.position.file)
+def _build_pipeline(documents: Sequence[Document], origin: Origin, shown_checkout: Path) -> Pipeline:
+    """Merge and check the documents and what they include. Raises ConfigError with all of their problems at once."""
+    files = read_includes(documents, origin, shown_checkout)
+    if files.is_incomplete:
+        # Most other problems would only be echoes of the file that is missing.
+        raise _error_listing(files.problems)
 
-    problems: list[Problem] = []
-    for parsed in documents:
-        problems.extend(parsed.problems)
-    for problem in unlocated_problems:
-        position = root.locate(problem.path, at_key=problem.at_key)
-        problems.append(Problem(problem.message, position))
+    merged = merge_files([parsed.root for parsed in files.documents])
+    problems = files.problems + merged.problems
+    pipeline, unlocated_problems = _validate(merged, files.base_file_names)
+    problems += [merged.locate(problem) for problem in unlocated_problems]
+    if pipeline:
+        problems += sparse_problems(pipeline, files.included)
     if problems:
         raise _error_listing(problems)
 
     assert pipeline
-    pipeline._origin = origin
+    included_paths = dict.fromkeys(path for file in files.included for path in (file.path, file.real_path))
+    pipeline._origin = replace(origin, included_files=tuple(included_paths))
     return pipeline
 
 
-def _merge(documents: Sequence[Document]) -> Node:
-    """Lay each document over those before it. An overlay may be empty, but the first document may not."""
-    first, *overlays = documents
-    _require_mapping(first.root)
-    root = first.root
-    for overlay in overlays:
-        if overlay.root.value is not None:
-            _require_mapping(overlay.root)
-            root = document.overlay(root, overlay.root)
-    return root
-
-
-def _require_mapping(root: Node) -> None:
-    if not isinstance(root.value, dict):
-        raise ConfigError([Problem("expected a mapping with the keys version, name and stages", root.position)])
-
-
-def _validate(root: Node, first_file: str) -> tuple[Pipeline | None, list[UnlocatedProblem]]:
+def _validate(merged: Merged, base_file_names: Collection[str]) -> tuple[Pipeline | None, list[UnlocatedProblem]]:
     """Return as much of the pipeline as is valid, and the problems that are not mere echoes of others."""
+    root = merged.root
     data = root.plain()
     assert isinstance(data, dict)
     # In an overlay, a name without a value is no problem: it deletes what may or may not be there.
-    blanks = [blank for blank in blank_entries(data) if root.locate(blank.path, at_key=True).file == first_file]
+    blanks = [blank for blank in blank_entries(data) if root.locate(blank.path, at_key=True).file in base_file_names]
 
     partial = validate_fields(data)
     for blank in blanks:
         partial.dropped_paths.add(blank.path)
         partial.dropped_names.add(str(blank.path[-1]))
+    for name in merged.incomplete_stages:
+        partial.dropped_paths.add(("stages", name))
 
     problems = blanks + partial.problems
     if partial.pipeline:

@@ -3,7 +3,7 @@
 The classes' docstrings and the fields' descriptions reach editors through `ci-lib schema`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -170,6 +170,8 @@ class Origin:
 
     checkout: Path
     layers: tuple[Layer, ...]
+    # The files that the layers include, counted from the top of the checkout.
+    included_files: tuple[str, ...] = ()
 
 
 def _as_version(value: object) -> int:
@@ -211,6 +213,12 @@ class Pipeline(Section):
     def origin(self) -> Origin:
         """The files behind this pipeline. One built in code counts as `ci.yaml` in the current folder."""
         return self._origin or Origin(Path.cwd(), (Layer(path="ci.yaml"),))
+
+    def belonging_to(self, checkout: Path) -> "Pipeline":
+        """Return a copy of the pipeline whose paths count from another checkout."""
+        copy = self.model_copy()
+        copy._origin = replace(self.origin, checkout=checkout)
+        return copy
 
     def stage(self, name: str) -> Stage:
         """Return a stage with the `defaults` filled in."""

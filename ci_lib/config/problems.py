@@ -10,7 +10,7 @@ from dataclasses import dataclass
 KeyPath = tuple[str | int, ...]
 
 # The top-level keys whose entries have names, and what one such entry is called.
-_ENTRY_NOUNS = {"stages": "stage", "parameters": "parameter", "images": "image"}
+_ENTRY_NOUNS = {"stages": "stage", "fragments": "fragment", "parameters": "parameter", "images": "image"}
 _LONGEST_QUOTE = 100
 
 # difflib is too slow for a thousand names, so it sees only the likeliest.

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from ci_lib.config import limits
 from ci_lib.config.document import Data
 from ci_lib.config.field_errors import problem_for
-from ci_lib.config.model import Defaults, Pipeline
-from ci_lib.config.model_keys import keys_at
+from ci_lib.config.model import Defaults, Pipeline, Stage
+from ci_lib.config.model_keys import is_known_key, keys_at
 from ci_lib.config.problems import KeyPath, UnlocatedProblem
 from ci_lib.config.validators import FROM_FILE
 
@@ -53,7 +54,6 @@ def _overlap(one: KeyPath, other: KeyPath) -> bool:
 def validate_fields(data: dict[str, Data]) -> PartialPipeline:
     """Return as much of a pipeline as is valid. This removes from `data` whatever is wrong or has no meaning."""
     partial = PartialPipeline()
-    _drop_anchor_keys(data)
     if _count_stages(data) > limits.STAGES:
         message = f"the pipeline is over the limit of {limits.STAGES:,} stages"
         partial.problems.append(UnlocatedProblem(("stages",), message))
@@ -69,6 +69,27 @@ def validate_fields(data: dict[str, Data]) -> PartialPipeline:
         except ValidationError as error:
             _report_and_drop(error, data, partial)
     return partial
+
+
+def validate_partial_stage(data: dict[str, Data], path: KeyPath) -> Iterator[UnlocatedProblem]:
+    """Yield the problems of a part of a stage, such as a fragment, which no other part could put right."""
+    _drop_nulls(data, path)
+    try:
+        Stage.model_validate(data, context=FROM_FILE)
+    except ValidationError as error:
+        for details in error.errors(include_url=False)[: limits.PROBLEMS + 1]:
+            problem = problem_for(details, path)
+            if not _may_be_incomplete(details, problem.path):
+                yield problem
+
+
+def _may_be_incomplete(details: ErrorDetails, path: KeyPath) -> bool:
+    """Return whether an error may only be due to keys that are yet to be merged in."""
+    if details["type"] == "extra_forbidden":
+        # One key decides which form a package has, and thus which other keys.
+        return is_known_key(path)
+    is_about_several_keys = details["type"] in ("value_error", "too_short") and isinstance(details["input"], dict)
+    return is_about_several_keys or details["type"] == "missing" or details["input"] is None
 
 
 def problems_in(error: ValidationError, under: KeyPath = ()) -> list[UnlocatedProblem]:
@@ -100,12 +121,6 @@ def _as_mapping(data: Data) -> dict[str, Data]:
     if isinstance(data, dict):
         return data
     return {}
-
-
-def _drop_anchor_keys(data: dict[str, Data]) -> None:
-    for key in list(data):
-        if key.startswith("x-"):
-            del data[key]
 
 
 def _count_stages(data: dict[str, Data]) -> int:

@@ -80,7 +80,10 @@ def default_pipeline(*, for_ck: bool) -> Pipeline:
     from the template will add to.
     """
     if for_ck:
-        return loading.load_layers(Path.cwd(), [Layer(text=_CK_TEMPLATE.read_text())])
+        # The template's included files lie beside it, and not in the folder of a monorepo that it names.
+        layers = [Layer(path=_CK_TEMPLATE.name), Layer(text="{root: null, sparse: null}")]
+        template = loading.load_layers(_CK_TEMPLATE.parent, layers)
+        return template.belonging_to(Path.cwd())
     return Pipeline.model_construct(name="logs", stages={})
 
 
