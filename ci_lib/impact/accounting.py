@@ -28,7 +28,7 @@ def listing_filter(build_folder: str, package_trees: Collection[str]) -> Callabl
         base_name = os.path.basename(name)
         if base_name in (".git", "__pycache__") or name in package_trees:
             return True
-        return PurePosixPath(name).is_relative_to(build_folder) and _BOOKKEEPING.fullmatch(base_name) is not None
+        return _BOOKKEEPING.fullmatch(base_name) is not None and PurePosixPath(name).is_relative_to(build_folder)
 
     return is_left_out
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ci_lib.impact.digests import digest_of, new_hash
-from ci_lib.ninja.paths import Names, is_outside
+from ci_lib.ninja.paths import LinkResolver, Names, is_outside
 from ci_lib.system import files, walking
 from ci_lib.system.cancellation import Deadline
 from ci_lib.testing.launcher import REPORT, Launcher
@@ -45,6 +45,7 @@ class FileTable:
         # Every digest that has been asked for.
         self.digests: dict[str, str] = {}
         self._names = names
+        self._links = LinkResolver(names.workspace)
         self._launcher = launcher
         self._deadline = deadline
         entries = walking.walk(names.workspace, on_error=walking.raise_error, skip=is_left_out)
@@ -70,7 +71,7 @@ class FileTable:
 
     def _is_out_of_reach(self, name: str) -> bool:
         """Return whether only the session can read the file, since it or a link to it leads out of the workspace."""
-        return is_outside(name) or not files.is_inside(self._names.workspace / name, self._names.workspace)
+        return is_outside(name) or is_outside(self._links.real_name(name))
 
     def _digest_in_workspace(self, path: Path) -> str:
         try:

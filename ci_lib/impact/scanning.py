@@ -11,7 +11,7 @@ from ci_lib.impact.file_table import MISSING, FileTable
 from ci_lib.impact.scan_cache import Scan, ScanCache, file_numbers
 from ci_lib.impact.scan_commands import prerequisites_in, scan_command
 from ci_lib.ninja.graph import BuildGraph, Node
-from ci_lib.ninja.paths import is_outside
+from ci_lib.ninja.paths import LinkResolver, is_outside
 from ci_lib.testing.capture import likely_message
 from ci_lib.testing.launcher import REPORT, Launcher
 from ci_lib.testing.queries import ask_each
@@ -32,6 +32,7 @@ class Scanner:
         """`earlier` must come from the same environment."""
         self._graph = graph
         self._table = table
+        self._links = LinkResolver(graph.names.workspace)
         self._launcher = launcher
         self._earlier = earlier
         self._earlier_digests = earlier.digests_by_name() if earlier else {}
@@ -135,5 +136,5 @@ class Scanner:
         if is_outside(name):
             return full_path
         on_this_machine = full_path.replace(names.own_path, str(names.workspace), 1)
-        real_name = os.path.relpath(os.path.realpath(on_this_machine), names.workspace.resolve())
-        return full_path if real_name.startswith("../") else real_name
+        real_name = self._links.real_name(on_this_machine)
+        return full_path if is_outside(real_name) else real_name

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 _WORKSPACE_MARK = "<workspace>"
@@ -39,6 +40,24 @@ class Names:
         for workspace_path in self.workspace_paths:
             content = content.replace(os.fsencode(workspace_path), _WORKSPACE_MARK.encode())
         return content
+
+
+class LinkResolver:
+    """Follows the symbolic links in many paths. It looks at each folder once, so no link may change meanwhile."""
+
+    def __init__(self, workspace: Path) -> None:
+        self._real_folder = cache(os.path.realpath)
+        self._workspace = os.path.realpath(workspace)
+
+    def real_name(self, path: str) -> str:
+        """Return the name of the file that a path on this machine leads to. It may be relative to the workspace."""
+        folder, base_name = os.path.split(os.path.join(self._workspace, path))
+        real_path = os.path.join(self._real_folder(folder), base_name)
+        if base_name in ("", ".", "..") or os.path.islink(real_path):
+            real_path = os.path.realpath(real_path)
+        if real_path == self._workspace:
+            return "."
+        return real_path.removeprefix(f"{self._workspace}/")
 
 
 def is_outside(name: str) -> bool:
