@@ -1,6 +1,7 @@
 """Builds what CTest's tests need: all of them, or those that a change reaches."""
 
 import os
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -42,6 +43,7 @@ def needs_other_packages(context: StageContext, step: Ninja) -> bool:
 def build_tests(context: StageContext, step: Ninja, ninja: NinjaBuild) -> None:
     # A step since the configuration may have changed what CMake reads.
     ninja.build(["build.ninja"])
+    started = time.monotonic()
     graph = BuildGraph(ninja.names, ninja.folder)
     with open_launcher(context.session, context.deadline) as launcher:
         manifest = list_folder(launcher, ninja.names.in_session(ninja.folder), [], "ninja")
@@ -53,6 +55,7 @@ def build_tests(context: StageContext, step: Ninja, ninja: NinjaBuild) -> None:
         unit_ids: Collection[str] = finder.units
         if step.tests == "changed":
             unit_ids = _select_units(context, step, ninja, graph, finder, tests, launcher)
+            context.log.note(f"selecting the tests took {time.monotonic() - started:.2f} s")
     _build_nodes(ninja, finder.roots_of(finder.units[unit_id] for unit_id in unit_ids))
 
 
