@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ci_lib.api import render_jenkinsfile, run
-    from ci_lib.config.benchmarks import Benchmark, Files, Metric
+    from ci_lib.config.benchmarks import Benchmark, Command, Files, Metric
     from ci_lib.config.caching import Cache, CompilerCache
     from ci_lib.config.containers import Container, Image, Mount
     from ci_lib.config.gpus import Gpu
@@ -40,6 +40,7 @@ __all__ = [
     "CTestFolder",
     "Cache",
     "CiLibError",
+    "Command",
     "CompilerCache",
     "Conditional",
     "ConfigError",

@@ -4,11 +4,11 @@ import math
 import re
 from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from ci_lib.config import fields
 from ci_lib.config.fields import Many, OneOrMore
-from ci_lib.config.sections import Section, TextOrMapping
+from ci_lib.config.sections import MAPPING_TAG, TEXT_TAG, Section
 
 Format = Literal[
     "ckprofiler",
@@ -31,6 +31,12 @@ class Files(Section):
     """An axis with one value for each matching file of the workspace."""
 
     files: OneOrMore[fields.Glob]
+
+
+class Command(Section):
+    """An axis with one value for each line that a script prints. The script runs in the stage, after its steps."""
+
+    command: fields.Script
 
 
 class Metric(Section):
@@ -73,7 +79,24 @@ class CsvLayout(Section):
     decimal_mark: Literal[".", ","] | None = Field(default=None, description="It settles what 1,234 and 1.234 mean.")
 
 
-Axis = TextOrMapping[OneOrMore[fields.ShortText], Files]
+# pydantic puts this into the location of an error, like the tags of `sections`.
+COMMAND_TAG = "<command>"
+
+
+def _tag_of(axis: object) -> str:
+    if isinstance(axis, Command) or (isinstance(axis, dict) and "command" in axis):
+        return COMMAND_TAG
+    if isinstance(axis, Files | dict):
+        return MAPPING_TAG
+    return TEXT_TAG
+
+
+Axis = Annotated[
+    Annotated[OneOrMore[fields.ShortText], Tag(TEXT_TAG)]
+    | Annotated[Files, Tag(MAPPING_TAG)]
+    | Annotated[Command, Tag(COMMAND_TAG)],
+    Discriminator(_tag_of),
+]
 CaseAxes = Annotated[dict[fields.SecretName, Axis], Field(min_length=1)]
 
 
@@ -127,12 +150,12 @@ class Benchmark(Section):
                 raise ValueError(f"metric {name!r}: 'pattern' goes with the formats regex and csv")
 
     def count_cases(self) -> int:
-        """Return the number of cases as they are written, repeats included. An axis of files counts as one value."""
+        """Return the number of cases as written, repeats included. Files or a command count as one value."""
         if not self.cases:
             return 1
         total = 0
         for axes in self.cases:
-            total += math.prod(len(axis) for axis in axes.values() if not isinstance(axis, Files))
+            total += math.prod(len(axis) for axis in axes.values() if isinstance(axis, list))
         return total
 
 

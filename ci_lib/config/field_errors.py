@@ -2,6 +2,7 @@
 
 from pydantic_core import ErrorDetails
 
+from ci_lib.config.benchmarks import COMMAND_TAG, Command, Files
 from ci_lib.config.model_keys import keys_at
 from ci_lib.config.packages import CTEST_TAG, DEBS_TAG, CTestFolder, Debs, Tree
 from ci_lib.config.problems import KeyPath, UnlocatedProblem, in_section, suggestion
@@ -10,7 +11,7 @@ from ci_lib.config.steps import Step
 
 # pydantic ends a location with this if a mapping's key is wrong, and not its value.
 _KEY_MARKER = "[key]"
-_MARKERS = (TEXT_TAG, MAPPING_TAG, CTEST_TAG, DEBS_TAG, _KEY_MARKER)
+_MARKERS = (TEXT_TAG, MAPPING_TAG, CTEST_TAG, DEBS_TAG, COMMAND_TAG, _KEY_MARKER)
 _QUOTING_HINT = "Put quotes around text that holds ': '."
 
 _EXPECTED_BY_ERROR_TYPE = {
@@ -52,7 +53,11 @@ def _keys_beside(error: ErrorDetails, path: KeyPath) -> list[str]:
         return list(CTestFolder.model_fields)
     if DEBS_TAG in error["loc"][:-1]:
         return list(Debs.model_fields)
+    if COMMAND_TAG in error["loc"][:-1]:
+        return list(Command.model_fields)
     keys = keys_at(path[:-1])
+    if keys == list(Files.model_fields):
+        keys += list(Command.model_fields)
     if keys == list(Tree.model_fields):
         # A package whose key `ctest` or `debs` is misspelt is taken for a tree.
         keys += ["ctest", "debs"]

@@ -7,13 +7,15 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 
 from ci_lib.config import limits
-from ci_lib.config.benchmarks import Benchmark, Files
+from ci_lib.config.benchmarks import Benchmark, Command, Files
 from ci_lib.errors import StageFailed
 
 # One value for each axis. The benchmark's script gets them as environment variables.
 Case = Mapping[str, str]
 # Returns the files that match any of these globs.
 FindFiles = Callable[[Sequence[str]], Sequence[str]]
+# Takes the name of an axis and its script, and returns the values that the script prints.
+ListValues = Callable[[str, str], Sequence[str]]
 
 # The first line of perf_<benchmark>.log. A JSON object follows, with the stage, the GPU and the branch.
 HEADER_MARK = "--- ci-lib benchmark "
@@ -25,27 +27,31 @@ ERRORS_MARK = "--- ci-lib standard error"
 EXIT_MARK = "--- ci-lib exit status "
 
 
-def expand_cases(benchmark: Benchmark, find: FindFiles) -> list[Case]:
+def expand_cases(benchmark: Benchmark, find: FindFiles, list_values: ListValues) -> list[Case]:
     """Return a benchmark's cases in the order written, with the last axis changing fastest. Repeats are kept.
 
-    `find` expands an axis whose values are files.
+    `find` expands an axis whose values are files, and `list_values` one whose values a command prints.
     """
     cases: list[Case] = []
     # A benchmark that lists no cases has one, without axes.
     for axes in benchmark.cases or [{}]:
-        values_by_axis = [_axis_values(axis, find) for axis in axes.values()]
+        values_by_axis = [_axis_values(name, axis, find, list_values) for name, axis in axes.items()]
         combination_count = math.prod(len(values) for values in values_by_axis)
         if len(cases) + combination_count > limits.CASES:
             raise StageFailed(
-                f"with its files found, the benchmark is over the limit of {limits.CASES:,} cases",
-                hint="Narrow the globs in its 'cases'.",
+                f"with its values found, the benchmark is over the limit of {limits.CASES:,} cases",
+                hint="Narrow the globs or commands in its 'cases'.",
             )
         for combination in itertools.product(*values_by_axis):
             cases.append(dict(zip(axes, combination, strict=True)))
     return cases
 
 
-def _axis_values(axis: Files | Sequence[str], find: FindFiles) -> Sequence[str]:
+def _axis_values(
+    name: str, axis: Files | Command | Sequence[str], find: FindFiles, list_values: ListValues
+) -> Sequence[str]:
+    if isinstance(axis, Command):
+        return list_values(name, axis.command)
     if not isinstance(axis, Files):
         return axis
     paths = find(axis.files)

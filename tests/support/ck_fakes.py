@@ -75,7 +75,7 @@ def header(branch="develop", arch="gfx90a", node="gpu-07"):
 
 def output(benchmark, percent=100):
     """Return what the benchmark's written cases print in a full QA, in order, at `percent` of their usual speed."""
-    scripts = [f"{case_text(case)}\n{benchmark.run}" for case in expand_cases(benchmark, list)]
+    scripts = [f"{case_text(case)}\n{benchmark.run}" for case in expand_cases(benchmark, list, lambda axis, script: [])]
     script = "\n".join([PROFILER, f"VERIFY=1 PERCENT={percent}", *scripts])
     return subprocess.run(["bash"], input=script, text=True, capture_output=True, check=True).stdout
 

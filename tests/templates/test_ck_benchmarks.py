@@ -16,7 +16,7 @@ def calls(name, verify):
     """Return the arguments that ckProfiler gets for each written case of a benchmark."""
     benchmark = BENCHMARKS[name]
     lines = ["set -u", f"VERIFY={verify}", 'ckProfiler() { echo "$*"; }']
-    for case in expand_cases(benchmark, list):
+    for case in expand_cases(benchmark, list, lambda axis, script: []):
         # A case's text is also the shell's way to set its variables.
         lines += [case_text(case), benchmark.run]
     bash = subprocess.run(["bash"], input="\n".join(lines), text=True, capture_output=True, check=True)

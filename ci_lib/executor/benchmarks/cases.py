@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ci_lib.executor.benchmarks.axis_commands import AxisCommands
 from ci_lib.executor.benchmarks.result_files import ResultFileWatch
 from ci_lib.executor.context import StageContext
 from ci_lib.logs.escapes import ANSI_ESCAPE
@@ -25,14 +26,20 @@ _LONGEST_QUOTED_LINE = 300
 
 
 @contextmanager
-def open_case_runner(context: StageContext, name: str, gpu: str) -> Iterator["CaseRunner"]:
-    """Start the log of the benchmark `name`, and yield a runner that writes to it."""
+def open_case_runner(
+    context: StageContext, name: str, gpu: str, other_build: "CaseRunner | None" = None
+) -> Iterator["CaseRunner"]:
+    """Start the log of the benchmark `name`, and yield a runner that writes to it.
+
+    If the command of an axis fails, the axis takes the values that it has in `other_build`.
+    """
     path = context.collector.own_artifact(f"perf_{name}.log")
     header = {"stage": context.job.id, "gpu": gpu, "branch": context.plan.facts.branch}
     with closing(StageLog(context.job.id, path, context.secrets.masker(), Listener())) as log:
         log.write(mark_line(HEADER_MARK, header))
         log.forbid(context.job.stage.fail_on)
-        yield CaseRunner(context, name, log)
+        stand_ins = other_build.axis_commands.values if other_build else {}
+        yield CaseRunner(context, name, log, AxisCommands(context, name, stand_ins))
 
 
 class CaseRunner:
@@ -41,8 +48,9 @@ class CaseRunner:
     `cases` holds each distinct case, under the text that history knows it by. `log` is the benchmark's own log.
     """
 
-    def __init__(self, context: StageContext, name: str, log: StageLog) -> None:
+    def __init__(self, context: StageContext, name: str, log: StageLog, axis_commands: AxisCommands) -> None:
         self.log = log
+        self.axis_commands = axis_commands
         self._context = context
         self._name = name
         self._benchmark = context.job.stage.benchmarks[name]
@@ -52,7 +60,7 @@ class CaseRunner:
         self._failure_count = 0
 
         self.cases: dict[str, Case] = {}
-        for case in expand_cases(self._benchmark, workspace_files.find):
+        for case in expand_cases(self._benchmark, workspace_files.find, axis_commands.list_values):
             self.cases[context.secrets.mask_name(case_text(case))] = case
         self._script = context.session.stage_folder.write_input(f"benchmark-{name}.sh", self._benchmark.run.encode())
 

@@ -41,7 +41,11 @@ def measure_paired(old: StageContext, new: StageContext, rounds: int) -> dict[Me
     samples: dict[MetricKey, Samples] = defaultdict(Samples)
     gpu = hardware_name(new.gpus)
     for name in new.job.stage.benchmarks:
-        with open_case_runner(old, name, gpu) as old_runner, open_case_runner(new, name, gpu) as new_runner:
+        with (
+            open_case_runner(new, name, gpu) as new_runner,
+            # The old revision may lack the script that lists the cases.
+            open_case_runner(old, name, gpu, other_build=new_runner) as old_runner,
+        ):
             for round_index in range(rounds):
                 new.log.begin(f"{name}: round {round_index + 1} of {rounds}")
                 for build, key, reading in _run_round(name, old_runner, new_runner, round_index):

@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from importlib import resources
 from pathlib import Path
+from typing import NoReturn
 
 from pydantic import ValidationError
 
+from ci_lib import templates
 from ci_lib.config import conditions, loading, placeholders
 from ci_lib.config.benchmarks import Benchmark, Format
 from ci_lib.config.graph import Cell, cells_of
@@ -21,11 +22,12 @@ from ci_lib.database.settings import configured_database, default_database
 from ci_lib.errors import UsageError
 from ci_lib.lifecycle.baseline import history_partition
 from ci_lib.perf.cases import Case, expand_cases
+from ci_lib.perf.ck.naming import UnknownCase
 from ci_lib.plan.planner import read_parameters
 from ci_lib.results.base import Layer
 from ci_lib.system import globs
 
-_CK_TEMPLATE = resources.files("ci_lib.templates") / "ck/ci.yaml"
+_CK_TEMPLATE = Path(templates.__file__).parent / "ck/ci.yaml"
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,16 @@ class BenchmarkDefinition:
     checkout: Path
 
     def cases(self) -> list[Case]:
-        return expand_cases(self.benchmark, lambda patterns: globs.find(self.checkout, patterns))
+        """Return the cases. Raises UnknownCase if a command lists some of them."""
+        return expand_cases(self.benchmark, lambda patterns: globs.find(self.checkout, patterns), _refuse_to_run)
+
+
+def _refuse_to_run(axis: str, _script: str) -> NoReturn:
+    # The script was written for the stage's container and packages, and reading a log must not run it on this machine.
+    raise UnknownCase(
+        f"its results do not name their cases, and only the stage can run the command that lists the values of {axis}",
+        hint="Pass an overlay that lists them, with -f.",
+    )
 
 
 def default_pipeline(*, for_ck: bool) -> Pipeline:

@@ -105,3 +105,15 @@ def test_what_cannot_be_compared_says_why(project, library, rate, arguments, sta
     done = project.cli("perf", "compare", *arguments)
 
     assert (done.returncode, message in done.stdout) == (status, True), done.stdout
+
+
+def test_an_old_revision_that_cannot_list_its_cases_runs_those_of_the_checkout(project, library):
+    project.write("sizes", "1\n2\n3\n")
+    library["perf"]["benchmarks"]["gemm"]["cases"] = {"N": {"command": "cat sizes"}}
+    project.configure(library)
+
+    done = project.cli("perf", "compare", "HEAD", "--rounds", 8)
+
+    assert done.returncode == 0
+    assert "103 TFlops  103 TFlops  gemm [N=3] tflops" in done.stdout
+    assert "the command of the axis N ended with exit status 1, so this build runs" in done.stdout
