@@ -65,7 +65,7 @@ class StageInputs:
         """Globs for the stage's scripts and tests, which count although `cache.paths` may forget them."""
         patterns = [glob_for(path) for path in sorted(self.script_names.script_paths)]
         for suite in self.job.stage.tests.values():
-            patterns += suite_globs(suite)
+            patterns += suite_globs(suite, self.job.root)
         return patterns
 
     def _declared_inputs(
@@ -94,6 +94,8 @@ class StageInputs:
         values: dict[str, object] = {}
         for need, hashes in files_of_needs(self.job, self.finished_stages).items():
             values[f"what {need} made"] = hashes
+        if self.job.root:
+            values["the project's root"] = self.job.root
         extensions = extensions_in(self.job.stage.env, self.job.variables)
         if extensions:
             # Release 0.1 took the same values for plain text.

@@ -21,6 +21,7 @@ from ci_lib.cache.conversions import converted_paths, lfs_pointers
 from ci_lib.cache.selection import Selection, negations
 from ci_lib.system import files, globs
 from ci_lib.system.cancellation import Deadline
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import Repository
 from ci_lib.workspace.snapshot import source_files
 
@@ -65,38 +66,38 @@ class Lister:
     is_snapshot: bool
     negates_as_git_does: bool = False
 
-    def list_entries(self, repository: Repository, selection: Selection) -> list[str]:
+    def list_entries(self, repository: Repository, selection: Selection, cone: Cone = WHOLE) -> list[str]:
         """Return the entries of the files that count, in git's order."""
         if not repository.exists:
-            names = _names_that_count(source_files(repository), selection)
+            names = _names_that_count(source_files(repository, cone=cone), selection)
             return self._add_entries_from_disk(repository, [], names, submodule_entries={})
 
         # These two take the longest, so they run while the index is listed.
         with ThreadPoolExecutor(2) as pool:
-            status = pool.submit(self._status, repository)
-            conversions = pool.submit(converted_paths, repository)
-            listing = _list_index(repository, self._globs_for_git(selection.paths))
-            entries = self._entries_that_count(repository, _split_listing(listing), selection)
+            status = pool.submit(self._status, repository, cone)
+            conversions = pool.submit(converted_paths, repository, cone)
+            listing = _list_index(repository, self._globs_for_git(selection.paths), cone)
+            entries = self._entries_that_count(repository, _split_listing(listing), selection, cone)
             untrusted_paths = set(_UNTRUSTED_PATH.findall("\0" + listing))
             edited_paths, untracked_paths = _read_status(status.result())
             untrusted_paths.update(edited_paths, conversions.result())
 
         names_to_read = _names_that_count(untracked_paths, selection)
-        submodule_entries = _find_submodules(repository, selection.paths, listing)
+        submodule_entries = _find_submodules(repository, selection.paths, listing, cone)
         names_to_read += _names_that_count([f"{path}/" for path in submodule_entries], selection)
         if untrusted_paths:
             names_to_read += [path for path in map(path_of, entries) if path in untrusted_paths]
             entries = [entry for entry in entries if path_of(entry) not in untrusted_paths]
         if self.is_snapshot:
-            entries = _with_pointers_marked(entries, lfs_pointers(repository))
+            entries = _with_pointers_marked(entries, lfs_pointers(repository, cone))
         return self._add_entries_from_disk(repository, entries, names_to_read, submodule_entries)
 
-    def _status(self, repository: Repository) -> str:
+    def _status(self, repository: Repository, cone: Cone) -> str:
         # A submodule is read by itself, whatever git would say of it.
         options = ["--porcelain", "--untracked-files=all", "--no-renames", "--ignore-submodules=all"]
         if self.is_snapshot:
             options.append("--ignored")
-        return _run_git(repository, "status", *options)
+        return _run_git(repository, "status", *options, "--", *cone.pathspecs)
 
     def _globs_for_git(self, paths: Sequence[str]) -> Sequence[str]:
         """Return globs by which git lists every file of `paths`, and perhaps more."""
@@ -104,7 +105,9 @@ class Lister:
             return paths
         return [pattern for pattern in paths if not pattern.startswith("!")]
 
-    def _entries_that_count(self, repository: Repository, entries: list[str], selection: Selection) -> list[str]:
+    def _entries_that_count(
+        self, repository: Repository, entries: list[str], selection: Selection, cone: Cone
+    ) -> list[str]:
         # git matches much faster, but lets no `!` take a file back from a folder that an earlier glob has matched.
         if negations(selection.paths) and not self.negates_as_git_does:
             entries = _entries_matching(selection.paths, entries)
@@ -113,7 +116,7 @@ class Lister:
         if negations(selection.ignore):
             ignored_entries = set(_entries_matching(selection.ignore, entries))
         else:
-            ignored_entries = set(_split_listing(_list_index(repository, selection.ignore)))
+            ignored_entries = set(_split_listing(_list_index(repository, selection.ignore, cone)))
         return [entry for entry in entries if entry not in ignored_entries]
 
     def _add_entries_from_disk(
@@ -167,8 +170,8 @@ def _entries_matching(patterns: Sequence[str], entries: Sequence[str]) -> list[s
     return [entry for entry in entries if matches(path_of(entry))]
 
 
-def _run_git(repository: Repository, *arguments: str) -> str:
-    return repository.configured(_STRICT_SETTINGS).run(*arguments, "-z")
+def _run_git(repository: Repository, subcommand: str, *arguments: str) -> str:
+    return repository.configured(_STRICT_SETTINGS).run(subcommand, "-z", *arguments)
 
 
 def _split_listing(listing: str) -> list[str]:
@@ -176,14 +179,14 @@ def _split_listing(listing: str) -> list[str]:
     return listing.split("\0")[:-1]
 
 
-def _list_index(repository: Repository, patterns: Sequence[str]) -> str:
+def _list_index(repository: Repository, patterns: Sequence[str], cone: Cone) -> str:
     """Return git's listing of the tracked files that match the patterns, or of all if there are no patterns."""
     arguments = ["ls-files", "--cached", "--stage", "-v"]
     if patterns:
         # The patterns are written like those of a .gitignore, so git is asked which files they would ignore.
         arguments.append("--ignored")
         arguments += [f"--exclude={pattern}" for pattern in patterns]
-    return _run_git(repository, *arguments)
+    return _run_git(repository, *arguments, "--", *cone.pathspecs)
 
 
 def _read_status(status_listing: str) -> tuple[list[str], list[str]]:
@@ -201,12 +204,12 @@ def _read_status(status_listing: str) -> tuple[list[str], list[str]]:
     return edited_paths, untracked_paths
 
 
-def _find_submodules(repository: Repository, paths: Sequence[str], listing_of_paths: str) -> dict[str, str]:
+def _find_submodules(repository: Repository, paths: Sequence[str], listing_of_paths: str, cone: Cone) -> dict[str, str]:
     """Return the path of each submodule with its entry in the index."""
     listing = listing_of_paths
     if paths and (repository.root / ".gitmodules").exists():
         # A glob may reach into a submodule, where git does not look, so the submodule may not be in that listing.
-        listing = _list_index(repository, patterns=())
+        listing = _list_index(repository, patterns=(), cone=cone)
     entries = {}
     for submodule in _SUBMODULE_ENTRY.finditer("\0" + listing):
         entries[submodule["path"]] = f"H {submodule['details']}\t{submodule['path']}"

@@ -80,7 +80,7 @@ class ScriptNames:
 def read_stage_scripts(job: Job, sources: Sources) -> ScriptNames:
     """Return what `read_steps` does, together with the names in the stage's suites and in their files."""
     suites = job.stage.tests.values()
-    test_files = suite_files(suites, sources.names) if suites else []
+    test_files = suite_files(suites, job.root, sources.names) if suites else []
     test_scripts = {}
     for name in test_files:
         sources.deadline.check()
@@ -95,17 +95,17 @@ def read_steps(job: Job, root: Path) -> ScriptNames:
 
 
 def _names_in(job: Job, root: Path, suites: Sequence[Suite], test_scripts: Mapping[str, str]) -> ScriptNames:
-    shell_texts = [shell_text.without_comment_lines(script_of(step)) for step in job.stage.run]
+    shell_texts = [shell_text.without_comment_lines(script_of(step, job.root)) for step in job.stage.run]
     command_lines = [argument for suite in suites for argument in suite.args]
     other_texts = [*job.variables.values(), *command_lines]
     commands = suite_commands(suites)
 
-    starts = [("", text) for text in (*shell_texts, *other_texts)]
+    starts = [(job.root, text) for text in (*shell_texts, *other_texts)]
     for name, text in test_scripts.items():
         # There may be thousands of modules, which import what they need by other names than those of files.
         if not name.endswith(".py"):
             starts.append((os.path.dirname(name), text))
-    named_scripts = _named_scripts(starts, root)
+    named_scripts = _named_scripts(starts, root, job.root)
 
     shell_scripts = set()
     for name, text in {**named_scripts, **test_scripts}.items():
@@ -123,7 +123,7 @@ def _names_in(job: Job, root: Path, suites: Sequence[Suite], test_scripts: Mappi
     outside_paths = [path.replace('"', "") for path in _OUTSIDE_PATH.findall(all_text)]
     return ScriptNames(
         # A script whose own commands have been read is no program to be known by itself.
-        commands=frozenset(command for command in commands if os.path.normpath(command) not in shell_scripts),
+        commands=frozenset(command for command in commands if _name_of(command, job) not in shell_scripts),
         arguments=frozenset(shell_text.words_in("\n".join([*shell_texts, *command_lines]))),
         variables=frozenset(shell_text.inherited_variables(all_text)),
         words=frozenset(shell_text.words_in(all_text)),
@@ -136,6 +136,11 @@ def _names_in(job: Job, root: Path, suites: Sequence[Suite], test_scripts: Mappi
     )
 
 
+def _name_of(path: str, job: Job) -> str:
+    """Return the name in the checkout of a path in one of the job's steps."""
+    return os.path.normpath(os.path.join(job.root, path))
+
+
 def _interpreter_of(script: str) -> Iterable[str]:
     """Return the program on a script's `#!` line, if it has one."""
     if not script.startswith("#!"):
@@ -144,17 +149,17 @@ def _interpreter_of(script: str) -> Iterable[str]:
     return shell_text.commands_in(first_line.removeprefix("#!").replace("/usr/bin/env", "env"))
 
 
-def _named_scripts(starts: Iterable[tuple[str, str]], root: Path) -> dict[str, str]:
+def _named_scripts(starts: Iterable[tuple[str, str]], root: Path, working_folder: str) -> dict[str, str]:
     """Return the text of each script under `root` that some texts name, or that such a script names, by its path.
 
-    Each of `starts` is a text's own folder, and the text.
+    Each of `starts` is a text's own folder, and the text. The steps start in `working_folder`.
     """
     scripts: dict[str, str] = {}
     tried_names: set[str] = set()
     pending = list(starts)
     while pending and len(scripts) < _MOST_FOLLOWED_SCRIPTS:
         folder, text = pending.pop()
-        for name in sorted(_possible_paths(text, folder) - tried_names):
+        for name in sorted(_possible_paths(text, folder, working_folder) - tried_names):
             tried_names.add(name)
             script = _read_script(root, name)
             if script is not None:
@@ -163,15 +168,18 @@ def _named_scripts(starts: Iterable[tuple[str, str]], root: Path) -> dict[str, s
     return scripts
 
 
-def _possible_paths(text: str, own_folder: str) -> set[str]:
-    """Return what each word of a script would name, from the workspace and from each folder that it may work in."""
+def _possible_paths(text: str, own_folder: str, working_folder: str) -> set[str]:
+    """Return what each word of a script would name, from each folder that it may work in."""
     words = set(WORD.findall(text))
     for tool, file_names in _FILES_OF_BUILD_TOOLS.items():
         if tool in words:
             words.update(file_names)
     # What comes before the first slash may be a variable, as in $PWD/build.sh.
     words.update([word.partition("/")[2] for word in words])
-    folders = {"", own_folder, *_WORKING_FOLDER.findall(text)[:_MOST_WORKING_FOLDERS]}
+    entered_folders = _WORKING_FOLDER.findall(text)[:_MOST_WORKING_FOLDERS]
+    folders = {working_folder, own_folder, *(os.path.join(working_folder, folder) for folder in entered_folders)}
+    if "CI_CHECKOUT" in text:
+        folders.add("")
     return {os.path.normpath(os.path.join(folder, word.lstrip("/"))) for folder in folders for word in words}
 
 

@@ -11,8 +11,11 @@ from ci_lib.cache.listing import LINK_MODE, SUBMODULE_MODE, Lister, digest_of, i
 from ci_lib.cache.selection import Selection, negations
 from ci_lib.config.caching import Cache
 from ci_lib.errors import StageFailed
+from ci_lib.plan.model import Job
+from ci_lib.plan.project import WHOLE_CHECKOUT, Project
 from ci_lib.system import globs
 from ci_lib.system.cancellation import Deadline
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import Repository
 from ci_lib.workspace.git_index import Index
 from ci_lib.workspace.snapshot import source_files
@@ -20,13 +23,18 @@ from ci_lib.workspace.snapshot import source_files
 
 @dataclass
 class Sources:
-    """The files under `root`. The cells of a matrix ask about the same ones, so each listing is remembered."""
+    """A project's files in a checkout. The cells of a matrix ask about the same ones, so each listing is remembered."""
 
+    # The top of the checkout.
     root: Path
     deadline: Deadline
+    project: Project = WHOLE_CHECKOUT
     # Whether `root` is a run's snapshot, and not a checkout.
     is_snapshot: bool = False
     _listings: dict[tuple[object, ...], list[str]] = field(default_factory=dict, init=False)
+
+    def seen_by(self, job: Job) -> "Sources":
+        return self if job.stage.checkout else _NoSources(Path(os.devnull), self.deadline)
 
     def digest(self, cache: Cache, leaving_out: Collection[str] = (), more_paths: Sequence[str] = ()) -> str:
         """Return the digest of the files that match `cache.paths` or `more_paths`, and do not match `cache.ignore`."""
@@ -58,7 +66,8 @@ class Sources:
     @cached_property
     def names(self) -> list[str]:
         """The names of all source files, with those of nested repositories."""
-        return list(_names_at_any_depth(Repository(self.root, self.deadline)))
+        names = _names_at_any_depth(Repository(self.root, self.deadline), self.project.cone)
+        return list(self.project.own_paths(list(names)))
 
     def _entries(self, cache: Cache, *, more_paths: Sequence[str] = (), negates_as_git_does: bool = False) -> list[str]:
         # The stage's own globs come last, so that one with a `!` has the last word.
@@ -67,10 +76,12 @@ class Sources:
         if settings not in self._listings:
             repository = Repository(self.root, self.deadline)
             lister = Lister(self.is_snapshot, negates_as_git_does)
-            entries = lister.list_entries(repository, Selection(paths, cache.ignore))
+            entries = lister.list_entries(repository, Selection(paths, cache.ignore), self.project.cone)
+            if not self.project.is_whole_checkout:
+                entries = [entry for entry in entries if self.project.depends_on(path_of(entry))]
             self._require_matches(cache.paths, entries)
             if cache.paths:
-                entries = _with_targets_of_links(lister, repository, entries, cache.ignore)
+                entries = _with_targets_of_links(lister, repository, entries, cache.ignore, self.project.cone)
             self._listings[settings] = entries
         return self._listings[settings]
 
@@ -93,9 +104,23 @@ class Sources:
         return any(matches(name) for name in self.names if name.startswith(folders))
 
 
-def _names_at_any_depth(repository: Repository) -> Iterator[str]:
-    submodules = Index.of(repository).submodule_commits() if repository.exists else {}
-    for name in source_files(repository):
+class _NoSources(Sources):
+    """What a stage with `checkout: false` has."""
+
+    description = None
+    tags = None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return []
+
+    def _entries(self, cache: Cache, *, more_paths: Sequence[str] = (), negates_as_git_does: bool = False) -> list[str]:
+        return []
+
+
+def _names_at_any_depth(repository: Repository, cone: Cone = WHOLE) -> Iterator[str]:
+    submodules = Index.of(repository, cone).submodule_commits() if repository.exists else {}
+    for name in source_files(repository, cone=cone):
         if name not in submodules and not name.endswith("/"):
             yield name
             continue
@@ -119,14 +144,14 @@ def _matches_any(pattern: str, entries: Sequence[str]) -> bool:
 
 
 def _with_targets_of_links(
-    lister: Lister, repository: Repository, entries: list[str], ignore: Sequence[str]
+    lister: Lister, repository: Repository, entries: list[str], ignore: Sequence[str], cone: Cone
 ) -> list[str]:
     """Return the entries together with those of the files in the checkout that their links lead to."""
     followed_targets: set[str] = set()
     while targets := _targets_of_links(repository.root, entries) - followed_targets:
         followed_targets |= targets
         patterns = [glob_for(target) for target in targets]
-        entries = in_order_of_git({*entries, *lister.list_entries(repository, Selection(patterns, ignore))})
+        entries = in_order_of_git({*entries, *lister.list_entries(repository, Selection(patterns, ignore), cone)})
     return entries
 
 

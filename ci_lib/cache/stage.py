@@ -109,7 +109,7 @@ class StageCache:
 
     @cached_property
     def _inputs(self) -> StageInputs:
-        sources = Sources(self.snapshot, self.deadline, is_snapshot=True)
+        sources = Sources(self.snapshot, self.deadline, self.plan.project, is_snapshot=True).seen_by(self.job)
         script_names = read_stage_scripts(self.job, sources)
         return StageInputs(self.job, self.plan, script_names, sources, self.finished_stages)
 

@@ -38,14 +38,13 @@ def init(template: str) -> None:
 
     checkout = find_checkout(Path("ci.yaml"))
     main_branch = choose_main_branch(template, Repository(checkout))
-    for path in write_template(template, Path.cwd(), main_branch):
+    root = "/".join(Path.cwd().relative_to(checkout).parts)
+    for path in write_template(template, Path.cwd(), main_branch, root):
         click.echo(f"Wrote {path}")
     if main_branch:
         click.echo(f"The main branch seems to be {main_branch}. If it is not, change main_branch in ci.yaml.")
-    if checkout != Path.cwd():
-        click.echo(
-            f"Paths in ci.yaml start at the top of the checkout, {checkout}. Adjust them, or move ci.yaml there."
-        )
+    if root:
+        click.echo(f"The project's root is {root}. Steps and paths start there.")
     click.echo("Next: `ci-lib run` runs it here, and `ci-lib generate` writes the Jenkinsfile.")
 
 

@@ -85,7 +85,8 @@ def run(
     pipeline = settings.load()
     failed_in = None
     if failed is not None:
-        failed_in = open_latest_run(pipeline.origin.checkout) if failed == LATEST_RUN else open_previous_run(failed)
+        project_folder = pipeline.origin.checkout / pipeline.root
+        failed_in = open_latest_run(project_folder) if failed == LATEST_RUN else open_previous_run(failed)
     plan, previous_run = plan_run(
         pipeline,
         read_assignments(parameters),

@@ -130,8 +130,10 @@ def _as_list(value: object) -> object:
 
 
 def _check_inside_checkout(path: str) -> None:
-    if not path.strip() or path.startswith("/") or ".." in PurePosixPath(path).parts:
-        raise ValueError(f"{path!r} is not a path inside the checkout; write it relative to its root")
+    if not path.strip() or path.removeprefix("//").startswith("/") or ".." in PurePosixPath(path).parts:
+        raise ValueError(
+            f"{path!r} is not a path inside the checkout; write it relative to its root, or from its top after //"
+        )
 
 
 def _check_glob_inside_checkout(pattern: str) -> None:
@@ -144,7 +146,7 @@ def as_folder(path: str) -> str:
     parts = PurePosixPath(path.removeprefix("//")).parts
     if "/" in parts or ".." in parts or ".git" in parts:
         raise ValueError(f"{path!r} is not a folder of the checkout; write it from the top, like projects/rpp")
-    if re.search(r"[*?\[\]\\]|\$\{", path):
+    if re.search(r"[*?\[\]\\]|\$\{|^!", path.removeprefix("//")):
         raise ValueError(f"{path!r} must name one folder, without wildcards or placeholders")
     return "/".join(parts)
 

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from ci_lib.config import fields
 from ci_lib.config.fields import Many, OneOrMore
 from ci_lib.config.patterns import check_glob
+from ci_lib.config.root_paths import Root
 from ci_lib.config.sections import Section, TextOrMapping
 from ci_lib.config.tests import IdGlob
 from ci_lib.config.validators import check_after_substitution, checked, matching
@@ -53,12 +54,12 @@ class Step(Section):
 ScriptOrStep = TextOrMapping[fields.Script, Step]
 
 
-def script_of(step: str | Step) -> str:
-    """Return a step's script. For a build, that is the nearest command which a person would type."""
+def script_of(step: str | Step, root: str) -> str:
+    """Return a planned step's script. For a build, that is the nearest command which a person would type in `root`."""
     if isinstance(step, str):
         return step
     if step.ninja:
-        return shlex.join(["ninja", "-C", step.ninja.folder, *step.ninja.targets])
+        return shlex.join(["ninja", "-C", Root(root).relative(step.ninja.folder), *step.ninja.targets])
     return str(step.script)
 
 

@@ -10,6 +10,7 @@ from ci_lib.config.model import Parameter, Pipeline, Stage
 from ci_lib.config.problems import KeyPath, UnlocatedProblem, in_section, suggestion, unknown_name_problem
 from ci_lib.config.resolve import axis_types
 from ci_lib.config.sections import Section
+from ci_lib.config.validate_paths import checkout_problems, sparse_problems
 from ci_lib.config.validate_placeholders import condition_problems, name_problems, value_problems
 from ci_lib.config.validate_tests import suite_problems
 
@@ -29,6 +30,7 @@ def validate_references(pipeline: Pipeline) -> list[UnlocatedProblem]:
     problems += _unknown_parameters(pipeline, pipeline.perf.split_by, ("perf", "split_by"))
     if pipeline.fail_fast:
         problems += condition_problems(pipeline.fail_fast, ("fail_fast",), _parameter_types(pipeline))
+    problems += sparse_problems(pipeline)
     problems += _case_count_problems(cells)
 
     for name, stage_cells in _group_by_stage(cells).items():
@@ -181,6 +183,7 @@ def _stage_problems(pipeline: Pipeline, name: str, cells: list[Cell]) -> Iterato
     yield from _case_axis_clashes(stage, path, variables.union(stage.secrets))
 
     yield from suite_problems(pipeline, stage, path)
+    yield from checkout_problems(pipeline, stage, path)
 
     images = graph.image_names(stage)
     yield from _misspelt_images(pipeline, images, (*path, "image"))

@@ -50,11 +50,11 @@ def run_scripts(context: StageContext) -> None:
         context.log.forbid(stage.fail_on)
         ninja_steps = _ninja_steps_of(context)
         for number, step in enumerate(stage.run, 1):
-            context.log.begin(f"step {number} of {len(stage.run)}: {_title_of(script_of(step))}")
+            context.log.begin(f"step {number} of {len(stage.run)}: {_title_of(script_of(step, context.job.root))}")
             if ninja_steps and isinstance(step, Step) and step.ninja:
                 ninja_steps.run(step.ninja)
             else:
-                _run_step(context, number, script_of(step))
+                _run_step(context, number, script_of(step, context.job.root))
             _require_no_forbidden_line(context)
         if ninja_steps:
             ninja_steps.finish()

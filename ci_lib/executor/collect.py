@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ci_lib.config.root_paths import Root
 from ci_lib.errors import StageFailed
 from ci_lib.logs.secrets import Secrets
 from ci_lib.logs.stage_log import StageLog
@@ -14,6 +15,7 @@ from ci_lib.packages.transfer import failing_on_unreadable_files
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StoredFile, TestCounts
 from ci_lib.system.cancellation import Deadline
+from ci_lib.system.cone import is_at_or_below
 from ci_lib.testing.reports import Reports
 from ci_lib.testing.result_log import ResultLog, describe_failures
 from ci_lib.workspace.files import WorkspaceFiles
@@ -22,6 +24,9 @@ from ci_lib.workspace.folder import StageFolder
 if TYPE_CHECKING:
     from ci_lib.impact.discovered import BuiltTests
     from ci_lib.testing.packing import ListedTests
+
+# Among a stage's artifacts, this folder has those from outside the project's root.
+_OUTSIDE_ROOT = "_checkout"
 
 
 class Collector:
@@ -105,13 +110,19 @@ class Collector:
                 trees[name] = lay_out(name, listed, self._stage_folder, snapshot, deadline)
         return trees
 
+    def _copy_path(self, name: str) -> str:
+        """Return where in the run's folder a file of the workspace is kept."""
+        if is_at_or_below(name, self._job.root):
+            return self._artifact_path(Root(self._job.root).relative(name))
+        return self._artifact_path(f"{_OUTSIDE_ROOT}/{name}")
+
     def _artifact_path(self, name: str) -> str:
-        """Return where in the run's folder a file of the workspace is kept. Its name is masked like its content."""
+        """Return an artifact's path in the run's folder. Its name is masked like its content."""
         masked_name = self._secrets.masker().mask_whole(os.fsencode(name))
         return f"artifacts/{self._job.id}/{os.fsdecode(masked_name)}"
 
     def _copy_artifact(self, name: str, deadline: Deadline) -> None:
-        artifact = self._artifact_path(name)
+        artifact = self._copy_path(name)
         if artifact in self._artifacts:
             return
         is_copied = self.workspace_files.copy(name, self._run_folder / artifact, self._secrets.masker(), deadline)
@@ -130,7 +141,7 @@ class Collector:
         except StageFailed as error:
             self.test_failure = str(error)
             return
-        self._report_artifacts = tuple(self._artifact_path(name) for name in report_names)
+        self._report_artifacts = tuple(self._copy_path(name) for name in report_names)
         self.has_failed_junit_case = reports.has_failure
         if reports.has_failure and results.counts:
             self.test_failure = describe_failures(results.counts)

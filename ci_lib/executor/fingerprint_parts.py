@@ -70,7 +70,8 @@ def _foreseen_architectures(context: StageContext, job: Job) -> Sequence[str]:
 def _machine_for(context: StageContext, job: Job) -> Machine:
     """Return this machine as the cache would see it for a job, whether that sets `cache` or not."""
     job = with_stage(job, cache=Cache(), run=[step for step in job.stage.run if _runs_in_every_build(step)])
-    sources = Sources(context.run_context.snapshot, context.deadline, is_snapshot=True)
+    snapshot = context.run_context.snapshot
+    sources = Sources(snapshot, context.deadline, context.plan.project, is_snapshot=True).seen_by(job)
     script_names = read_stage_scripts(job, sources)
     in_container = runtime_for(job, context.settings.runtime).uses_images
     return Machine(job, context.plan, script_names, sources, in_container, context.settings.checkout)

@@ -1,7 +1,7 @@
 """A run's scratch folder on this machine, its stages' folders, and clearing up after runs that were killed."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from ci_lib.errors import Fault
 from ci_lib.executor.context import RunContext, RunSettings
 from ci_lib.logs.listener import Listener
 from ci_lib.packages.relocation import remove_aliases
+from ci_lib.plan.model import Job, Plan
 from ci_lib.runtime import all_runtimes, ownership
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline, StopSignal
@@ -21,21 +22,34 @@ _MOST_FOLDERS_TRIED = 20
 
 
 @contextmanager
-def open_run_context(settings: RunSettings, home: Path, stop: StopSignal, listener: Listener) -> Iterator[RunContext]:
-    """Make a scratch folder under `home`, and take the snapshot of the checkout into it."""
+def open_run_context(
+    settings: RunSettings, plan: Plan, jobs: Iterable[Job], home: Path, stop: StopSignal, listener: Listener
+) -> Iterator[RunContext]:
+    """Make a scratch folder under `home`, and take into it as much of a snapshot as these jobs of the plan need."""
     scratch_root = files.make_ignored_folder(home / STATE_FOLDER) / "work"
     with ownership.ownership() as owner, _scratch_folder(scratch_root, owner, stop) as scratch:
         ownership.clear_dead_processes()
         _remove_scratch_of_dead_runs(scratch_root, owner, stop)
         run_context = RunContext(settings, owner, scratch, stop, listener)
-        take_snapshot(settings.source or settings.checkout, run_context.snapshot, Deadline(stop), listener.warning)
+        if any(job.action == "run" and job.stage.checkout for job in jobs):
+            source = settings.source or settings.checkout
+            take_snapshot(source, run_context.snapshot, Deadline(stop), listener.warning, plan.project.cone)
+        else:
+            _write_dockerfiles(plan, run_context.snapshot)
         yield run_context
 
 
+def _write_dockerfiles(plan: Plan, snapshot: Path) -> None:
+    snapshot.mkdir()
+    for name, text in plan.dockerfiles.items():
+        (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
+        (snapshot / name).write_bytes(text.encode())
+
+
 @contextmanager
-def open_stage_folder(run_context: RunContext, stage_id: str) -> Iterator[StageFolder]:
+def open_stage_folder(run_context: RunContext, job: Job) -> Iterator[StageFolder]:
     """Make a stage's private folder, and remove it afterwards."""
-    stage_folder = StageFolder(run_context.scratch / "stages" / stage_id)
+    stage_folder = StageFolder(run_context.scratch / "stages" / job.id, job.root)
     try:
         stage_folder.root.mkdir(mode=0o700, parents=True)
         for folder in stage_folder.inputs, stage_folder.packages:

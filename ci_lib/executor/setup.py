@@ -24,12 +24,14 @@ from ci_lib.runtime import all_runtimes, runtime_for
 from ci_lib.runtime.base import CONTAINER_WORKSPACE, PreparedRuntime, Session, SessionSpec
 from ci_lib.runtime.image_spec import image_of
 from ci_lib.system import files
+from ci_lib.workspace.alternates import alternates_of, borrow_objects
 from ci_lib.workspace.folder import StageFolder
 from ci_lib.workspace.snapshot import copy_snapshot
 
 if TYPE_CHECKING:
     from ci_lib.testing.ctest_listing import Manifest
 
+_HISTORY_FOLDER = "/.ci-lib-history"
 _ROOT_USERS = ("root", "0", "0:0")
 
 
@@ -71,7 +73,19 @@ def _container_options(stage: StageRun, stage_folder: StageFolder) -> Container:
     options = stage.job.stage.container or Container()
     mounts = [_with_absolute_source(mount, stage) for mount in options.mounts or ()]
     mounts += compiler.mounts(stage.job, stage.plan, stage_folder)
+    mounts += _mounts_of_history(stage)
     return options.model_copy(update={"mounts": mounts})
+
+
+def _mounts_of_history(stage: StageRun) -> list[Mount]:
+    """Return the mounts through which a container reads the objects that a sparse snapshot has only borrowed."""
+    if not stage.job.stage.checkout:
+        return []
+    mounts = []
+    for number, folder in enumerate(alternates_of(stage.run_context.snapshot / ".git/objects")):
+        # A real path need not pass the checks for text in ci.yaml.
+        mounts.append(Mount.model_construct(source=str(folder), target=f"{_HISTORY_FOLDER}/{number}", read_only=True))
+    return mounts
 
 
 def _with_absolute_source(mount: Mount, stage: StageRun) -> Mount:
@@ -89,9 +103,16 @@ def _with_absolute_source(mount: Mount, stage: StageRun) -> Mount:
 
 
 def copy_workspace(stage: StageRun, stage_folder: StageFolder) -> None:
-    # Another user is given the workspace's files, which must then not be links to the snapshot's.
-    runs_as_this_user = not _container_user(stage)
-    copy_snapshot(stage.run_context.snapshot, stage_folder.workspace, stage.deadline, share_objects=runs_as_this_user)
+    workspace = stage_folder.workspace
+    if stage.job.stage.checkout:
+        # Another user is given the workspace's files, which must then not be links to the snapshot's.
+        runs_as_this_user = not _container_user(stage)
+        copy_snapshot(stage.run_context.snapshot, workspace, stage.deadline, share_objects=runs_as_this_user)
+    stage_folder.working_folder.mkdir(parents=True, exist_ok=True)
+
+    history_mounts = _mounts_of_history(stage)
+    if history_mounts and runtime_for(stage.job, stage.settings.runtime).uses_images:
+        borrow_objects(workspace, [Path(mount.target) for mount in history_mounts])
 
 
 def receive_outputs(stage: StageRun, stage_folder: StageFolder) -> None:
@@ -138,6 +159,7 @@ def set_variables(stage: StageRun, session: Session) -> None:
         "CI_COMMIT": facts.revision.commit or "",
         "CI_BASE": facts.revision.since or "",
         "CI_NODE": stage.settings.node,
+        "CI_CHECKOUT": session.path(session.stage_folder.workspace),
         "CI_PACKAGES": session.path(session.stage_folder.packages),
     }
     extend_variables(session, extensions, stage.deadline)

@@ -50,7 +50,8 @@ def _scripts_by_command(context: StageContext) -> dict[str, str]:
     """Return each of the stage's scripts under the name of the command that runs it in the shell."""
     stage = context.job.stage
     scripts = {}
-    for number, script in enumerate(map(script_of, stage.run), 1):
+    for number, step in enumerate(stage.run, 1):
+        script = script_of(step, context.job.root)
         scripts[f"step-{number}"] = script
     if stage.tests:
         # The runners are slow to import, and most stages have no tests.

@@ -69,7 +69,7 @@ def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -
         cache.fetch_inputs()
 
     with ExitStack() as until_saved:
-        stage_folder = until_saved.enter_context(open_stage_folder(stage.run_context, stage.job.id))
+        stage_folder = until_saved.enter_context(open_stage_folder(stage.run_context, stage.job))
         runtime = until_saved.enter_context(setup.prepare_runtime(stage, stage_folder))
         diagnosis = Diagnosis(stage, runtime)
         until_saved.enter_context(diagnosis.checking_disk_on_failure())

@@ -13,6 +13,7 @@ from ci_lib.impact.scan_cache import Scan, ScanCache
 from ci_lib.impact.scanning import Scanner
 from ci_lib.impact.units import UnitFinder
 from ci_lib.ninja.graph import BuildGraph, Kind, Node
+from ci_lib.plan.project import Project
 from ci_lib.system import globs
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.id_globs import matching_ids
@@ -31,6 +32,7 @@ class AnalysisContext:
     earlier_scans: ScanCache | None
     # The files that the pipeline was read from and its Jenkinsfile, for which the stages' definitions speak.
     configuration_files: Collection[str]
+    project: Project
     # The folders of the stage's install trees, which are results and no inputs.
     package_trees: Collection[str]
     # Has Ninja build these nodes.
@@ -113,9 +115,10 @@ def _files_outside_graph(
         given_files += data_files
 
     other_files = [*given_files, *context.configuration_files]
-    unaccounted = accounting.unaccounted_files(table.listing, graph, scanned_files, other_files, step.ignore)
+    own_files = context.project.own_paths(table.listing)
+    unaccounted = accounting.unaccounted_files(own_files, graph, scanned_files, other_files, step.ignore)
     is_ignored = globs.matcher(step.ignore)
-    sources = [name for name in table.listing if is_c_family(name) or name in graph.configuration_files]
+    sources = [name for name in own_files if is_c_family(name) or name in graph.configuration_files]
     return FilesOutsideGraph(unaccounted, data_by_unit, [name for name in sources if not is_ignored(name)])
 
 

@@ -95,7 +95,7 @@ class _CacheLookup:
         self._store_access = store_access
         self._deadline = deadline
         self._images: dict[str, ExpectedImage] = {}
-        self._sources = Sources(checkout, deadline)
+        self._sources = Sources(checkout, deadline, plan.project)
         # For each job so far, the result that later keys would go by, or else the job that first has to make its files.
         self._foreseen_results: dict[str, StageResult] = {}
         self._awaited_makers: dict[str, str] = {}
@@ -150,9 +150,10 @@ class _CacheLookup:
         if maker:
             return CacheMiss(f"it depends on what {maker} makes")
 
-        script_names = read_stage_scripts(job, self._sources)
+        sources = self._sources.seen_by(job)
+        script_names = read_stage_scripts(job, sources)
         in_container = runtime_for(job, self._runtime).uses_images
-        machine = Machine(job, self._plan, script_names, self._sources, in_container, self._checkout)
+        machine = Machine(job, self._plan, script_names, sources, in_container, self._checkout)
         dependency = machine.dependency()
         if dependency and not self._could_run_here(job):
             return CacheMiss(f"it depends on its agent's {dependency}, so the agent looks it up")
@@ -160,7 +161,7 @@ class _CacheLookup:
         if gpus is None:
             return CacheMiss("it depends on its GPU, which is known only once it starts")
 
-        inputs = StageInputs(job, self._plan, script_names, self._sources, self._foreseen_results)
+        inputs = StageInputs(job, self._plan, script_names, sources, self._foreseen_results)
         lookup = self._store_access.look_up(inputs, self._image(job), machine.possible_facts(gpus), self._deadline)
         if isinstance(lookup, CacheHit):
             return CacheHit(with_files_in_store(lookup.result))

@@ -1,16 +1,23 @@
 """Gathers the facts of a run, and makes its plan."""
 
 import uuid
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
+from functools import cache
+from pathlib import Path
 
 from ci_lib.config.digest import digest
 from ci_lib.config.model import Pipeline
 from ci_lib.config.services import LOGIN_VARIABLES, registry_login
+from ci_lib.errors import StageFailed
 from ci_lib.lifecycle.baseline import history_partition
-from ci_lib.plan.model import BuildContext, Plan
+from ci_lib.lifecycle.project import cone_of, describe_project
+from ci_lib.plan.model import BuildContext, Job, Plan
 from ci_lib.plan.planner import Changes, fails_fast, plan_jobs, read_parameters, trust_in
 from ci_lib.results.run import Revision, now
+from ci_lib.system.cancellation import Deadline
+from ci_lib.system.cone import Cone
 from ci_lib.system.git import GitError, Repository
 from ci_lib.workspace.changes import changed_paths, is_edited
 
@@ -33,6 +40,8 @@ def make_plan(
     """
     parameters = read_parameters(pipeline, parameter_values)
     started = now()
+    project = describe_project(pipeline)
+    jobs = plan_jobs(pipeline, parameters, facts, changes, stages, benchmarks, project)
     return Plan(
         pipeline=pipeline.name,
         id=run_id or _new_run_id(started),
@@ -42,8 +51,10 @@ def make_plan(
         parameters=parameters,
         secret_variables=_secret_variables(pipeline),
         host_allowed=trust_in(pipeline, facts).may_run_on_host,
-        jobs=plan_jobs(pipeline, parameters, facts, changes, stages, benchmarks),
-        fail_fast=fails_fast(pipeline, parameters, facts, changes),
+        jobs=jobs,
+        project=project,
+        dockerfiles=_dockerfiles_to_carry(jobs.values(), pipeline.origin.checkout),
+        fail_fast=fails_fast(pipeline, parameters, facts, changes, project),
         perf=pipeline.perf,
         store=pipeline.store,
         github=pipeline.github,
@@ -58,6 +69,21 @@ def make_plan(
 def _new_run_id(started: datetime) -> str:
     random_suffix = uuid.uuid4().hex[:6]
     return f"{started:%Y%m%d-%H%M%S}-{random_suffix}"
+
+
+def _dockerfiles_to_carry(jobs: Iterable[Job], checkout: Path) -> dict[str, str]:
+    """Return the Dockerfiles of the jobs whose agents will have no checkout to read them from."""
+    images = [job.image for job in jobs if job.image and job.image.dockerfile and not job.stage.checkout]
+    if not images:
+        return {}
+    from ci_lib.runtime.docker.image_build import read_dockerfile
+
+    dockerfiles = {}
+    for image in images:
+        # The stage will say what is wrong with a Dockerfile that cannot be read.
+        with suppress(StageFailed):
+            dockerfiles[str(image.dockerfile)] = read_dockerfile(image, checkout.resolve(), Deadline())
+    return dockerfiles
 
 
 def _secret_variables(pipeline: Pipeline) -> tuple[str, ...]:
@@ -97,7 +123,7 @@ def plan_local_run(
         facts = BuildContext(branch=branch or "", revision=Revision(edited=True))
         return make_plan(pipeline, parameter_values, facts, unknown_changes, stages=stages, benchmarks=benchmarks)
 
-    facts = _describe_checkout(repository, branch, pipeline.main_branch)
+    facts = _describe_checkout(repository, branch, pipeline.main_branch, cone_of(pipeline))
     changes = changes_in(repository, facts)
     plan = make_plan(pipeline, parameter_values, facts, changes, stages=stages, benchmarks=benchmarks)
 
@@ -107,14 +133,15 @@ def plan_local_run(
     return plan
 
 
-def _describe_checkout(repository: Repository, branch: str | None, main_branch: str) -> BuildContext:
+def _describe_checkout(repository: Repository, branch: str | None, main_branch: str, cone: Cone) -> BuildContext:
     branch = branch or repository.branch() or ""
     if branch == main_branch:
         # On the main branch, changes count from the last successful build, which only Jenkins knows.
         since = None
     else:
         since = repository.fork_point(main_branch)
-    revision = Revision(commit=repository.commit(), tree=repository.tree(), edited=is_edited(repository), since=since)
+    edited = is_edited(repository, cone)
+    revision = Revision(commit=repository.commit(), tree=repository.tree(), edited=edited, since=since)
     # As on Jenkins, a run is of a branch or of a tag. Tagging a branch's commit does not make its runs releases.
     tag = None if branch else repository.tag()
     return BuildContext(branch=branch, tag=tag, revision=revision)
@@ -140,6 +167,7 @@ def warn_of_missing_main_branch(pipeline: Pipeline, facts: BuildContext, warn: C
 def changes_in(repository: Repository, facts: BuildContext) -> Changes:
     """Return a function that lists the run's changed files, so that git is asked only if a condition needs them."""
 
+    @cache
     def list_changed_files() -> Sequence[str] | None:
         # A tag is tested whole, whichever branch its commit came from.
         if not facts.revision.since or facts.tag:

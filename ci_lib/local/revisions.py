@@ -1,6 +1,5 @@
 """Another revision of the checkout, in a folder of its own. The user's checkout and repository stay as they are."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from ci_lib.errors import UsageError
 from ci_lib.system import files
 from ci_lib.system.git import Repository
 from ci_lib.workspace import lfs, remotes
+from ci_lib.workspace.alternates import borrow_objects
 from ci_lib.workspace.git_index import Index
 from ci_lib.workspace.snapshot import STATE_FOLDER
 
@@ -32,8 +32,7 @@ def temporary_clone(repository: Repository) -> Iterator[Repository]:
 def _borrow_from(repository: Repository, clone: Repository) -> None:
     """Make an empty folder a clone that reads the repository's objects, and fetches from where that one does."""
     objects_folder = clone.init_like(repository)
-    alternates_file = clone.root / ".git/objects/info/alternates"
-    alternates_file.write_bytes(os.fsencode(objects_folder) + b"\n")
+    borrow_objects(clone.root, [objects_folder])
     _copy_references(repository, clone)
     if origin_url := remotes.remote_url(repository, "origin"):
         clone.run("config", "remote.origin.url", origin_url)

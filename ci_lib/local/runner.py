@@ -143,9 +143,9 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
     with (
         stop_on_signals() as stop,
         machine_errors(),
-        open_run_folder(checkout, plan.id, options.out, becomes_latest=options.becomes_latest) as folder,
+        open_run_folder(checkout / plan.root, plan.id, options.out, becomes_latest=options.becomes_latest) as folder,
     ):
-        prune_runs(checkout, stop, spared=_folder_of_previous_run(options))
+        prune_runs(checkout / plan.root, stop, spared=_folder_of_previous_run(options))
         store_access = local_store_access(plan, listener.warning, can_reuse=options.use_cache)
         settings = RunSettings(
             checkout=checkout,
@@ -206,7 +206,8 @@ def _run_jobs(
             fetch_old_versions(source, plan.facts.revision.since)
             if options.previous_run:
                 options.previous_run.fetch_inputs(plan, settings.folder, listener, Deadline(stop))
-            with open_run_context(settings, settings.checkout, stop, listener) as run_context:
+            home = settings.checkout / plan.root
+            with open_run_context(settings, plan, plan.jobs.values(), home, stop, listener) as run_context:
 
                 def run_job(job: Job, finished_stages: Mapping[str, StageResult], job_stop: StopSignal) -> StageResult:
                     job_context = replace(run_context, stop=job_stop)

@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ci_lib.config.patterns import check_change_globs
+from ci_lib.config.root_paths import Root
+from ci_lib.plan.project import WHOLE_CHECKOUT, Project
 from ci_lib.system import globs
 
 # Only a glob that takes in every file of a folder matches a file of this name in it.
@@ -25,8 +27,9 @@ class ChangedFiles:
     A path that ends in a slash is a folder of which the same is true, such as a submodule that is not checked out.
     """
 
-    def __init__(self, list_paths: Callable[[], Sequence[str] | None]) -> None:
+    def __init__(self, list_paths: Callable[[], Sequence[str] | None], project: Project = WHOLE_CHECKOUT) -> None:
         self._list_paths = list_paths
+        self._project = project
         # Every cell of a matrix asks about the same globs.
         self._matches_by_globs: dict[tuple[str, ...], _Matches] = {}
 
@@ -38,20 +41,28 @@ class ChangedFiles:
         """Return whether every changed file matches the globs."""
         return self._matches(_as_globs(arguments)).matches_all
 
+    @property
+    def concern_project(self) -> bool:
+        """Whether any of them may matter to the project."""
+        return self._project.is_whole_checkout or self._paths is None or bool(self._paths)
+
     @cached_property
-    def _paths(self) -> Sequence[str]:
-        return self._list_paths() or ()
+    def _paths(self) -> Sequence[str] | None:
+        """The changed files that matter to the project, or None if no change is known."""
+        paths = self._list_paths()
+        return self._project.own_paths(paths) if paths else None
 
     def _matches(self, patterns: tuple[str, ...]) -> _Matches:
         if patterns not in self._matches_by_globs:
             # A glob that the condition computes could not be checked when the file was read.
             check_change_globs(patterns)
-            self._matches_by_globs[patterns] = _match(patterns, self._paths)
+            patterns_from_top = Root(self._project.root).change_globs(patterns)
+            self._matches_by_globs[patterns] = _match(patterns_from_top, self._paths)
         return self._matches_by_globs[patterns]
 
 
-def _match(patterns: Sequence[str], paths: Sequence[str]) -> _Matches:
-    if not paths:
+def _match(patterns: Sequence[str], paths: Sequence[str] | None) -> _Matches:
+    if paths is None:
         return _Matches(may_match_any=True, matches_all=False)
     matches = globs.matcher(patterns)
     file_matches = [matches(path) for path in paths if not path.endswith("/")]

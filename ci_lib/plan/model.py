@@ -10,6 +10,7 @@ from ci_lib.config.containers import Image
 from ci_lib.config.graph import PackageInput, Shard, without_shard
 from ci_lib.config.model import Stage
 from ci_lib.config.services import GitHub, Perf, Store
+from ci_lib.plan.project import WHOLE_CHECKOUT, Project
 from ci_lib.plan.trust import Trust, trust_for
 from ci_lib.results.base import Layer
 from ci_lib.results.benchmarks import Baseline
@@ -59,6 +60,7 @@ class TestChoice(Record):
 class Job(Record):
     """One cell of a stage, with every placeholder filled and every condition evaluated.
 
+    Its paths count from the top of the checkout, but for those that name tests or cases.
     An image's `rebuild` is "true" if its condition holds, and a benchmark keeps its `strict` only if that holds.
     """
 
@@ -69,6 +71,8 @@ class Job(Record):
     skip_cause: SkipCause | None = None
     # A skipped job has an empty stage.
     stage: Stage
+    # The folder of the workspace in which its commands start.
+    root: str = ""
     image: Image | None = None
     # The image as the stage names it: a key of `images`, or a reference.
     image_name: str | None = None
@@ -193,6 +197,9 @@ class Plan(Record):
     host_allowed: bool = True
     # The jobs by id, each after all that it waits for.
     jobs: dict[str, Job]
+    project: Project = WHOLE_CHECKOUT
+    # The text of each Dockerfile that a job without a checkout needs, by its path.
+    dockerfiles: dict[str, str] = {}
     perf: Perf = Perf.model_construct()
     store: Store | None = None
     github: GitHub = GitHub.model_construct()
@@ -210,6 +217,14 @@ class Plan(Record):
     fail_fast: bool = False
     # How long the tests took on the main branch, by the job's `cell_id` and by suite. Shards are balanced by these.
     test_times: dict[str, dict[str, SuiteTimes]] = {}
+
+    @property
+    def root(self) -> str:
+        return self.project.root
+
+    @property
+    def sparse(self) -> tuple[str, ...] | None:
+        return self.project.sparse
 
     @property
     def trust(self) -> Trust:

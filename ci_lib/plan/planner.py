@@ -17,6 +17,7 @@ from ci_lib.config.packages import Debs
 from ci_lib.config.placeholders import Evaluate
 from ci_lib.config.problems import suggestion
 from ci_lib.config.resolve import as_variables, axis_values, resolve
+from ci_lib.config.root_paths import Root
 from ci_lib.config.steps import selects_tests
 from ci_lib.config.tests import Suite
 from ci_lib.config.validate_fields import problems_in
@@ -24,6 +25,8 @@ from ci_lib.errors import UsageError
 from ci_lib.plan.changes import ChangedFiles
 from ci_lib.plan.image_timeout import image_timeout
 from ci_lib.plan.model import BuildContext, Job, skipped_need_reason
+from ci_lib.plan.project import Project
+from ci_lib.plan.rooting import image_from_top, stage_from_top
 from ci_lib.plan.selection import Selection, select
 from ci_lib.plan.trust import Trust, trust_for
 from ci_lib.results import skips
@@ -33,6 +36,8 @@ from ci_lib.results.skips import SkipCause
 Changes = Callable[[], Sequence[str] | None]
 
 _LONGEST_SHOWN_CONDITION = 70
+# Whoever starts a build in any other way wants it, whatever has changed.
+_AUTOMATIC_TRIGGERS = ("push", "pull_request")
 
 
 @dataclass(frozen=True)
@@ -75,14 +80,22 @@ def plan_jobs(
     changes: Changes = _unknown_changes,
     stages: Collection[str] = (),
     benchmarks: Collection[str] = (),
+    project: Project | None = None,
 ) -> dict[str, Job]:
     """Return one job for each cell, each after those that it waits for.
 
     `stages` and `benchmarks` limit the run to those and what they need. Naming one overrides its own `when`.
+    Without `project`, every changed file concerns the pipeline.
     """
     cells = cells_of(pipeline)
     selection = select(cells, stages, benchmarks)
-    planner = _Planner(pipeline, parameters, facts, changes, selection)
+    project = project or Project(root=pipeline.root)
+    changed_files = _changed_files(facts, changes, project)
+    if facts.trigger in _AUTOMATIC_TRIGGERS and not stages and not changed_files.concern_project:
+        skip = _Skip(SkipCause.OTHER_PROJECT, f"the change does not concern {project.root}")
+        return {cell.id: _skipped_job(cell, skip) for cell in cells.values()}
+
+    planner = _Planner(pipeline, parameters, facts, changed_files, selection)
     jobs = planner.plan_stages(cells)
     if not trust_in(pipeline, facts).may_push_images:
         return jobs
@@ -92,19 +105,22 @@ def plan_jobs(
         # Jenkins pushes the images that its build uses. A maintainer pushes only by naming the image's stage,
         # and then pushes what the whole pipeline would use.
         if cell.id in selection.named:
-            whole_pipeline = plan_jobs(pipeline, parameters, facts, changes)
+            whole_pipeline = plan_jobs(pipeline, parameters, facts, changes, project=project)
             jobs[cell.id] = _image_job(cell, whole_pipeline, pipeline)
         elif cell.id in selection.included and facts.trigger != "local":
             jobs[cell.id] = _image_job(cell, jobs, pipeline)
     return jobs
 
 
-def fails_fast(pipeline: Pipeline, parameters: Mapping[str, str | bool], facts: BuildContext, changes: Changes) -> bool:
+def fails_fast(
+    pipeline: Pipeline, parameters: Mapping[str, str | bool], facts: BuildContext, changes: Changes, project: Project
+) -> bool:
     """Return whether the pipeline's `fail_fast` holds in this run."""
     if pipeline.fail_fast is None:
         return False
+    build_values = _build_values(facts, _changed_files(facts, changes, project))
     try:
-        return conditions.holds(pipeline.fail_fast, {**_build_values(facts, changes), **parameters})
+        return conditions.holds(pipeline.fail_fast, {**build_values, **parameters})
     except ValueError as error:
         raise UsageError(f"fail_fast: {error}") from None
 
@@ -138,12 +154,15 @@ def _skipped_job(cell: Cell, skip: _Skip) -> Job:
     )
 
 
-def _build_values(facts: BuildContext, changes: Changes) -> dict[str, object]:
-    """Return what a condition may use beside parameters and axes."""
+def _changed_files(facts: BuildContext, changes: Changes, project: Project) -> ChangedFiles:
     if facts.trigger == "schedule":
         # A scheduled build tests everything, whatever the last commit changed.
         changes = _unknown_changes
-    changed_files = ChangedFiles(changes)
+    return ChangedFiles(changes, project)
+
+
+def _build_values(facts: BuildContext, changed_files: ChangedFiles) -> dict[str, object]:
+    """Return what a condition may use beside parameters and axes."""
     return {
         "branch": facts.branch,
         "tag": facts.tag or "",
@@ -162,7 +181,7 @@ class _Planner:
         pipeline: Pipeline,
         parameters: Mapping[str, str | bool],
         facts: BuildContext,
-        changes: Changes,
+        changed_files: ChangedFiles,
         selection: Selection,
     ) -> None:
         self._pipeline = pipeline
@@ -170,7 +189,8 @@ class _Planner:
         self._selection = selection
         self._is_local = facts.trigger == "local"
         self._trust = trust_in(pipeline, facts)
-        self._build_values = _build_values(facts, changes)
+        self._build_values = _build_values(facts, changed_files)
+        self._root = Root(pipeline.root)
         self._reason_for_all_tests = _reason_for_all_tests(pipeline, facts)
         self._jobs: dict[str, Job] = {}
 
@@ -216,7 +236,7 @@ class _Planner:
         }
         work = {"run": steps, "tests": suites, "benchmarks": benchmarks, "packages": packages}
         unresolved_stage = cell.stage.model_copy(update={"matrix": [], **work})
-        stage = resolve(unresolved_stage, values, evaluate)
+        stage = stage_from_top(resolve(unresolved_stage, values, evaluate), self._root)
         if stage.image is None and not self._trust.may_run_on_host:
             return _skipped_job(cell, _Skip(SkipCause.FORK, skips.FORK_HOST_REASON))
         return self._running_job(cell, stage, values, evaluate)
@@ -293,6 +313,7 @@ class _Planner:
             id=cell.id,
             action="run",
             stage=stage,
+            root=self._root.folder,
             image=self._resolve_image(stage.image, values, evaluate),
             image_name=stage.image,
             uncached_parameters=uncached_parameters,
@@ -312,7 +333,7 @@ class _Planner:
             return None
         if name not in self._pipeline.images:
             return Image(ref=name)
-        image = resolve(self._pipeline.images[name], values, evaluate)
+        image = image_from_top(resolve(self._pipeline.images[name], values, evaluate), self._root)
         should_rebuild = image.rebuild is not None and evaluate(image.rebuild)
         return image.model_copy(update={"rebuild": "true" if should_rebuild else None})
 

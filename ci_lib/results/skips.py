@@ -12,6 +12,8 @@ class SkipCause(str, Enum):
     CONDITION = "condition"
     # A stage that it needs is skipped.
     SKIPPED_NEED = "skipped-need"
+    # The change touches only other projects of the repository.
+    OTHER_PROJECT = "other-project"
 
 
 # The first release stored only these sentences. Its agents still go by them, so the planner keeps to them too.

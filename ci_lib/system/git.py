@@ -110,10 +110,11 @@ class Repository:
         stdin: str = "",
         variables: Mapping[str, str] | None = None,
         seconds: float = _DEFAULT_SECONDS,
+        other_good_status: int | None = None,
     ) -> str:
         """Run git, and return its output without the last newline.
 
-        Raises GitError if git fails, or takes longer than `seconds`.
+        Raises GitError if git takes longer than `seconds`, or exits with neither 0 nor `other_good_status`.
         """
         subcommand = arguments[0]
         try:
@@ -123,7 +124,7 @@ class Repository:
         output = self._wait_for_output(process, seconds)
         if output is None:
             raise GitError(f"git {subcommand} gave no answer within {format_seconds(seconds)} in {self.root}")
-        if process.returncode != 0:
+        if process.returncode not in (0, other_good_status):
             error_output = output.stderr or output.stdout
             message = _LOGIN_IN_URL.sub("", error_output.decode(errors="replace").strip())
             error_class = GitError if shows_sick_machine(message) else GitRefused

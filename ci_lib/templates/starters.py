@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from ci_lib.config.fields import as_folder
 from ci_lib.config.problems import suggestion
 from ci_lib.errors import UsageError
 from ci_lib.system.git import Repository
@@ -17,6 +18,9 @@ _LONGEST_PROJECT_NAME = 100
 _DEFAULT_MAIN_BRANCH = "main"
 _MAIN_BRANCH_LINE = re.compile(r"^main_branch: (?P<name>\S+)$", re.MULTILINE)
 _NAME_LINE = re.compile(r"^name: .*$", re.MULTILINE)
+_ROOT_LINE = re.compile(r"^root: .*$", re.MULTILINE)
+# This finds each of the two keys with the comment above it and with its indented lines.
+_KEYS_OF_MONOREPO = re.compile(r"(?:^#.*\n)*^(?:root|sparse):.*\n(?: .*\n)*", re.MULTILINE)
 
 
 def template_names() -> list[str]:
@@ -36,12 +40,17 @@ def choose_main_branch(template_name: str, repository: Repository) -> str | None
     return None if branch == templates_branch else branch
 
 
-def write_template(name: str, folder: Path, main_branch: str | None = None) -> list[Path]:
+def write_template(name: str, folder: Path, main_branch: str | None = None, root: str = "") -> list[Path]:
     """Write all of a template's files into `folder`, or none if one would be overwritten.
 
-    `main_branch` replaces the template's own. Returns the files' paths, relative to `folder`.
+    `root` is the folder's name in its checkout. It replaces the template's own, and so does `main_branch`.
+    Returns the files' paths, relative to `folder`.
     """
     template = _template_folder(name)
+    try:
+        as_folder(root)
+    except ValueError as error:
+        raise UsageError(f"nothing was written, since this folder cannot be a project's root: {error}") from None
     paths = sorted(file.relative_to(template) for file in template.rglob("*") if file.is_file())
     existing_paths = sorted(str(path) for path in paths if os.path.lexists(folder / path))
     if existing_paths:
@@ -50,8 +59,11 @@ def write_template(name: str, folder: Path, main_branch: str | None = None) -> l
 
     for path in paths:
         content = _with_project_name((template / path).read_bytes(), folder)
-        if main_branch and path == Path("ci.yaml"):
-            content = _with_main_branch(content.decode(), main_branch).encode()
+        if path == Path("ci.yaml"):
+            text = _with_root(content.decode(), root)
+            if main_branch:
+                text = _with_main_branch(text, main_branch)
+            content = text.encode()
         destination = folder / path
         destination.parent.mkdir(parents=True, exist_ok=True)
         with destination.open("xb") as file:
@@ -74,6 +86,15 @@ def _with_project_name(content: bytes, project_folder: Path) -> bytes:
     # The quotes keep a name like "null" or "-" from meaning something else to YAML.
     own_line = f"\nname: {json.dumps(name)}\n"
     return content.replace(generic_line.encode(), own_line.encode())
+
+
+def _with_root(text: str, root: str) -> str:
+    if not root:
+        return _KEYS_OF_MONOREPO.sub("", text)
+    new_line = f"root: {json.dumps(root, ensure_ascii=False)}"
+    if _ROOT_LINE.search(text):
+        return _ROOT_LINE.sub(lambda _: new_line, text)
+    return _NAME_LINE.sub(lambda name_line: f"{name_line[0]}\n{new_line}", text)
 
 
 def _with_main_branch(text: str, branch: str) -> str:

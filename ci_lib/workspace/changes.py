@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import GitError, Repository
 from ci_lib.workspace.git_index import SUBMODULE_MODE, Index, null_terminated, write_entries
 
@@ -26,29 +27,30 @@ _THOROUGH_SETTINGS = {
 _RAW_CHANGE = re.compile(r":(?P<old_mode>\d+) \d+ (?P<old_object>\w+) [^\0]*\0(?P<path>[^\0]*)\0")
 
 
-def is_edited(repository: Repository) -> bool:
+def is_edited(repository: Repository, cone: Cone = WHOLE) -> bool:
     """Return whether the checkout's files are not those of its commit."""
     commit = repository.commit()
-    return commit is None or bool(changed_paths(repository, commit))
+    return commit is None or bool(changed_paths(repository, commit, cone))
 
 
-def changed_paths(repository: Repository, commit: str) -> list[str]:
+def changed_paths(repository: Repository, commit: str, cone: Cone = WHOLE) -> list[str]:
     """Return the paths that differ from the commit, with uncommitted and untracked ones, and those in submodules.
 
     A renamed file is there under both names. A path that ends in a slash is a nested repository, in which any file
     may have changed.
     """
-    index = Index.of(repository)
-    untracked_paths = repository.run_null_separated("ls-files", "--others", "--exclude-standard")
-    edited_paths = [*_changed_files(index, commit), *_edits_that_a_filter_hides(repository)]
-    return sorted({*edited_paths, *untracked_paths, *_changes_of_submodules(index, commit)})
+    index = Index.of(repository, cone)
+    untracked_paths = repository.run_null_separated("ls-files", "--others", "--exclude-standard", *cone.exclude_options)
+    filtered_paths = filter(cone.has_file, _edits_that_a_filter_hides(repository))
+    edited_paths = [*_changed_files(index, commit, cone), *filtered_paths]
+    return sorted({*edited_paths, *untracked_paths, *_changes_of_submodules(index, commit, cone)})
 
 
-def _changed_files(index: Index, commit: str) -> list[str]:
+def _changed_files(index: Index, commit: str, cone: Cone) -> list[str]:
     with _with_copy_of_index(index.repository) as repository:
         write_entries(repository, index.overlooked_entries())
         options = ["--name-only", "--no-renames", "--no-relative", "--no-ext-diff", "--ignore-submodules=all"]
-        return repository.run_null_separated("diff", *options, commit, "--")
+        return repository.run_null_separated("diff", *options, commit, "--", *cone.pathspecs)
 
 
 def _edits_that_a_filter_hides(repository: Repository) -> list[str]:
@@ -90,12 +92,13 @@ def _keeps_file_modes(repository: Repository) -> bool:
     return not repository.git_path("config").stat().st_mode & stat.S_IXUSR
 
 
-def _changes_of_submodules(index: Index, commit: str) -> Iterator[str]:
+def _changes_of_submodules(index: Index, commit: str, cone: Cone) -> Iterator[str]:
     repository = index.repository
     new_commits = index.submodule_commits()
     # A submodule that the commit lacks has None here.
     old_commits: dict[str, str | None] = dict(new_commits)
-    raw_changes = repository.run("diff-index", "-z", "--cached", "--ignore-submodules=none", commit, "--")
+    options = ["-z", "--cached", "--ignore-submodules=none"]
+    raw_changes = repository.run("diff-index", *options, commit, "--", *cone.pathspecs)
     for change in _RAW_CHANGE.finditer(raw_changes):
         if change["old_mode"] == SUBMODULE_MODE:
             old_commits[change["path"]] = change["old_object"]

@@ -9,10 +9,16 @@ class StageFolder:
     """The stage writes only in `workspace`, and reads what ci-lib has put in `inputs`."""
 
     root: Path
+    # The name of the folder in the workspace in which the stage's commands start.
+    project_root: str = ""
 
     @property
     def workspace(self) -> Path:
         return self.root / "workspace"
+
+    @property
+    def working_folder(self) -> Path:
+        return self.workspace / self.project_root
 
     @property
     def inputs(self) -> Path:

@@ -1,12 +1,15 @@
-"""Copies a git repository into a snapshot, so that the copy needs no other repository."""
+"""Copies a git repository into a snapshot, so that the copy needs no other repository, unless it is sparse."""
 
 import os
 import shutil
 from pathlib import Path
 
+from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
+from ci_lib.system.cone import Cone
 from ci_lib.system.git import Repository
 from ci_lib.workspace import lfs
+from ci_lib.workspace.alternates import alternates_of, borrow_objects, borrowed_folders
 from ci_lib.workspace.copying import copy_if_present
 from ci_lib.workspace.git_index import null_terminated, write_entries
 from ci_lib.workspace.remotes import copy_needed_urls
@@ -21,25 +24,38 @@ _CONFIG = """\
 [submodule]
 \tactive = .
 """
+_SPARSE_CONFIG = """\
+[core]
+\tsparseCheckout = true
+\tsparseCheckoutCone = true
+[index]
+\tsparse = true
+[advice]
+\tsparseIndexExpanded = false
+"""
 # Without the checkout's values of these, git would take files for edited that are just as it wrote them.
 _CARRIED_SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks)$"
 # `git ls-files -t` starts with this the line of a file that a sparse checkout leaves out.
 _SKIP_WORKTREE_TAG = "S"
 
 
-def copy_repository(source: Repository, copy: Repository, deadline: Deadline) -> list[str]:
+def copy_repository(source: Repository, copy: Repository, deadline: Deadline, cone: Cone) -> list[str]:
     """Copy the history, the references and the index, but not the configuration, whose URLs may hold credentials.
 
     The checkout's files must be in the copy already. Returns the names of those that remain LFS pointers.
     """
     git_folder = copy.root / ".git"
     source_objects = copy.init_like(source)
-    _copy_objects(source_objects, git_folder / "objects", deadline)
     _copy_references(source, git_folder)
     _configure(source, copy)
-    _copy_index(source, copy)
+    if cone.is_whole:
+        _copy_objects(source_objects, git_folder / "objects", deadline)
+    else:
+        borrow_objects(copy.root, [source_objects, *borrowed_folders(source_objects)])
+        _make_sparse(source, copy, cone)
+    _copy_index(source, copy, cone)
 
-    lfs_files = lfs.tracked_files(source)
+    lfs_files = lfs.tracked_files(source, cone)
     pointers = []
     if lfs_files:
         pointers = lfs.replace_pointers(source, copy.root, lfs_files)
@@ -62,17 +78,8 @@ def _copy_objects(source: Path, target: Path, deadline: Deadline) -> None:
         if not copy.exists():
             copy.parent.mkdir(exist_ok=True)
             copy_if_present(os.path.realpath(path), str(copy), deadline)
-    for alternate in _alternates_of(source):
+    for alternate in alternates_of(source):
         _copy_objects(alternate, target, deadline)
-
-
-def _alternates_of(objects: Path) -> list[Path]:
-    """Return the object folders of the repositories from which this one borrows, as after `git clone --shared`."""
-    listing = objects / "info" / "alternates"
-    if not listing.exists():
-        return []
-    lines = os.fsdecode(listing.read_bytes()).splitlines()
-    return [objects / line for line in lines if line and not line.startswith("#")]
 
 
 def _copy_references(source: Repository, git_folder: Path) -> None:
@@ -95,10 +102,27 @@ def _configure(source: Repository, copy: Repository) -> None:
         copy.run("config", name, value)
 
 
-def _copy_index(source: Repository, copy: Repository) -> None:
+def _make_sparse(source: Repository, copy: Repository, cone: Cone) -> None:
+    """Give the copy an index that has one entry for each folder outside the cone, and so is quick to write and read."""
+    git_folder = copy.root / ".git"
+    with (git_folder / "config").open("a") as config:
+        config.write(_SPARSE_CONFIG)
+    files.write_text(git_folder / "info/sparse-checkout", "".join(f"{line}\n" for line in cone.patterns))
+    if not source.commit():
+        return
+    copy.run("read-tree", "-m", "HEAD")
+    # Older releases of git mark the files that are left out only now.
+    copy.try_run("sparse-checkout", "reapply")
+    options = ["--cached", "--name-only", "--no-renames", "--diff-filter=D"]
+    removed_names = source.run_null_separated("diff-index", *options, "HEAD", "--", *cone.pathspecs)
+    if removed_names:
+        copy.run("update-index", "--force-remove", "-z", "--stdin", stdin=null_terminated(removed_names))
+
+
+def _copy_index(source: Repository, copy: Repository, cone: Cone) -> None:
     entries = []
     sparse_paths = []
-    for line in source.run_null_separated("ls-files", "--stage", "-t"):
+    for line in source.run_null_separated("ls-files", "--stage", "-t", "--", *cone.pathspecs):
         tag, _, entry = line.partition(" ")
         entries.append(entry)
         if tag != _SKIP_WORKTREE_TAG:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import Repository
 
 # The file mode by which git marks a submodule.
@@ -25,8 +26,8 @@ class Index:
     listing: str
 
     @classmethod
-    def of(cls, repository: Repository) -> "Index":
-        return cls(repository, "\0" + repository.run("ls-files", "-z", "--stage", "-v"))
+    def of(cls, repository: Repository, cone: Cone = WHOLE) -> "Index":
+        return cls(repository, "\0" + repository.run("ls-files", "-z", "--stage", "-v", "--", *cone.pathspecs))
 
     def submodule_commits(self) -> dict[str, str]:
         """Return the commit that the index names for each submodule, by the submodule's path."""

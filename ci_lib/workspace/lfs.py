@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import Repository
 from ci_lib.workspace.copying import copy_with_metadata
 
@@ -19,12 +20,14 @@ _POINTER = re.compile(
 _LARGEST_POINTER = 1024
 # git may compare times in whole seconds, and some file systems round them to two.
 _LEAST_AGE_SECONDS = 2
+_HAS_LFS_FILTER = "attr:filter=lfs"
 _FILTER_SETTINGS = {"filter.lfs.process": "git-lfs filter-process"}
 
 
-def tracked_files(repository: Repository) -> list[str]:
+def tracked_files(repository: Repository, cone: Cone = WHOLE) -> list[str]:
     """Return the names of the files that LFS keeps."""
-    return repository.run_null_separated("ls-files", "--", ":(attr:filter=lfs)")
+    pathspecs = [pathspec.replace(":(", f":({_HAS_LFS_FILTER},", 1) for pathspec in cone.pathspecs]
+    return repository.run_null_separated("ls-files", "--", *(pathspecs or [f":({_HAS_LFS_FILTER})"]))
 
 
 def storage_folder(repository: Repository) -> Path:

@@ -1,6 +1,7 @@
 """The snapshot of a checkout: which files belong in it, taking it, and making a workspace from it.
 
 A snapshot stands alone. It has the checkout's files as they are on disk, and a repository that needs no other.
+A sparse one has only some folders, and reads the history where it is, since a monorepo's may have gigabytes.
 """
 
 import os
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from ci_lib.system import files, walking
 from ci_lib.system.cancellation import Deadline
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import Repository
 from ci_lib.system.wording import plural
 from ci_lib.workspace.copying import copy_if_present, copy_with_metadata
@@ -20,7 +22,7 @@ from ci_lib.workspace.git_copy import copy_repository
 STATE_FOLDER = ".ci-lib"
 
 
-def source_files(repository: Repository, under: str | None = None) -> list[str]:
+def source_files(repository: Repository, under: str | None = None, cone: Cone = WHOLE) -> list[str]:
     """Return the names of the tracked and the unignored files, or only of those at or under one path.
 
     git lists a nested repository by its folder, and lists nothing inside it.
@@ -28,6 +30,8 @@ def source_files(repository: Repository, under: str | None = None) -> list[str]:
     arguments = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     if under is not None:
         arguments += ["--", f":(literal){under}"]
+    else:
+        arguments += [*cone.exclude_options, "--", *cone.pathspecs]
     if repository.exists:
         listing = repository.run(*arguments)
     else:
@@ -81,10 +85,12 @@ def _is_reached_through_link(folder: Path) -> bool:
     return folder.resolve() != folder
 
 
-def take_snapshot(checkout: Path, target: Path, deadline: Deadline, warn: Callable[[str], None] | None = None) -> None:
+def take_snapshot(
+    checkout: Path, target: Path, deadline: Deadline, warn: Callable[[str], None] | None = None, cone: Cone = WHOLE
+) -> None:
     """Copy the tracked and the unignored files, and the repository. Do the same for each nested repository."""
     target = target.resolve()
-    pointers = _copy_checkout(checkout, target, deadline)
+    pointers = _copy_checkout(checkout, target, deadline, cone)
     if pointers and warn:
         example = pointers[0].relative_to(target)
         warn(
@@ -93,26 +99,36 @@ def take_snapshot(checkout: Path, target: Path, deadline: Deadline, warn: Callab
         )
 
 
-def _copy_checkout(checkout: Path, target: Path, deadline: Deadline) -> list[Path]:
+def _copy_checkout(checkout: Path, target: Path, deadline: Deadline, cone: Cone = WHOLE) -> list[Path]:
     """Copy one repository and those inside it. Return the copies that are LFS pointers."""
     pointers = []
     checkout = checkout.resolve()
     repository = Repository(checkout, deadline)
     target.mkdir(parents=True, exist_ok=True)
     # Going folder by folder checks and makes each folder once, and not once for each of its files.
-    for folder, names in groupby(source_files(repository), _folder_of):
+    for folder, names in groupby(source_files(repository, cone=cone), _folder_of):
         deadline.check()
         if _is_reached_through_link(checkout / folder):
             continue
         present_names = [name for name in names if os.path.lexists(f"{checkout}/{name}")]
         if present_names:
             files.make_folders(target / folder)
+        is_above_cone = folder in cone.parents
         for name in present_names:
-            pointers += _copy_entry(f"{checkout}/{name}", f"{target}/{name}", deadline)
+            if is_above_cone and _is_unwanted_submodule(checkout, name, cone):
+                (target / name).mkdir()
+            else:
+                pointers += _copy_entry(f"{checkout}/{name}", f"{target}/{name}", deadline)
     if repository.exists:
-        pointer_names = copy_repository(repository, Repository(target, deadline), deadline)
+        pointer_names = copy_repository(repository, Repository(target, deadline), deadline, cone)
         pointers += [target / name for name in pointer_names]
     return pointers
+
+
+def _is_unwanted_submodule(checkout: Path, name: str, cone: Cone) -> bool:
+    """Return whether this is a submodule beside the cone's folders, which git takes for one of the files there."""
+    path = checkout / name
+    return path.is_dir() and not path.is_symlink() and not cone.reaches_into(name.rstrip("/"))
 
 
 def _folder_of(name: str) -> str:

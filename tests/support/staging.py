@@ -38,14 +38,16 @@ class Agent:
         return self._log.read_text()
 
     @contextmanager
-    def run_context(self):
+    def run_context(self, plan):
         """Yield the context of a new run, and a log."""
         folder = self.project.root.parent / uuid.uuid4().hex
         self._log = folder / "log"
         settings = RunSettings(self.project.root, folder, "node", choose_runtime(self.runtime))
         with (
             closing(StageLog("stage", self._log, Masker([]), Listener())) as log,
-            open_run_context(settings, self.project.root, StopSignal(), Listener()) as run_context,
+            open_run_context(
+                settings, plan, plan.jobs.values(), self.project.root, StopSignal(), Listener()
+            ) as run_context,
         ):
             yield run_context, log
 
@@ -54,7 +56,7 @@ class Agent:
         """Yield the stage's session and its log. `pushed` stands for what the stages before it have pushed."""
         job = plan.jobs[stage]
         finished_stages = {need: StageResult(status=Status.PASSED, pushed=pushed or {}) for need in job.waits_for}
-        with self.run_context() as (run_context, log), open_stage_folder(run_context, stage) as stage_folder:
+        with self.run_context(plan) as (run_context, log), open_stage_folder(run_context, job) as stage_folder:
             record = StageRecord("node", allow_failure=False, started=now())
             stage_run = StageRun(job, plan, run_context, finished_stages, Secrets(), log, Deadline(), record)
             with setup.prepare_runtime(stage_run, stage_folder) as runtime:

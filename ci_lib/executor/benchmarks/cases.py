@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from ci_lib.config.root_paths import Root
 from ci_lib.executor.benchmarks.axis_commands import AxisCommands
 from ci_lib.executor.benchmarks.result_files import ResultFileWatch
 from ci_lib.executor.context import StageContext
@@ -60,7 +62,8 @@ class CaseRunner:
         self._failure_count = 0
 
         self.cases: dict[str, Case] = {}
-        for case in expand_cases(self._benchmark, workspace_files.find, axis_commands.list_values):
+        find_files = partial(Root(context.job.root).find, find_from_top=workspace_files.find)
+        for case in expand_cases(self._benchmark, find_files, axis_commands.list_values):
             self.cases[context.secrets.mask_name(case_text(case))] = case
         self._script = context.session.stage_folder.write_input(f"benchmark-{name}.sh", self._benchmark.run.encode())
 

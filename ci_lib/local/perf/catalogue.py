@@ -16,6 +16,7 @@ from ci_lib.config.graph import Cell, cells_of
 from ci_lib.config.model import Pipeline
 from ci_lib.config.problems import suggestion
 from ci_lib.config.resolve import as_variables, axis_values, resolve
+from ci_lib.config.root_paths import Root
 from ci_lib.config.validate_fields import problems_in
 from ci_lib.database.model import Database
 from ci_lib.database.settings import configured_database, default_database
@@ -70,10 +71,12 @@ class BenchmarkDefinition:
     benchmark: Benchmark
     variables: Mapping[str, str]
     checkout: Path
+    root: Root
 
     def cases(self) -> list[Case]:
         """Return the cases. Raises UnknownCase if a command lists some of them."""
-        return expand_cases(self.benchmark, lambda patterns: globs.find(self.checkout, patterns), _refuse_to_run)
+        find_files = partial(self.root.find, find_from_top=partial(globs.find, self.checkout))
+        return expand_cases(self.benchmark, find_files, _refuse_to_run)
 
 
 def _refuse_to_run(axis: str, _script: str) -> NoReturn:
@@ -165,7 +168,9 @@ class BenchmarkCatalogue:
             first_problem = problems_in(error)[0]
             raise UsageError(f"{cell.id}: {first_problem.message}") from None
         variables = values | _known_variables(cell, values, evaluate)
-        return BenchmarkDefinition(resolved_benchmark, variables, self.pipeline.origin.checkout)
+        return BenchmarkDefinition(
+            resolved_benchmark, variables, self.pipeline.origin.checkout, Root(self.pipeline.root)
+        )
 
     def _defining_cell(self, benchmark: str, stage: str | None) -> Cell | None:
         cells = self._cells_with(benchmark)

@@ -81,10 +81,11 @@ def compare_builds(
     old_commit = _find_commit(repository, request.revision)
     stage_id = _choose_stage(pipeline, request, runtime)
     new_plan = plan_local_run(pipeline, request.parameters, [stage_id], branch=None, benchmarks=request.benchmarks)
+    home = checkout / pipeline.root
 
     with stop_on_signals() as stop, machine_errors(), ExitStack() as cleanups:
         _require_gpu(new_plan.jobs[stage_id], runtime, Deadline(stop))
-        folder = cleanups.enter_context(open_run_folder(repository.root, new_plan.id, out=None, becomes_latest=False))
+        folder = cleanups.enter_context(open_run_folder(home, new_plan.id, out=None, becomes_latest=False))
         clone = cleanups.enter_context(temporary_clone(Repository(repository.root, Deadline(stop))))
         clone.run("checkout", "--quiet", "--detach", old_commit)
         check_out_submodules(clone, repository)
@@ -99,7 +100,9 @@ def compare_builds(
             settings = RunSettings(
                 repository.root, side_folder, node_name(), runtime, store_access=store_access, source=source
             )
-            run_context = cleanups.enter_context(open_run_context(settings, repository.root, stop, listener))
+            run_context = cleanups.enter_context(
+                open_run_context(settings, plan, plan.jobs.values(), home, stop, listener)
+            )
             return _build_inputs(side, stage_id, plan, run_context)
 
         old_build = build("old", old_plan, source=clone.root)

@@ -36,7 +36,7 @@ class ImageBuild:
         source = source.resolve()
         self.image = image
         self.arguments = {argument: value for argument, value in image.args.items() if isinstance(value, str)}
-        self._dockerfile_text = _read_dockerfile(image, source, deadline)
+        self._dockerfile_text = read_dockerfile(image, source, deadline)
         self._context = Path(os.path.realpath(source / (image.context or ".")))
         self._context_names = self._list_context(source, deadline) if image.context else []
         self.version = self._content_digest(deadline)[:_VERSION_LENGTH]
@@ -165,7 +165,7 @@ def _read_dockerfiles_own_dockerignore(image: Image, source: Path, deadline: Dea
     return path.read_text("utf-8-sig", errors="replace")
 
 
-def _read_dockerfile(image: Image, source: Path, deadline: Deadline) -> str:
+def read_dockerfile(image: Image, source: Path, deadline: Deadline) -> str:
     path = Path(os.path.realpath(source / str(image.dockerfile)))
     if not _is_in_snapshot(path, source, deadline):
         raise StageFailed(

@@ -177,7 +177,7 @@ class _ContainerSession(Session):
             entrypoint=[*MAIN_PROCESS, *enter_command],
             stdin_open=True,
             user=_ROOT,
-            working_dir=WORKSPACE,
+            working_dir=self.path(self.stage_folder.working_folder),
             healthcheck={"test": ["NONE"]},
             host_config=api.create_host_config(mounts=api_mounts, **host_config_arguments(options, device_access)),
         )

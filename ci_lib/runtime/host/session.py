@@ -59,7 +59,7 @@ class _HostSession(Session):
         self.variables |= dict.fromkeys([*withheld_variables, *git.LOCATION_VARIABLES], None)
         self.variables |= {
             "CI_PREFIX": str(prefix),
-            "PWD": str(stage_folder.workspace),
+            "PWD": str(stage_folder.working_folder),
             ownership.MARKER_VARIABLE: marker,
             # Without this, git in a workspace that is no repository would find the repository around it.
             "GIT_CEILING_DIRECTORIES": str(stage_folder.root),
@@ -102,7 +102,7 @@ class _HostSession(Session):
         from ci_lib.runtime.host.terminal import interact
 
         command = with_bash_at(_find_bash(), command)
-        interact(command, self.stage_folder.workspace, self._environment(variables), deadline)
+        interact(command, self.stage_folder.working_folder, self._environment(variables), deadline)
 
     def install(self, debs: Sequence[Path], log: StageLog, deadline: Deadline) -> None:
         for deb in debs:
@@ -151,7 +151,7 @@ class _HostSession(Session):
         try:
             process = subprocess.Popen(
                 [bash, "-c", _WRAPPER, "ci-lib", *with_bash_at(bash, command)],
-                cwd=self.stage_folder.workspace,
+                cwd=self.stage_folder.working_folder,
                 env=environment,
                 stdin=self._guard_pipe.read_end,
                 stdout=subprocess.PIPE,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ci_lib.config.fields import seconds_in
+from ci_lib.config.root_paths import TOP
 from ci_lib.config.tests import Suite
 from ci_lib.results.tests import SuiteTimes
 from ci_lib.testing.capture import Capture
@@ -24,8 +25,9 @@ class SuiteContext:
     suite: Suite
     launcher: Launcher
     workers: Workers
-    # These two are paths as the session's commands see them. The prefix is empty in a container.
-    workspace: str
+    # These three are paths as the session's commands see them. The prefix is empty in a container.
+    checkout: str
+    root: str
     prefix: str
     # The tests of the suite's `package`.
     manifest: Manifest | None
@@ -44,9 +46,15 @@ class SuiteContext:
 
     def resolve(self, path: str) -> str:
         """Return the absolute path, in the session, of one of the suite's paths."""
+        return "".join(self.split(path))
+
+    def split(self, path: str) -> tuple[str, str]:
+        """Return the two pieces of `resolve`: where the path starts from, and the rest as the suite wrote it."""
+        if path.startswith(TOP):
+            return f"{self.checkout}/", path.removeprefix(TOP)
         if path.startswith("/"):
-            return self.prefix + path
-        return f"{self.workspace}/{path}"
+            return self.prefix, path
+        return f"{self.root}/", path
 
 
 class Judge(Protocol):

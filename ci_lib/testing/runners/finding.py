@@ -5,6 +5,7 @@ import re
 import shlex
 from collections import Counter
 
+from ci_lib.config.root_paths import TOP
 from ci_lib.errors import StageFailed
 from ci_lib.testing.launcher import REPORT
 from ci_lib.testing.queries import ask
@@ -37,9 +38,17 @@ def find_programs(context: SuiteContext) -> dict[str, str]:
     for path in paths:
         name = os.path.basename(path)
         if name_counts[name] > 1:
-            name = path.removeprefix(f"{context.workspace}/").removeprefix(context.prefix)
+            name = _as_suite_spells_it(context, path)
         programs[name] = path
     return programs
+
+
+def _as_suite_spells_it(context: SuiteContext, path: str) -> str:
+    if path.startswith(f"{context.root}/"):
+        return path.removeprefix(f"{context.root}/")
+    if path.startswith(f"{context.checkout}/"):
+        return TOP + path.removeprefix(f"{context.checkout}/")
+    return path.removeprefix(context.prefix)
 
 
 def script_to_run_each(context: SuiteContext) -> str:
@@ -64,11 +73,11 @@ def script_to_run_each(context: SuiteContext) -> str:
 
 
 def _bash_pattern(context: SuiteContext, glob: str) -> str:
-    root = context.prefix if glob.startswith("/") else f"{context.workspace}/"
+    start, rest = context.split(glob)
     # The pieces at odd positions are wildcards. All else is quoted, so that it stays text.
-    pieces = _WILDCARDS.split(glob)
+    pieces = _WILDCARDS.split(rest)
     pattern = "".join(piece if position % 2 else shlex.quote(piece) for position, piece in enumerate(pieces))
-    return shlex.quote(root) + pattern
+    return shlex.quote(start) + pattern
 
 
 def _matching_files(context: SuiteContext, glob: str) -> list[str]:

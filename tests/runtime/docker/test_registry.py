@@ -82,7 +82,7 @@ class ImageAgent(Agent):
         return plan_of(self.project)
 
     def push(self, plan):
-        with self.run_context() as (run_context, log):
+        with self.run_context(plan) as (run_context, log):
             images = images_pushed_by(plan.jobs["image-own"], plan, run_context.snapshot)
             return run_context.settings.runtime.push_images(images, run_context.settings.folder, log, Deadline())
 

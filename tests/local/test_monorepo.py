@@ -1,0 +1,276 @@
+"""A project that is one folder of its repository: `root`, `sparse` and `checkout: false` in local runs."""
+
+import os
+
+import pytest
+import yaml
+
+import ci_lib
+from ci_lib.errors import ConfigError, UsageError
+from ci_lib.lifecycle.start import make_plan
+from ci_lib.plan.model import BuildContext
+from tests.support.project import read_run, statuses
+
+ROOT = "projects/a"
+
+
+class Monorepo:
+    def __init__(self, project):
+        self.project = project
+        self.folder = project.root / ROOT
+        for name in ("README.md", "projects/a/src/a.c", "projects/b/src/b.c", "shared/tool/rules.txt"):
+            project.write(name, f"{name}\n")
+
+    def configure(self, stages, **keys):
+        data = {"version": 1, "name": "a", "root": ROOT, **keys, "stages": stages}
+        self.project.write(f"{ROOT}/ci.yaml", yaml.safe_dump(data, sort_keys=False))
+        self.project.commit()
+
+    def load(self):
+        return ci_lib.load(self.folder / "ci.yaml")
+
+    def run(self, **options):
+        return ci_lib.run(self.load(), **options)
+
+    def require_pass(self, **options):
+        run = self.run(**options)
+        assert set(statuses(run).values()) == {"passed"}, {
+            name: (stage.reason, stage.tail) for name, stage in run.stages.items()
+        }
+        return run
+
+    def status_after_editing(self, name):
+        self.project.write(name, "edited\n")
+        (status,) = statuses(self.run()).values()
+        return status
+
+    def actions(self, changed, trigger="pull_request"):
+        """Return what a build on Jenkins would do with each stage."""
+        plan = make_plan(self.load(), {}, BuildContext(trigger=trigger, branch="PR-1"), lambda: changed)
+        return {job.id: job.action for job in plan.jobs.values()}
+
+
+@pytest.fixture
+def monorepo(project):
+    return Monorepo(project)
+
+
+@pytest.fixture(params=["host", "container"])
+def defaults(request):
+    return {"image": request.getfixturevalue("image")} if request.param == "container" else {}
+
+
+def test_steps_and_paths_start_at_the_root(monorepo, defaults):
+    build = {
+        "run": [
+            "test -f src/a.c && test -f $CI_CHECKOUT/projects/b/src/b.c",
+            "mkdir -p tree/opt out && echo 1 >tree/opt/x && echo 2 >out/kept && echo 3 >out/not && echo 4 >../../top",
+            "echo '<testsuite><testcase name=\"t\"/></testsuite>' >report.xml",
+        ],
+        "packages": {"lib": {"tree": "tree"}},
+        "outputs": ["out/*", "!out/not"],
+        "artifacts": ["out/kept", "//top"],
+        "junit": "report.xml",
+    }
+    use = {"install": "lib", "run": "test -f $CI_PREFIX/opt/x && test -f out/kept && test ! -e out/not"}
+    monorepo.configure({"build": build, "use": use}, defaults=defaults)
+
+    run = monorepo.require_pass()
+
+    artifacts = {"artifacts/build/out/kept", "artifacts/build/_checkout/top", "artifacts/build/report.xml"}
+    assert set(run.stages["build"].artifacts) == artifacts
+    assert run.folder.parent == monorepo.folder / ".ci-lib/runs"
+
+
+def test_tests_and_cases_have_the_names_that_they_would_have_in_a_repository_of_their_own(monorepo):
+    for name in (f"{ROOT}/one/check", f"{ROOT}/two/check", "shared/check"):
+        monorepo.project.write(name, "#!/bin/sh\ntest -f src/a.c\n", mode=0o755)
+    benchmark = {
+        "run": 'test -f "$FILE" && echo 5 >time.txt',
+        "cases": {"FILE": {"files": ["src/*.c", "//shared/tool/*"]}},
+        "result_files": "time.txt",
+        "format": "regex",
+        "metrics": {"time": {"pattern": "([0-9]+)", "better": "lower"}},
+    }
+    suite = {"runner": "programs", "path": ["*/check", "//shared/check"]}
+    monorepo.configure({"test": {"tests": {"all": suite}, "benchmarks": {"speed": benchmark}}})
+
+    run = monorepo.require_pass()
+
+    lines = (run.folder / "tests/test.jsonl").read_text().splitlines()
+    assert {yaml.safe_load(line)["id"] for line in lines} == {"one/check", "two/check", "//shared/check"}
+    cases = {measurement.case for measurement in run.stages["test"].benchmarks["speed"].measurements}
+    assert cases == {"FILE=src/a.c", "FILE=../../shared/tool/rules.txt"}
+
+
+def test_an_image_and_a_mount_are_found_from_the_root(monorepo, image):
+    monorepo.project.write(f"{ROOT}/Dockerfile", f"FROM {image}\nCOPY rules.txt /\n")
+    container = {"mounts": [{"source": "src", "target": "/own"}, {"source": "//shared", "target": "/shared"}]}
+    stage = {"image": "ci", "container": container, "run": "ls /rules.txt /own/a.c /shared/tool"}
+    monorepo.configure({"build": stage}, images={"ci": {"dockerfile": "Dockerfile", "context": "//shared/tool"}})
+
+    monorepo.require_pass()
+
+
+def test_sparse_leaves_out_the_other_folders(monorepo, defaults):
+    script = "ls src/a.c src/new.c ../../README.md ../../shared/tool/rules.txt && test ! -e ../b && test ! -e ../../x"
+    monorepo.configure({"build": {"run": script}}, sparse=["shared/tool", "missing"], defaults=defaults)
+    for name in (f"{ROOT}/src/new.c", "projects/b/new.c", "x/new.c"):
+        monorepo.project.write(name, "new\n")
+
+    monorepo.require_pass()
+
+
+def test_git_in_a_sparse_workspace_has_the_history_and_shows_the_projects_edits_alone(monorepo, defaults):
+    script = "git status --porcelain >/tmp/$$ && mv /tmp/$$ status && git show v1:projects/b/src/b.c >other"
+    monorepo.project.write(f"{ROOT}/gone", "")
+    monorepo.configure({"build": {"run": script, "artifacts": ["status", "other"]}}, sparse=[], defaults=defaults)
+    monorepo.project.git("tag", "v1")
+    for name in (f"{ROOT}/src/a.c", f"{ROOT}/added", "projects/b/src/b.c"):
+        monorepo.project.write(name, "edited\n")
+    monorepo.project.git("add", f"{ROOT}/added")
+    monorepo.project.git("rm", f"{ROOT}/gone")
+
+    artifacts = monorepo.require_pass().folder / "artifacts/build"
+
+    expected_status = [f"A  {ROOT}/added", f"D  {ROOT}/gone", f" M {ROOT}/src/a.c"]
+    assert (artifacts / "status").read_text().splitlines() == expected_status
+    assert (artifacts / "other").read_text() == "projects/b/src/b.c\n"
+
+
+def test_an_edit_that_no_stage_gets_does_not_make_the_run_an_edited_one(monorepo):
+    monorepo.configure({"build": {"run": "true"}}, sparse=[])
+    monorepo.project.write("projects/b/src/b.c", "edited\n")
+    monorepo.project.write("projects/b/new.c", "new\n")
+    assert not monorepo.require_pass().edited
+
+    monorepo.project.write(f"{ROOT}/new.c", "new\n")
+    assert monorepo.require_pass().edited
+
+
+@pytest.mark.parametrize("keys", [{}, {"sparse": ["shared/tool"]}])
+def test_a_change_to_another_project_costs_no_build(monorepo, keys):
+    monorepo.project.write(f"{ROOT}/CMakeLists.txt", "include(${CMAKE_SOURCE_DIR}/../../shared/tool/rules.txt)\n")
+    monorepo.configure({"build": {"run": "true", "cache": {"ignore": "*.md"}}}, **keys)
+    monorepo.require_pass()
+
+    for name in ("projects/b/src/b.c", "README.md", f"{ROOT}/docs/page.md"):
+        assert monorepo.status_after_editing(name) == "cached", name
+    for name in (f"{ROOT}/src/a.c", "shared/tool/rules.txt", ".clang-format"):
+        assert monorepo.status_after_editing(name) == "passed", name
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("src/a.c", '#include "../../../shared/tool/rules.txt"'),
+        ("ci/build.sh", "cat ../../shared/tool/*.txt"),
+        ("ci/build.sh", 'cat "$CI_CHECKOUT"/shared/tool/rules.txt'),
+        ("ci/build.sh", "cat ${CI_CHECKOUT}/shared/$name/rules.txt"),
+        ("ci/build.sh", "source ../b/indirect.sh"),
+    ],
+)
+def test_a_file_that_the_project_names_concerns_it(monorepo, name, text):
+    monorepo.project.write("projects/b/indirect.sh", "cat ../../shared/tool/rules.txt")
+    monorepo.project.write(f"{ROOT}/{name}", text)
+    monorepo.configure({"build": {"run": "true"}})
+    (monorepo.project.root / "shared/tool/rules.txt").unlink()
+
+    assert monorepo.actions(["shared/tool/rules.txt"]) == {"build": "run"}
+    assert monorepo.actions(["projects/b/src/b.c"]) == {"build": "skipped"}
+
+
+def test_the_target_of_a_link_concerns_the_project(monorepo):
+    os.symlink("../../shared/tool", monorepo.folder / "tool")
+    monorepo.configure({"build": {"run": "true"}})
+
+    assert monorepo.actions(["shared/tool/rules.txt"]) == {"build": "run"}
+
+
+@pytest.mark.parametrize(
+    ("changed", "running"),
+    [
+        ([f"{ROOT}/src/a.c"], {"always", "source", "code"}),
+        ([f"{ROOT}/docs/x.md", "projects/b/src/b.c"], {"always"}),
+        (["shared/tool/rules.txt"], {"always", "shared", "code"}),
+        (["src/a.c", "projects/b/src/b.c", "README.md"], set()),
+        (["projects/"], {"always", "source", "code"}),
+        (None, {"always", "source", "shared", "code"}),
+    ],
+)
+def test_conditions_count_from_the_root_and_know_only_the_projects_changes(monorepo, changed, running):
+    conditions = {"source": "changed('src/**')", "shared": "changed('//shared/**')", "code": "not only_changed('*.md')"}
+    stages = {name: {"run": "true", "when": condition} for name, condition in conditions.items()}
+    monorepo.configure({"always": {"run": "true"}, **stages})
+
+    assert {name for name, action in monorepo.actions(changed).items() if action == "run"} == running
+
+
+@pytest.mark.parametrize("trigger", ["manual", "comment", "schedule", "local"])
+def test_a_build_that_someone_asked_for_runs_whatever_has_changed(monorepo, trigger):
+    monorepo.configure({"build": {"run": "true"}})
+
+    assert monorepo.actions(["projects/b/src/b.c"], trigger) == {"build": "run"}
+
+
+def test_a_stage_without_a_checkout_has_only_its_packages_and_is_not_run_again_for_sources(monorepo, defaults):
+    build = {"run": "mkdir -p tree/opt && echo 1 >tree/opt/x", "packages": {"lib": {"tree": "tree"}}}
+    script = 'test -f $CI_PREFIX/opt/x && test -z "$(find $CI_CHECKOUT -type f)"'
+    use = {"checkout": False, "install": "lib", "run": script, "cache": True}
+    monorepo.configure({"build": {**build, "cache": {"paths": "src/**"}}, "use": use}, sparse=[], defaults=defaults)
+    monorepo.require_pass()
+
+    monorepo.project.write(f"{ROOT}/notes.txt", "new\n")
+
+    assert statuses(monorepo.run()) == {"build": "cached", "use": "cached"}
+
+
+def test_a_run_without_a_checkout_builds_its_image_from_the_plan(monorepo, image):
+    monorepo.project.write(f"{ROOT}/docker/Dockerfile", f"FROM {image}\nENV MARK=here\n")
+    stage = {"checkout": False, "image": "ci", "run": "test $MARK = here"}
+    monorepo.configure({"use": stage}, images={"ci": {"dockerfile": "docker/Dockerfile"}})
+
+    monorepo.require_pass()
+
+
+@pytest.mark.parametrize(
+    ("stage", "keys", "message"),
+    [
+        ({}, {"root": "../a"}, "not a folder of the checkout"),
+        ({}, {"root": "projects/*"}, "without wildcards"),
+        ({}, {"root": None, "sparse": ["shared"]}, "'sparse' goes with 'root'"),
+        ({}, {"sparse": [], "images": {"ci": {"dockerfile": "//shared/Dockerfile"}}}, "add its folder to 'sparse'"),
+        ({"artifacts": "//../x"}, {}, "not a path inside the checkout"),
+        ({"artifacts": "///x"}, {}, "not a path inside the checkout"),
+        ({"checkout": False, "cache": {"paths": "src"}}, {}, "needs its checkout, since it sets cache.paths"),
+        ({"checkout": False, "container": {"mounts": {"source": "src", "target": "/s"}}}, {}, "since it mounts src"),
+        ({"checkout": False, "image": "ci"}, {"images": {"ci": {"dockerfile": "D", "context": "."}}}, "has a context"),
+    ],
+)
+def test_a_mistake_is_named_with_its_position(monorepo, stage, keys, message):
+    monorepo.configure({"build": {"run": "true", **stage}}, **keys)
+
+    with pytest.raises(ConfigError, match=rf"ci\.yaml:\d+:\d+: .*{message}"):
+        monorepo.load()
+
+
+def test_a_root_that_is_not_there_is_refused(monorepo):
+    monorepo.configure({"build": {"run": "true"}}, root="projects/c")
+
+    with pytest.raises(UsageError, match=r"root is projects/c, but .* has no such folder"):
+        monorepo.run()
+
+
+def test_init_in_a_subfolder_sets_the_root_and_commands_find_the_project_from_below(monorepo):
+    monorepo.project.commit()
+    monorepo.project.root = monorepo.folder
+
+    assert "root is projects/a" in monorepo.project.cli("init").stdout
+    assert monorepo.load().root == ROOT
+
+    (monorepo.folder / "ci.yaml").write_text(f"{{version: 1, name: a, root: {ROOT}, stages: {{s: {{run: ls src}}}}}}")
+    monorepo.project.root = monorepo.folder / "src"
+    assert monorepo.project.cli("run").returncode == 0
+    assert monorepo.project.cli("generate").returncode == 0
+    assert statuses(read_run(monorepo.folder / ".ci-lib/latest")) == {"s": "passed"}
+    assert (monorepo.folder / "Jenkinsfile").exists()
