@@ -121,6 +121,7 @@ class GitHub(Section):
     api: Address = Field(default="https://api.github.com", description="The API's URL. Set it for GitHub Enterprise.")
     status: bool = Field(default=False, description="Set a commit status for each stage.")
     context: fields.Line = Field(default="ci-lib/", description="The text before the stage's name in its status.")
+    summary: fields.Line | None = Field(default=None, description="The name of one more status, for the whole build.")
     comment: fields.Line | None = Field(default=None, description="A comment that starts like this starts a build.")
     cancel_superseded: bool = Field(default=False, description="A newer build of a pull request aborts the older.")
 
@@ -128,6 +129,8 @@ class GitHub(Section):
     def _check_keys(self) -> "GitHub":
         if self.status and not (self.repository and self.credentials):
             raise ValueError("'status' needs 'repository' and 'credentials'")
+        if self.summary is not None and not self.summary.strip():
+            raise ValueError("'summary' is empty, but it is the name of a status")
         if self.comment is not None and not self.comment.strip():
             raise ValueError("'comment' is empty, so every comment would start a build")
         if isinstance(self.api, str):

@@ -24,6 +24,9 @@ _GITHUB_STATES = {
     Status.SKIPPED: "success",
     Status.FAILED: "failure",
 }
+_REPORT_PAGE = "artifact/report/index.html"
+# Warnings call the status of `github.summary` this. No stage can have that name.
+_WHOLE_BUILD = "the build"
 _LONGEST_DESCRIPTION = 140
 _LAST_OF_BASIC_PLANE = "\uffff"
 
@@ -84,16 +87,35 @@ def run_ended(plan: Plan, run: RunResult, warn: Warn) -> None:
 
 
 def _missing_statuses(plan: Plan, run: RunResult, latest: Mapping[str, CommitStatus]) -> dict[str, CommitStatus]:
-    """Return the final status of each stage for which this build has not yet set it."""
+    """Return the final status of the build and of each stage, unless this build has set it already."""
     stage_ids = [stage_id for stage_id, stage in run.stages.items() if _is_decided_by(run, stage)]
     # The stages that did not report their own end may still be pending, so they go first.
     stage_ids.sort(key=lambda stage_id: run.stages[stage_id].status in _GITHUB_STATES)
-    missing = {}
-    for stage_id in stage_ids:
-        status = _final_status(plan, stage_id, run.stages[stage_id], page="artifact/report/index.html")
-        if not _says_the_same(latest.get(status.context), status, plan.url or ""):
-            missing[stage_id] = status
-    return missing
+    wanted = {stage_id: _final_status(plan, stage_id, run.stages[stage_id], _REPORT_PAGE) for stage_id in stage_ids}
+    summary = _summary_status(plan, run)
+    if summary:
+        wanted = {_WHOLE_BUILD: summary, **wanted}
+    return {
+        name: status
+        for name, status in wanted.items()
+        if not _says_the_same(latest.get(status.context), status, plan.url or "")
+    }
+
+
+def _summary_status(plan: Plan, run: RunResult) -> CommitStatus | None:
+    """Return the status of the whole build, or None if none is wanted or this build cannot vouch for the commit."""
+    if plan.github.summary is None:
+        return None
+    state = _GITHUB_STATES.get(run.status, "error")
+    is_whole = not run.selected and all(_is_decided_by(run, stage) for stage in run.stages.values())
+    if state == "success" and not is_whole:
+        return None
+    broken_ids = [stage_id for stage_id, stage in run.stages.items() if stage.status in _BROKEN_STATUSES]
+    description = f"{run.status}"
+    if broken_ids and state != "success":
+        description += f": {', '.join(broken_ids)}"
+    status = _commit_status(plan, _WHOLE_BUILD, state, description, _REPORT_PAGE)
+    return status.model_copy(update={"context": plan.github.summary})
 
 
 def _says_the_same(present: CommitStatus | None, wanted: CommitStatus, build_url: str) -> bool:

@@ -5,6 +5,7 @@ import pytest
 from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.start import plan_local_run
 from ci_lib.results.run import RunResult, StageResult, Status
+from ci_lib.results.skips import SkipCause
 from tests.support.github import TOKEN
 
 PASSED = StageResult(status=Status.PASSED, log="logs/a.log")
@@ -85,3 +86,23 @@ def test_an_expired_token_is_explained(plan, monkeypatch):
     monkeypatch.setenv("CI_LIB_GITHUB_TOKEN", "expired")
     [warning] = end_run(plan, "ab")
     assert "Bad credentials" in warning and "GitHub App" in warning
+
+
+@pytest.mark.parametrize(
+    ("status", "other_stage", "selected", "expected"),
+    [
+        (Status.PASSED, PASSED, (), "success"),
+        (Status.FAILED, StageResult(status=Status.FAILED), (), "failure"),
+        (Status.FAILED, StageResult(status=Status.FAILED), ("b",), "failure"),
+        (Status.ABORTED, StageResult(status=Status.ABORTED), (), "error"),
+        (Status.PASSED, PASSED, ("a", "b"), None),
+        (Status.PASSED, StageResult(status=Status.SKIPPED, skip_cause=SkipCause.FORK), (), None),
+    ],
+)
+def test_the_summary_is_green_only_if_the_whole_build_passed(plan, github, status, other_stage, selected, expected):
+    plan = plan.model_copy(update={"github": plan.github.model_copy(update={"summary": "Whole CI"})})
+    run = RunResult(status=status, stages={"a": PASSED, "b": other_stage}, selected=selected)
+
+    notifications.run_ended(plan, run, print)
+
+    assert github.latest(plan.facts.revision.commit).get("Whole CI") == expected
