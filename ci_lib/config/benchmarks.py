@@ -24,6 +24,8 @@ Format = Literal[
 ]
 # These formats have no metrics of their own: `metrics` defines them.
 _USER_DEFINED_FORMATS = ("regex", "csv")
+# The one axis of a benchmark that has `case_names`.
+CALL_AXIS = "CALL"
 NAME_COLUMNS_HINT = "list the columns that name a row in 'csv: {name_columns: [...]}'"
 
 
@@ -109,6 +111,9 @@ class Benchmark(Section):
         default=[],
         description="Maps each axis to its values, or is a list of such mappings. The script gets axes as variables.",
     )
+    case_names: Literal["ck"] | None = Field(
+        default=None, description="With ck, the axis CALL holds the calls of the Composable Kernel suite of this name."
+    )
     when: fields.Condition | None = None
     result_files: Many[fields.Glob] = Field(default=[], description="Files to read in place of the script's output.")
     metrics: dict[fields.Line, Metric] = {}
@@ -133,6 +138,13 @@ class Benchmark(Section):
     def _check_csv(self) -> "Benchmark":
         if self.csv and self.format != "csv":
             raise ValueError("'csv' goes with the format csv")
+        return self
+
+    @model_validator(mode="after")
+    def _check_case_names(self) -> "Benchmark":
+        axis_names = {name for axes in self.cases for name in axes}
+        if self.case_names and axis_names != {CALL_AXIS}:
+            raise ValueError(f"with 'case_names', 'cases' must have the axis {CALL_AXIS} and no other")
         return self
 
     def _require_metric_definitions(self) -> None:

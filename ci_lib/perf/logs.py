@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from ci_lib.errors import UsageError
 from ci_lib.perf.cases import CASE_MARK, ERRORS_MARK, EXIT_MARK, HEADER_MARK, case_text
-from ci_lib.perf.formats.ck_header import read_header
+from ci_lib.perf.formats.ck_header import LOG_WITHOUT_HEADER, read_header
 from ci_lib.perf.formats.model import Row
 from ci_lib.perf.formats.text import Text
 from ci_lib.system import files
@@ -95,7 +95,7 @@ def _describe_log(path: Path, file: BinaryIO) -> LogFile:
         return LogFile(
             path, benchmark, gpu=ck_header.gpu, branch=ck_header.branch, node=ck_header.node, written_by_ck=True
         )
-    return LogFile(path, benchmark)
+    return LogFile(path, benchmark, written_by_ck=path.name == LOG_WITHOUT_HEADER)
 
 
 def _parse_mark_fields(path: Path, text: str) -> dict[str, str]:

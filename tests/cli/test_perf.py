@@ -193,7 +193,7 @@ def test_split_parameters_choose_the_series(project, perf, log):
 
 
 def test_without_a_configuration_cks_log_joins_the_templates_series(project, perf, log):
-    set_keys(project, perf={"split_by": yaml.safe_load(ck.TEMPLATE.read_text())["perf"]["split_by"]})
+    set_keys(project, perf={"split_by": yaml.safe_load(ck.FIRST_TEMPLATE.read_text())["perf"]["split_by"]})
     partition = BenchmarkCatalogue(project.load(), LogOptions(), strict=True).history_partition
     perf("record", log("gemm"))
     (project.root / "ci.yaml").unlink()

@@ -10,40 +10,21 @@ from ci_lib.perf import history
 from ci_lib.perf.cases import case_text, expand_cases
 from tests.support.project import ROOT
 
-TEMPLATE = ROOT / "ci_lib/templates/ck/ci.yaml"
+# This template lists its cases, so a test can shorten them.
+FIRST_TEMPLATE = ROOT / "tests/compatibility/ck_template/ci.yaml"
+PROFILER = ROOT / "tests/templates/ck/ckProfiler"
 GPU = "gfx90a (104 CUs)"
 
 # The ResNet benchmarks keep this many values of an axis at least, which reaches their first repeated case.
 _RESNET_VALUES = 6
 
-# Each call has a rate of its own, so a result under the wrong case shows.
-PROFILER = r"""
-ckProfiler() {
-  local rate=0 word types=(f32 f16 bf16 int8) majors=(RowMajor ColumnMajor)
-  for word in ${@//[!0-9]/ } ${#1}; do rate=$(( (rate * 31 + 10#$word) % 99991 )); done
-  rate=$(( (rate + 1000) * ${PERCENT:-100} ))e-4
-  echo "Perf:  9 ms, 0.1 TFlops, 1 GB/s, Slow<64, 1>"
-  case $1 in
-    gemm|gemm_splitk)
-      local a=$(( $3 / 2 )) b=$(( $3 % 2 )) m=$8 n=$9 k=${10} sa=${11} sb=${12} sc=${13}
-      (( sa >= 0 )) || sa=$(( a ? m : k )); (( sb >= 0 )) || sb=$(( b ? k : n )); (( sc >= 0 )) || sc=$n
-      echo "Best Perf for datatype = ${types[$2]} ALayout =  ${majors[a]} BLayout =  ${majors[b]} M = $m N = $n" \
-        "K = $k StrideA = $sa StrideB = $sb StrideC = $sc${14:+ KBatch = ${14}} : $7 ms, $rate TFlops, 8 GB/s, Fast";;
-    reduce) echo "Best Perf: 1.5 ms, $rate GB/s";;
-    conv_fwd|conv_bwd_data)
-      printf '%s\n' "Best configuration parameters:" "name: Fast" "avg_time: 1.5" "tflops: $rate" "GB/s: 8";;
-    *) echo "Best Perf: 1.5 ms, $rate TFlops, 8 GB/s, Fast<256, 2>";;
-  esac
-}
-"""
-
 
 def configure(project, most=2):
-    """Give the project the template's perf stage, to run on the host, and return that stage's benchmarks.
+    """Give the project the first template's perf stage, to run on the host, and return that stage's benchmarks.
 
     Each axis keeps only its first `most` values.
     """
-    template = yaml.safe_load(TEMPLATE.read_text())
+    template = yaml.safe_load(FIRST_TEMPLATE.read_text())
     stage = dict(template["stages"]["perf"])
     stage.pop("install", None)
     for name, benchmark in stage["benchmarks"].items():
@@ -76,7 +57,13 @@ def header(branch="develop", arch="gfx90a", node="gpu-07"):
 def output(benchmark, percent=100):
     """Return what the benchmark's written cases print in a full QA, in order, at `percent` of their usual speed."""
     scripts = [f"{case_text(case)}\n{benchmark.run}" for case in expand_cases(benchmark, list, lambda axis, script: [])]
-    script = "\n".join([PROFILER, f"VERIFY=1 PERCENT={percent}", *scripts])
+    script = "\n".join([f". {PROFILER}", f"VERIFY=1 PERCENT={percent}", *scripts])
+    return subprocess.run(["bash"], input=script, text=True, capture_output=True, check=True).stdout
+
+
+def output_of_calls(calls):
+    """Return what ckProfiler prints for these lines of arguments."""
+    script = "\n".join([f". {PROFILER}", *(f"ckProfiler {call}" for call in calls)])
     return subprocess.run(["bash"], input=script, text=True, capture_output=True, check=True).stdout
 
 

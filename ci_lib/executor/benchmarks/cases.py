@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from ci_lib.config.benchmarks import CALL_AXIS
 from ci_lib.config.root_paths import Root
 from ci_lib.executor.benchmarks.axis_commands import AxisCommands
 from ci_lib.executor.benchmarks.result_files import ResultFileWatch
@@ -14,6 +15,7 @@ from ci_lib.logs.escapes import ANSI_ESCAPE
 from ci_lib.logs.listener import Listener
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.perf.cases import CASE_MARK, ERRORS_MARK, EXIT_MARK, HEADER_MARK, Case, case_text, expand_cases, mark_line
+from ci_lib.perf.ck.case_names import history_row, naming_axes
 from ci_lib.perf.doubts import Doubts
 from ci_lib.perf.formats import read_case, reads_streams_apart
 from ci_lib.perf.formats.model import Row, with_exit_status
@@ -64,14 +66,14 @@ class CaseRunner:
         self.cases: dict[str, Case] = {}
         find_files = partial(Root(context.job.root).find, find_from_top=workspace_files.find)
         for case in expand_cases(self._benchmark, find_files, axis_commands.list_values):
-            self.cases[context.secrets.mask_name(case_text(case))] = case
+            self.cases[context.secrets.mask_name(case_text(self._naming_axes(case)))] = case
         self._script = context.session.stage_folder.write_input(f"benchmark-{name}.sh", self._benchmark.run.encode())
 
     def run(self, text: str) -> list[Row]:
         """Run the case that has this text once, and return its results, with secrets masked."""
         case = self.cases[text]
         self._result_files.before_case()
-        self.log.write(mark_line(CASE_MARK, case))
+        self.log.write(mark_line(CASE_MARK, self._naming_axes(case)))
         output_path = self._context.session.stage_folder.root / "case.out"
         errors_path = output_path.with_suffix(".err")
         status = self._run_script(case, output_path, errors_path)
@@ -79,6 +81,8 @@ class CaseRunner:
         result_files = self._result_files.after_case(text)
         rows = read_case(self._benchmark, output_path, result_files, errors=errors_path, warn=self._doubts.add)
         rows = with_exit_status(rows, status)
+        if self._benchmark.case_names:
+            rows = [history_row(self._name, row) for row in rows]
         if any(row.failure for row in rows):
             self._quote_failure()
         if status != 0:
@@ -92,6 +96,11 @@ class CaseRunner:
         """Yield a failure for each result file that is missing. Call it once every case has run."""
         for note in self._result_files.missing_files():
             yield CaseNote(case=note.case, reason=self._mask(note.reason))
+
+    def _naming_axes(self, case: Case) -> Case:
+        if self._benchmark.case_names:
+            return naming_axes(self._name, case[CALL_AXIS])
+        return case
 
     def _run_script(self, case: Case, output_path: Path, errors_path: Path) -> int:
         """Run the script with the case's axes as variables, and return its exit status.

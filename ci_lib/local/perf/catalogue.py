@@ -23,12 +23,16 @@ from ci_lib.database.settings import configured_database, default_database
 from ci_lib.errors import UsageError
 from ci_lib.lifecycle.baseline import history_partition
 from ci_lib.perf.cases import Case, expand_cases
+from ci_lib.perf.ck.calls import known_calls
 from ci_lib.perf.ck.naming import UnknownCase
 from ci_lib.plan.planner import read_parameters
 from ci_lib.results.base import Layer
 from ci_lib.system import globs
 
 _CK_TEMPLATE = Path(templates.__file__).parent / "ck/ci.yaml"
+
+# Every pipeline for CK has this benchmark.
+_CKS_MAIN_SUITE = "gemm"
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,25 @@ class BenchmarkCatalogue:
         for cell in self._benchmark_cells:
             names.extend(cell.stage.benchmarks)
         return list(dict.fromkeys(names))
+
+    @property
+    def stage_ids(self) -> list[str]:
+        """The ids of the cells that have benchmarks."""
+        return [cell.id for cell in self._benchmark_cells]
+
+    @property
+    def unmeasured_ck_suites(self) -> list[str]:
+        """The suites that CK has or had and this pipeline lacks, if it is a pipeline for CK."""
+        benchmarks = self.benchmark_names
+        if _CKS_MAIN_SUITE not in benchmarks:
+            return []
+        return [suite for suite in known_calls() if suite not in benchmarks]
+
+    def benchmark_that_places(self, suite: str) -> str:
+        """Return the benchmark in whose stage the results of one of CK's suites are kept. Mostly that is its own."""
+        if suite in self.unmeasured_ck_suites:
+            return _CKS_MAIN_SUITE
+        return suite
 
     def cells_that_run(self, benchmark: str, gpu: str, stage: str | None) -> list[str]:
         """Return the ids of the cells that run `benchmark` on `gpu`. If `stage` is given, only its cells count."""

@@ -8,11 +8,20 @@ from pathlib import Path
 from ci_lib.errors import Fault, StageFailed, UsageError
 from ci_lib.lifecycle.baseline import measured_stages, measurements_of, record_run
 from ci_lib.local.perf.catalogue import BenchmarkCatalogue, LogOptions, default_pipeline
-from ci_lib.local.perf.parsing import ParsedLog, assign_cases, open_logs, read_log
+from ci_lib.local.perf.default_partition import carry_on_default_partition
+from ci_lib.local.perf.parsing import (
+    ParsedLog,
+    assign_cases,
+    holds_cks_calls,
+    open_logs,
+    read_log,
+    with_suite_as_benchmark,
+)
 from ci_lib.perf import history
+from ci_lib.perf.ck.case_names import history_row
 from ci_lib.perf.history.model import History, Recording, StageMeasurements
 from ci_lib.perf.judging import SampleCollector, StageBaseline
-from ci_lib.perf.logs import LogFile
+from ci_lib.perf.logs import CaseResult, LogFile
 from ci_lib.perf.verdicts import failure_reason
 from ci_lib.results.benchmarks import Baseline, BenchmarkResult, CaseNote, Finding
 from ci_lib.results.run import RunResult, Status, now
@@ -103,11 +112,14 @@ class _LogBatch:
     def __init__(self, paths: Sequence[Path], options: LogOptions) -> None:
         logs = open_logs(paths, options)
         configured_pipeline = options.load_pipeline()
-        pipeline = configured_pipeline or default_pipeline(for_ck=any(log.written_by_ck for log in logs))
+        has_cks_logs = any(log.written_by_ck for log in logs)
+        pipeline = configured_pipeline or default_pipeline(for_ck=has_cks_logs)
         self._catalogue = BenchmarkCatalogue(pipeline, options, strict=configured_pipeline is not None)
         self._warnings: list[str] = []
         self._parsed_logs = [self._parse(log, options) for log in logs]
         self._database = options.history_database(configured_pipeline)
+        if has_cks_logs and not configured_pipeline:
+            carry_on_default_partition(self._catalogue, options, self._database)
 
     def _parse(self, log: LogFile, options: LogOptions) -> ParsedLog:
         """Read a log, and settle the stage and the case to which each of its results belongs."""
@@ -115,12 +127,17 @@ class _LogBatch:
             raise UsageError(
                 f"{log.path} does not say which GPU it was measured on", hint="Name it, as in --gpu 'gfx90a (104 CUs)'."
             )
-        stage_id = self._catalogue.stage_for(log.benchmark, log.gpu, log.stage)
+        gpu = log.gpu
+        log = with_suite_as_benchmark(log, self._catalogue, options)
+        placed_with = self._catalogue.benchmark_that_places(log.benchmark) if log.written_by_ck else log.benchmark
+        stage_id = self._catalogue.stage_for(placed_with, gpu, log.stage)
         log = replace(log, stage=stage_id)
         definition = self._catalogue.definition(log.benchmark, stage_id)
         results = read_log(log, definition, options, self._warnings.append)
-        benchmark = definition.benchmark if definition else None
-        return ParsedLog(log, assign_cases(log, results, definition), benchmark)
+        results = assign_cases(log, results, definition)
+        if holds_cks_calls(log, definition):
+            results = [_as_in_history(log.benchmark, result) for result in results]
+        return ParsedLog(log, results, definition.benchmark if definition else None)
 
     def judge(self) -> Outcome:
         baseline = self._read_baseline()
@@ -189,6 +206,12 @@ class _LogBatch:
             stages={source.stage: StageMeasurements(source.gpu, source.benchmarks, log.node)},
             split=partition,
         )
+
+
+def _as_in_history(suite: str, result: CaseResult) -> CaseResult:
+    if not result.case:
+        return result
+    return CaseResult(result.case, history_row(suite, result.row))
 
 
 def _collect_samples(parsed_log: ParsedLog, baseline: Baseline) -> SampleCollector:

@@ -7,9 +7,14 @@ from pathlib import Path
 
 from ci_lib.config.benchmarks import Benchmark, Format
 from ci_lib.errors import UsageError
+from ci_lib.local.perf.case_lists import CHANGED_SCRIPT_HINT, ck_case_lists, configured_cases, list_of_length
 from ci_lib.local.perf.catalogue import BenchmarkCatalogue, BenchmarkDefinition, LogOptions, default_pipeline
 from ci_lib.perf import formats
 from ci_lib.perf.ck import naming
+from ci_lib.perf.ck.calls import known_calls
+from ci_lib.perf.ck.log_names import suite_in
+from ci_lib.perf.ck.naming import UnknownCase
+from ci_lib.perf.ck.swapped_layout import shows_mended_script
 from ci_lib.perf.doubts import Doubts
 from ci_lib.perf.formats import Row, ck_header
 from ci_lib.perf.formats.model import with_exit_status
@@ -31,13 +36,14 @@ def parse_logs(paths: Sequence[Path], options: LogOptions, warn: Callable[[str],
     catalogue = BenchmarkCatalogue(pipeline, options, strict=False)
     parsed_logs = []
     for log in open_logs(paths, options):
+        log = with_suite_as_benchmark(log, catalogue, options)
         definition = catalogue.definition(log.benchmark, log.stage)
         results = read_log(log, definition, options, warn)
-        if definition:
+        if definition or holds_cks_calls(log, definition):
             try:
                 results = assign_cases(log, results, definition)
-            except naming.UnknownCase as error:
-                warn(f"{error}. They are shown without their cases.")
+            except UnknownCase as error:
+                warn(f"{error.problem}. They are shown without their cases.")
         parsed_logs.append(ParsedLog(log, results))
     return parsed_logs
 
@@ -56,6 +62,24 @@ def _with_overrides(log: LogFile, options: LogOptions) -> LogFile:
         gpu=options.gpu or log.gpu,
         branch=options.branch or log.branch,
     )
+
+
+def with_suite_as_benchmark(log: LogFile, catalogue: BenchmarkCatalogue, options: LogOptions) -> LogFile:
+    """Return a log such as CK's perf_gemm_gfx90a.log as one of gemm, unless a benchmark has that very name."""
+    benchmarks = catalogue.benchmark_names
+    if options.benchmark or log.benchmark in benchmarks:
+        return log
+    suite = suite_in(log.benchmark)
+    if suite in benchmarks or (log.written_by_ck and suite in known_calls()):
+        return replace(log, benchmark=suite)
+    return log
+
+
+def holds_cks_calls(log: LogFile, definition: BenchmarkDefinition | None) -> bool:
+    """Return whether a log's cases are named as under `case_names: ck`."""
+    if definition:
+        return definition.benchmark.case_names is not None
+    return log.written_by_ck and log.benchmark in known_calls()
 
 
 def read_log(
@@ -133,8 +157,21 @@ def assign_cases(log: LogFile, results: list[CaseResult], definition: BenchmarkD
         return results
     rows = [result.row for result in results]
     try:
+        if holds_cks_calls(log, definition):
+            return _assign_cks_calls(log.benchmark, rows, definition)
         if definition is None or not definition.benchmark.cases:
             return naming.without_cases(rows)
-        return naming.with_cases(rows, definition.cases(), definition.benchmark.run, definition.variables)
-    except naming.UnknownCase as error:
-        raise naming.UnknownCase(f"{log.path}: {error}") from None
+        return naming.with_cases(rows, configured_cases(definition))
+    except UnknownCase as error:
+        raise UnknownCase(f"{log.path}: {error.problem}", hint=error.hint) from None
+
+
+def _assign_cks_calls(suite: str, rows: Sequence[Row], definition: BenchmarkDefinition | None) -> list[CaseResult]:
+    case_lists = ck_case_lists(suite, definition, is_swapped=not shows_mended_script(rows))
+    try:
+        return naming.with_cases(rows, list_of_length(case_lists, len(rows)))
+    except UnknownCase as error:
+        if all(row.name for row in rows if row.readings):
+            # An FMHA script of unknown calls still names each result.
+            return naming.without_cases(rows)
+        raise UnknownCase(error.problem, hint=CHANGED_SCRIPT_HINT) from None

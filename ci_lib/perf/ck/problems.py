@@ -8,8 +8,9 @@ from string import Template
 from ci_lib.perf.formats.ck_lines import problem_name
 
 _GEMM_CALL = re.compile(
-    r"\bgemm(?:_splitk)?"
-    r"\s+(?P<datatype>[0-3])"
+    r"\bgemm(?P<split_k>_splitk)?"
+    # Only gemm_splitk has the mixed datatypes.
+    r"\s+(?P<datatype>(?(split_k)[0-5]|[0-3]))"
     r"\s+(?P<layout>[0-3])"
     # Four switches that do not change the problem: verify, initialise, log and time.
     r"(?:\s+\S+){4}"
@@ -18,8 +19,9 @@ _GEMM_CALL = re.compile(
 _LINE_CONTINUATION_OR_QUOTE = re.compile(r"\\\n|[\"']")
 _COMMENT_LINE = re.compile(r"(?m)^\s*#.*")
 
-# ckProfiler's arguments give a datatype and a layout by their positions in these.
-_DATATYPES = ("f32", "f16", "bf16", "int8")
+# ckProfiler's arguments give a datatype and a layout by their positions in these. The last two datatypes mix fp8
+# with fp16, and a summary names only the type of the result.
+_DATATYPES = ("f32", "f16", "bf16", "int8", "f16", "f16")
 _LAYOUTS = ("RowMajor", "ColumnMajor")
 _SIZE_LABELS = ("M", "N", "K", "StrideA", "StrideB", "StrideC")
 

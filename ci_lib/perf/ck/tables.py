@@ -30,6 +30,8 @@ class Run:
     # The time as CK wrote it: local, and without a zone.
     written: str
     values: tuple[float | None, ...]
+    # How many results the run stored. The columns after those are NULL.
+    result_count: int
 
     @property
     def time(self) -> datetime | None:
@@ -158,11 +160,13 @@ def _result_columns(table_name: str, columns: Sequence[str]) -> list[str]:
 
 
 def _run_in(row: sa.RowMapping, result_columns: Sequence[str]) -> Run:
+    filled_numbers = [number for number, column in enumerate(result_columns, 1) if row[column] is not None]
     return Run(
         gpu=_gpu_in(row),
         node=_cell_text(row.get("Node_ID")) or None,
         written=_cell_text(row["Datetime"]),
         values=tuple(_positive_number(row[column]) for column in result_columns),
+        result_count=max(filled_numbers, default=0),
     )
 
 

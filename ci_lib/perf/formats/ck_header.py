@@ -7,6 +7,8 @@ from ci_lib.results.benchmarks import gpu_model
 
 # The one benchmark of CK's that checks results and takes no times.
 UNTIMED_BENCHMARK = "splitK_gemm_verify"
+# An ordinary build of 2024 wrote this log's header to another file.
+LOG_WITHOUT_HEADER = "perf_grouped_conv_fwd_fp16.log"
 
 _BRANCH = re.compile(r"(?m)^(?:On branch|Branch name:)[ \t]+(\S+)")
 _NODE = re.compile(r"(?m)^Node name:[ \t]+(\S+)")

@@ -10,12 +10,14 @@ NO_KERNEL = "no result: no kernel supports this problem"
 # The ways in which CK says that a kernel computed the wrong answer.
 WRONG_ANSWER = re.compile(
     r"Incorrect results|max err:|Fail [Ii]nfo:|erification:? FAIL|failed verification|Number of incorrect values: [1-9]"
-    r"|valid:n"
+    r"|valid:n|verification result is: ?fail"
 )
 # How a summary of one line starts. Some operations print no words before the problem.
 SUMMARY_START = re.compile(r"[Bb]est [Pp]erf|ALayout = |N = \d+ C = |length = .*, best perf = ")
 # The start of the one line that the example for fused multi-head attention (FMHA) prints: "[fp16|batch|bhsd] b:1".
 FMHA_LINE = re.compile(r"\[\w+\|\w+\|[\w-]+\] b:\d")
+# The start of the summary of CK Tile's GEMM examples, which check their answer after it.
+TILE_GEMM_START = "Run Gemm kernel with "
 
 # A time, TFlops if the operation computes anything, GB/s, and then the kernel's name.
 _FIGURES = rf" *({NUMBER}) ms, +(?:({NUMBER}) TFlops, +)?({NUMBER}) GB/s,? *(.*)"
@@ -72,7 +74,8 @@ def summary(line: str, line_number: int) -> Row:
 
 def name_of_problem(description: str) -> str:
     """Return the name of a result from the words that describe its problem. It is empty if there are none."""
-    problem = description.removeprefix("Best Perf for ").removesuffix("Best ").removesuffix("best ")
+    problem = description.removeprefix("Best Perf for ").removeprefix(TILE_GEMM_START)
+    problem = problem.removesuffix("Best ").removesuffix("best ")
     problem = _TUNING.sub("", problem).strip(", ")
     if gemm := _GEMM_PROBLEM.fullmatch(problem):
         return problem_name(*gemm.groups())

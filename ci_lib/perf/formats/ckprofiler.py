@@ -21,6 +21,7 @@ from ci_lib.perf.formats.ck_lines import (
     FMHA_LINE,
     NO_KERNEL,
     SUMMARY_START,
+    TILE_GEMM_START,
     WRONG_ANSWER,
     block_summary,
     fmha_summary,
@@ -97,7 +98,7 @@ class _CallSplitter:
         self._call = _Call()
         # If the last row is a crash: the index in CRASH_WORDS of the latest thing that this crash has printed.
         self._crash_progress: int | None = None
-        # The last row is of an FMHA call whose line did not say whether its answer was right.
+        # The last row is of a call of CK Tile whose line did not say whether its answer was right.
         self._awaits_verification = False
 
     def feed_trials(self, text: str, line_number: int) -> None:
@@ -132,6 +133,9 @@ class _CallSplitter:
             self._on_search(line_number)
         elif FMHA_LINE.match(line):
             self._on_fmha_line(line, line_number)
+        elif line.startswith(TILE_GEMM_START):
+            self._on_summary(line, line_number)
+            self._awaits_verification = True
         else:
             self._on_rare_line(line, line_number)
 
@@ -318,7 +322,7 @@ READER = Reader(
     failure_in=_failure_in,
     signature=(
         rf"\n(?: ?(?:{SUMMARY_START.pattern})|Best configuration|Perf: |arg1: tensor|{FMHA_LINE.pattern})"
-        r"|dim \d, lengths"
+        rf"|{TILE_GEMM_START}|dim \d, lengths"
     ),
     every_row_has_every_metric=True,
 )

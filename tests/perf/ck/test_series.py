@@ -11,7 +11,7 @@ def test_a_run_its_logs_cks_logs_and_cks_tables_all_give_the_same_series(project
     benchmarks = ck.configure(project, MOST_CASES)
     project.commit()
     tools = fake_tool(tmp_path / "bin", "rocminfo", rocminfo_text("gfx90a"))
-    project.write(tools / "ckProfiler", f'#!/bin/bash\n{ck.PROFILER}\nckProfiler "$@"\n', 0o755)
+    (tools / "ckProfiler").symlink_to(ck.PROFILER)
     databases = {name: Database(f"sqlite:///{tmp_path}/{name}.db") for name in ("own", "logs", "tables", "source")}
     for name, benchmark in benchmarks.items():
         text = ck.output(benchmark)
