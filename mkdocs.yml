@@ -43,6 +43,7 @@ nav:
       - Building and testing:
           - how-to/run-tests.md
           - how-to/build-only-what-changed.md
+          - how-to/build-a-project-of-a-monorepo.md
           - how-to/use-gpus.md
           - how-to/cache-builds.md
           - how-to/share-a-store.md

@@ -120,6 +120,7 @@ def _with_details_of_plan(run: RunResult, plan: Plan) -> RunResult:
         **dict(plan.facts.revision),
         "selected": plan.selected,
         "tests_narrowed": any(job.test_choice and job.test_choice.is_narrowing for job in plan.jobs.values()),
+        "sparse": None if plan.project.cone.is_whole else plan.project.cone.folders,
         "configuration": plan.configuration,
         "digest": plan.digest,
         "parameters": plan.parameters,

@@ -32,6 +32,7 @@ from ci_lib.results.benchmarks import Measurement
 from ci_lib.results.run import Revision, RunResult, StageResult, Status
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline, stop_on_signals
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import GitError, Repository
 from ci_lib.workspace.changes import is_edited
 
@@ -75,16 +76,17 @@ def prepare_replay(
 def _sources_of(run: RunResult, checkout: Path, warn: Warn) -> Iterator[Repository]:
     """Yield a temporary clone at the run's commit, or the checkout itself if that may still have the run's edits."""
     repository = Repository(checkout)
-    if run.edited and repository.exists and repository.commit() == run.commit and is_edited(repository):
+    cone = Cone.of(run.sparse) if run.sparse else WHOLE
+    if run.edited and repository.exists and repository.commit() == run.commit and is_edited(repository, cone):
         warn("not matched: the uncommitted edits are those that the checkout has now, which the run may not have had")
         yield repository
         return
     with ExitStack() as cleanups:
         with stop_on_signals() as stop:
             repository = Repository(checkout, Deadline(stop))
-            clone = cleanups.enter_context(temporary_clone(repository))
+            clone = cleanups.enter_context(temporary_clone(repository, cone))
             _check_out_run(clone, run, warn)
-            for folder in check_out_submodules(clone, repository):
+            for folder in check_out_submodules(clone, repository, cone):
                 path = folder.relative_to(clone.root)
                 warn(f"not matched: the submodule {path}, which stays empty since it is not checked out here")
             stop.check()

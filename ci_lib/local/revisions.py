@@ -7,18 +7,21 @@ from pathlib import Path
 
 from ci_lib.errors import UsageError
 from ci_lib.system import files
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import Repository
 from ci_lib.workspace import lfs, remotes
 from ci_lib.workspace.alternates import borrow_objects
 from ci_lib.workspace.git_index import Index
 from ci_lib.workspace.snapshot import STATE_FOLDER
+from ci_lib.workspace.sparse import limit_to
 
 
 @contextmanager
-def temporary_clone(repository: Repository) -> Iterator[Repository]:
+def temporary_clone(repository: Repository, cone: Cone = WHOLE) -> Iterator[Repository]:
     """Yield a clone that has nothing checked out, and remove it afterwards.
 
     The clone reads the repository's objects where they are. It has the same tags, branches and origin.
+    It will check out only the files of `cone`.
     """
     if not repository.exists:
         raise UsageError(f"{repository.root} is not a git repository", hint="Run this in a clone of the project.")
@@ -26,6 +29,8 @@ def temporary_clone(repository: Repository) -> Iterator[Repository]:
     with tempfile.TemporaryDirectory(prefix="revision-", dir=state_folder) as folder:
         clone = Repository(Path(folder), repository.deadline)
         _borrow_from(repository, clone)
+        if not cone.is_whole:
+            limit_to(clone, cone)
         yield clone
 
 
@@ -47,13 +52,15 @@ def _copy_references(repository: Repository, clone: Repository) -> None:
         clone.run("update-ref", "--stdin", stdin=f"{commands}\n")
 
 
-def check_out_submodules(clone: Repository, repository: Repository) -> list[Path]:
+def check_out_submodules(clone: Repository, repository: Repository, cone: Cone = WHOLE) -> list[Path]:
     """Check out in the clone each submodule that the user's checkout has, at the commit that the clone names.
 
     Returns the folders of the others, which stay empty.
     """
     empty_folders = []
-    for path, commit in Index.of(clone).submodule_commits().items():
+    for path, commit in Index.of(clone, cone).submodule_commits().items():
+        if not cone.reaches_into(path):
+            continue
         users_submodule = repository.nested(path)
         if not users_submodule.exists:
             empty_folders.append(clone.root / path)

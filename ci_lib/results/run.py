@@ -245,6 +245,8 @@ class RunResult(Record):
     tree: str | None = None
     edited: bool = False
     since: str | None = None
+    # The only folders that its stages got, if the pipeline sets `sparse`.
+    sparse: tuple[str, ...] | None = None
     configuration: tuple[Layer, ...] = ()
     # The digest of the configuration.
     digest: str = ""

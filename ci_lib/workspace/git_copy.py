@@ -4,7 +4,6 @@ import os
 import shutil
 from pathlib import Path
 
-from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.cone import Cone
 from ci_lib.system.git import Repository
@@ -13,6 +12,7 @@ from ci_lib.workspace.alternates import alternates_of, borrow_objects, borrowed_
 from ci_lib.workspace.copying import copy_if_present
 from ci_lib.workspace.git_index import null_terminated, write_entries
 from ci_lib.workspace.remotes import copy_needed_urls
+from ci_lib.workspace.sparse import limit_to
 
 # A copy keeps a file's size and time but not its inode. By default, git would take each file for edited.
 _CONFIG = """\
@@ -23,15 +23,6 @@ _CONFIG = """\
 \tauto = 0
 [submodule]
 \tactive = .
-"""
-_SPARSE_CONFIG = """\
-[core]
-\tsparseCheckout = true
-\tsparseCheckoutCone = true
-[index]
-\tsparse = true
-[advice]
-\tsparseIndexExpanded = false
 """
 # Without the checkout's values of these, git would take files for edited that are just as it wrote them.
 _CARRIED_SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks)$"
@@ -103,11 +94,8 @@ def _configure(source: Repository, copy: Repository) -> None:
 
 
 def _make_sparse(source: Repository, copy: Repository, cone: Cone) -> None:
-    """Give the copy an index that has one entry for each folder outside the cone, and so is quick to write and read."""
-    git_folder = copy.root / ".git"
-    with (git_folder / "config").open("a") as config:
-        config.write(_SPARSE_CONFIG)
-    files.write_text(git_folder / "info/sparse-checkout", "".join(f"{line}\n" for line in cone.patterns))
+    """Give the copy an index that has the commit's files outside the cone. Those inside it are set afterwards."""
+    limit_to(copy, cone)
     if not source.commit():
         return
     copy.run("read-tree", "-m", "HEAD")

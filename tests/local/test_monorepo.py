@@ -8,6 +8,8 @@ import yaml
 import ci_lib
 from ci_lib.errors import ConfigError, UsageError
 from ci_lib.lifecycle.start import make_plan
+from ci_lib.local.previous_run import open_previous_run
+from ci_lib.local.replay import prepare_replay
 from ci_lib.plan.model import BuildContext
 from tests.support.project import read_run, statuses
 
@@ -274,3 +276,29 @@ def test_init_in_a_subfolder_sets_the_root_and_commands_find_the_project_from_be
     assert monorepo.project.cli("generate").returncode == 0
     assert statuses(read_run(monorepo.folder / ".ci-lib/latest")) == {"s": "passed"}
     assert (monorepo.folder / "Jenkinsfile").exists()
+
+
+def test_a_replay_checks_out_only_what_the_run_had(monorepo):
+    script = "test -f ../../shared/tool/rules.txt && ! grep -q edited src/a.c && git log --oneline"
+    monorepo.configure({"build": {"run": script}}, sparse=["shared"])
+    run = monorepo.require_pass()
+    monorepo.project.write(f"{ROOT}/src/a.c", "edited\n")
+    monorepo.project.commit()
+
+    with prepare_replay(open_previous_run(run.folder), "build", monorepo.project.root, [], print) as replay:
+        assert sorted(os.listdir(replay.source / "projects")) == ["a"]
+    monorepo.project.root = monorepo.folder
+    replayed = monorepo.project.cli("replay", run.folder, "build")
+    assert replayed.returncode == 0, replayed.stdout
+
+
+def test_a_comparison_gives_the_old_revision_the_folders_that_it_asked_for(monorepo):
+    metrics = {"time": {"pattern": "([0-9]+)", "better": "lower"}}
+    benchmarks = {"speed": {"run": "echo 5", "format": "regex", "metrics": metrics}}
+    monorepo.configure({"perf": {"run": "ls ../../shared/tool", "benchmarks": benchmarks}}, sparse=["shared"])
+    monorepo.configure({"perf": {"run": "true", "benchmarks": benchmarks}}, sparse=[])
+    monorepo.project.root = monorepo.folder
+
+    compared = monorepo.project.cli("perf", "compare", "HEAD~1")
+
+    assert compared.returncode == 0, compared.stdout

@@ -18,6 +18,7 @@ from ci_lib.executor.stage import run_stage
 from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.baseline import has_timed_benchmarks
 from ci_lib.lifecycle.cache import local_store_access, release
+from ci_lib.lifecycle.project import cone_of
 from ci_lib.lifecycle.start import make_plan, plan_local_run, unknown_changes
 from ci_lib.local.revisions import check_out_submodules, temporary_clone
 from ci_lib.local.run_folder import open_run_folder
@@ -31,6 +32,7 @@ from ci_lib.results.run import Revision, StageResult, Status
 from ci_lib.runtime import choose_runtime
 from ci_lib.runtime.base import Runtime
 from ci_lib.system.cancellation import Deadline, StopSignal, stop_on_signals
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import Repository
 from ci_lib.system.machine import node_name
 
@@ -86,9 +88,8 @@ def compare_builds(
     with stop_on_signals() as stop, machine_errors(), ExitStack() as cleanups:
         _require_gpu(new_plan.jobs[stage_id], runtime, Deadline(stop))
         folder = cleanups.enter_context(open_run_folder(home, new_plan.id, out=None, becomes_latest=False))
-        clone = cleanups.enter_context(temporary_clone(Repository(repository.root, Deadline(stop))))
-        clone.run("checkout", "--quiet", "--detach", old_commit)
-        check_out_submodules(clone, repository)
+        clone = cleanups.enter_context(temporary_clone(Repository(checkout, Deadline(stop)), cone_of(pipeline)))
+        _check_out_old_revision(clone, old_commit, pipeline)
         old_plan = _plan_old_revision(clone, pipeline, new_plan, stage_id, request, listener_for("old"))
 
         def build(side: str, plan: Plan, source: Path | None) -> _Build:
@@ -151,6 +152,23 @@ def _require_gpu(job: Job, runtime: Runtime, deadline: Deadline) -> None:
     for _, fault in missing_gpus([job], runtime, deadline):
         fault_class = type(fault)
         raise fault_class(f"{job.id} cannot run here: {fault}")
+
+
+def _check_out_old_revision(clone: Repository, commit: str, pipeline: Pipeline) -> None:
+    """Check out the folders that the pipeline's stages get, or all if the old revision's may get others."""
+    clone.run("checkout", "--quiet", "--detach", commit)
+    cone = cone_of(pipeline)
+    if not cone.is_whole and _own_cone(clone, pipeline) != cone:
+        clone.run("sparse-checkout", "disable")
+        cone = WHOLE
+    check_out_submodules(clone, Repository(pipeline.origin.checkout), cone)
+
+
+def _own_cone(clone: Repository, pipeline: Pipeline) -> Cone | None:
+    try:
+        return cone_of(load_layers(clone.root, pipeline.origin.layers))
+    except UsageError:
+        return None
 
 
 def _plan_old_revision(
