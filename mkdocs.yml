@@ -49,6 +49,7 @@ nav:
           - how-to/share-a-store.md
           - how-to/build-images.md
           - how-to/use-a-compiler-cache.md
+          - how-to/compose-a-configuration.md
           - how-to/debug-a-failure.md
       - Jenkins:
           - how-to/set-up-jenkins.md

@@ -43,7 +43,7 @@ class StageInputs:
 
     def key_parts(self, image_id: str, machine_facts: Facts) -> Parts:
         """Return the parts of the key. An entry keeps them, so that a later miss can say what has changed."""
-        unread_files = unread_pipeline_files(self.plan.configuration, self._cache, self.script_names)
+        unread_files = unread_pipeline_files(self.plan, self._cache, self.script_names)
         source_digest = self.sources.digest(self._cache, leaving_out=unread_files, more_paths=self._paths_that_it_runs)
         declared_inputs = self._declared_inputs(image_id, source_digest, digest_of_content)
         return _digests(declared_inputs | self._implied_inputs | dict(machine_facts))

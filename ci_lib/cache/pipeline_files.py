@@ -1,28 +1,28 @@
 """Whether the configuration and the Jenkinsfile count as source files of a stage."""
 
 import os
-from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from ci_lib.cache.scripts import ScriptNames
 from ci_lib.cache.selection import negations
 from ci_lib.config.caching import Cache
-from ci_lib.results.base import Layer
+from ci_lib.plan.model import Plan
 from ci_lib.system import globs
 
 # These read the configuration without being given its name.
 _READERS_OF_PIPELINE_FILES = ("ci-lib", "ci_lib", "codespell", "pre-commit", "prettier", "yamllint")
 
 
-def unread_pipeline_files(layers: Sequence[Layer], cache: Cache, script_names: ScriptNames) -> frozenset[str]:
+def unread_pipeline_files(plan: Plan, cache: Cache, script_names: ScriptNames) -> frozenset[str]:
     """Return the files of the configuration and the Jenkinsfile, but for those that the stage is known to read.
 
     What they say about the stage is in its key anyway, and a comment or another stage must cost it no build.
     """
     if not script_names.words.isdisjoint(_READERS_OF_PIPELINE_FILES):
         return frozenset()
-    paths = {layer.path for layer in layers if layer.path}
+    paths = {layer.path for layer in plan.configuration if layer.path}
     paths.update([str(PurePosixPath(path).with_name("Jenkinsfile")) for path in paths])
+    paths.update(plan.included_files)
     return frozenset(path for path in paths if not _is_named(os.path.basename(path), cache, script_names))
 
 

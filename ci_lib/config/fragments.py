@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from ci_lib.config import limits, names
 from ci_lib.config.document import Node
 from ci_lib.config.includes import INCLUDE_KEYS
+from ci_lib.config.locating import SharedPart
 from ci_lib.config.merging import Merger
-from ci_lib.config.problems import UnlocatedProblem, in_section, quoted, suggestion
+from ci_lib.config.problems import quoted, suggestion
 from ci_lib.config.validate_fields import validate_partial_stage
 from ci_lib.errors import ConfigError, Position, Problem
 
@@ -37,6 +38,10 @@ class _Definition:
         if _EXTENDS_AND_APPEND in part.entries:
             self.extends += part.entries[_EXTENDS_AND_APPEND].items
 
+    def nodes(self) -> Iterator[Node]:
+        for part in self.parts:
+            yield from part.descendants()
+
     @property
     def is_mapping(self) -> bool:
         return isinstance(self.parts[-1].value, dict)
@@ -48,26 +53,12 @@ class Merged:
 
     root: Node
     problems: list[Problem]
-    # The stages that lack a fragment, because their `extends` is wrong.
+    # For each stage, the fragments and the defaults from which it may have taken something.
+    parts_of_stages: dict[str, list[SharedPart]]
+    # The stages that lack a fragment, because an `extends` is wrong.
     incomplete_stages: set[str]
-    # For each stage, the names of its fragments. For each fragment, the positions of all that is written in it.
-    fragments_of_stages: dict[str, list[str]]
-    positions_in_fragments: dict[str, set[Position]]
-
-    def locate(self, problem: UnlocatedProblem) -> Problem:
-        """Give a problem its position. One that lies in a fragment is worded alike for every stage that has it."""
-        path = problem.path
-        position = self.root.locate(path, at_key=problem.at_key)
-        is_inside_stage = len(path) > 2 and path[0] == "stages"
-        if is_inside_stage:
-            for name in self.fragments_of_stages.get(str(path[1]), ()):
-                if position in self.positions_in_fragments[name]:
-                    return Problem(_worded_for_fragment(problem, name), position)
-        return Problem(problem.message, position)
-
-
-def _worded_for_fragment(problem: UnlocatedProblem, name: str) -> str:
-    return problem.message.replace(in_section(problem.path), f" in fragment {name!r}")
+    # Every key in the fragments, such as the names of their packages. It is filled only if a stage is incomplete.
+    names_in_fragments: set[str]
 
 
 def merge_files(roots: Sequence[Node]) -> Merged:
@@ -76,21 +67,23 @@ def merge_files(roots: Sequence[Node]) -> Merged:
     root = merger.merge([_without_definitions(file_root) for file_root in roots], path=())
     fragments = _Fragments(root, _definitions_under("fragments", roots))
     root = root.without(["fragments"])
+    defaults = root.entries.get("defaults")
+    shared_defaults = SharedPart.of("defaults", [defaults] if defaults else [])
 
-    fragments_of_stages = {}
+    parts_of_stages = {}
     incomplete_stages = set()
-    stages = root.entries.get("stages")
     for name, stage in _definitions_under("stages", roots).items():
-        assert stages
-        fragments_of_stages[name] = fragments.extended_by(stage)
+        fragment_names = fragments.extended_by(stage)
         if not fragments.has_all_of(stage):
             incomplete_stages.add(name)
-        parts = [*fragments.take_parts(fragments_of_stages[name], stage), *stage.parts]
-        stages.entries[name] = merger.merge(parts, ("stages", name), root.entries.get("defaults"))
+        parts = [*fragments.take_parts(fragment_names, stage), *stage.parts]
+        stages = root.entries["stages"]
+        stages.entries[name] = merger.merge(parts, ("stages", name), defaults)
         stages.key_positions[name] = stage.key_position
+        parts_of_stages[name] = [*(fragments.shared_parts[fragment] for fragment in fragment_names), shared_defaults]
 
-    problems = merger.problems + fragments.problems
-    return Merged(root, problems, incomplete_stages, fragments_of_stages, fragments.positions)
+    names_in_fragments = fragments.all_keys() if incomplete_stages else set()
+    return Merged(root, merger.problems + fragments.problems, parts_of_stages, incomplete_stages, names_in_fragments)
 
 
 def _without_definitions(file_root: Node) -> Node:
@@ -129,18 +122,18 @@ class _Fragments:
 
     def __init__(self, root: Node, definitions: dict[str, _Definition]) -> None:
         self.problems: list[Problem] = []
-        self.positions: dict[str, set[Position]] = {}
+        self.shared_parts: dict[str, SharedPart] = {}
         self._definitions = definitions
         # For each fragment, all that it extends and then itself, in the order of merging.
         self._orders: dict[str, list[str]] = {}
         self._incomplete: set[str] = set()
-        self._sizes: dict[str, tuple[int, int]] = {}
+        # These measure what all stages together have taken.
         self._values = 0
         self._text_bytes = 0
 
         self._check_mapping(root)
         for name, fragment in definitions.items():
-            self._measure(name, fragment)
+            self.shared_parts[name] = SharedPart.of(f"fragment {name!r}", fragment.parts)
             self._check(name, fragment)
             self._order_of(name, open_names=[])
 
@@ -148,13 +141,13 @@ class _Fragments:
         """Return the fragments under a stage or a fragment, in the order of merging. Each is there once."""
         order: dict[str, None] = {}
         for entry in definition.extends:
+            if len(self.problems) > limits.PROBLEMS:
+                break
             problem = self._entry_problem(entry, open_names)
             if problem:
                 self.problems.append(Problem(problem, entry.position))
             elif entry.value not in order:
                 order.update(dict.fromkeys(self._order_of(str(entry.value), open_names)))
-            if len(self.problems) > limits.PROBLEMS:
-                break
         return list(order)
 
     def has_all_of(self, definition: _Definition) -> bool:
@@ -165,14 +158,18 @@ class _Fragments:
     def take_parts(self, fragment_names: Sequence[str], stage: _Definition) -> Iterator[Node]:
         """Yield the parts of these fragments for a stage. Raises ConfigError once all stages have taken too much."""
         for name in fragment_names:
-            values, text_bytes = self._sizes[name]
-            self._values += values
-            self._text_bytes += text_bytes
+            fragment = self._definitions[name]
+            for node in fragment.nodes():
+                self._values += 1
+                self._text_bytes += _own_text_length(node)
             if self._values > limits.VALUES or self._text_bytes > limits.TEXT_BYTES:
                 message = f"with their fragments, the stages are over the limit of {limits.CONTENT}"
                 raise ConfigError([Problem(message, stage.extends[0].position)])
-            if self._definitions[name].is_mapping:
-                yield from self._definitions[name].parts
+            if fragment.is_mapping:
+                yield from fragment.parts
+
+    def all_keys(self) -> set[str]:
+        return {key for fragment in self._definitions.values() for node in fragment.nodes() for key in node.entries}
 
     def _order_of(self, name: str, open_names: Sequence[str]) -> list[str]:
         if name not in self._orders:
@@ -191,9 +188,11 @@ class _Fragments:
         if name in open_names:
             circle = [*open_names[open_names.index(name) :], name]
             return f"the fragments are circular: {' -> '.join(circle)}"
-        if name not in self._definitions or self._definitions[name].parts[-1].value is None:
-            hint = suggestion(name, self._definitions.keys() - {name}) or " Define it under the top-level 'fragments'."
+        if name not in self._definitions:
+            hint = suggestion(name, self._definitions) or " Define it under the top-level 'fragments'."
             return f"unknown fragment {quoted(name)}.{hint}"
+        if self._definitions[name].parts[-1].value is None:
+            return f"the fragment {quoted(name)} has no value; give it some keys of a stage"
         return None
 
     def _check_mapping(self, root: Node) -> None:
@@ -204,15 +203,6 @@ class _Fragments:
         if len(self._definitions) > limits.FRAGMENTS:
             message = f"the configuration is over the limit of {limits.FRAGMENTS} fragments"
             raise ConfigError([Problem(message, root.key_positions["fragments"])])
-
-    def _measure(self, name: str, fragment: _Definition) -> None:
-        nodes = [node for part in fragment.parts for node in part.descendants()]
-        text_bytes = 0
-        self.positions[name] = set()
-        for node in nodes:
-            self.positions[name].update([node.position, *node.key_positions.values()])
-            text_bytes += len(node.value) if isinstance(node.value, str) else sum(map(len, node.entries))
-        self._sizes[name] = (len(nodes), text_bytes)
 
     def _check(self, name: str, fragment: _Definition) -> None:
         """Report the mistakes that a fragment has by itself, whether or not a stage extends it."""
@@ -229,6 +219,13 @@ class _Fragments:
         if isinstance(data, dict):
             for problem in validate_partial_stage(data, path):
                 position = merged.locate(problem.path[len(path) :], at_key=problem.at_key)
-                self.problems.append(Problem(_worded_for_fragment(problem, name), position))
+                self.problems.append(Problem(self.shared_parts[name].word(problem), position))
         elif data is not None:
             self.problems.append(Problem(f"fragment {name!r} must be a mapping of a stage's keys", merged.position))
+
+
+def _own_text_length(node: Node) -> int:
+    """Return the length of a scalar, or that of a mapping's keys."""
+    if isinstance(node.value, str):
+        return len(node.value)
+    return sum(map(len, node.entries))

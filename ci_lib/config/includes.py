@@ -9,11 +9,12 @@ from ci_lib.config import document, fields, limits
 from ci_lib.config.document import Document, Node
 from ci_lib.config.model import Origin, Pipeline
 from ci_lib.config.problems import quoted, suggestion
+from ci_lib.config.root_paths import TOP, Root
 from ci_lib.errors import ConfigError, Position, Problem
+from ci_lib.system.cone import Cone
 
 # Each file's includes are added to those of the files before it, so the two keys mean the same.
 INCLUDE_KEYS = ("include", "include+")
-_FROM_TOP = "//"
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class _IncludeReader:
         self._merged_files: set[Path] = set()
         # The files whose includes are being read, outermost first, each with the name by which messages know it.
         self._open_files: dict[Path | None, str] = {}
-        self._included_count = 0
+        self._is_over_limit = False
         self._values = 0
         self._text_bytes = 0
 
@@ -117,7 +118,7 @@ class _IncludeReader:
             self._merged_files.add(real_path)
 
     def _try_to_include(self, entry: Node) -> None:
-        if len(self.files.problems) > limits.PROBLEMS:
+        if self._is_over_limit or len(self.files.problems) > limits.PROBLEMS:
             self.files.is_incomplete = True
         elif self._project_root is None:
             message = "cannot include anything, since 'root' is not a folder of the checkout, like projects/rpp"
@@ -140,11 +141,10 @@ class _IncludeReader:
         self._refuse_circle(entry, real_path)
         included = IncludedFile(path, real_path.relative_to(self._checkout).as_posix(), entry.position)
         self.files.included.append(included)
+        self._require_room(entry)
         if real_path in self._merged_files:
             return
 
-        self._included_count += 1
-        self._require_room(entry)
         # A file with a mistake is not read again for each further include of it.
         self._merged_files.add(real_path)
         try:
@@ -180,10 +180,10 @@ class _IncludeReader:
             hint = suggestion(os.path.basename(path), os.listdir(folder))
             if hint:
                 return hint
-        if str(entry.value).startswith(_FROM_TOP):
+        if str(entry.value).startswith(TOP):
             return ""
         if self._project_root:
-            return f" Paths count from 'root', or after {_FROM_TOP} from the top of the checkout."
+            return f" Paths count from 'root', or after {TOP} from the top of the checkout."
         return " Paths count from the top of the checkout."
 
     def _refuse_circle(self, entry: Node, real_path: Path) -> None:
@@ -199,11 +199,15 @@ class _IncludeReader:
 
     def _require_room(self, entry: Node) -> None:
         if len(self._open_files) > limits.INCLUDE_DEPTH:
-            raise _refusal(entry, f"includes are nested deeper than the limit of {limits.INCLUDE_DEPTH} levels")
-        if self._included_count > limits.INCLUDED_FILES:
-            raise _refusal(entry, f"the configuration is over the limit of {limits.INCLUDED_FILES} included files")
-        if self._values > limits.VALUES or self._text_bytes > limits.TEXT_BYTES:
-            raise _refusal(entry, f"the files together are over the limit of {limits.CONTENT}")
+            reason = f"includes are nested deeper than the limit of {limits.INCLUDE_DEPTH} levels"
+        elif len(self.files.included) > limits.INCLUDES:
+            reason = f"the configuration is over the limit of {limits.INCLUDES} includes"
+        elif self._values > limits.VALUES or self._text_bytes > limits.TEXT_BYTES:
+            reason = f"the files together are over the limit of {limits.CONTENT}"
+        else:
+            return
+        self._is_over_limit = True
+        raise _refusal(entry, reason)
 
     def _refuse_other_root(self, parsed: Document) -> None:
         root = parsed.root.entries.get("root")
@@ -221,13 +225,11 @@ def _include_entries(root: Node) -> Iterator[Node]:
 def _path_from_top(entry: Node, project_root: str) -> str:
     """Return the path that an entry of `include` stands for, counted from the top of the checkout."""
     text = entry.value
-    if not isinstance(text, str) or not text.strip() or not text.isprintable():
+    if not isinstance(text, str) or not text.strip() or not text.isprintable() or len(text) > limits.SHORT_TEXT:
         raise ConfigError([Problem("'include' takes the path of a file, or a list of them", entry.position)])
-    path = PurePosixPath(project_root, text)
-    if text.startswith(_FROM_TOP):
-        path = PurePosixPath(text.removeprefix(_FROM_TOP))
-    if path.is_absolute() or ".." in path.parts:
-        hint = f"Write it from 'root', or after {_FROM_TOP} from the top of the checkout."
+    path = PurePosixPath(Root(project_root).path(text))
+    if text.removeprefix(TOP).startswith("/") or ".." in path.parts:
+        hint = f"Write it from 'root', or after {TOP} from the top of the checkout."
         raise _refusal(entry, f"a path that starts with '/' or holds '..' could lead outside the checkout. {hint}")
     return path.as_posix()
 
@@ -236,15 +238,13 @@ def _refusal(entry: Node, reason: str) -> ConfigError:
     return ConfigError([Problem(f"cannot include {quoted(str(entry.value))}: {reason}", entry.position)])
 
 
-def sparse_problems(pipeline: Pipeline, included: Sequence[IncludedFile]) -> Iterator[Problem]:
+def files_outside_sparse(pipeline: Pipeline, included: Sequence[IncludedFile]) -> Iterator[Problem]:
     """Yield a problem for each included file that an agent's sparse checkout would lack."""
     if pipeline.sparse is None:
         return
-    folders = [PurePosixPath(folder) for folder in (pipeline.root, *pipeline.sparse)]
+    cone = Cone.of([pipeline.root, *pipeline.sparse])
     for file in included:
         for path in file.path, file.real_path:
-            parent = PurePosixPath(path).parent
-            # git also checks out the files that lie directly in the folders above the chosen ones.
-            if not any(parent.is_relative_to(folder) or folder.is_relative_to(parent) for folder in folders):
-                message = f"agents would not have {path}, which is outside 'root'. Add {parent} to 'sparse'."
+            if not cone.has_file(path):
+                message = f"agents would not have {path}; add {os.path.dirname(path)} to 'sparse'"
                 yield Problem(message, file.position)

@@ -4,7 +4,8 @@ FILE_BYTES = 1_000_000
 # How deep YAML collections may nest, and the parentheses of a label expression.
 DEPTH = 30
 
-INCLUDED_FILES = 100
+# A file counts each time that it is included.
+INCLUDES = 200
 INCLUDE_DEPTH = 10
 FRAGMENTS = 200
 

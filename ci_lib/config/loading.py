@@ -10,7 +10,8 @@ import yaml
 from ci_lib.config import document, limits
 from ci_lib.config.document import Document, Node
 from ci_lib.config.fragments import Merged, merge_files
-from ci_lib.config.includes import read_includes, sparse_problems
+from ci_lib.config.includes import files_outside_sparse, read_includes
+from ci_lib.config.locating import locate
 from ci_lib.config.model import Origin, Pipeline
 from ci_lib.config.problems import UnlocatedProblem
 from ci_lib.config.validate_fields import blank_entries, validate_fields
@@ -110,9 +111,9 @@ def _build_pipeline(documents: Sequence[Document], origin: Origin, shown_checkou
     merged = merge_files([parsed.root for parsed in files.documents])
     problems = files.problems + merged.problems
     pipeline, unlocated_problems = _validate(merged, files.base_file_names)
-    problems += [merged.locate(problem) for problem in unlocated_problems]
+    problems += locate(unlocated_problems, merged.root, merged.parts_of_stages, reported=merged.problems)
     if pipeline:
-        problems += sparse_problems(pipeline, files.included)
+        problems += files_outside_sparse(pipeline, files.included)
     if problems:
         raise _error_listing(problems)
 
@@ -134,12 +135,14 @@ def _validate(merged: Merged, base_file_names: Collection[str]) -> tuple[Pipelin
     for blank in blanks:
         partial.dropped_paths.add(blank.path)
         partial.dropped_names.add(str(blank.path[-1]))
-    for name in merged.incomplete_stages:
-        partial.dropped_paths.add(("stages", name))
+    partial.dropped_names.update(merged.names_in_fragments)
 
     problems = blanks + partial.problems
     if partial.pipeline:
-        problems += [problem for problem in validate_references(partial.pipeline) if not partial.is_echo(problem)]
+        incomplete_paths = {("stages", name) for name in merged.incomplete_stages}
+        for problem in validate_references(partial.pipeline):
+            if not partial.is_echo(problem) and problem.path[:2] not in incomplete_paths:
+                problems.append(problem)
     return partial.pipeline, problems
 
 

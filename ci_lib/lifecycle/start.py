@@ -60,6 +60,7 @@ def make_plan(
         github=pipeline.github,
         selected=tuple(stages),
         configuration=pipeline.origin.layers,
+        included_files=pipeline.origin.included_files,
         digest=digest(pipeline),
         split=history_partition(pipeline, parameters),
         sets_baseline=_sets_baseline(pipeline, facts, stages),

@@ -192,8 +192,12 @@ def _load_configuration(
     # The user's own files are read where they are, unless the run's commit has them.
     committed_paths = {layer.path for layer in layers}
     for path in config_files:
-        if os.path.relpath(path, checkout) not in committed_paths:
-            layers.append(read_as_layer(Path(path)))
+        if os.path.relpath(path, checkout) in committed_paths:
+            continue
+        layer = read_as_layer(Path(path))
+        # An overlay that the run has embedded would otherwise append the items of its `KEY+` a second time.
+        if layer not in layers:
+            layers.append(layer)
     if not layers:
         raise UsageError("that run's configuration was not in its commit", hint="Pass it with -f.")
 

@@ -208,6 +208,8 @@ class Plan(Record):
     # The files that the pipeline was read from, and their digest.
     configuration: tuple[Layer, ...] = ()
     digest: str = ""
+    # The files of the checkout that those include.
+    included_files: tuple[str, ...] = ()
     # The values of the parameters in `perf.split_by`, which choose the run's part of the history.
     split: str = ""
     # Whether the run's measurements go into the history that later runs are judged by.

@@ -33,9 +33,10 @@ def planned_actions(project):
 
 def test_a_comment_another_stage_and_the_jenkinsfile_cost_no_build(project):
     stage = {"run": "true", "cache": True}
-    project.configure({"a": stage}).run()
+    project.write("ci/more.yaml", "")
+    project.configure({"a": stage}, include="ci/more.yaml").run()
 
-    project.configure({"a": stage, "b": {"run": "true"}})
+    project.write("ci/more.yaml", "stages: {b: {run: 'true'}}  # A remark.")
     add_comment(project)
     project.write("Jenkinsfile", "generated")
 

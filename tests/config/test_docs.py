@@ -17,7 +17,7 @@ def test_every_key_of_the_model_is_documented():
     schema = json.loads(json_schema())
     keys = {key for section in (schema, *schema["$defs"].values()) for key in section.get("properties", ())}
     assert {"stages", "read_only", "else"} < keys
-    assert [key for key in keys if f"`{key}`" not in PAGE] == []
+    assert [key for key in keys if f"`{key.removesuffix('+')}`" not in PAGE] == []
 
 
 def test_every_limit_is_documented():

@@ -13,6 +13,7 @@ import yaml
 
 import ci_lib
 from ci_lib.cli import cli
+from ci_lib.config import document
 from ci_lib.templates.starters import write_template
 from tests.docs.pages import PAGES, blocks, every_block
 from tests.support.parts import missing, require_program
@@ -27,6 +28,12 @@ TEMPLATES_FOLDER = "docs/how-to/templates/"
 GPU_GUIDE = "docs/how-to/use-gpus.md"
 # An example that starts with one of these comments is an overlay of the example that is named here.
 OVERLAID_EXAMPLES = {"# site.yaml": "docs/reference/configuration.md:1", "# no-gpu.yaml": f"{GPU_GUIDE}:1"}
+# These examples make up one configuration. Each starts with a comment that names its file.
+COMPOSED_FILES = {
+    text.splitlines()[0]: text
+    for text in blocks("docs/how-to/compose-a-configuration.md", "yaml")
+    if text.startswith("# ")
+}
 GIT_IDENTITY = {
     "GIT_AUTHOR_NAME": "Test",
     "GIT_AUTHOR_EMAIL": "test@example.com",
@@ -37,7 +44,7 @@ GIT_IDENTITY = {
 
 def as_whole_file(fragment):
     """Return a valid ci.yaml that holds the example, which may be a part of a benchmark, of a stage or of a file."""
-    data = yaml.load(fragment, yaml.BaseLoader)
+    data = document.parse(fragment, "example.yaml").root.plain()
     if "format" in data:
         data = {"benchmarks": {"example": {"run": "true", **data}}}
     if data.keys() <= ci_lib.Stage.model_fields.keys():
@@ -55,6 +62,10 @@ def write_example(project, text):
     first_line = text.splitlines()[0]
     if first_line.startswith("# overlay of "):
         write_template(first_line.removeprefix("# overlay of "), project.root)
+    elif first_line in COMPOSED_FILES:
+        for comment, content in COMPOSED_FILES.items():
+            project.write(comment.removeprefix("# "), content)
+        return [project.root / "ci.yaml"]
     elif first_line in OVERLAID_EXAMPLES:
         project.write("ci.yaml", as_whole_file(YAML[OVERLAID_EXAMPLES[first_line]]))
     else:

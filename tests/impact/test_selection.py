@@ -232,6 +232,13 @@ def test_steps_and_packages_that_only_main_has_cost_no_test(sample):
     assert run.stages["perf"].reason == "it takes the package profiler, whose condition is false"
 
 
+def test_an_included_file_counts_only_by_what_it_says_about_the_stages(sample):
+    sample.write("ci/more.yaml", "")
+    record_main(sample.configure(selecting_stages(), include="ci/more.yaml"))
+    sample.write("ci/more.yaml", "stages: {lint: {run: 'true'}}  # A remark.")
+    assert selected_tests(sample) == set()
+
+
 def reason_for_all(project, **options):
     assert selected_tests(project, **options) == ALL
     return project.result()["stages"]["build"]["selection"]["reason_for_all"]

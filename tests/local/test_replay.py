@@ -242,3 +242,19 @@ def test_a_replay_has_the_local_branches_and_names_a_submodule_that_it_lacks(pro
 
     assert replayed.returncode == 0
     assert "not matched: the submodule kernels" in replayed.stdout
+
+
+def test_a_replay_includes_the_commits_files_and_appends_once(project, tmp_path):
+    project.write("ci/stages.yaml", "stages: {test: {run: echo as committed}}")
+    overlay = tmp_path / "overlay.yaml"
+    overlay.write_text("stages: {test: {run+: echo appended}}")
+    project.configure({"test": {}}, include="ci/stages.yaml")
+    pipeline = ci_lib.load(project.root / "ci.yaml", overlay)
+    project.write("Jenkinsfile", ci_lib.render_jenkinsfile(pipeline))
+    project.commit()
+    folder = ci_lib.run(pipeline).folder
+    project.write("ci/stages.yaml", "stages: {test: {run: echo as edited}}")
+
+    output = project.cli("replay", folder, "test", "-f", "ci.yaml", "-f", overlay).stdout
+
+    assert (output.count("] as committed"), output.count("] appended"), "not matched" in output) == (1, 1, False)

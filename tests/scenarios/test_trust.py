@@ -24,13 +24,15 @@ def open_pull_request(project, change, **options):
     return PullRequest(number=7, source="topic", target="main", **options), head, project.commit()
 
 
-def test_a_stale_jenkinsfile_is_refused_but_a_comment_is_no_change(project, make_job):
+def test_a_stale_jenkinsfile_is_refused_but_a_comment_or_another_layout_is_no_change(project, make_job):
     job = make_job(project.configure({"work": {"run": "true"}}))
-    project.write("ci.yaml", "# A comment.\nstages: {work: {run: ['true']}}\nname: project\nversion: 1\n")
+    project.write("ci.yaml", "# A comment.\ninclude: ci/stages.yaml\nname: project\nversion: 1\n")
+    project.write("ci/stages.yaml", "fragments: {idle: {run: ['true']}}\nstages: {work: {extends: idle}}")
     project.commit()
     assert job.build().result == "SUCCESS"
 
-    project.configure({"work": {"run": "false"}}).commit()
+    project.write("ci/stages.yaml", "stages: {work: {run: 'false'}}")
+    project.commit()
     build = job.build()
 
     run = read_run(build.artifacts)
