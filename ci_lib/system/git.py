@@ -297,10 +297,16 @@ def find_checkout(file: Path) -> Path:
     work_tree = _enclosing_work_tree(folder)
     if work_tree is None or work_tree == folder:
         return folder
-    is_ignored = Repository(work_tree).try_run("check-ignore", str(folder)) is not None
-    if is_ignored:
+    if _is_ignored(Repository(work_tree), folder):
         return folder
     return work_tree
+
+
+def _is_ignored(repository: Repository, folder: Path) -> bool:
+    # A folder with tracked files is not ignored. Only the index tells that, and a monorepo's is slow to read.
+    if repository.try_run("check-ignore", "--no-index", str(folder)) is None:
+        return False
+    return repository.try_run("check-ignore", str(folder)) is not None
 
 
 def _enclosing_work_tree(folder: Path) -> Path | None:

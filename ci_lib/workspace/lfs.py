@@ -20,14 +20,18 @@ _POINTER = re.compile(
 _LARGEST_POINTER = 1024
 # git may compare times in whole seconds, and some file systems round them to two.
 _LEAST_AGE_SECONDS = 2
-_HAS_LFS_FILTER = "attr:filter=lfs"
 _FILTER_SETTINGS = {"filter.lfs.process": "git-lfs filter-process"}
 
 
 def tracked_files(repository: Repository, cone: Cone = WHOLE) -> list[str]:
     """Return the names of the files that LFS keeps."""
-    pathspecs = [pathspec.replace(":(", f":({_HAS_LFS_FILTER},", 1) for pathspec in cone.pathspecs]
-    return repository.run_null_separated("ls-files", "--", *(pathspecs or [f":({_HAS_LFS_FILTER})"]))
+    if cone.is_whole:
+        return repository.run_null_separated("ls-files", "--", ":(attr:filter=lfs)")
+    # With such a pathspec, git would look up the attributes of the files outside the cone too.
+    names = repository.run("ls-files", "-z", "--", *cone.pathspecs)
+    # The answer has three fields for each file: its name, the attribute and the value.
+    fields = repository.run("check-attr", "-z", "--stdin", "filter", stdin=names).split("\0")
+    return [name for name, value in zip(fields[::3], fields[2::3], strict=False) if value == "lfs"]
 
 
 def storage_folder(repository: Repository) -> Path:

@@ -3,6 +3,7 @@
 import pytest
 
 from ci_lib.system.cancellation import Deadline
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.workspace.snapshot import take_snapshot
 from tests.support.parts import require_program
 from tests.support.project import Project
@@ -21,14 +22,15 @@ def checkout(project, tmp_path, monkeypatch):
     return clone(project, tmp_path / "checkout")
 
 
-def snapshot_warnings(checkout, target):
+def snapshot_warnings(checkout, target, cone=WHOLE):
     warnings = []
-    take_snapshot(checkout.root, target, Deadline(), warnings.append)
+    take_snapshot(checkout.root, target, Deadline(), warnings.append, cone)
     return warnings
 
 
-def test_a_pointer_gives_way_to_its_data_in_the_workspace_alone(checkout, tmp_path):
-    assert snapshot_warnings(checkout, tmp_path / "workspace") == []
+@pytest.mark.parametrize("cone", [WHOLE, Cone.of(["data"])])
+def test_a_pointer_gives_way_to_its_data_in_the_workspace_alone(checkout, tmp_path, cone):
+    assert snapshot_warnings(checkout, tmp_path / "workspace", cone) == []
     assert (tmp_path / "workspace/data/golden.bin").read_text() == "1 2 3"
     assert Project(tmp_path / "workspace").git("status", "--porcelain") == ""
     assert not (tmp_path / "workspace/.git/hooks").exists()
