@@ -2,7 +2,7 @@
 
 A process for each test would spend most of its time starting, and one for all would leave other workers idle. So the
 longest tests go first and alone, and short ones are packed until the start hardly counts. The batches shrink
-towards the end, so that all workers finish together. Without history, each program's first batches show how long
+from round to round, where a round is one batch for each worker, so that all workers finish together. Without history, each program's first batches show how long
 its tests take. That is only a guess, since the large sizes of a kernel tend to come last, so no batch then gets a
 large part of the tests.
 """
@@ -25,6 +25,10 @@ _GROWTH = 8
 # Without history, a batch is small enough once each worker could take this many like it.
 _BATCHES_PER_WORKER = 16
 _LARGEST_BATCH = 5_000
+# With history, one round takes this much of the work that is left. The rest makes up for wrong estimates.
+_PART_FOR_ONE_ROUND = 0.7
+# Batches are never quite full, and what they leave over would cost another round.
+_PART_FOR_LAST_ROUND = 1.2
 
 
 @dataclass
@@ -43,8 +47,14 @@ class BatchQueue:
     """One queue for all workers."""
 
     def __init__(
-        self, test_ids: Iterable[str], program_of: Callable[[str], str], times: SuiteTimes | None, worker_count: int
+        self,
+        test_ids: Iterable[str],
+        program_of: Callable[[str], str],
+        times: SuiteTimes | None,
+        worker_count: int,
+        start_seconds: float = 0,
     ) -> None:
+        """`start_seconds` is a guess at how long a process needs to start, which holds until one has shown it."""
         self._program_of = program_of
         self._times = times
         self._worker_count = worker_count
@@ -57,11 +67,14 @@ class BatchQueue:
         for test_id in sorted(test_ids, key=self._priority):
             name = program_of(test_id)
             if name not in self._programs:
-                self._programs[name] = _Program(position=len(self._programs))
+                self._programs[name] = _Program(position=len(self._programs), start_seconds=start_seconds)
             self._programs[name].test_ids.append(test_id)
             self._waiting_count += 1
             self._waiting_seconds += self._past_seconds(test_id)
         self._small_batch = self._waiting_count // (_BATCHES_PER_WORKER * worker_count)
+        self._taken_count = 0
+        # One worker's share of the work that was waiting when this round began.
+        self._share_seconds = 0.0
         self._heap = [self._heap_entry(name) for name in self._programs]
         heapq.heapify(self._heap)
 
@@ -76,6 +89,9 @@ class BatchQueue:
         """Return the ids of the next batch. They all belong to one program."""
         if self._put_back:
             return self._put_back.popleft()
+        if self._taken_count % self._worker_count == 0:
+            self._share_seconds = self._waiting_seconds / self._worker_count
+        self._taken_count += 1
         *_, name = heapq.heappop(self._heap)
         program = self._programs[name]
         batch = [program.test_ids.popleft()]
@@ -126,13 +142,13 @@ class BatchQueue:
             return True
         if seconds > max(_BATCH_SECONDS, _WORK_PER_START * program.start_seconds):
             return False
-        # A batch takes at most half of one worker's share of what is left, unless it is too short to split.
-        shares = 2 * self._worker_count
         is_worth_splitting = seconds > _LEAST_WORK_PER_START * program.start_seconds
         if self._times:
-            return seconds <= self._waiting_seconds / shares or not is_worth_splitting
+            part = _PART_FOR_ONE_ROUND if is_worth_splitting else _PART_FOR_LAST_ROUND
+            return seconds <= part * self._share_seconds
         if size > _GROWTH * program.largest_batch:
             return False
-        if size <= math.ceil(self._waiting_count / shares):
+        # A batch takes at most half of one worker's share of what is left, unless it is too short to split.
+        if size <= math.ceil(self._waiting_count / (2 * self._worker_count)):
             return True
         return size <= self._small_batch and not is_worth_splitting

@@ -33,6 +33,9 @@ _LEAST_SECONDS_OUTSIDE_TESTS = 60
 class BatchRunner(Runner):
     """A runner whose tests can be run in any groups, as long as each group belongs to one program."""
 
+    # How long its process is taken to need for starting, until one has shown it.
+    usual_start_seconds: float = 0
+
     @abstractmethod
     def program_of(self, test_id: str) -> str:
         """Return a name that the tests which can share a process have in common."""
@@ -75,8 +78,10 @@ class _Pool:
         self._runner = runner
         self._context = runner.context
         self._judge = judge
-        self._queue = BatchQueue(test_ids, runner.program_of, self._context.times, self._context.workers.count)
-        self._idle_workers = list(reversed(range(self._context.workers.count)))
+        worker_count = self._context.workers.count
+        times = self._context.times
+        self._queue = BatchQueue(test_ids, runner.program_of, times, worker_count, runner.usual_start_seconds)
+        self._idle_workers = list(reversed(range(worker_count)))
         self._running: dict[int, _Running] = {}
         self._suspicions: list[_Suspicion] = []
         self._ids_that_failed_outside: set[str] = set()

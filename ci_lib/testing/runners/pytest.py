@@ -52,6 +52,8 @@ def _parse_event(line: bytes) -> _Event | None:
 
 
 class PytestRunner(BatchRunner):
+    usual_start_seconds = 0.5
+
     def __init__(self, context: SuiteContext) -> None:
         super().__init__(context)
         plugin_source = (resource_files(__package__) / "pytest_plugin.py").read_text()

@@ -15,7 +15,7 @@ def program_of(test_id):
 
 def queue_of(seconds, workers, *, has_history):
     times = SuiteTimes(seconds={key_of_test(test_id): each for test_id, each in seconds.items()})
-    return BatchQueue(seconds, program_of, times if has_history else None, workers)
+    return BatchQueue(seconds, program_of, times if has_history else None, workers, START_SECONDS)
 
 
 def simulate(seconds, workers, *, has_history):
@@ -69,3 +69,10 @@ def test_long_tests_behind_short_ones_are_shared_out_without_history():
     seconds = {f"a:{number}": 0 if number < 200 else 60 for number in range(280)}
     _, end = simulate(seconds, workers=8, has_history=False)
     assert end < 1.2 * sum(seconds.values()) / 8
+
+
+def test_a_program_that_is_slow_to_start_takes_a_few_rounds_with_history():
+    seconds = {f"a:{number}": 100 ** (number / 240) / 20 for number in range(240)}
+    batches, end = simulate(seconds, workers=8, has_history=True)
+    assert len(batches) <= 4 * 8
+    assert end < 1.1 * sum(seconds.values()) / 8
