@@ -169,6 +169,7 @@ OneOrMore = Annotated[Many[T], Field(min_length=1)]
 Text = Annotated[str, BeforeValidator(as_text), WithJsonSchema(SCALAR_SCHEMA)]
 ShortText = Annotated[Text, at_most(limits.SHORT_TEXT)]
 Line = Annotated[ShortText, checked(matching(r"[^\x00-\x1f]+", "one line of text"))]
+LineOrEmpty = Annotated[ShortText, checked(matching(r"[^\x00-\x1f]*", "one line of text"))]
 VariableValue = Annotated[Text, at_most(limits.VARIABLE_BYTES)]
 Script = Annotated[Text, checked(matching(r"(?s)\s*\S.*", "a script: it is empty"))]
 

@@ -120,7 +120,7 @@ class GitHub(Section):
     credentials: Annotated[Token, short_for("id"), ShorthandSchema()] | None = None
     api: Address = Field(default="https://api.github.com", description="The API's URL. Set it for GitHub Enterprise.")
     status: bool = Field(default=False, description="Set a commit status for each stage.")
-    context: fields.Line = Field(default="ci-lib/", description="The text before the stage's name in its status.")
+    context: fields.LineOrEmpty = Field(default="ci-lib/", description="The text before a stage's name in its status.")
     summary: fields.Line | None = Field(default=None, description="The name of one more status, for the whole build.")
     comment: fields.Line | None = Field(default=None, description="A comment that starts like this starts a build.")
     cancel_superseded: bool = Field(default=False, description="A newer build of a pull request aborts the older.")

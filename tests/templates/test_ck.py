@@ -1,4 +1,4 @@
-"""The ck template, against a stand-in for Composable Kernel."""
+"""The ck template, against a stand-in for Composable Kernel of 2026."""
 
 import getpass
 import itertools
@@ -6,69 +6,167 @@ import os
 import subprocess
 
 import pytest
-import yaml
 
 import ci_lib
-from ci_lib.lifecycle.baseline import record_run
+from ci_lib.lifecycle.baseline import history_partition
 from ci_lib.plan.model import BuildContext
 from ci_lib.plan.planner import plan_jobs, read_parameters
+from ci_lib.results.tests import read_results, results_path
 from tests.simulator import Agent
-from tests.support.ck_fakes import stored
-from tests.support.farm import archived_log, make_job, nodes_of
+from tests.support.farm import make_job, nodes_of
 from tests.support.github import TOKEN
 from tests.support.gpus import path_with
-from tests.support.project import read_run, statuses
-from tests.templates.rocm import TEMPLATES, StandIn, require_host_tools, rocm_tools
+from tests.support.parts import require_program
+from tests.support.project import statuses
+from tests.templates.ck_checkout import FOLDER, TEMPLATE, Checkout, copy_stand_in, write_tools
 
-TEMPLATE = TEMPLATES / "ck/ci.yaml"
-# The parameter that tells the stand-in's programs how to misbehave.
-STAND_IN_PARAMETER = {"STAND_IN": {"type": "string"}}
-USUAL_ARCHITECTURES = ("gfx90a", "gfx1030", "gfx1101")
-SUITES = ("RUN_CK_TILE_FMHA_TESTS", "RUN_CK_TILE_GEMM_TESTS", "RUN_GROUPED_CONV_LARGE_CASES_TESTS")
-
-
-def cells(*architectures, stages=("build", "test", "client")):
-    return {f"{stage}.{arch}" for stage, arch in itertools.product(stages, architectures)}
+USUAL_GPUS = ("gfx90a", "gfx942", "gfx950", "gfx1101", "gfx1201")
+FMHA_GPUS = ("gfx90a", "gfx942", "gfx950", "gfx1201")
+GEMM_HEADER = "include/ck/tensor_operation/gpu/device/impl/device_gemm_impl.hpp"
+GEMM_TESTS = {"test_gemm_fp16", "example_gemm_xdl_fp16"}
+TESTS_OF_GFX90A = {*GEMM_TESTS, "test_softmax_interface", "unit_sequence"}
+TESTS_OF_GFX942 = {*TESTS_OF_GFX90A, "test_multiops_threadwise_fp16"}
 
 
-ORDINARY = {"static", *cells(*USUAL_ARCHITECTURES), "perf.gfx90a"}
+def cells(stages, gpus):
+    return {f"{stage}.{gpu}" for stage, gpu in itertools.product(stages, gpus)}
 
 
-def planned(changes=None, **parameters):
-    """Return the jobs that run scripts in a build with these changed paths and parameters."""
-    pipeline = ci_lib.load(TEMPLATE)
-    jobs = plan_jobs(pipeline, read_parameters(pipeline, parameters), BuildContext(), lambda: changes)
+def suite(name, *gpus):
+    return cells([f"build-{name}", name], gpus)
+
+
+CODEGEN = suite("codegen", "gfx90a")
+TILE_ENGINE = suite("tile-engine", "gfx942")
+MAIN_STAGES = {"static", *cells(["build", "test"], USUAL_GPUS)}
+PULL_REQUEST = {*MAIN_STAGES, *CODEGEN, *TILE_ENGINE, "inductor"}
+
+
+@pytest.fixture(scope="module")
+def pipeline(tmp_path_factory):
+    return Checkout(tmp_path_factory.mktemp("monorepo"), in_monorepo=True).load()
+
+
+def planned(pipeline, changes=None, trigger="pull_request", **parameters):
+    """Return the jobs that run scripts in a build with these changed files of CK and these parameters."""
+    paths = changes and [os.path.normpath(f"{FOLDER}/{name}") for name in changes]
+    jobs = plan_jobs(pipeline, read_parameters(pipeline, parameters), BuildContext(trigger=trigger), lambda: paths)
     return {name: job for name, job in jobs.items() if job.action == "run" and not job.images_to_push}
 
 
-def trimmed_stages():
-    """Return an overlay of `stages` that needs no GPU, and saves time: one architecture, one case a benchmark."""
-    template_stages = yaml.safe_load(TEMPLATE.read_text())["stages"]
-    return {name: trimmed_stage(stage) for name, stage in template_stages.items()}
+def test_the_template_keeps_the_projects_line_width():
+    for path in [TEMPLATE / "ci.yaml", *TEMPLATE.glob("ci/*.yaml")]:
+        assert max(map(len, path.read_text().splitlines())) <= 120, path
 
 
-def trimmed_stage(stage):
-    overlay = {}
-    if "matrix" in stage:
-        overlay["matrix"] = {"ARCH": "gfx90a"}
-    if "gpu" in stage:
-        overlay["gpu"] = {"devices": "/dev/null"}
-    if "benchmarks" in stage:
-        benchmarks = stage["benchmarks"]
-        overlay["benchmarks"] = {name: {"cases": [first_case(benchmarks[name])]} for name in benchmarks}
-    return overlay
+def test_cks_gitignore_hides_none_of_the_templates_files(tmp_path):
+    files = {str(path.relative_to(TEMPLATE)) for path in TEMPLATE.rglob("*") if path.is_file()}
+    assert files <= set(Checkout(tmp_path, in_monorepo=False).git("ls-files").splitlines())
 
 
-def first_case(benchmark):
-    axes = first_item(benchmark["cases"])
-    return {axis: first_item(values) for axis, values in axes.items()}
+@pytest.mark.parametrize(
+    ("switch", "expected"),
+    [
+        ("RUN_CPPCHECK", PULL_REQUEST),
+        ("BUILD_GFX103", PULL_REQUEST | cells(["build", "test"], ["gfx1030"])),
+        ("BUILD_PACKAGES", PULL_REQUEST | cells(["client"], USUAL_GPUS) | {"compile-only.gfx1250"}),
+        ("RUN_FULL_QA", {"static", "inductor", *TILE_ENGINE, *cells(["build", "test"], ["gfx942", "gfx950"])}),
+        ("BUILD_INSTANCES_ONLY", {"static", "instances"}),
+        ("RUN_TILE_ENGINE_GEMM_TESTS", PULL_REQUEST | suite("tile-engine", "gfx950")),
+        ("RUN_CK_TILE_FMHA_TESTS", PULL_REQUEST | suite("fmha", *FMHA_GPUS) | cells(["perf-fmha"], FMHA_GPUS)),
+        ("RUN_GROUPED_CONV_LARGE_CASES_TESTS", PULL_REQUEST | suite("conv-large", "gfx90a")),
+        ("RUN_CONV_COMPREHENSIVE_DATASET", PULL_REQUEST | suite("conv-dataset", "gfx90a")),
+        ("RUN_FULL_CONV_TILE_TESTS", PULL_REQUEST | suite("conv-tile", "gfx90a")),
+        ("RUN_ROCM_CK_TESTS", PULL_REQUEST | {"rocm-ck.gfx90a"}),
+    ],
+)
+def test_each_switch_chooses_its_stages(pipeline, switch, expected):
+    assert set(planned(pipeline, **{switch: True})) == expected
 
 
-def first_item(value):
-    """Return the first item of a list. In ci.yaml, anything else stands for a list of one."""
-    if isinstance(value, list):
-        return value[0]
-    return value
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        (["docs/index.rst", "example/README.md", "LICENSE", ".github/CODEOWNERS"], {"static"}),
+        (["../hiptensor/CMakeLists.txt"], {"static"}),
+        (["docs/index.rst", "test/gemm/test_gemm.cpp"], MAIN_STAGES),
+        ([GEMM_HEADER], MAIN_STAGES | CODEGEN | {"inductor"}),
+        (["include/ck_tile/core.hpp"], MAIN_STAGES | TILE_ENGINE),
+        (["CMakeLists.txt"], PULL_REQUEST),
+    ],
+)
+def test_a_change_starts_only_the_stages_that_it_can_reach(pipeline, changes, expected):
+    assert set(planned(pipeline, changes)) == expected
+
+
+def test_a_push_builds_everything_and_a_target_need_not_be_the_gpu(pipeline):
+    jobs = planned(pipeline, trigger="push", BUILD_GFX103=True)
+
+    compiling_jobs = {name: job for name, job in jobs.items() if name.startswith(("build.", "compile-only."))}
+    assert {name: job.variables["TARGET"] for name, job in compiling_jobs.items()} == {
+        "build.gfx90a": "gfx90a",
+        "build.gfx942": "gfx942",
+        "build.gfx950": "gfx950",
+        "build.gfx1030": "gfx10-3-generic",
+        "build.gfx1101": "gfx11-generic",
+        "build.gfx1201": "gfx12-generic",
+        "compile-only.gfx1250": "gfx1250",
+    }
+    assert jobs["build.gfx90a"].variables["OPTIONS"] == "-DCK_CXX_STANDARD=17"
+    assert not any(job.stage.gpu for job in compiling_jobs.values())
+    assert jobs["test.gfx1201"].stage.gpu.arch == "gfx1201"
+    assert not [name for name in jobs if name.startswith("perf")]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "base", "compiler"),
+    [
+        ({}, "ubuntu:24.04", "release"),
+        ({"ROCMVERSION": "7.1.1", "COMPILER_VERSION": "develop"}, "rocm/dev-ubuntu-24.04:7.1.1", "develop"),
+        ({"ROCMVERSION": "6.4", "COMPILER_VERSION": "therock"}, "ubuntu:24.04", "therock"),
+        ({"USE_CUSTOM_DOCKER": "mine:1", "COMPILER_VERSION": "amd-staging", "COMPILER_COMMIT": "abc"}, "mine:1", "abc"),
+    ],
+)
+def test_the_parameters_choose_the_images_base_and_compiler(pipeline, parameters, base, compiler):
+    version = parameters.get("ROCMVERSION", "7.13")
+    arguments = planned(pipeline, **parameters)["build.gfx942"].image.args
+    assert arguments == {"BASE_IMAGE": base, "ROCM_VERSION": version, "COMPILER": compiler}
+
+
+def test_the_schedules_try_the_compilers_that_ck_does(pipeline):
+    compilers = {schedule.parameters.get("COMPILER_VERSION") for schedule in pipeline.schedules}
+    assert compilers == {None, "develop", "amd-staging", "therock"}
+
+
+def test_the_history_of_the_first_template_carries_on_with_its_rocm(pipeline):
+    partition = history_partition(pipeline, read_parameters(pipeline, {"ROCMVERSION": "6.2"}))
+
+    assert pipeline.name == "composable-kernel"
+    assert partition == (
+        "BUILD_COMPILER=clang COMPILER_COMMIT='' COMPILER_VERSION=release ENFORCE_XNACK_ON=false ROCMVERSION=6.2 "
+        "USE_CUSTOM_DOCKER=''"
+    )
+
+
+@pytest.fixture
+def laptop(tmp_path, monkeypatch):
+    """A machine with a gfx90a and a gfx942, and with none of the variables or logins of the template's services."""
+    for program in "cmake", "ninja", "g++", "dpkg-deb":
+        require_program(program)
+    for name in "CK_STORE", "CK_DOCKERHUB", "CK_CCACHE_REDIS", "dbsship", "dbsshport", "HSA_ENABLE_SDMA":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PATH", path_with(write_tools(tmp_path / "tools")))
+    monkeypatch.setenv("CI_LIB_RUNTIME", "host")
+
+
+@pytest.fixture
+def monorepo(tmp_path, laptop):
+    return Checkout(tmp_path / "rocm-libraries", in_monorepo=True)
+
+
+@pytest.fixture
+def alone(tmp_path, laptop):
+    return Checkout(tmp_path / "ck", in_monorepo=False)
 
 
 def ran(run):
@@ -76,210 +174,129 @@ def ran(run):
     return {name: status for name, status in statuses(run).items() if status != "skipped"}
 
 
-def test_the_template_keeps_the_projects_line_width():
-    lines = TEMPLATE.read_text().splitlines()
-    assert max(map(len, lines)) <= 120
+def ids_with(status, folder, stage):
+    return {result.id for result in read_results(folder / results_path(stage)) if result.status == status}
 
 
-@pytest.mark.parametrize(
-    ("switch", "expected"),
-    [
-        ("RUN_CPPCHECK", ORDINARY),
-        ("RUN_FULL_QA", ORDINARY | cells("gfx908", "gfx942", stages=("build", "test", "client", "perf"))),
-        ("BUILD_GFX12", ORDINARY | cells("gfx1201")),
-        ("TEST_NODE_PERFORMANCE", {"build.gfx90a", "perf.gfx90a"}),
-        ("BUILD_INSTANCES_ONLY", {"static", "instances"}),
-        ("hipTensor_test", ORDINARY | {"build-hiptensor.gfx90a", "test-hiptensor.gfx90a"}),
-        ("RUN_CK_TILE_FMHA_TESTS", ORDINARY | cells("gfx90a", "gfx942", stages=("build-suites", "suites"))),
-        ("RUN_GROUPED_CONV_LARGE_CASES_TESTS", ORDINARY | {"build-suites.gfx90a", "suites.gfx90a"}),
-    ],
-)
-def test_each_switch_chooses_its_stages(switch, expected):
-    assert set(planned(**{switch: True})) == expected
+def test_every_entry_of_ctest_runs_and_then_only_those_that_a_change_reaches(monorepo):
+    monorepo.write("projects/rpp/new.cpp", "// This is badly laid out.\n")
+    only_gfx942 = dict.fromkeys(["BUILD_GFX90A", "BUILD_GFX950", "BUILD_GFX11", "BUILD_GFX12", "BUILD_GFX1250"], False)
+    only_gfx942 |= {"RUN_TILE_ENGINE_BASIC_TESTS": False, "RUN_INDUCTOR_TESTS": False}
+    monorepo.commit()
+
+    main = monorepo.run(parameters={**only_gfx942, "BUILD_PACKAGES": True})
+
+    assert ran(main) == dict.fromkeys(["static", "build.gfx942", "test.gfx942", "client.gfx942"], "passed")
+    assert ids_with("passed", main.folder, "test.gfx942") == TESTS_OF_GFX942
+    [tests_deb] = main.folder.glob("packages/tests.gfx942/*.deb")
+    contents = subprocess.run(["dpkg-deb", "--contents", tests_deb], capture_output=True, text=True, check=True).stdout
+    assert "unit_sequence" in contents and "ckProfiler" not in contents and "_operations.a" not in contents
 
 
-def test_a_change_to_documentation_alone_compiles_nothing():
-    assert set(planned(["docs/index.rst", "example/README.md"])) == {"static"}
-    assert set(planned(["docs/index.rst", "include/ck.hpp"])) == ORDINARY
+def test_a_pull_request_compiles_and_runs_only_what_it_reaches(monorepo):
+    assert ran(monorepo.run("test.gfx90a"))["test.gfx90a"] == "passed"
+    monorepo.git("checkout", "--quiet", "-b", "change")
+    monorepo.write(f"{FOLDER}/{GEMM_HEADER}", "inline int device_gemm() { return 1; }\n")
+    for name in "docs/index.rst", "script/new.sh", "ci/new.sh", "../hiptensor/new.txt":
+        monorepo.write(f"{FOLDER}/{name}", "No test reads this.\n")
+
+    change = monorepo.run("test.gfx90a")
+
+    assert ids_with("failed", change.folder, "test.gfx90a") == GEMM_TESTS
+    assert ids_with("unchanged", change.folder, "test.gfx90a") == TESTS_OF_GFX90A - GEMM_TESTS
+    assert str(change.stages["build.gfx90a"].selection).startswith("2 of 4 tests, 3 of 6 compilations")
 
 
-@pytest.mark.parametrize(
-    ("parameters", "base", "compiler"),
-    [
-        ({}, "rocm/dev-ubuntu-22.04:6.2", "release"),
-        ({"ROCMVERSION": "6.10", "COMPILER_VERSION": "amd-staging"}, "rocm/dev-ubuntu-22.04:6.10", "amd-staging"),
-        ({"USE_CUSTOM_DOCKER": "mine:1", "COMPILER_VERSION": "amd-staging", "COMPILER_COMMIT": "abc"}, "mine:1", "abc"),
-    ],
-)
-def test_the_parameters_choose_the_images_base_and_compiler(parameters, base, compiler):
-    assert planned(**parameters)["build.gfx90a"].image.args == {"BASE_IMAGE": base, "LLVM_REF": compiler}
+@pytest.mark.parametrize("text", ["// This is badly laid out.\n", "// An em dash: \u2014\n", "int crlf;\r\n"])
+def test_a_static_finding_stops_the_build(alone, text):
+    (alone.root / "test/new.cpp").write_bytes(text.encode())
+    assert ran(alone.run("build.gfx942")) == {"static": "failed", "build.gfx942": "blocked"}
 
 
-@pytest.fixture
-def ck(tmp_path):
-    return StandIn(tmp_path / "ck", "ck")
+def test_a_warning_or_a_target_that_the_compiler_lacks_fails_the_build(alone):
+    alone.write("test/util/unit_sequence.cpp", "int main() { int unused; }\n")
+
+    run = alone.run("build.gfx942", "compile-only", parameters={"BUILD_COMPILER": "hipcc"})
+
+    assert "unused variable" in run.stages["build.gfx942"].reason
+    assert "Building CK for the following targets" in run.stages["compile-only.gfx1250"].reason
 
 
-@pytest.fixture
-def laptop(ck, tmp_path, monkeypatch):
-    """The stand-in on a machine that has none of the variables or logins of the template's services."""
-    require_host_tools()
-    for name in "CK_STORE", "CK_DOCKERHUB", "CK_CCACHE_REDIS", "dbsship", "dbsshport", "HSA_XNACK":
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("PATH", path_with(rocm_tools(tmp_path / "tools")))
-    monkeypatch.setenv("CI_LIB_RUNTIME", "host")
-    return ck.overlay(parameters=STAND_IN_PARAMETER, stages=trimmed_stages())
+def test_the_suites_run_what_cks_own_stages_do(alone):
+    switches = {"RUN_CK_TILE_FMHA_TESTS": True, "RUN_GROUPED_CONV_LARGE_CASES_TESTS": True}
+    stages = ["tile-engine.gfx942", "codegen.gfx90a", "conv-large.gfx90a", "fmha.gfx90a"]
+
+    run = alone.run(*stages, "instances", parameters=switches)
+
+    assert [name for name, status in ran(run).items() if status != "passed"] == ["fmha.gfx90a"]
+    assert ids_with("passed", run.folder, "codegen.gfx90a") == {"codegen_test_gemm_multiple_d"}
+    assert len(ids_with("passed", run.folder, "conv-large.gfx90a")) == 3
+    # Only the forward script's failure is a known one.
+    assert ids_with("passed", run.folder, "fmha.gfx90a") == {"smoke_test_fwd.sh"}
+    assert ids_with("failed", run.folder, "fmha.gfx90a") == {"smoke_test_bwd.sh"}
 
 
-def test_a_laptop_needs_no_service_and_what_passes_in_cks_own_ci_fails(laptop, tmp_path):
-    done = laptop.cli("run", "-f", "ci.yaml", "-f", "site.yaml", "-p", "BUILD_COMPILER=clang")
-    assert done.returncode == 0, done.stdout
-    assert ran(laptop.result()) == dict.fromkeys(["static", *cells("gfx90a"), "perf.gfx90a"], "passed")
-    assert "XNACK=unset" in laptop.log("test.gfx90a")
+def test_hiptensor_comes_from_the_same_monorepo_or_else_from_a_branch(monorepo, alone):
+    copy_stand_in("hiptensor/hiptensor", monorepo.root / "projects/hiptensor")
+    monorepo.write("shared/ctest/TestCategories.cmake", "# It labels tests.")
+    monorepo.commit()
+    alone.overlay(stages={"build-hiptensor": {"env": {"MONOREPO": monorepo.root.as_uri()}}})
 
-    for trouble, expected in ("help", "nothing ran"), ("no-kernel", "tflops is 0"):
-        run = laptop.run("perf", parameters={"STAND_IN": trouble})
-        assert (run.exit_code, run.stages["build.gfx90a"].status) == (1, "cached")
-        reason = run.stages["perf.gfx90a"].reason
-        assert expected in reason and "(and 2 more)" in reason
-
-    run = laptop.run(parameters={"STAND_IN": "wrong", "RUN_FULL_QA": True, "RUN_CK_TILE_FMHA_TESTS": True})
-    failed = {name: stage for name, stage in run.stages.items() if stage.status == "failed"}
-    assert set(failed) == {"test.gfx90a", "suites.gfx90a", "perf.gfx90a"}
-    assert "test_bare" in failed["test.gfx90a"].reason and "test_google" in failed["test.gfx90a"].reason
-    assert (laptop.latest / "artifacts/test.gfx90a/core").exists()
-    assert "254" in failed["suites.gfx90a"].reason
-    assert failed["perf.gfx90a"].reason.startswith("grouped_gemm")
-
-    rocm_tools(tmp_path / "tools", "gfx1030")
-    other = laptop.run("test").stages["test.gfx90a"]
-    assert other.status == "fault" and "gfx1030" in other.reason
+    for checkout in monorepo, alone:
+        run = checkout.run("test-hiptensor", parameters={"hipTensor_test": True})
+        assert run.stages["test-hiptensor.gfx90a"].status == "passed", statuses(run)
+        assert "The shared CTest modules are there" in (run.folder / "logs/build-hiptensor.gfx90a.log").read_text()
 
 
-def test_a_static_finding_stops_the_build_and_cppcheck_runs_only_when_asked(laptop):
-    laptop.write("new.cpp", "// cppcheck objects\n")
-    laptop.commit()
-    assert statuses(laptop.run("static"))["static"] == "passed"
-    run = laptop.run("build", parameters={"RUN_CPPCHECK": True})
-    assert ran(run) == {"static": "failed", "build.gfx90a": "blocked"}
-
-    laptop.write("new.cpp", "// clang-format-12 objects\n")
-    assert statuses(laptop.run("static"))["static"] == "failed"
-
-
-def test_the_instances_alone_build_with_the_chosen_compiler(laptop, tmp_path):
-    run = laptop.run(parameters={"BUILD_INSTANCES_ONLY": True, "BUILD_COMPILER": "hipcc"})
-    assert ran(run) == {"static": "passed", "instances": "passed"}
-    assert str(tmp_path / "tools/hipcc") in laptop.log("instances")
-
-
-def test_the_image_is_pushed_if_it_is_missing_and_build_docker_makes_it_afresh(ck, docker, registry, monkeypatch):
-    repository = registry.repository()
-    for name, value in {**registry.login("rocm"), "CK_DOCKERHUB": repository}.items():
-        monkeypatch.setenv(name, value)
-    ck.write("docker/rocm.Dockerfile", f"FROM scratch\nCOPY rocm.Dockerfile /\nLABEL pushed-to={repository}\n")
-    ck.overlay(images={"rocm": {"context": "docker"}})
-    try:
-        stages = [
-            ck.run("image-rocm", parameters={"BUILD_DOCKER": on}).stages["image-rocm"] for on in (False, False, True)
-        ]
-    finally:
-        for built_image in docker.images.list(filters={"label": f"pushed-to={repository}"}):
-            docker.images.remove(built_image.id, force=True)
-    first, again, afresh = ([*stage.pushed.values()] for stage in stages)
-    assert first[0].startswith(f"{repository}@sha256:")
-    assert first == again != afresh
-
-
-def ck_job(ck, tmp_path, image, github, database, sshd, redis):
-    """Return a simulated job with the template's agents and services.
+def ck_job(checkout, tmp_path, image, github, database, sshd, redis):
+    """Return a simulated job with the template's agents and services, for one GPU.
 
     Two things differ: the image has no registry, since it is too large to push, and the tests' sshd takes a key.
     """
-    rocm_tools(ck.root / "tools")
-    ck.write("tools/Dockerfile", f"FROM {image}\nCOPY . /opt/rocm/bin/\nENV PATH=/opt/rocm/bin:$PATH\n")
-    downstream = StandIn(tmp_path / "hipTensor", "hiptensor")
-    downstream.commit()
-    bundle = tmp_path / "hipTensor.bundle"
-    downstream.git("bundle", "create", bundle, "develop")
-    stages = trimmed_stages()
-    stages["build-hiptensor"] |= {
-        "env": {"URL": "/hipTensor.bundle"},
-        "container": {"mounts": {"source": str(bundle), "target": "/hipTensor.bundle"}},
-    }
-    ck.overlay(
-        parameters=STAND_IN_PARAMETER,
-        images={"rocm": {"dockerfile": "tools/Dockerfile", "context": "tools", "registry": None, "credentials": None}},
-        defaults={"container": {"network": "host"}},
+    write_tools(checkout.folder / "docker")
+    dockerfile = f"FROM {image}\nCOPY . /opt/rocm/bin/\nENV PATH=/opt/rocm/bin:$PATH\n"
+    checkout.write(f"{FOLDER}/docker/rocm.Dockerfile", dockerfile)
+    switches = ["BUILD_GFX90A", "BUILD_GFX950", "BUILD_GFX11", "BUILD_GFX12", "BUILD_GFX1250"]
+    switches += ["RUN_TILE_ENGINE_BASIC_TESTS", "RUN_INDUCTOR_TESTS"]
+    checkout.overlay(
+        parameters={name: {"default": False} for name in switches},
+        images={"rocm": {"context": "docker", "registry": None, "credentials": None}},
+        fragments={"on-gpu": {"gpu": {"devices": "/dev/null"}}},
         github={"repository": "owner/project", "api": github.url},
         perf={"database": database.url, "ssh": {"credentials": {"kind": "ssh_key"}, "host_key": sshd.host_key()}},
-        stages=stages,
     )
     (tmp_path / "store").mkdir()
     variables = {"CK_STORE": tmp_path / "store", "CK_CCACHE_REDIS": redis.url}
     credentials = {
         "ck-github": TOKEN,
+        "ck_ci_errors_webhook_url": f"{github.url}/unused",
         "ck-store": {"kind": "password", "user": "unused", "password": "by-a-folder"},
         "ck-database": {"kind": "password", "user": database.user, "password": database.password},
         "ck-database-ssh": {"kind": "ssh_key", "user": getpass.getuser(), "key": (sshd.folder / "login").read_text()},
     }
-    agents = [
-        Agent("mici"),
-        Agent("builder", ["rocmtest", "nogpu"], executors=3),
-        Agent("sick", ["rocmtest", "gfx90a"], env={"CI_LIB_MIN_FREE_DISK": "999999g"}),
-        Agent("gpu", ["miopen", "gfx90a"], executors=3),
-    ]
+    agents = [Agent("mici"), Agent("builder", ["rocmtest", "nogpu"]), Agent("gpu", ["miopen", "gfx942"])]
     env = {**os.environ, **variables, "dbsship": "127.0.0.1", "dbsshport": sshd.port}
-    return make_job(ck, agents, env=env, credentials=credentials, other_jobs=["reboot-slaves"])
+    return make_job(checkout, agents, env=env, credentials=credentials)
 
 
-def test_on_jenkins_a_push_is_green_and_a_nightly_reuses_it_and_fails_for_a_regression(
-    ck, tmp_path, image, github, mariadb, sshd, redis
+def test_on_jenkins_a_push_reports_its_statuses_and_a_nightly_compiles_nothing_again(
+    tmp_path, image, github, mariadb, sshd, redis
 ):
-    database = mariadb.database()
-    job = ck_job(ck, tmp_path, image, github, database, sshd, redis)
-    head = ck.git("rev-parse", "HEAD")
+    checkout = Checkout(tmp_path / "rocm-libraries", in_monorepo=True)
+    job = ck_job(checkout, tmp_path, image, github, mariadb.database(), sshd, redis)
 
     push = job.build("develop", cause="push")
 
     assert push.result == "SUCCESS", push.log
     run = ci_lib.RunResult.load(push.artifacts)
-    assert ran(run) == dict.fromkeys(["static", *cells("gfx90a"), "perf.gfx90a"], "passed")
-    assert github.latest(head) == {f"Jenkins - {stage}": "success" for stage in run.stages}
-    assert (push.tests.total, push.tests.failed) == (2, 0)
-    assert ("reboot-slaves", {"server": "sick"}) in push.triggered
-    assert "gpu: Debian" in archived_log(push, "perf.gfx90a")
-    assert "SDMA=0 XNACK=unset core=unlimited" in archived_log(push, "test.gfx90a")
-    assert "ccache:" in redis_keys(redis)
-    assert "COMPILER_VERSION=release" in run.split
-    assert {key[1] for key in stored(database, split=run.split)} == {"gemm", "resnet50_N256", "resnet50_N4"}
-    schedules = push.properties["triggers"][0]["spec"].splitlines()
-    assert [line[:4] for line in schedules] == ["0 23", "0 21", "0 19", "0 17"]
-
-    for number in range(9):
-        record_run(database, run.model_copy(update={"id": f"previous-{number}"}))
-    job.jenkins.agents = [agent for agent in job.jenkins.agents if agent.name != "sick"]
-    switches = dict.fromkeys(("RUN_FULL_QA", "hipTensor_test", *SUITES), True)
-    nightly = job.build(
-        "develop", cause="timer", parameters={**switches, "hipTensor_branch": "develop", "STAND_IN": "slow"}
+    assert ran(run) == dict.fromkeys(["static", "build.gfx942", "test.gfx942", "client.gfx942"], "passed")
+    assert github.latest(checkout.git("rev-parse", "HEAD")) == dict.fromkeys(
+        [*run.stages, "Math CI Summary"], "success"
     )
+    assert ids_with("passed", push.artifacts, "test.gfx942") == TESTS_OF_GFX942
+    assert set(run.stages["build.gfx942"].packages) == {"tests.gfx942", "dev.gfx942", "profiler.gfx942"}
 
-    assert ran(read_run(nightly.artifacts)) == {
-        **dict.fromkeys(["build.gfx90a", "client.gfx90a"], "cached"),
-        **dict.fromkeys(["static", "test.gfx90a"], "passed"),
-        **dict.fromkeys(
-            cells("gfx90a", stages=("build-suites", "suites", "build-hiptensor", "test-hiptensor")), "passed"
-        ),
-        "perf.gfx90a": "failed",
-    }, nightly.log
-    assert (nightly.result, nodes_of(nightly, "build.gfx90a")) == ("FAILURE", [])
-    assert "tflops regressed: 25.0% worse" in read_run(nightly.artifacts)["stages"]["perf.gfx90a"]["reason"]
-    assert github.latest(head)["Jenkins - perf.gfx90a"] == "failure"
-    assert len(list((nightly.artifacts / "artifacts/perf.gfx90a").glob("perf_*.log"))) == 12
+    nightly = job.build("develop", cause="timer", parameters={"RUN_FULL_QA": True})
 
-
-def redis_keys(redis):
-    port = redis.address.rpartition(":")[2]
-    command = ["redis-cli", "-p", port, "keys", "*"]
-    env = {**os.environ, "REDISCLI_AUTH": redis.password}
-    return subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+    assert nightly.result == "SUCCESS", nightly.log
+    assert (nodes_of(nightly, "build.gfx942"), nodes_of(nightly, "test.gfx942")) == ([], ["gpu"])

@@ -1,27 +1,44 @@
-# A stand-in for Composable Kernel: its options, targets and packages, and nothing that needs a GPU.
+# A stand-in for Composable Kernel of 2026. It has its layout, options, targets, labels and components, and needs no GPU.
 cmake_minimum_required(VERSION 3.21)
-project(composablekernel VERSION 1.1.0 LANGUAGES CXX)
-
-add_library(device_operations STATIC library.cpp)
-if(GPU_ARCHS)
+project(composable_kernel VERSION 1.2.0 LANGUAGES CXX)
+if(CPACK_GENERATOR)
+  # The test of the hiptensor template builds its package of CK from this.
+  add_subdirectory(for_hiptensor)
   return()
 endif()
-target_compile_definitions(device_operations PRIVATE TARGETS="${GPU_TARGETS}")
+set(CMAKE_INSTALL_PREFIX /opt/rocm)
+include(CTest)
 
-install(TARGETS device_operations EXPORT ck ARCHIVE DESTINATION lib COMPONENT dev INCLUDES DESTINATION include)
-install(FILES include/ck.hpp DESTINATION include COMPONENT dev)
-install(EXPORT ck NAMESPACE composable_kernel:: FILE composable_kernelConfig.cmake
-        DESTINATION lib/cmake/composable_kernel COMPONENT dev)
-install(PROGRAMS ckProfiler DESTINATION bin COMPONENT ckprofiler)
-install(PROGRAMS test_bare test_google DESTINATION bin COMPONENT tests)
+# As in CK, a target that the compiler does not know is dropped.
+set(SUPPORTED_GPU_TARGETS ${GPU_TARGETS} ${GPU_ARCHS})
+list(FILTER SUPPORTED_GPU_TARGETS INCLUDE REGEX "^gfx(908|90a|942|950|1[0-9-]+-generic)$")
+message(STATUS "Building CK for the following targets: ${SUPPORTED_GPU_TARGETS}")
+if(NOT CMAKE_HIP_ARCHITECTURES OR "$ENV{HIPCXX}" MATCHES hipcc)
+  message(FATAL_ERROR "The language HIP needs Clang itself, and without a GPU also an architecture")
+endif()
 
-foreach(name tile_example_fmha_fwd tile_example_fmha_bwd tile_example_gemm_basic
-             test_grouped_convnd_fwd_large_cases_xdl)
-  add_custom_target(${name} install -D -m 755 ${CMAKE_SOURCE_DIR}/suite bin/${name})
-endforeach()
+set(CK_CXX_STANDARD 20 CACHE STRING "")
+set(CMAKE_CXX_STANDARD ${CK_CXX_STANDARD})
+option(BUILD_DEV "" ON)
+if(BUILD_DEV)
+  add_compile_options(-Wall -Werror)
+endif()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+include_directories(include)
 
-set(CPACK_PACKAGE_CONTACT nobody@example.com)
-set(CPACK_PACKAGING_INSTALL_PREFIX ${CMAKE_INSTALL_PREFIX})
-set(CPACK_DEB_COMPONENT_INSTALL ON)
-set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-include(CPack)
+add_subdirectory(library)
+install(PROGRAMS ${PROJECT_BINARY_DIR}/bin/ckProfiler DESTINATION bin COMPONENT profiler)
+add_custom_target(ckProfiler ALL install -D ${PROJECT_SOURCE_DIR}/ckProfiler bin/ckProfiler BYPRODUCTS bin/ckProfiler)
+
+function(add_labelled_test name source label)
+  add_executable(${name} ${source})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES LABELS ${label})
+endfunction()
+
+if(GPU_TARGETS)
+  add_subdirectory(example)
+  add_subdirectory(tile_engine)
+  add_subdirectory(test)
+endif()

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(client CXX)
+project(ck_app LANGUAGES CXX)
 find_package(composable_kernel REQUIRED)
-add_executable(client client.cpp)
-target_link_libraries(client composable_kernel::device_operations)
+add_executable(client_gemm 01_gemm/gemm.cpp)
+target_link_libraries(client_gemm composable_kernel::device_gemm_operations)

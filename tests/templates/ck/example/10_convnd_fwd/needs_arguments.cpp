@@ -1,0 +1,1 @@
+int main(int count, char**) { return count < 2; }

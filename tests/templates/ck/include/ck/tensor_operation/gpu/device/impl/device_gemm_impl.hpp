@@ -1,0 +1,2 @@
+#pragma once
+inline int device_gemm() { return 0; }

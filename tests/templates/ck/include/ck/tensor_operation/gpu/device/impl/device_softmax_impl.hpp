@@ -1,0 +1,2 @@
+#pragma once
+inline int device_softmax() { return 0; }

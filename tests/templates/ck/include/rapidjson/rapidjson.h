@@ -1,0 +1,1 @@
+// This is another project's file, and is badly laid out.

@@ -1,0 +1,3 @@
+#include <gtest/gtest.h>
+
+TEST(TestGroupedConvnd, Large) { EXPECT_EQ(getenv("HSA_ENABLE_SDMA"), nullptr); }

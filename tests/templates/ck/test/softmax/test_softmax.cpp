@@ -1,0 +1,3 @@
+#include "ck/ck.hpp"
+
+int main() { return softmax(); }

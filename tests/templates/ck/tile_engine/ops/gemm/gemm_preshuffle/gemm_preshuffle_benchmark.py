@@ -1,0 +1,1 @@
+../gemm_universal/gemm_benchmark.py
