@@ -16,6 +16,6 @@ install(EXPORT ck NAMESPACE composable_kernel:: FILE composable_kernelConfig.cma
 
 set(CPACK_PACKAGE_CONTACT nobody@example.com)
 set(CPACK_PACKAGING_INSTALL_PREFIX ${CMAKE_INSTALL_PREFIX})
-set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_PACKAGE_NAME composablekernel-dev)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 include(CPack)
