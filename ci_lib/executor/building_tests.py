@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import PurePosixPath
 
 from ci_lib.config.packages import CTestFolder, Tree
 from ci_lib.config.steps import Ninja
@@ -14,18 +15,20 @@ from ci_lib.executor.fingerprint_parts import building_environment, foreseen_con
 from ci_lib.impact.analysis import Analysis, AnalysisContext, analyse
 from ci_lib.impact.conditions_of_testing import UnknownConditions
 from ci_lib.impact.discovered import BuiltTests
+from ci_lib.impact.discovery_scripts import listing_programs
 from ci_lib.impact.package_digests import digest_of_package
 from ci_lib.impact.scan_cache import ScanCache
 from ci_lib.impact.selection import Consumer, Selection, select, widest_file
 from ci_lib.impact.units import UnitFinder
 from ci_lib.impact.vouching import latest_verdicts
 from ci_lib.ninja.build import NinjaBuild
-from ci_lib.ninja.graph import BuildGraph, Node, count_compilations
+from ci_lib.ninja.graph import BuildGraph, Kind, Node, count_compilations
 from ci_lib.plan.model import Job
 from ci_lib.results.impact import SelectionSummary
 from ci_lib.testing.choosing import choose
+from ci_lib.testing.ctest_configuration import for_configuration
 from ci_lib.testing.ctest_entries import by_unique_id, tests_of
-from ci_lib.testing.ctest_listing import list_folder
+from ci_lib.testing.ctest_listing import Entry, list_folder
 from ci_lib.testing.launcher import Launcher, open_launcher
 from ci_lib.testing.model import Test
 
@@ -42,12 +45,12 @@ def needs_other_packages(context: StageContext, step: Ninja) -> bool:
 
 def build_tests(context: StageContext, step: Ninja, ninja: NinjaBuild) -> None:
     # A step since the configuration may have changed what CMake reads.
-    ninja.build(["build.ninja"])
+    ninja.build([ninja.file_name])
     started = time.monotonic()
-    graph = BuildGraph(ninja.names, ninja.folder)
+    graph = BuildGraph(ninja.names, ninja.folder, ninja.file_name)
+    _build_nodes(ninja, listing_programs(graph))
     with open_launcher(context.session, context.deadline) as launcher:
-        manifest = list_folder(launcher, ninja.names.in_session(ninja.folder), [], "ninja")
-        entries = by_unique_id(manifest.entries)
+        entries = _list_entries(ninja, graph, launcher)
         if not entries:
             raise StageFailed(f"CTest knows no test in {step.folder}", hint="Is the project's option for tests on?")
         tests = tests_of(entries)
@@ -57,6 +60,22 @@ def build_tests(context: StageContext, step: Ninja, ninja: NinjaBuild) -> None:
             unit_ids = _select_units(context, step, ninja, graph, finder, tests, launcher)
             context.log.note(f"selecting the tests took {time.monotonic() - started:.2f} s")
     _build_nodes(ninja, finder.roots_of(finder.units[unit_id] for unit_id in unit_ids))
+
+
+def _list_entries(ninja: NinjaBuild, graph: BuildGraph, launcher: Launcher) -> dict[str, Entry]:
+    """Return CTest's tests as the package will have them, by their ids."""
+    arguments = ["--build-config", ninja.configuration] if ninja.configuration else []
+    manifest = list_folder(launcher, ninja.names.in_session(ninja.folder), arguments, "ninja")
+
+    def will_be_file(path: str) -> bool:
+        name = ninja.names.of(path)
+        return name in graph.producers or os.path.isfile(ninja.names.workspace / name)
+
+    manifest = for_configuration(manifest, ninja.configuration, will_be_file, "ninja")
+    # The project's default time limit decides a test's result as its own would.
+    defaults = {"TIMEOUT": manifest.default_timeout} if manifest.default_timeout else {}
+    entries = [entry.model_copy(update={"properties": defaults | entry.properties}) for entry in manifest.entries]
+    return by_unique_id(entries)
 
 
 def _build_nodes(ninja: NinjaBuild, nodes: Sequence[Node]) -> None:
@@ -167,7 +186,7 @@ def _consumers(
     consumers = []
     for job in {job.cell_id: job for job in jobs}.values():
         suites = {name: suite for name, suite in job.stage.tests.items() if suite.package == package}
-        if not suites:
+        if not suites or _has_suite_in(job, finder.build_folder):
             raise _CannotSelect(f"{job.cell_id} takes the package {package} as a whole")
         for name, suite in suites.items():
             try:
@@ -177,6 +196,12 @@ def _consumers(
             chosen_ids = [test.id for test in choose(name, suite, tests, None, lambda _note: None)]
             consumers.append(Consumer(job.cell_id, name, conditions, dict.fromkeys([*chosen_ids, *discovered_ids])))
     return consumers
+
+
+def _has_suite_in(job: Job, build_folder: str) -> bool:
+    """Return whether a suite finds its programs among the package's files, and so would not miss one that is absent."""
+    paths = [os.path.join(job.root, path) for suite in job.stage.tests.values() for path in suite.path]
+    return any(PurePosixPath(path).is_relative_to(build_folder) for path in paths)
 
 
 def _summarise(
@@ -190,17 +215,23 @@ def _summarise(
 ) -> None:
     enabled_units = [unit for unit in finder.units.values() if not unit.is_disabled]
     selected_units = [unit for unit in enabled_units if unit.id in selected_ids]
+    # What the step's targets or a generator needed has been compiled already, and is no saving.
+    built_nodes = [node for node in graph.nodes if node.kind is Kind.COMPILE and _exists(graph, node)]
     summary = SelectionSummary(
         selected_tests=len(selected_units),
         all_tests=len(enabled_units),
-        selected_compilations=count_compilations(graph.built_with(finder.roots_of(selected_units))),
-        all_compilations=count_compilations(graph.built_with(finder.roots_of(enabled_units))),
+        selected_compilations=count_compilations(graph.built_with([*built_nodes, *finder.roots_of(selected_units)])),
+        all_compilations=count_compilations(graph.built_with([*built_nodes, *finder.roots_of(enabled_units)])),
         reason_for_all=reason_for_all,
         widest_file=widest[0],
         widest_file_tests=widest[1],
     )
     context.record.selection = summary
     context.log.begin(f"building {summary}" + (f", since {reason_for_all}" if reason_for_all else ""))
+
+
+def _exists(graph: BuildGraph, node: Node) -> bool:
+    return os.path.exists(graph.names.workspace / node.outputs[0])
 
 
 def _package_of(job: Job, step: Ninja) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ci_lib.config.fields import bytes_in
+from ci_lib.config.packages import CTestFolder
 from ci_lib.config.steps import Ninja
 from ci_lib.executor.compile_times import record_compile_times
 from ci_lib.executor.context import StageContext
@@ -65,4 +66,13 @@ def _ninja_for(context: StageContext, step: Ninja) -> NinjaBuild:
         log=context.log,
         deadline=context.deadline,
         show_activity=partial(context.run_context.listener.activity, context.job.id),
+        configuration=_configuration_of(context, step),
     )
+
+
+def _configuration_of(context: StageContext, step: Ninja) -> str | None:
+    """Return the configuration whose tests the stage packs from the step's folder."""
+    for source in context.job.stage.packages.values():
+        if isinstance(source, CTestFolder) and os.path.normpath(source.ctest) == os.path.normpath(step.folder):
+            return source.config
+    return None

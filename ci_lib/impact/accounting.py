@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from ci_lib.impact.file_table import is_c_family
-from ci_lib.ninja.graph import BuildGraph
+from ci_lib.impact.units import is_file_of_discovery
+from ci_lib.ninja.graph import BuildGraph, Kind, Node
 from ci_lib.system import globs
 
 # CMake, CTest, CPack and Ninja keep their own books in these files and folders of a build folder.
@@ -14,11 +15,14 @@ _BOOKKEEPING = re.compile(
     r"""
       CMakeFiles | CMakeCache\.txt | cmake_install\.cmake | install_manifest.*\.txt | compile_commands\.json | \.cmake
     | .*\.ninja | \.ninja_(?:deps|log|lock) | .*-subbuild
-    | CTestTestfile\.cmake | DartConfiguration\.tcl | Testing | .*[-_](?:include|tests|discovery)(?:-\w+)?\.cmake
-    | CPack(?:Source)?Config\.cmake | _CPack_Packages
+    | CTestTestfile\.cmake | DartConfiguration\.tcl
+    | CPack(?:Source)?Config\.cmake | _CPack_Packages | .*\.d?deb
     """,
     re.VERBOSE,
 )
+_CTEST_LOGS = "/Testing/Temporary"
+# A script takes effect by running, whereas any other input of the build may be data that a test reads too.
+_SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".pl", ".awk", ".cmake", ".in")
 
 
 def listing_filter(build_folder: str, package_trees: Collection[str]) -> Callable[[str], bool]:
@@ -28,7 +32,9 @@ def listing_filter(build_folder: str, package_trees: Collection[str]) -> Callabl
         base_name = os.path.basename(name)
         if base_name in (".git", "__pycache__") or name in package_trees:
             return True
-        return _BOOKKEEPING.fullmatch(base_name) is not None and PurePosixPath(name).is_relative_to(build_folder)
+        is_bookkeeping = name.endswith(_CTEST_LOGS) or bool(_BOOKKEEPING.fullmatch(base_name))
+        is_bookkeeping = is_bookkeeping or is_file_of_discovery(base_name)
+        return is_bookkeeping and PurePosixPath(name).is_relative_to(build_folder)
 
     return is_left_out
 
@@ -36,16 +42,24 @@ def listing_filter(build_folder: str, package_trees: Collection[str]) -> Callabl
 def unaccounted_files(
     listing: Iterable[str],
     graph: BuildGraph,
+    built_nodes: Iterable[Node],
     scanned_files: Iterable[str],
-    other_files: Iterable[str],
-    ignore: Sequence[str],
 ) -> list[str]:
-    """Return the files that are neither part of the build, nor sources, nor among `other_files`, nor ignored."""
-    accounted_files = {*graph.configuration_files, *graph.producers, *scanned_files, *other_files}
+    """Return the files that are neither part of the build nor sources. The tests need `built_nodes`."""
+    accounted_files = {*graph.configuration_files, *graph.producers, *scanned_files}
     for node in graph.nodes:
-        accounted_files.update(node.inputs)
-    is_ignored = globs.matcher(ignore)
-    return [name for name in listing if name not in accounted_files and not is_c_family(name) and not is_ignored(name)]
+        is_compiled = node.kind is Kind.COMPILE or node.is_linked
+        accounted_files.update(name for name in node.inputs if is_compiled or name.endswith(_SCRIPT_SUFFIXES))
+    for node in built_nodes:
+        if node.kind is Kind.CUSTOM and _has_written_content(node, graph):
+            accounted_files.update(node.inputs)
+    return [name for name in listing if name not in accounted_files and not is_c_family(name)]
+
+
+def _has_written_content(node: Node, graph: BuildGraph) -> bool:
+    """Return whether a generator's outputs can speak for its inputs, as a stamp or a link to a folder cannot."""
+    paths = [graph.names.workspace / name for name in node.outputs]
+    return any(os.path.isfile(path) and os.path.getsize(path) for path in paths)
 
 
 def data_files(listing: Sequence[str], data: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:

@@ -11,12 +11,12 @@ from ci_lib.impact.digests import digest_of
 from ci_lib.plan.model import Job
 from ci_lib.results.run import StageResult
 
-# These keys decide only whether, where or how fast tests run, or are covered by another part of the digest.
+# These keys decide only whether or when tests run, or are covered by another part of the digest.
 _UNDECIDING_STAGE_KEYS = {
-    *("after", "agent", "allow_failure", "artifacts", "benchmarks", "cache", "compiler_cache", "env", "image"),
-    *("needs", "outputs", "packages", "shards", "tests", "timeout", "when"),
+    *("after", "allow_failure", "artifacts", "benchmarks", "cache", "compiler_cache", "env", "image"),
+    *("needs", "outputs", "packages", "shards", "tests", "when"),
 }
-_UNDECIDING_SUITE_KEYS = {"quarantine", "retries", "when", "workers"}
+_UNDECIDING_SUITE_KEYS = {"quarantine", "retries", "when"}
 
 
 class UnknownConditions(Exception):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ci_lib.impact.analysis import UnitImpact
-from ci_lib.impact.mentions import named_paths
 from ci_lib.impact.selection import Selection
 from ci_lib.impact.units import Unit
 from ci_lib.ninja.paths import Names
@@ -63,7 +62,8 @@ def _units_of_tests(entries: Mapping[str, Entry], units: Mapping[str, Unit], nam
         if equal_ids:
             unit_ids[test_id] = equal_ids.pop(0)
             continue
-        programs = sorted(named_paths(entry.command, names, ".").intersection(unit_ids_by_program))
+        # A case may name other programs too, but only after its own.
+        programs = [name for name in map(names.of, entry.command) if name in unit_ids_by_program]
         # If a program's cases are discovered twice, nothing tells to which of its two units a case belongs.
         if programs and len(unit_ids_by_program[programs[0]]) == 1:
             unit_ids[test_id] = unit_ids_by_program[programs[0]][0]

@@ -60,6 +60,9 @@ class FileTable:
             self.read([name])
         return self.digests[name]
 
+    def links_to_folders(self) -> list[str]:
+        return [name for name in self.listing if os.path.isdir(os.path.join(self._names.workspace, name))]
+
     def read(self, file_names: Iterable[str]) -> None:
         """Work out the digests of many files at once, which is much faster for those outside the workspace."""
         new_names = [name for name in dict.fromkeys(file_names) if name not in self.digests]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ci_lib.impact.digests import digest_of
 from ci_lib.impact.file_table import FileTable, is_c_family
+from ci_lib.impact.references import Named
 from ci_lib.impact.scanning import ScanResults
 from ci_lib.impact.units import Unit, UnitFinder
 from ci_lib.ninja.graph import BuildGraph, Kind, Node
@@ -41,21 +42,32 @@ class FilesOutsideGraph:
     unaccounted: Sequence[str]
     # The files that the key `data` gives to each unit, by its id.
     data: Mapping[str, Sequence[str]]
-    # The sources and headers that an opaque test may compile or read by itself.
+    # The other files, any of which an opaque test may compile or read by itself.
     sources: Sequence[str]
+    # What each unit leads to by the paths that it spells out, by its id.
+    named_by_unit: Mapping[str, Named]
 
 
 class Fingerprinter:
-    def __init__(self, graph: BuildGraph, table: FileTable, scans: ScanResults, changed_files: Sequence[str]) -> None:
+    def __init__(
+        self,
+        graph: BuildGraph,
+        table: FileTable,
+        scans: ScanResults,
+        named_by_node: Mapping[Node, Sequence[Named]],
+        changed_files: Sequence[str],
+    ) -> None:
         self._graph = graph
         self._table = table
         self._scans = scans
+        self._named_by_node = named_by_node
         self._changed_files = changed_files
         self._bits = {name: 1 << position for position, name in enumerate(changed_files)}
         self._bits_by_number = {
             number: self._bits[name] for number, name in enumerate(scans.file_names) if name in self._bits
         }
         self._fingerprints: dict[Node, Fingerprint] = {}
+        self._fingerprints_of_named: dict[Named, Fingerprint] = {}
 
     def files_in(self, changed_files: int) -> Iterator[str]:
         while changed_files:
@@ -72,7 +84,9 @@ class Fingerprinter:
         own_fingerprints = {}
         for unit in finder.units.values():
             own_files = self._of_files([*unit.files, *files.data.get(unit.id, ())])
-            parts = [common, own_files, self._of_nodes(unit.roots), *([everything] if unit.is_opaque else [])]
+            parts = [common, own_files, self._of_named(files.named_by_unit[unit.id]), self._of_nodes(unit.roots)]
+            if unit.is_opaque:
+                parts.append(everything)
             own_fingerprints[unit.id] = _combined(self._definition_of(unit), parts)
         return {
             unit_id: _combined(
@@ -98,6 +112,12 @@ class Fingerprinter:
         self._table.read(names)
         return _combined("files", map(self._of_file, set(names)))
 
+    def _of_named(self, named: Named) -> Fingerprint:
+        # One header may bring the same files to thousands of compilations.
+        if named not in self._fingerprints_of_named:
+            self._fingerprints_of_named[named] = self._of_files(named.files)
+        return self._fingerprints_of_named[named]
+
     def _of_file(self, name: str) -> Fingerprint:
         return Fingerprint(f"{name} {self._table.digest(name)}", self._bits.get(name, 0))
 
@@ -122,6 +142,7 @@ class Fingerprinter:
             outputs = self._of_files([name for name in node.outputs if not is_c_family(name)])
             return _combined("custom", [outputs, *map(self._of_input, _deciding_inputs(node))])
         parts = [self._of_input(name) for name in set(_deciding_inputs(node))]
+        parts += map(self._of_named, self._named_by_node.get(node, ()))
         if node.kind is Kind.COMPILE:
             parts.append(self._of_scan(node))
         return _combined([node.outputs, self._graph.names.portable(node.command)], parts)
@@ -146,13 +167,11 @@ class Fingerprinter:
 
 def _deciding_inputs(node: Node) -> tuple[str, ...]:
     """Return the inputs whose fingerprints go into a node's."""
-    if node.kind is Kind.COMPILE:
-        # It waits for every generated header of its target, but the scan tells which of them it reads.
-        return node.inputs
     if node.kind is Kind.CUSTOM:
         # A custom target may do nothing but stand for others, as for the plugins that a test loads.
         return node.order_only
-    # `add_dependencies` is how a project says that a test loads a plugin or starts a helper, and it only orders.
+    # A project says by `add_dependencies` that a test loads a plugin or starts a helper, and by a generated file among
+    # the sources that it reads that. Both only order.
     return (*node.inputs, *node.order_only)
 
 

@@ -10,7 +10,9 @@ from ci_lib.system import files
 # These characters end a path within an argument, a variable's value, a list of folders or a shell's command line.
 _SEPARATORS = re.compile(r"""[\s:;,="'\\()<>|&]+""")
 _WORD = re.compile(r"[\w.+-]+")
+_DEFINITION = re.compile(r'-D\w+=(?:\\.|[^ \\"]|"(?:\\.|[^"\\])*")*')
 _LARGEST_SCRIPT_BYTES = 1 << 20
+_LARGEST_SOURCE_BYTES = 16 << 20
 
 
 def named_paths(texts: Iterable[str], names: Names, start: str) -> set[str]:
@@ -38,6 +40,11 @@ def _possible_paths(text: str, names: Names) -> Iterator[str]:
     yield from map(names.in_session, absolute_paths(text, names))
 
 
+def definitions_in(command: str) -> str:
+    """Return the options of a compile command that give a macro a value."""
+    return " ".join(_DEFINITION.findall(command))
+
+
 def words_in(text: str) -> set[str]:
     """Return the words of a text, which include the last part of each path."""
     return set(_WORD.findall(text))
@@ -45,9 +52,18 @@ def words_in(text: str) -> set[str]:
 
 def read_script(names: Names, name: str) -> str:
     """Return the text of a file in the workspace, or nothing if it is no text that could be a script."""
+    return _read_text(names, name, _LARGEST_SCRIPT_BYTES)
+
+
+def read_source(names: Names, name: str) -> str:
+    """Return the text of a file in the workspace that is known to be code, and so may be larger."""
+    return _read_text(names, name, _LARGEST_SOURCE_BYTES)
+
+
+def _read_text(names: Names, name: str, most_bytes: int) -> str:
     path = names.workspace / name
-    if "\0" in name or not os.path.isfile(path) or not files.is_inside(path, names.workspace):
+    if is_outside(name) or "\0" in name or not os.path.isfile(path) or not files.is_inside(path, names.workspace):
         return ""
     with path.open("rb") as file:
-        content = file.read(_LARGEST_SCRIPT_BYTES)
+        content = file.read(most_bytes)
     return "" if b"\0" in content else os.fsdecode(content)

@@ -26,6 +26,13 @@ class ScanResults:
     failures: dict[Node, str]
     reused_count: int
 
+    def numbers_in_use(self) -> set[int]:
+        """Return the numbers of the files that any compilation reads."""
+        numbers: set[int] = set()
+        for scan in self.scans.values():
+            numbers.update(scan.file_numbers)
+        return numbers
+
 
 class Scanner:
     def __init__(self, graph: BuildGraph, table: FileTable, launcher: Launcher, earlier: ScanCache | None) -> None:
@@ -62,10 +69,7 @@ class Scanner:
     def cache_of(self, results: ScanResults, environment: str) -> ScanCache:
         """Return the scans for a later build, without the files that are gone."""
         self._table.read(self._table.listing)
-        used_numbers: set[int] = set()
-        for scan in results.scans.values():
-            used_numbers.update(scan.file_numbers)
-        new_numbers = {number: position for position, number in enumerate(sorted(used_numbers))}
+        new_numbers = {number: position for position, number in enumerate(sorted(results.numbers_in_use()))}
         names = [*(results.file_names[number] for number in new_numbers), *self._table.listing]
         scans = {
             self._key_of(node): Scan(scan.digest, file_numbers(map(new_numbers.__getitem__, scan.file_numbers)))
@@ -78,10 +82,12 @@ class Scanner:
 
     def _reuse_earlier_scans(self, nodes: Sequence[Node]) -> None:
         """Take over each scan none of whose files has changed, or could now be hidden by a new one of the same name."""
-        if self._earlier is None:
+        if self._earlier is None or self._has_new_link_to_folder():
             return
         self._table.read(self._earlier_digests)
-        new_base_names = {os.path.basename(name) for name in self._table.listing if name not in self._earlier_digests}
+        # A link that led nowhere may lead to a header now.
+        new_names = [name for name in self._table.listing if self._earlier_digests.get(name, MISSING) == MISSING]
+        new_base_names = set(map(os.path.basename, new_names))
         doubtful_numbers = {
             self._numbers[name]
             for name, digest in self._earlier_digests.items()
@@ -91,6 +97,11 @@ class Scanner:
             scan = self._earlier.scan_of(self._key_of(node))
             if scan and doubtful_numbers.isdisjoint(scan.file_numbers):
                 self._scans[node] = scan
+
+    def _has_new_link_to_folder(self) -> bool:
+        """Return whether any header may be hidden, since what lies behind such a link is not listed under its name."""
+        links = self._table.links_to_folders()
+        return any(self._earlier_digests.get(name) != self._table.digest(name) for name in links)
 
     def _run_scans(
         self, nodes: Sequence[Node], jobs: int, show_progress: Callable[[int, int], None]

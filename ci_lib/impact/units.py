@@ -7,18 +7,23 @@ cases are not known yet.
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
-from ci_lib.impact.mentions import absolute_paths, named_paths, read_script, words_in
+from ci_lib.impact.mentions import absolute_paths, definitions_in, named_paths, read_script, words_in
 from ci_lib.ninja.graph import BuildGraph, Kind, Node
 from ci_lib.testing.ctest_listing import Entry
 from ci_lib.testing.model import Test
 
 # GoogleTest's and Catch2's modules for CMake list a program that is not built under this name.
 _PLACEHOLDER = re.compile(r"(?P<target>.+)_NOT_BUILT(?:-[0-9a-f]+)?")
+# They name their files after the program, with a number or a hash.
+_MARK = r"(?:\[\d+\]|[-_][0-9a-f]{7,})"
+_FILE_OF_DISCOVERY = re.compile(
+    rf".+?(?:{_MARK}_(?:include|tests|discovery)(?:-\w+)?|_(?:include|tests)-[0-9a-f]{{7,}})\.cmake"
+)
 _BUILD_TOOL_WORDS = {"--build", "--install", "--build-and-test", "make", "gmake", "ninja"}
 _FIXTURE_PROPERTIES = ("FIXTURES_SETUP", "FIXTURES_CLEANUP")
 
@@ -31,27 +36,37 @@ class Unit:
     definition: str = ""
     # What must be built for it.
     roots: list[Node] = field(default_factory=list)
-    # The files of the workspace that it names, and that the build does not make.
+    # The files of the workspace that it names, but for those that are compiled or linked.
     files: set[str] = field(default_factory=set)
+    folders: set[str] = field(default_factory=set)
+    working_directory: str = "."
     # The units that must run whenever it does.
     companions: set[str] = field(default_factory=set)
     # The program whose cases CTest will discover, if it stands for those.
     discovered_program: Node | None = None
     # Nothing shows what it uses, as with a script that finds programs by itself. So it may use any.
     is_opaque: bool = False
+    runs_build_tool: bool = False
+    # It needs all that is built by default, since the programs of other tests may be installed too.
+    installs_project: bool = False
 
     @property
     def is_disabled(self) -> bool:
         return self.entry.is_disabled
 
 
+def is_file_of_discovery(name: str) -> bool:
+    """Return whether the file is one by which a module of CMake adds a program's cases as tests."""
+    return _FILE_OF_DISCOVERY.fullmatch(name) is not None
+
+
 class UnitFinder:
     def __init__(self, graph: BuildGraph, entries: Mapping[str, Entry], tests: Iterable[Test]) -> None:
         self._graph = graph
         self._names = graph.names
+        self.build_folder = graph.folder
         self.units = {test_id: Unit(test_id, entry) for test_id, entry in entries.items()}
         self._default_products = graph.behind_aliases(graph.defaults)
-        self._named_by_commands: dict[Node, list[Node]] = {}
 
         for unit in self.units.values():
             self._add_named_files(unit)
@@ -63,8 +78,9 @@ class UnitFinder:
 
         # What an opaque test may use: all that is built by default, but for the programs that are tests themselves.
         self.opaque_roots = [node for node in self._default_products if node not in own_programs]
-        self._add_what_programs_name()
         # What any test may load or read without a trace in the graph.
+        self.common_roots: list[Node] = []
+        self.add_named_products(self._products_in_definitions())
         self.common_roots = self._unclaimed_products()
 
     def roots_of(self, units: Iterable[Unit]) -> list[Node]:
@@ -75,11 +91,25 @@ class UnitFinder:
             roots |= dict.fromkeys(unit.roots)
         if any(unit.is_opaque for unit in enabled_units):
             roots |= dict.fromkeys(self.opaque_roots)
+        if any(unit.installs_project for unit in enabled_units):
+            roots |= dict.fromkeys(self._default_products)
         if enabled_units:
             roots |= dict.fromkeys(self.common_roots)
         return list(roots)
 
+    def add_named_products(self, products_by_node: Mapping[Node, Sequence[Node]]) -> None:
+        """Give each test the products that are named by any node which is built for it."""
+        naming_nodes = self._graph.users_of(products_by_node)
+        for roots in (self.common_roots, *(unit.roots for unit in self.units.values())):
+            new_roots = list(roots)
+            while not naming_nodes.isdisjoint(new_roots):
+                built_nodes = self._graph.built_with(new_roots)
+                products = dict.fromkeys(product for node in built_nodes for product in products_by_node.get(node, ()))
+                new_roots = [product for product in products if product not in roots]
+                roots += new_roots
+
     def _add_named_files(self, unit: Unit) -> None:
+        unit.working_directory = self._names.of(str(unit.entry.properties.get("WORKING_DIRECTORY", ".")))
         placeholder = _PLACEHOLDER.fullmatch(unit.entry.name)
         target = self._graph.node_of_target(placeholder["target"]) if placeholder else None
         programs = self._graph.behind_aliases([target]) if target else []
@@ -91,18 +121,24 @@ class UnitFinder:
             # The cases' arguments and properties are in those files, or in the command that links the program.
             texts = [unit.definition, programs[0].command.partition("&& cd ")[2]]
 
-        working_directory = self._names.of(str(unit.entry.properties.get("WORKING_DIRECTORY", ".")))
-        program_names = [self._names.of(unit.entry.command[0], working_directory)]
-        other_names = named_paths([*texts, *_strings_in(unit.entry.properties)], self._names, working_directory)
+        program_names = [self._program_of(unit)]
+        other_names = named_paths([*texts, *_strings_in(unit.entry.properties)], self._names, unit.working_directory)
         for name in dict.fromkeys([*program_names, *sorted(other_names)]):
             node = self._graph.producers.get(name)
             if node and node.kind is not Kind.PHONY:
                 unit.roots.append(node)
-            elif os.path.isfile(self._names.workspace / name) and not _is_written_by_discovery(name):
+                if node.kind is Kind.CUSTOM:
+                    unit.files.add(name)
+            elif os.path.isdir(self._names.workspace / name):
+                unit.folders.add(name)
+            elif os.path.isfile(self._names.workspace / name) and not is_file_of_discovery(name):
                 unit.files.add(name)
 
+    def _program_of(self, unit: Unit) -> str:
+        return self._names.of(unit.entry.command[0], unit.working_directory)
+
     def _discovery_files(self, unit: Unit, target: str) -> str:
-        folder = self._names.of(str(unit.entry.properties.get("WORKING_DIRECTORY", ".")))
+        folder = unit.working_directory
         own_file = re.compile(rf"{re.escape(target)}(?:\[\d+\]|[-_][0-9a-f]+)?[-_](?:include|discovery)[\w-]*\.cmake")
         path = self._names.workspace / folder
         file_names = sorted(filter(own_file.fullmatch, os.listdir(path))) if os.path.isdir(path) else []
@@ -111,11 +147,14 @@ class UnitFinder:
     def _add_what_scripts_name(self, unit: Unit) -> None:
         """Add the programs that a test starts through a script, which may know them by their names alone."""
         command_words = words_in(" ".join(unit.entry.command))
-        runs_build_tool = not command_words.isdisjoint(_BUILD_TOOL_WORDS)
-        unit.is_opaque = runs_build_tool or not any(node.is_linked for node in unit.roots)
-        if runs_build_tool:
+        program = self._graph.producers.get(self._program_of(unit))
+        runs_own_program = program is not None and program.is_linked
+        unit.runs_build_tool = not runs_own_program and not command_words.isdisjoint(_BUILD_TOOL_WORDS)
+        unit.is_opaque = unit.runs_build_tool or not any(node.is_linked for node in unit.roots)
+        if unit.runs_build_tool:
             # It builds its targets itself, and may expect that to fail.
             unit.roots = [node for node in unit.roots if node in self._default_products]
+            unit.installs_project = not command_words.isdisjoint(("--install", "install"))
             return
         words = command_words.union(*(words_in(read_script(self._names, name)) for name in unit.files))
         for word in sorted(words.intersection(self._products_by_base_name)):
@@ -138,28 +177,16 @@ class UnitFinder:
             if unit.discovered_program and _has_property(unit, ["DEPENDS"]):
                 unit.companions |= words_in(_text_of_discovery(unit)).intersection(self.units)
 
-    def _add_what_programs_name(self) -> None:
-        """Add the files of the build whose paths are compiled in, as that of a plugin is by `$<TARGET_FILE:…>`."""
-        naming_nodes = {}
+    def _products_in_definitions(self) -> dict[Node, list[Node]]:
+        """Return the files of the build whose paths are compiled in, as that of a plugin is by `$<TARGET_FILE:…>`."""
+        products_by_node = {}
         for node in self._graph.nodes:
             if node.kind is Kind.COMPILE:
-                named_nodes = self._nodes_in_definitions(node)
-                if named_nodes:
-                    naming_nodes[node] = named_nodes
-        if not naming_nodes:
-            return
-        for unit in self.units.values():
-            root_count = 0
-            while root_count != len(unit.roots):
-                root_count = len(unit.roots)
-                built_nodes = self._graph.built_with(unit.roots)
-                named = [other for node in built_nodes for other in naming_nodes.get(node, ())]
-                unit.roots = list(dict.fromkeys([*unit.roots, *named]))
-
-    def _nodes_in_definitions(self, node: Node) -> list[Node]:
-        definitions = " ".join(re.findall(r'-D\w+=(?:\\.|[^ \\"]|"(?:\\.|[^"\\])*")*', node.command))
-        named_nodes = self._graph.producers_of(sorted(absolute_paths(definitions, self._names)))
-        return [other for other in named_nodes if other.kind is not Kind.PHONY]
+                names = absolute_paths(definitions_in(node.command), self._names)
+                products = [other for other in self._graph.producers_of(sorted(names)) if other.kind is not Kind.PHONY]
+                if products:
+                    products_by_node[node] = products
+        return products_by_node
 
     def _unclaimed_products(self) -> list[Node]:
         """Return the shared libraries and generated files that are built by default, but for no particular test."""
@@ -194,10 +221,6 @@ def _strings_in(value: JsonValue) -> Iterator[str]:
     elif isinstance(value, list | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _strings_in(item)
-
-
-def _is_written_by_discovery(name: str) -> bool:
-    return re.search(r"_tests[\w-]*\.cmake$", name) is not None
 
 
 def _text_of_discovery(unit: Unit) -> str:

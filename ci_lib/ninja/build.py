@@ -1,5 +1,6 @@
 """Runs Ninja in a stage's session."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -19,7 +20,7 @@ _SCRIPT = f"""
     [[ -f $1/build.ninja ]] || exit {_NO_BUILD_FILE_STATUS}
     ninja=$(command -v ninja || command -v ninja-build) || exit {_NO_NINJA_STATUS}
     mapfile -t targets <"$3"
-    exec "$ninja" -C "$1" -j "$2" -- "${{targets[@]}}"
+    exec "$ninja" -C "$1" -j "$2" -f "$4" -- "${{targets[@]}}"
 """
 
 
@@ -34,8 +35,17 @@ class NinjaBuild:
     log: StageLog
     deadline: Deadline
     show_activity: Callable[[str], None]
+    # The configuration to build, if the generator makes several. Default: CMake's own choice.
+    configuration: str | None = None
     # The edges that its builds have run so far.
     timings: list[Timing] = field(default_factory=list)
+
+    @property
+    def file_name(self) -> str:
+        """The file in the folder that describes the build."""
+        own_name = f"build-{self.configuration}.ninja"
+        has_own_file = self.configuration and os.path.exists(self.names.workspace / self.folder / own_name)
+        return own_name if has_own_file else "build.ninja"
 
     def build(self, targets: Sequence[str]) -> None:
         """Build the targets, or Ninja's default ones if there are none. Raise StageFailed with the first error."""
@@ -48,7 +58,8 @@ class NinjaBuild:
 
         listing = "".join(f"{target}\n" for target in targets).encode(errors="surrogateescape")
         targets_file = self.session.path(self.session.stage_folder.write_input("ninja-targets", listing))
-        command = [*BASH, "-c", _SCRIPT, "ninja", self.names.in_session(self.folder), str(self.jobs), targets_file]
+        arguments = [self.names.in_session(self.folder), str(self.jobs), targets_file, self.file_name]
+        command = [*BASH, "-c", _SCRIPT, "ninja", *arguments]
         log_path = self.session.stage_folder.workspace / self.folder / ".ninja_log"
         earlier_lines = set(read_log(log_path))
         status = self.session.run(command, take_output, self.deadline, {"NINJA_STATUS": STATUS_FORMAT})

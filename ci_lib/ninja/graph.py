@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
@@ -43,6 +44,7 @@ class Node:
     order_only: tuple[str, ...]
     command: str
     has_dynamic_inputs: bool
+    is_symlink: bool
 
     @property
     def is_linked(self) -> bool:
@@ -50,8 +52,8 @@ class Node:
 
 
 class BuildGraph:
-    def __init__(self, names: Names, folder: str) -> None:
-        """Read the graph of the build folder with this name."""
+    def __init__(self, names: Names, folder: str, file_name: str = "build.ninja") -> None:
+        """Read the graph of the build folder with this name, from one of its files."""
         self.names = names
         self.folder = folder
         self.nodes: list[Node] = []
@@ -59,7 +61,7 @@ class BuildGraph:
         # The files that CMake read while it configured the build.
         self.configuration_files: set[str] = set()
 
-        build_file = self._parse()
+        build_file = self._parse(file_name)
         name_of = cache(lambda path: names.of(path, folder))
         for edge in build_file.edges:
             if edge.is_generator:
@@ -85,6 +87,28 @@ class BuildGraph:
         nodes = self._closure(roots, lambda node: node.kind is Kind.PHONY)
         return [node for node in nodes if node.kind is not Kind.PHONY]
 
+    def users_of(self, nodes: Collection[Node]) -> set[Node]:
+        """Return these nodes, and all that Ninja cannot build without one of them."""
+        if not nodes:
+            return set()
+        users = defaultdict(list)
+        for node in self.nodes:
+            for producer in self.producers_of((*node.inputs, *node.order_only)):
+                users[producer].append(node)
+        found = set(nodes)
+        pending = list(found)
+        while pending:
+            new_nodes = set(users[pending.pop()]) - found
+            found |= new_nodes
+            pending += new_nodes
+        return found
+
+    def plugins(self) -> list[Node]:
+        """Return the shared libraries that are built by default, and that nothing is linked to."""
+        linked_names = {name for node in self.nodes if node.is_linked and not node.is_symlink for name in node.inputs}
+        libraries = [node for node in self.built_with(self.defaults) if node.kind is Kind.SHARED_LIBRARY]
+        return [node for node in libraries if linked_names.isdisjoint(node.inputs if node.is_symlink else node.outputs)]
+
     def _closure(self, roots: Iterable[Node], is_entered: Callable[[Node], bool]) -> list[Node]:
         found = dict.fromkeys(roots)
         pending = list(found)
@@ -98,9 +122,9 @@ class BuildGraph:
                     pending.append(producer)
         return list(found)
 
-    def _parse(self) -> syntax.BuildFile:
+    def _parse(self, file_name: str) -> syntax.BuildFile:
         try:
-            return syntax.parse(self._read)
+            return syntax.parse(self._read, file_name)
         except syntax.BuildFileError as error:
             raise StageFailed(f"cannot read the Ninja files of {self.folder}: {error}") from None
 
@@ -120,6 +144,7 @@ class BuildGraph:
             order_only=tuple(map(name_of, edge.order_only)),
             command=edge.command,
             has_dynamic_inputs=edge.has_dynamic_inputs,
+            is_symlink=edge.rule.startswith(_SYMLINK_RULE),
         )
         is_alias_of_nothing = node.kind is Kind.PHONY and not node.inputs and not node.order_only
         # CMake declares each file that it has read like that, so that Ninja survives its removal. It is still a source.

@@ -36,6 +36,10 @@ class Names:
             text = text.replace(workspace_path, _WORKSPACE_MARK)
         return text
 
+    def relative(self, text: str) -> str:
+        """Return text in which the paths in the workspace start with a dot."""
+        return self.portable(text).replace(_WORKSPACE_MARK, ".")
+
     def portable_bytes(self, content: bytes) -> bytes:
         for workspace_path in self.workspace_paths:
             content = content.replace(os.fsencode(workspace_path), _WORKSPACE_MARK.encode())

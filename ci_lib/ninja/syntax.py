@@ -47,10 +47,10 @@ class BuildFile:
     defaults: list[str] = field(default_factory=list)
 
 
-def parse(read: Callable[[str], str]) -> BuildFile:
-    """Return the statements of `build.ninja`. `read` gives the text of a file by the name that Ninja would open."""
+def parse(read: Callable[[str], str], name: str = "build.ninja") -> BuildFile:
+    """Return the statements of a build file. `read` gives the text of a file by the name that Ninja would open."""
     parser = _Parser(read)
-    parser.parse_file("build.ninja", ChainMap({}), depth=0)
+    parser.parse_file(name, ChainMap({}), depth=0)
     return parser.result
 
 
