@@ -111,7 +111,7 @@ def _survey(graph: BuildGraph, finder: UnitFinder, context: AnalysisContext, ear
 
     compilations = [node for node in nodes if node.kind is Kind.COMPILE]
     scans = scanner.scan(compilations, context.jobs, show_progress)
-    references = References(graph, context.project.own_paths(table.listing), nodes, _spoken_for(context))
+    references = References(graph, _own_files(table.listing, graph, context.project), nodes, _spoken_for(context))
     return _Survey(
         nodes=nodes,
         table=table,
@@ -120,6 +120,11 @@ def _survey(graph: BuildGraph, finder: UnitFinder, context: AnalysisContext, ear
         named_by_unit={unit.id: references.of_unit(unit) for unit in finder.units.values()},
         make_scan_cache=lambda: scanner.cache_of(scans, context.environment),
     )
+
+
+def _own_files(listing: Sequence[str], graph: BuildGraph, project: Project) -> list[str]:
+    """Return the files that concern the project. Its build folder may lie anywhere in a monorepo."""
+    return [name for name in listing if name.startswith(f"{graph.folder}/") or project.depends_on(name)]
 
 
 def _spoken_for(context: AnalysisContext) -> Callable[[str], bool]:
@@ -166,7 +171,7 @@ def _files_outside_graph(
         for unit_id in unit_ids or finder.units:
             data_by_unit.setdefault(unit_id, []).extend(data_files)
 
-    open_files = list(filterfalse(_spoken_for(context), context.project.own_paths(listing)))
+    open_files = list(filterfalse(_spoken_for(context), _own_files(listing, graph, context.project)))
     unaccounted = accounting.unaccounted_files(open_files, graph, survey.nodes, scanned_files)
     sources = [name for name in open_files if is_c_family(name) or name not in graph.producers]
     return FilesOutsideGraph(unaccounted, data_by_unit, sources, survey.named_by_unit)
