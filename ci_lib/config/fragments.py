@@ -134,7 +134,8 @@ class _Fragments:
         self._check_mapping(root)
         for name, fragment in definitions.items():
             self.shared_parts[name] = SharedPart.of(f"fragment {name!r}", fragment.parts)
-            self._check(name, fragment)
+            if len(self.problems) <= limits.PROBLEMS:
+                self._check(name, fragment)
             self._order_of(name, open_names=[])
 
     def extended_by(self, definition: _Definition, open_names: Sequence[str] = ()) -> list[str]:
