@@ -334,3 +334,17 @@ def test_a_header_that_only_the_device_pass_of_hipcc_includes_selects_its_test(p
     assert results_by_id(project)["kernel"]["why"] == "device_only.h changed"
     append(project, "host_only.h", "#define MORE\n")
     assert selected_tests(project) == {"kernel", "other"}
+
+
+def test_a_source_whose_code_objects_are_compressed_is_scanned_like_any_other(sample, monkeypatch):
+    # With this option Clang 19 compresses the list of files too. No compiler of Debian 12's ROCm knows it.
+    script = """
+        #!/bin/bash
+        [[ $* == *--offload-compress*--dependencies* ]] && exec > >(gzip)
+        exec gcc "${@/#--offload-compress/-w}"
+    """
+    monkeypatch.setenv("CC", str(sample.write("clang", script, 0o755)))
+    monkeypatch.setenv("CFLAGS", "--offload-compress")
+    record_main(sample)
+    append(sample, "include/gemm.h", "#define MORE\n")
+    assert selected_tests(sample) == {"gemm"}
