@@ -48,6 +48,18 @@ def _finish(name: str, result: "StageResult") -> int:
 @agent.command()
 @_protocol_option
 @debug_option
+def prepare(protocol: int) -> None:
+    """Make Jenkins' next checkout a partial clone, if one will work."""
+    from ci_lib.jenkins.agent.partial_clone import prepare
+    from ci_lib.jenkins.protocol import require_known_protocol
+
+    require_known_protocol(protocol)
+    prepare(click.echo)
+
+
+@agent.command()
+@_protocol_option
+@debug_option
 def plan(protocol: int) -> int:
     """Check the configuration's digest, and decide what each stage does."""
     from ci_lib.jenkins.agent.plan import plan

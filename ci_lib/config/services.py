@@ -109,6 +109,8 @@ class Token(Section):
     kind: Literal["text", "password"] = "text"
 
 
+DEFAULT_STATUS_CONTEXT = "ci-lib/"
+
 # The name may hold dots, but not only dots, which would mean another path in the API's URLs.
 GitHubRepository = Annotated[fields.Text, checked(matching(r"(?a)\w[\w-]*/(?!\.+$)[\w.-]+", "owner/name"))]
 
@@ -120,7 +122,10 @@ class GitHub(Section):
     credentials: Annotated[Token, short_for("id"), ShorthandSchema()] | None = None
     api: Address = Field(default="https://api.github.com", description="The API's URL. Set it for GitHub Enterprise.")
     status: bool = Field(default=False, description="Set a commit status for each stage.")
-    context: fields.LineOrEmpty = Field(default="ci-lib/", description="The text before a stage's name in its status.")
+    context: fields.LineOrEmpty = Field(
+        default=DEFAULT_STATUS_CONTEXT,
+        description="The text before a stage's name in its status. The default is followed by `root`, if it is set.",
+    )
     summary: fields.Line | None = Field(default=None, description="The name of one more status, for the whole build.")
     comment: fields.Line | None = Field(default=None, description="A comment that starts like this starts a build.")
     cancel_superseded: bool = Field(default=False, description="A newer build of a pull request aborts the older.")

@@ -5,6 +5,8 @@ and a Jenkinsfile names the protocol in which it wants its answers:
 
 1. `result.json` and `outcome`; from `plan`, also `plan.tsv`.
 2. `answer.tsv`, which saves steps on the controller; from `plan`, also `schedule.tsv`.
+3. The same files. Only a pipeline with `root`, `sparse` or `checkout: false` asks for it. An agent with an earlier
+   ci-lib then refuses the stage, where it would have run it in the wrong folder.
 
 `answer.tsv` may gain a column within a protocol, if a Jenkinsfile can both ignore it and do without it.
 """
@@ -22,13 +24,15 @@ SOURCE = Path("source")
 RUN = Path("run")
 PLAN = RUN / "plan.json"
 REQUEST = RUN / "request.json"
+CLONE_REQUEST = RUN / "clone.json"
 # The Jenkinsfile records the reports in this folder.
 JUNIT = RUN / "junit"
 # The report finds those of the build's artifacts here that it needs.
 ARCHIVED = RUN / "archived"
 
 FIRST_PROTOCOL = 1
-CURRENT_PROTOCOL = 2
+TABLE_PROTOCOL = 2
+MONOREPO_PROTOCOL = 3
 MOST_ATTEMPTS = 3
 # The Jenkinsfile lets a stage be silent for at least this long.
 SHORTEST_SILENCE_SECONDS = 600
@@ -65,6 +69,13 @@ class AttemptRecord(Record):
         return StageResult.model_validate_json(text) if text else None
 
 
+class CloneRequest(Record):
+    """What the job's checkout is about to do."""
+
+    url: str
+    pulls_lfs: bool = False
+
+
 class PlanRequest(Record):
     digest: str
     configuration: tuple[Layer, ...]
@@ -94,7 +105,7 @@ class ReportRequest(Record):
 
 def require_known_protocol(protocol: int) -> None:
     """Refuse a Jenkinsfile of a later release. It takes the exit status of a usage error to mean just that."""
-    if not FIRST_PROTOCOL <= protocol <= CURRENT_PROTOCOL:
+    if not FIRST_PROTOCOL <= protocol <= MONOREPO_PROTOCOL:
         raise UsageError(f"the Jenkinsfile speaks protocol {protocol}, which needs a later ci-lib on this agent")
 
 

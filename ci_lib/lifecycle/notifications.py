@@ -7,7 +7,7 @@ import html
 import os
 from collections.abc import Callable, Mapping
 
-from ci_lib.config.services import GITHUB_LOGIN, WEBHOOK, address_of
+from ci_lib.config.services import DEFAULT_STATUS_CONTEXT, GITHUB_LOGIN, WEBHOOK, address_of
 from ci_lib.errors import BadAddress
 from ci_lib.lifecycle.github import CommitStatus, CommitStatuses, StatusRejected
 from ci_lib.lifecycle.posting import Outage, Patience, PostFailed, post_json
@@ -161,11 +161,18 @@ def _final_status(plan: Plan, stage_id: str, result: StageResult, page: str) -> 
 def _commit_status(plan: Plan, stage_id: str, state: str, description: str, page: str) -> CommitStatus:
     """Return a status that links to `page`, which is relative to the build's URL."""
     return CommitStatus(
-        context=plan.github.context + stage_id,
+        context=_context_prefix(plan) + stage_id,
         state=state,
         description=_fit_for_github(description),
         target_url=plan.url + page if plan.url else None,
     )
+
+
+def _context_prefix(plan: Plan) -> str:
+    if plan.root and plan.github.context == DEFAULT_STATUS_CONTEXT:
+        # The projects of a monorepo set statuses on the same commits, and their stages often have the same names.
+        return f"{DEFAULT_STATUS_CONTEXT}{plan.root}/"
+    return plan.github.context
 
 
 def _statuses_of_commit(plan: Plan, patience: Patience) -> CommitStatuses | None:

@@ -203,7 +203,7 @@ def _run_jobs(
         with own_errors(listener.warning), machine_errors():
             _warn_of_missing_gpus(plan, settings, stop, listener)
             source = Repository(settings.source or settings.checkout, Deadline(stop))
-            fetch_old_versions(source, plan.facts.revision.since)
+            fetch_old_versions(source, plan.facts.revision.since, plan.project.cone)
             if options.previous_run:
                 options.previous_run.fetch_inputs(plan, settings.folder, listener, Deadline(stop))
             home = settings.checkout / plan.root

@@ -229,5 +229,11 @@ class Plan(Record):
         return self.project.sparse
 
     @property
+    def why_nothing_is_built(self) -> str | None:
+        """The reason for which every job is skipped, if the change concerns only other projects."""
+        reasons = (job.reason for job in self.jobs.values() if job.skip_cause is SkipCause.OTHER_PROJECT)
+        return next(reasons, None)
+
+    @property
     def trust(self) -> Trust:
         return trust_for(is_fork=self.facts.fork, forks_may_use_host=self.host_allowed)

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import GitError, Repository
 from ci_lib.workspace.git_index import Index
 
@@ -63,15 +64,15 @@ def add_promisors(repository: Repository, urls: list[str]) -> None:
         repository.run("config", f"{remote}.partialCloneFilter", "blob:none")
 
 
-def fetch_old_versions(repository: Repository, commit: str | None) -> None:
-    """In a partial clone, fetch the files that changed as they were in the commit, if that can be done.
+def fetch_old_versions(repository: Repository, commit: str | None, cone: Cone = WHOLE) -> None:
+    """In a partial clone, fetch the cone's files that changed as they were in the commit, if that can be done.
 
     A stage that compares with its base may have neither the network nor the login to fetch them itself.
     """
     if commit and promisor_urls(repository):
         # To count the lines, git fetches every version that it lacks, in one request.
         with suppress(GitError):
-            repository.run("diff-index", "--shortstat", commit, "--", seconds=_FETCH_SECONDS)
+            repository.run("diff-index", "--shortstat", commit, "--", *cone.pathspecs, seconds=_FETCH_SECONDS)
 
 
 def copy_needed_urls(source: Repository, copy: Repository) -> None:

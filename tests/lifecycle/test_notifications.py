@@ -54,6 +54,15 @@ def test_each_stage_gets_a_status_on_the_pull_requests_head(project, github):
     assert (build.artifacts / "report/index.html").exists()
 
 
+def test_a_project_that_a_pull_request_does_not_concern_satisfies_its_own_checks(project, github):
+    project.write("projects/gemm/file", "")
+    job, head = github_job(project, github, {"test": {"run": "false"}}, {"root": "projects/gemm"})
+
+    job.build(pull_request=PULL_REQUEST, cause="push")
+
+    assert github.latest(head) == {"ci-lib/projects/gemm/test": "success"}
+
+
 def test_no_status_stays_pending_after_an_abort_and_a_fork_has_no_token(project, github):
     stages = {"slow": {"run": 'echo "in $CI_STAGE"; [ $CI_BRANCH = PR-2 ] || sleep 300'}}
     stages |= {"secret": {"run": "true", "secrets": {"KEY": "github"}, "when": "branch == 'PR-2'"}}

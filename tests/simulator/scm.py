@@ -88,7 +88,7 @@ def _pinned(repository, script_path, name, ref, variables):
 def _checkout(repository, name, refspecs, head=None, base=None):
     """Return what the step `checkout` does: fetch `refspecs`, go to `head`, and merge `base` into it."""
     return {
-        "url": str(repository),
+        "url": repository.as_uri(),
         "branch": name,
         "refspecs": refspecs,
         "revision": head or name,

@@ -1,5 +1,6 @@
 """A project's generated Jenkinsfile, run by the simulator or by a real controller."""
 
+import ci_lib
 from ci_lib.jenkins.jenkinsfile.render import render
 from ci_lib.results.tests import read_results, results_path
 from tests.simulator import Agent, Jenkins
@@ -9,18 +10,19 @@ from tests.support.gpus import fake_tool, path_with, rocminfo_text
 JENKINS_OWN_LINES = ("[Pipeline]", "Finished: ", "org.jenkinsci.plugins.workflow.actions.ErrorAction$ErrorId")
 
 
-def publish(project):
-    """Generate the Jenkinsfile and commit it, as a release engineer does."""
-    (project.root / "Jenkinsfile").write_text(render(project.load()))
+def publish(project, script_path="Jenkinsfile"):
+    """Generate the Jenkinsfile from the ci.yaml beside it and commit it, as a release engineer does."""
+    jenkinsfile = project.root / script_path
+    jenkinsfile.write_text(render(ci_lib.load(jenkinsfile.with_name("ci.yaml"))))
     return project.commit()
 
 
-def make_job(project, agents=None, multibranch=True, back_end=Jenkins, **options):
+def make_job(project, agents=None, multibranch=True, back_end=Jenkins, script_path="Jenkinsfile", **options):
     """Publish the project, and return a job for it. `back_end` takes the arguments of the simulator's `Jenkins`."""
-    publish(project)
+    publish(project, script_path)
     agents = agents or [Agent("one", executors=4)]
     jenkins = back_end(project.root.parent / "jenkins", agents, **options)
-    return jenkins.job("project", repository=project.root, multibranch=multibranch)
+    return jenkins.job("project", repository=project.root, multibranch=multibranch, script_path=script_path)
 
 
 def gpu_agent(tmp_path, name, said=None, status=0, **env):

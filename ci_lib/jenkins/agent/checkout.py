@@ -7,6 +7,7 @@ from ci_lib.errors import ServiceFault
 from ci_lib.jenkins.protocol import PlanRequest
 from ci_lib.plan.model import BuildContext
 from ci_lib.results.run import Revision
+from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import GitError, Repository
 from ci_lib.workspace import lfs
 from ci_lib.workspace.git_index import Index, write_entries
@@ -140,14 +141,14 @@ def check_out_merged(repository: Repository, head: str, base: str | None) -> Non
         repository.run("merge", *options, base, variables=_MERGE_IDENTITY)
 
 
-def pin(repository: Repository, revision: Revision) -> None:
+def pin(repository: Repository, revision: Revision, cone: Cone = WHOLE) -> None:
     """Bring the checkout to the tree that the plan saw, whatever was pushed since."""
     clean(repository)
     # Each agent makes its own merge for a pull request, so there only the trees can be compared.
     has_commit = bool(revision.base) or repository.commit() == revision.commit
     if not has_commit or repository.tree() != revision.tree:
         _go_back(repository, revision)
-    fetch_old_versions(repository, revision.since)
+    fetch_old_versions(repository, revision.since, cone)
 
 
 def _go_back(repository: Repository, revision: Revision) -> None:

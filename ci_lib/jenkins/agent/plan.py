@@ -46,7 +46,10 @@ def plan(call: AgentCall, show: Callable[[Plan], None]) -> StageResult:
             build_plan = _plan(call, request)
         except UsageError as error:
             raise StageFailed(str(error)) from error
-        show(build_plan)
+        if build_plan.why_nothing_is_built:
+            call.say(f"No stage runs, since {build_plan.why_nothing_is_built}.")
+        else:
+            show(build_plan)
         return Answer(StageResult(status=Status.PASSED), {"fail_fast": protocol.as_column(build_plan.fail_fast)})
 
     return call.run_and_write_outcome("plan", work)
@@ -73,11 +76,8 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
     )
     _require_fork_to_be_tested(build_plan)
     require_runnable(build_plan)
-    baseline = read_baseline(build_plan, database_locator(build_plan))
-    build_plan = build_plan.model_copy(update={"baseline": baseline})
-    build_plan = with_selection(build_plan, agent_record_access(build_plan))
-    build_plan = _with_cached_jobs(build_plan, repository.root)
-    build_plan = with_test_times(build_plan, call.listener.warning)
+    if not build_plan.why_nothing_is_built:
+        build_plan = _with_earlier_results(build_plan, repository.root, call.listener.warning)
 
     files.write_text(PLAN, build_plan.model_dump_json(exclude_defaults=True, by_alias=True))
     if call.protocol == FIRST_PROTOCOL:
@@ -85,6 +85,15 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
     else:
         schedule.write_schedule(build_plan)
     return build_plan
+
+
+def _with_earlier_results(build_plan: Plan, checkout_root: Path, warn: Callable[[str], None]) -> Plan:
+    """Add what the history and the store know."""
+    baseline = read_baseline(build_plan, database_locator(build_plan))
+    build_plan = build_plan.model_copy(update={"baseline": baseline})
+    build_plan = with_selection(build_plan, agent_record_access(build_plan))
+    build_plan = _with_cached_jobs(build_plan, checkout_root)
+    return with_test_times(build_plan, warn)
 
 
 def _run_id() -> str | None:

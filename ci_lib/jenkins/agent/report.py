@@ -58,7 +58,10 @@ def _take_archived_test_results() -> None:
 
 def _write_report(plan: Plan | None, request: ReportRequest, warn: Callable[[str], None]) -> RunResult:
     run = merge(plan, request)
-    if plan:
+    if plan and plan.why_nothing_is_built:
+        # An empty record of the main branch would only take the place of one that says something.
+        run = run.model_copy(update={"reason": run.reason or plan.why_nothing_is_built})
+    elif plan:
         run = _tell_services(run, plan, warn)
     else:
         run = _with_jenkins_facts(run, request)

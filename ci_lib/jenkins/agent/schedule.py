@@ -15,6 +15,10 @@ _LONGEST_REASON = 300
 
 def write_schedule(plan: Plan) -> None:
     """Write one row for each stage, in the order of their phases and lanes."""
+    if plan.why_nothing_is_built:
+        # Most builds of a monorepo's project are like this, and each stage that is shown costs the controller time.
+        files.write_text(RUN / "schedule.tsv", "id\n")
+        return
     nodes = [StageNode(job.id, job.waits_for, job.action == "skipped") for job in plan.jobs.values()]
     rows = []
     for placement in lay_out(nodes):
@@ -30,6 +34,7 @@ def write_schedule(plan: Plan) -> None:
                 "takes": " ".join(folders_taken(job)),
                 "gives": " ".join(folders_given(job)),
                 "agent": job.stage.agent or "",
+                "checkout": protocol.as_column(job.stage.checkout),
             }
         )
     protocol.write_table(RUN / "schedule.tsv", rows)

@@ -51,7 +51,8 @@ def _make_attempt(request: StageRequest, listener: Listener, signal_lag: float) 
 
     notifications.stage_started(plan, job.id, listener.warning)
     with stop_on_signals() as stop:
-        checkout.pin(Repository(settings.checkout, Deadline(stop)), plan.facts.revision)
+        if job.stage.checkout:
+            checkout.pin(Repository(settings.checkout, Deadline(stop)), plan.facts.revision, plan.project.cone)
         with open_run_context(settings, plan, [job], Path.cwd(), stop, listener) as run_context:
             result = run_stage(job, plan, run_context, _finished_stages(plan, request))
     notifications.stage_ended(plan, job.id, result, listener.warning)

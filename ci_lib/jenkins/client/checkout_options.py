@@ -11,7 +11,9 @@ from xml.etree.ElementTree import Element, SubElement
 from ci_lib.config.model import Pipeline
 from ci_lib.jenkins.client import definitions
 from ci_lib.jenkins.client.config_xml import child, put
+from ci_lib.lifecycle.project import cone_of
 from ci_lib.system.git import Repository
+from ci_lib.workspace.git_index import SUBMODULE_MODE
 
 Note = Callable[[str], None]
 
@@ -46,9 +48,12 @@ _PRUNED_TAGS = _Option("PruneStaleTag", {"pruneTags": "true"})
 
 def update(job: Element, pipeline: Pipeline, note: Note) -> None:
     """Add the options that the job lacks, and say where its own settings withhold something."""
-    options = [_SUBMODULES, _PRUNED_TAGS]
+    options = [_PRUNED_TAGS]
+    # With this option, the plugin also fetches the submodules that a sparse checkout leaves out.
+    if pipeline.sparse is None or _has_submodules(pipeline):
+        options.insert(0, _SUBMODULES)
     # With this option, a checkout fails on every agent that lacks git-lfs.
-    if _uses_lfs(Repository(pipeline.origin.checkout)):
+    if _uses_lfs(pipeline):
         options.append(_LFS)
 
     if (scm := definitions.git_scm(job)) is not None:
@@ -61,8 +66,19 @@ def update(job: Element, pipeline: Pipeline, note: Note) -> None:
         _warn_of_foreign_source(job, pipeline, note)
 
 
-def _uses_lfs(repository: Repository) -> bool:
-    return bool(repository.try_run("ls-files", "--", ":(attr:filter=lfs)"))
+def _uses_lfs(pipeline: Pipeline) -> bool:
+    return bool(_list_files(pipeline, magic="literal,attr:filter=lfs"))
+
+
+def _has_submodules(pipeline: Pipeline) -> bool:
+    return any(entry.startswith(SUBMODULE_MODE) for entry in _list_files(pipeline, magic="literal"))
+
+
+def _list_files(pipeline: Pipeline, magic: str) -> list[str]:
+    """Return the index's entries in the folders that an agent checks out. `magic` is that of a git pathspec."""
+    pathspecs = [f":({magic}){folder}" for folder in cone_of(pipeline).folders]
+    listing = Repository(pipeline.origin.checkout).try_run("ls-files", "--stage", "--", *pathspecs)
+    return (listing or "").splitlines()
 
 
 def _add_extensions(extensions: Element, options: list[_Option]) -> None:
@@ -112,11 +128,10 @@ def _fetches_branch(holder: Element, branch: str) -> bool:
 
 def _warn_of_foreign_source(job: Element, pipeline: Pipeline, note: Note) -> None:
     """Such a source may build forks, whose `.gitmodules` would choose the server that is sent the job's login."""
-    repository = Repository(pipeline.origin.checkout)
     wanted = []
-    if (repository.root / ".gitmodules").exists():
+    if _has_submodules(pipeline):
         wanted.append((_SUBMODULES, "Advanced sub-modules behaviours"))
-    if _uses_lfs(repository):
+    if _uses_lfs(pipeline):
         wanted.append((_LFS, "Git LFS pull after checkout"))
     for option, title in wanted:
         if job.find(f".//{option.trait}") is None and job.find(f".//{option.extension}") is None:

@@ -90,6 +90,7 @@ def prepare(connection: Connection, pipeline: Pipeline, jenkinsfile: Path, note:
             hint="Jenkins cannot change a job's type; for a new job, set jenkins.job to another name.",
         )
 
+    _refuse_job_of_another_project(job, pipeline, script_path, connection.root + job_path(names))
     earlier_remote = definitions.source_remote(job)
     definitions.update(job, pipeline, script_path, note)
     checkout_options.update(job, pipeline, note)
@@ -98,6 +99,20 @@ def prepare(connection: Connection, pipeline: Pipeline, jenkinsfile: Path, note:
     if kind == MULTIBRANCH:
         tags.update(job, _tag_setup(connection, pipeline, job, item, earlier_remote), note)
     return Change(connection, names, kind, missing_folders, before, config_xml.write(job))
+
+
+def _refuse_job_of_another_project(job: Element, pipeline: Pipeline, script_path: str, url: str) -> None:
+    """Two projects of a monorepo that have one name would take the job from each other at every sync."""
+    present_path = job.findtext(".//scriptPath")
+    if not pipeline.root or not present_path:
+        return
+    checkout = pipeline.origin.checkout
+    present_folder = (checkout / present_path).parent
+    if present_folder != (checkout / script_path).parent and (present_folder / "ci.yaml").is_file():
+        raise UsageError(
+            f"{url} builds {present_path}, which belongs to another project of this repository",
+            hint="Give this project a name of its own in ci.yaml, or set jenkins.job.",
+        )
 
 
 def _check_syntax(client: JobConfigClient, jenkinsfile: Path, script: str, note: Note) -> None:

@@ -1,6 +1,6 @@
 """Fills `Jenkinsfile.j2` with a pipeline's stages and settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ci_lib.config.resolve import as_variables, axis_values
 from ci_lib.jenkins import protocol
 from ci_lib.jenkins.jenkinsfile import credentials, job_properties
 from ci_lib.jenkins.jenkinsfile.groovy import INDENT, Code, Value, Words, literal
+from ci_lib.jenkins.jenkinsfile.sparse_paths import sparse_paths
 from ci_lib.jenkins.parameters import default_fingerprints
 from ci_lib.results.base import Layer
 
@@ -67,6 +68,7 @@ def render(pipeline: Pipeline) -> str:
     comment_triggers = data.add_list("commentTriggers", [comment_trigger] if comment_trigger else [])
     service_logins = data.add_list("serviceLogins", credentials.service_logins(pipeline))
     control_logins = data.add_list("controlLogins", credentials.control_logins(pipeline))
+    sparse = data.add_list("sparsePaths", [{"path": path} for path in sparse_paths(pipeline)])
     data.add("settings", _settings(pipeline))
 
     all_logins = [logins for logins in (service_logins, control_logins) if logins]
@@ -86,7 +88,8 @@ def render(pipeline: Pipeline) -> str:
         html_description=pipeline.jenkins.html_description,
         bootstrap=pipeline.jenkins.ci_lib is not None,
         on_fault=pipeline.jenkins.on_fault is not None,
-        protocol=protocol.CURRENT_PROTOCOL,
+        sparse=sparse,
+        protocol=_protocol_of(pipeline, cells),
         most_attempts=protocol.MOST_ATTEMPTS,
         shortest_silence=protocol.SHORTEST_SILENCE_SECONDS,
     )
@@ -95,6 +98,13 @@ def render(pipeline: Pipeline) -> str:
 def fixed_label(cell: Cell) -> str:
     """Return the cell's label as far as it is known without parameters."""
     return placeholders.fill(cell.stage.agent or "", as_variables(axis_values(cell)))
+
+
+def _protocol_of(pipeline: Pipeline, cells: Iterable[Cell]) -> int:
+    """Return the earliest protocol that will do, so that agents need an upgrade only for keys that are in use."""
+    if pipeline.root or not all(cell.stage.checkout for cell in cells):
+        return protocol.MONOREPO_PROTOCOL
+    return protocol.TABLE_PROTOCOL
 
 
 def _template() -> jinja2.Template:

@@ -104,5 +104,5 @@ def test_a_wrong_timeout_is_named(workspace):
 
 
 def test_a_later_protocol_is_refused_with_the_status_that_its_jenkinsfile_expects(workspace):
-    assert workspace.start("stage", {"stage": "work"}, protocol="3").wait(60) == 2
+    assert workspace.start("stage", {"stage": "work"}, protocol="4").wait(60) == 2
     assert "needs a later ci-lib" in workspace.console.read_text()

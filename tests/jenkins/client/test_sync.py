@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+import ci_lib
 from ci_lib import render_jenkinsfile
 from ci_lib.jenkins.client import config_xml
 from tests.support.rest.replies import Reply
@@ -156,3 +159,42 @@ def test_python_jenkins_does_not_log_extra_headers(configure, jenkins_command, m
     monkeypatch.setenv("JENKINS_API_EXTRA_HEADERS", "X-Key: s3cret")
     status, _, errors = jenkins_command("sync")
     assert status == 0 and "s3cret" not in errors + caplog.text
+
+
+def enter_project(project, monkeypatch, folder, **keys):
+    """Make a project of a monorepo, and go to its folder."""
+    root = f"projects/{folder}"
+    configuration = {"version": 1, "name": folder, "root": root, **keys, "stages": {"test": {"run": "true"}}}
+    path = project.write(f"{root}/ci.yaml", json.dumps(configuration))
+    path.with_name("Jenkinsfile").write_text(render_jenkinsfile(ci_lib.load(path)))
+    monkeypatch.chdir(path.parent)
+
+
+def test_each_project_of_a_monorepo_has_its_own_job(project, fake_jenkins, configure, jenkins_command, monkeypatch):
+    for name in "gemm", "conv":
+        enter_project(project, monkeypatch, name)
+        assert jenkins_command("sync")[0] == 0
+    enter_project(project, monkeypatch, "copy", name="gemm")
+
+    status, _, errors = jenkins_command("sync")
+
+    assert status == 2 and "projects/gemm/Jenkinsfile, which belongs to another project" in errors
+    for name in "gemm", "conv":
+        assert fake_jenkins.job(name).xml.findtext(".//scriptPath") == f"projects/{name}/Jenkinsfile"
+
+
+@pytest.mark.parametrize(("sparse", "is_needed"), [([], False), (["shared"], True)])
+def test_only_a_sparse_projects_own_submodules_and_lfs_files_count(
+    project, fake_jenkins, configure, jenkins_command, monkeypatch, sparse, is_needed
+):
+    project.write("shared/.gitattributes", "*.bin filter=lfs\n")
+    project.write("shared/weights.bin", "")
+    commit = project.commit()
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{commit},shared/library")
+    enter_project(project, monkeypatch, "gemm", sparse=sparse)
+
+    assert jenkins_command("sync")[0] == 0
+
+    for option in "SubmoduleOption", "GitLFSPull":
+        trait = fake_jenkins.job("gemm").xml.find(f".//jenkins.plugins.git.traits.{option}Trait")
+        assert (trait is not None) == is_needed

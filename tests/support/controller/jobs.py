@@ -31,7 +31,7 @@ class Job:
         self._started = []
 
     def create(self, repository, url, script_path):
-        definition = self._definition_by_sync(repository, url, repository / script_path)
+        definition = self._definition_by_sync(url, repository / script_path)
         # A scan would build each new branch, and a scenario starts every build itself.
         for source in definition.findall("sources/data/*"):
             source.append(ElementTree.fromstring(_NO_AUTOMATIC_BUILDS))
@@ -40,12 +40,18 @@ class Job:
     def build(self, *arguments, **options):
         return self.start(*arguments, **options).wait()
 
-    def start(self, branch="main", tag=None, parameters=None, timeout=600):
-        """Start a build as a user does. The default timeout outlasts Jenkins' 5 minutes of waiting for a lost agent."""
+    def start(self, branch="main", tag=None, parameters=None, cause="user", timeout=600):
+        """Start a build as a user does, or with the `cause` "push".
+
+        The default timeout outlasts Jenkins' 5 minutes of waiting for a lost agent.
+        """
         names = [self.jenkins.folder, self.name]
         if self.multibranch:
             names.append(self._discover(tag or branch))
-        ticket = self._enqueue(item_path(*names), parameters or {})
+        if cause == "push":
+            ticket = self._api.run_script("push", job="/".join(names))["ticket"]
+        else:
+            ticket = self._enqueue(item_path(*names), parameters or {})
         started = poll(lambda: self._api.read(ticket, "executable[number]").get("executable"), "the build to start")
         running = Running(self, names, started["number"], timeout)
         self._started.append(running)
@@ -55,9 +61,9 @@ class Job:
         for running in self._started:
             running.kill()
 
-    def _definition_by_sync(self, repository, url, jenkinsfile):
+    def _definition_by_sync(self, url, jenkinsfile):
         """Ask `sync` what it would create if the scenario's configuration named this job and its repository."""
-        pipeline = ci_lib.load(repository / "ci.yaml")
+        pipeline = ci_lib.load(jenkinsfile.with_name("ci.yaml"))
         settings = pipeline.jenkins.model_copy(update={"job": f"{self.jenkins.folder}/{self.name}", "repository": url})
         pipeline = pipeline.model_copy(update={"jenkins": settings})
         with mock.patch.dict(os.environ, LOGIN):

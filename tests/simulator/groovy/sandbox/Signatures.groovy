@@ -109,7 +109,7 @@ class Symbol {
 class Signature {
     private static final Map<String, List<Class>> CLASSES = [
         string: [String], boolean: [Boolean], int: [Integer, Long], number: [Number], list: [List],
-        map: [Map], symbol: [Symbol], scm: [Scm],
+        map: [Map], symbol: [Symbol], scm: [Scm, Map],
     ]
 
     final String name

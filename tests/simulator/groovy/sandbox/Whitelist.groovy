@@ -23,6 +23,8 @@ class Whitelist {
     private static final Map<Class, List<String>> READABLE = words(
         (CurrentBuild): 'result currentResult description displayName number absoluteUrl previousBuild',
         (PreviousBuild): 'buildVariables',
+        (Scm): 'userRemoteConfigs branches extensions gitTool',
+        (UserRemoteConfig): 'url',
         (TestSummary): 'totalCount failCount skipCount passCount',
         (Throwable): 'message')
     private static final Map<Class, List<String>> WRITABLE = words((CurrentBuild): 'result description displayName')

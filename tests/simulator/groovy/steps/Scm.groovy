@@ -6,9 +6,16 @@ import hudson.AbortException
 class Scm {
     private static long lastMergeSecond
 
+    final List<UserRemoteConfig> userRemoteConfigs = [new UserRemoteConfig(url: Run.current.request.scm.url)]
+    // These two only stand for what the job holds. A checkout that is made without them is refused.
+    final List<String> branches = ['BranchSpec']
+    final List<String> extensions = ['BuildChooserSetting', 'SubmoduleOption']
+    final String gitTool = null
+
     static Map checkout(Map step) {
         Run run = Run.current
         Map source = run.request.scm
+        List<String> sparsePaths = step.scm instanceof Map ? sparsePathsOf(step.scm) : []
         if (Context.current().lease.agent.failingCheckouts-- > 0) {
             run.log("ERROR: Error fetching remote repo 'origin'")
             throw new AbortException('Maximum checkout retry attempts reached, aborting')
@@ -17,7 +24,8 @@ class Scm {
         git('config', 'remote.origin.url', source.url)
         git('config', 'remote.origin.fetch', source.refspecs[0])
         // The pinned commits are named too, since their branches may have been rewritten by now.
-        git('fetch', '--quiet', '--tags', '--force', 'origin', *source.refspecs, *source.pinned)
+        git('fetch', '--quiet', '--tags', '--force', '--', source.url, *source.refspecs, *source.pinned)
+        narrow(sparsePaths)
         git('checkout', '--quiet', '--force', '--detach', source.revision)
         if (source.base) {
             merge(source.base)
@@ -33,6 +41,35 @@ class Scm {
             GIT_COMMIT: commit, GIT_BRANCH: source.branch, GIT_URL: source.url,
             GIT_PREVIOUS_SUCCESSFUL_COMMIT: source.previous_successful_commit,
         ].findAll { name, value -> value != null }
+    }
+
+    /** The only checkout of its own that a Jenkinsfile may describe is the job's, with sparse paths added. */
+    private static List<String> sparsePathsOf(Map described) {
+        Scm job = new Scm()
+        Map sparse = described.extensions.last()
+        Map expected = [
+            $class: 'GitSCM', userRemoteConfigs: job.userRemoteConfigs, branches: job.branches, gitTool: job.gitTool,
+            extensions: job.extensions + [[$class: 'SparseCheckoutPaths', sparseCheckoutPaths: sparse.sparseCheckoutPaths]],
+        ]
+        if (described != expected) {
+            Run.refuse("checkout of $described is not simulated")
+        }
+        sparse.sparseCheckoutPaths.collect { it.path.replace('$$', '$') }
+    }
+
+    /** The plugin writes git's patterns itself. Without any, it undoes an earlier build's sparse checkout. */
+    private static void narrow(List<String> paths) {
+        File patterns = Context.current().resolve('.git/info/sparse-checkout')
+        if (!paths && !patterns.exists()) {
+            return
+        }
+        git('config', 'core.sparsecheckout', 'true')
+        patterns.parentFile.mkdirs()
+        patterns.setText((paths ?: ['/*']).join('\n') + '\n', 'UTF-8')
+        if (Context.current().resolve('.git/index').exists()) {
+            git('read-tree', '-mu', 'HEAD')
+        }
+        git('config', 'core.sparsecheckout', paths ? 'true' : 'false')
     }
 
     /** Two merges within one second would be the same commit, which hides what a slower farm shows. */
@@ -55,4 +92,9 @@ class Scm {
             control.deleteDir()
         }
     }
+}
+
+@groovy.transform.EqualsAndHashCode
+class UserRemoteConfig {
+    String url
 }
