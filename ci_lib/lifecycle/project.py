@@ -24,9 +24,10 @@ def describe_project(pipeline: Pipeline) -> Project:
     _require_plain_folder(checkout, pipeline.root)
     project = _as_declared(pipeline)
     declared_folders = [project.root, *(project.sparse or ())]
-    named_paths = [*_configuration_files(pipeline), *_paths_in_configuration(pipeline)]
+    configuration_files = tuple(_configuration_files(pipeline))
+    named_paths = [*configuration_files, *_paths_in_configuration(pipeline)]
     inputs = _with_referenced_paths(Repository(checkout), [*declared_folders, *named_paths], project)
-    return project.model_copy(update={"inputs": inputs})
+    return project.model_copy(update={"inputs": inputs, "configuration_files": configuration_files})
 
 
 def cone_of(pipeline: Pipeline) -> Cone:

@@ -19,8 +19,10 @@ class Project(Record):
     sparse: tuple[str, ...] | None = None
     # The files and folders that a change must touch to concern the project. None lies in another.
     inputs: tuple[str, ...] = ("",)
+    # These concern the project even if its stages do not get them.
+    configuration_files: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def cone(self) -> Cone:
         """The files that stages get."""
         if self.sparse is None:
@@ -29,13 +31,16 @@ class Project(Record):
 
     @property
     def is_whole_checkout(self) -> bool:
-        return self.inputs == ("",)
+        return self.inputs == ("",) and self.sparse is None
 
     def depends_on(self, name: str) -> bool:
         """Return whether a change to a file concerns the project. A name that ends in a slash is any file there."""
-        if self.is_whole_checkout:
+        if self.is_whole_checkout or name in self.configuration_files:
             return True
         path = name.removesuffix("/")
+        if not self.cone.has_file(path) and not self.cone.reaches_into(path):
+            # A script may name a folder above the project's, but it finds only the cone's files there.
+            return False
         if path in self._folders_above_inputs or not self._input_set.isdisjoint([path, *folders_above(path)]):
             return True
         folder, _, file_name = name.rpartition("/")
