@@ -56,11 +56,14 @@ def test_each_stage_gets_a_status_on_the_pull_requests_head(project, github):
 
 def test_a_project_that_a_pull_request_does_not_concern_satisfies_its_own_checks(project, github):
     project.write("projects/gemm/file", "")
-    job, head = github_job(project, github, {"test": {"run": "false"}}, {"root": "projects/gemm"})
+    job, _ = github_job(project, github, {"test": {"run": "false"}}, {"root": "projects/gemm"}, summary="gemm")
+    project.git("switch", "topic")
+    project.write("projects/conv/file", "")
+    head = project.commit()
 
     job.build(pull_request=PULL_REQUEST, cause="push")
 
-    assert github.latest(head) == {"ci-lib/projects/gemm/test": "success"}
+    assert github.latest(head) == {"ci-lib/projects/gemm/test": "success", "gemm": "success"}
 
 
 def test_no_status_stays_pending_after_an_abort_and_a_fork_has_no_token(project, github):
