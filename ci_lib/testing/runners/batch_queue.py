@@ -1,10 +1,10 @@
 """Decides which tests share the next process.
 
 A process for each test would spend most of its time starting, and one for all would leave other workers idle. So the
-longest tests go first and alone, and short ones are packed until the start hardly counts. The batches shrink
-from round to round, where a round is one batch for each worker, so that all workers finish together. Without history, each program's first batches show how long
-its tests take. That is only a guess, since the large sizes of a kernel tend to come last, so no batch then gets a
-large part of the tests.
+longest tests go first and alone, and short ones are packed until the start hardly counts. The batches shrink from
+round to round, where a round is one batch for each worker, so that all workers finish together. Without history, each
+program's first batches show how long its tests take. That is only a guess, since the large sizes of a kernel tend to
+come last, so no batch then gets a large part of the tests.
 """
 
 import heapq
