@@ -67,7 +67,8 @@ def check(settings: Settings, prints_merged: bool) -> None:
     for sentence in advice_on(pipeline):
         _warn(sentence)
     if prints_merged:
-        click.echo(pipeline.to_yaml(), nl=False)
+        # A ci.yaml is UTF-8, whatever the locale is.
+        click.echo(pipeline.to_yaml().encode(), nl=False)
         return
     stage_count = len(cells_of(pipeline))
     click.echo(f"{pipeline.name}: {plural(stage_count, 'stage')}, no mistakes")

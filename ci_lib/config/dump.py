@@ -26,4 +26,4 @@ _Dumper.add_representer(str, _represent_text)
 
 def dump(data: object) -> str:
     """Return `data` as YAML, with its keys in order and its scripts as blocks."""
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=_LINE_WIDTH)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=_LINE_WIDTH, allow_unicode=True)

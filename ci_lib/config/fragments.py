@@ -222,7 +222,8 @@ class _Fragments:
                 position = merged.locate(problem.path[len(path) :], at_key=problem.at_key)
                 self.problems.append(Problem(self.shared_parts[name].word(problem), position))
         elif data is not None:
-            self.problems.append(Problem(f"fragment {name!r} must be a mapping of a stage's keys", merged.position))
+            message = f"fragment {name!r} must be a mapping of a stage's keys, not {quoted(str(data))}"
+            self.problems.append(Problem(message, merged.position))
 
 
 def _own_text_length(node: Node) -> int:

@@ -109,6 +109,8 @@ def _build_pipeline(documents: Sequence[Document], origin: Origin, shown_checkou
         raise _error_listing(files.problems)
 
     merged = merge_files([parsed.root for parsed in files.documents])
+    # A key that no file has is missing from the first file, and not from the first one that it includes.
+    merged.root.position = documents[0].root.position
     problems = files.problems + merged.problems
     pipeline, unlocated_problems = _validate(merged, files.base_file_names)
     problems += locate(unlocated_problems, merged.root, merged.parts_of_stages, reported=merged.problems)

@@ -75,6 +75,7 @@ def test_check_prints_block_yaml_that_gives_the_same_jenkinsfile(project):
 
     collections = [event for event in yaml.parse(printed) if isinstance(event, yaml.CollectionStartEvent)]
     assert sum(bool(event.flow_style) for event in collections) == printed.count(": {}\n") + printed.count(": []\n")
+    assert "café" in printed
     project.write("ci.yaml", printed)
     assert project.load().origin.included_files == ()
     assert ci_lib.render_jenkinsfile(project.load()) == jenkinsfile

@@ -121,6 +121,12 @@ def test_a_file_that_cannot_be_had_is_refused_at_its_entry(config, tmp_path, ent
     assert message in problem
 
 
+def test_a_key_that_no_file_has_is_missing_from_the_first(config):
+    write(config, "more.yaml", STAGES)
+    with pytest.raises(ci_lib.ConfigError, match=r"^ci\.yaml:1:1: missing key 'name'$"):
+        config.load_raw("version: 1\ninclude: more.yaml")
+
+
 def test_a_message_names_the_file_as_the_shell_would_find_it(project, monkeypatch):
     project.write("p/ci.yaml", f"version: 1\nname: p\nroot: p\ninclude: [ci/a.yaml, //shared/b.yaml]\n{STAGES}")
     project.write("p/ci/a.yaml", "nmae: a")

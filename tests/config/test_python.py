@@ -121,7 +121,8 @@ def editor():
 
 def test_the_schema_accepts_the_templates_the_example_and_every_key(editor):
     assert len(SHIPPED) >= 3
-    for text in RICH, *(path.read_text() for path in SHIPPED):
+    included_files = (ROOT / "ci_lib/templates").glob("*/ci/*.yaml")
+    for text in RICH, *(path.read_text() for path in [*SHIPPED, *included_files]):
         editor.validate(yaml.safe_load(text))
 
 

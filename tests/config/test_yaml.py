@@ -134,6 +134,7 @@ def test_awkward_text_is_refused_as_a_name_and_intact_as_a_value(config, text):
     parameter = pipeline.parameters["P"]
     stage = pipeline.stages["a"]
     assert {parameter.default, parameter.description, stage.run[0], stage.env["E"]} == {text}
+    assert config.load_raw(pipeline.to_yaml()) == pipeline
 
 
 def test_a_schedule_refuses_a_value_that_jenkins_would_split(config):
