@@ -1,12 +1,15 @@
 """hipTensor's tables of results.
 
-They look like CSV, and are not: a list holds bare commas, and a row may be wider than its header. So a row is aligned
-with the header from the right, where `elapsedMs` starts the measurements and `Result` ends them.
+They look like CSV, and are not: a list may hold bare commas, and a row may be wider than its header. So a row is
+aligned with the header from the right, where `elapsedMs` starts the measurements and `Result` ends them.
+
+hipTensor 2 separates the items of a list by spaces instead, which a result's name does not keep.
 """
 
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.formats.reader import Reader, Request, crash_in
@@ -15,6 +18,7 @@ from ci_lib.perf.formats.text import NUMBER, excerpt
 # The library's own log messages, which may start in the middle of a line.
 _LOG_MESSAGE = re.compile(r"\[\d+\]\[[^\]]*\]\[hipTensor\].*")
 _ENUM_PREFIX = re.compile(r"^HIP(?:TENSOR)?_")
+_SPACE_BETWEEN_ITEMS = re.compile(r"(?<=\w) (?=\w)")
 _OUTCOMES = ("BENCH", "PASSED", "FAILED", "SKIPPED")
 # Headings are compared in lower case.
 _TIME_HEADING = "elapsedms"
@@ -49,17 +53,17 @@ def _is_result(line: str) -> bool:
 
 
 def _split_fields(line: str) -> list[str]:
-    """Split a line at the commas that are outside all brackets, and drop its white space."""
-    without_spaces = "".join(line.split())
+    """Split a line at the commas that are outside all brackets. White space within a field becomes one space."""
     pieces_by_field: list[list[str]] = []
     open_brackets = 0
-    for piece in without_spaces.split(","):
+    for piece in line.split(","):
         if open_brackets > 0:
             pieces_by_field[-1].append(piece)
         else:
             pieces_by_field.append([piece])
         open_brackets += piece.count("[") - piece.count("]")
-    return [",".join(pieces) for pieces in pieces_by_field]
+    fields = [",".join(pieces) for pieces in pieces_by_field]
+    return [" ".join(field.split()) for field in fields]
 
 
 def _row(header: list[str], fields: list[str], line_number: int) -> Row:
@@ -77,12 +81,12 @@ def _row(header: list[str], fields: list[str], line_number: int) -> Row:
         return Row(failure=f"two rows have run together: {excerpt(', '.join(fields))}", line=line_number)
 
     columns = _align_from_right(header, fields)
-    name = _problem_name(columns[:-measurement_count])
+    row = _unmeasured_row(columns[:-measurement_count], line_number)
     if outcome == "SKIPPED":
-        return Row(name, skipped="hipTensor skipped it", line=line_number)
+        return replace(row, skipped="hipTensor skipped it")
     if outcome == "FAILED":
-        return Row(name, failure="hipTensor marks it FAILED", line=line_number)
-    return Row(name, _readings(columns), line=line_number)
+        return replace(row, failure="hipTensor marks it FAILED")
+    return replace(row, readings=_readings(columns))
 
 
 def _align_from_right(header: list[str], fields: list[str]) -> list[tuple[str, str]]:
@@ -92,10 +96,14 @@ def _align_from_right(header: list[str], fields: list[str]) -> list[tuple[str, s
     return list(zip(headings, fields, strict=True))
 
 
-def _problem_name(columns: Sequence[tuple[str, str]]) -> str:
+def _unmeasured_row(columns: Sequence[tuple[str, str]], line_number: int) -> Row:
+    """Return a row that names the problem which these columns describe."""
     # The log level is no part of the problem.
-    words = [_ENUM_PREFIX.sub("", field) for heading, field in columns if heading != "loglevel"]
-    return " ".join(words)
+    fields = [field for heading, field in columns if heading != "loglevel"]
+    name = " ".join(_ENUM_PREFIX.sub("", field.replace(" ", "")) for field in fields)
+    # Histories know results by such names, although [1 23] and [12 3] read the same in them.
+    spaced_lists = " ".join(field for field in fields if _SPACE_BETWEEN_ITEMS.search(field))
+    return Row(name, note=spaced_lists, identity=spaced_lists, line=line_number)
 
 
 def _readings(columns: Sequence[tuple[str, str]]) -> tuple[Reading, ...]:

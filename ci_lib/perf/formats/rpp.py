@@ -15,6 +15,8 @@ _TIMES_LABEL = "max,min,avg wall times in ms/batch"
 _TIMES = re.compile(rf"{_TIMES_LABEL} *= *(?P<max>{NUMBER}), *(?P<min>{NUMBER}), *(?P<avg>{NUMBER})(?![\w.])")
 _VERIFICATION = re.compile(r"(?<!\S)(?P<variant>\S+): (?:PASSED|FAILED)\b")
 _BAD_EXIT = re.compile(r"Returned non-zero exit status\D*(?P<status>\d*)")
+# The scripts list the variants that ended badly at the very end, each under its own name.
+_LISTED_BAD_EXIT = re.compile(r"(?<!\S)(?P<variant>\S+) - Returned non-zero exit status")
 _STATUS_IF_NOT_IMPLEMENTED = "250"
 
 
@@ -41,7 +43,8 @@ def _outcome_in(line: str, running: Row, line_number: int) -> Row | None:
     if verification := _VERIFICATION.search(line):
         return Row(verification["variant"], failure=failure, line=line_number)
     if failure:
-        return Row(running.name, failure=failure, line=line_number)
+        listed = _LISTED_BAD_EXIT.search(line)
+        return Row(listed["variant"] if listed else running.name, failure=failure, line=line_number)
     if "PASSED!" in line:
         return Row(running.name, line=line_number)
     if _TIMES_LABEL in line:

@@ -64,6 +64,13 @@ def test_hiptensor_rows_are_aligned_from_the_right(read):
     }
 
 
+def test_hiptensor_problems_that_differ_only_in_the_spaces_of_a_list_are_no_repeats(read):
+    text = "TypeIn, LogLevel, Lengths, ElapsedMs, GBytes/s, Result\n"
+    for lengths, milliseconds in ("[1 23]", 1), ("[12 3]", 5), ("[1 23]", 2):
+        text += f"HIPTENSOR_R_32F, HIPTENSOR_LOG_LEVEL_OFF, {lengths} , {milliseconds}, 9, BENCH\n"
+    assert read("hiptensor", text) == {"R_32F [123]": [1.5], "R_32F [123] #2": [5]}
+
+
 def test_a_hiptensor_row_that_is_cut_short_fails(read):
     assert "cut short" in read("hiptensor", PERMUTATION + permutation(1, "0.2"))[""]
 
@@ -83,6 +90,14 @@ def test_rpp_tells_an_unimplemented_variant_from_a_crashed_one(read):
         "d": "verification failed: d: FAILED",
         "": "verification failed: FAILED! 2/3 outputs are matching",
     }
+
+
+def test_a_crash_in_the_closing_list_of_rpp_belongs_to_the_variant_that_it_names(read):
+    crash = "a - Returned non-zero exit status : -11  ( SIGSEGV )"
+    text = RUNNING.format("a") + RUNNING.format("b") + TIMES + RUNNING.format("c") + f"{crash}\n"
+    outcomes = read("rpp", text)
+    assert "exit status : -11" in outcomes.pop("a")
+    assert outcomes == {"b": [2], "c": "skipped"}
 
 
 def test_untimed_rpp_passes_on_its_verdicts(read):
