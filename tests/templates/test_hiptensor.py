@@ -1,104 +1,140 @@
-"""The hiptensor template, against stand-ins for hipTensor and for Composable Kernel's package."""
+"""The hiptensor template on stand-ins for hipTensor and Composable Kernel, with real CMake and debs."""
 
+import re
+import shutil
 import subprocess
 
 import pytest
 
-import ci_lib
 from ci_lib.database.settings import default_database
 from ci_lib.lifecycle.baseline import record_run
-from tests.simulator import Agent, PullRequest
-from tests.support.farm import make_job, nodes_of
-from tests.support.gpus import path_with
+from tests.support.gpus import fake_tool, path_with, rocminfo_text
 from tests.support.parts import require_program
 from tests.support.project import statuses
-from tests.templates.rocm import STAND_INS, StandIn, require_host_tools, rocm_tools
+from tests.templates.monorepo import STAND_INS, Library, copy_stand_in, log_of, passed_tests
 
-BENCH_CONFIG = "test/{}/configs/bench/{}.yaml"
+CONFIG = "test/{}/configs/bench/{}.yaml"
+PROGRAMS_BY_CONFIG = {
+    CONFIG.format("01_contraction", "bilinear_test_params_rank1"): "bilinear_contraction_test_m1n1k1",
+    CONFIG.format("02_elementwise", "rank2_test_params"): "rank2_elementwise_permute_test",
+    CONFIG.format("02_elementwise", "rank2_binary_op_test_params"): "rank2_elementwise_binary_op_test",
+    CONFIG.format("02_elementwise", "rank2_trinary_op_test_params"): "rank2_elementwise_trinary_op_test",
+    CONFIG.format("03_reduction", "rank1_test_params"): "rank1_reduction_test",
+}
+CALL = re.compile(r"Called as (\S+) -y (\S+) -o \S+ --cold_runs 1 --hot_runs 5 -v OFF$", re.MULTILINE)
+PERF = "perf.gfx950"
+TEST = "test.gfx950"
 
 
-@pytest.fixture(scope="module")
-def ck_deb(tmp_path_factory):
-    """The development package of the stand-in for Composable Kernel."""
-    require_host_tools()
-    build = tmp_path_factory.mktemp("ck-build")
-    options = ["-DCPACK_GENERATOR=DEB", "-DCMAKE_INSTALL_PREFIX=/opt/rocm", "-DGPU_TARGETS=gfx90a"]
-    subprocess.run(["cmake", "-S", STAND_INS / "ck", "-B", build, *options], check=True)
-    subprocess.run(["cmake", "--build", build, "--target", "package"], check=True)
-    return next(build.glob("composablekernel-dev_*.deb"))
+@pytest.fixture(autouse=True)
+def host_with_a_gpu(tmp_path, monkeypatch):
+    for program in "cmake", "ninja", "dpkg-deb", "curl":
+        require_program(program)
+    monkeypatch.setenv("PATH", path_with(fake_tool(tmp_path / "tools", "rocminfo", rocminfo_text("gfx950"))))
+    monkeypatch.setenv("CI_LIB_RUNTIME", "host")
 
 
 @pytest.fixture
-def hiptensor(tmp_path, monkeypatch, ck_deb):
-    require_program("curl")
-    monkeypatch.setenv("PATH", path_with(rocm_tools(tmp_path / "tools")))
-    monkeypatch.setenv("CI_LIB_RUNTIME", "host")
-    one_gpu = {"matrix": {"ARCH": "gfx90a"}}
-    return StandIn(tmp_path / "hiptensor", "hiptensor").overlay(
-        parameters={"CK_DEB_URL": {"default": ck_deb.as_uri()}}, stages={"test": one_gpu, "perf": one_gpu}
-    )
+def monorepo(tmp_path):
+    repository = Library(tmp_path / "rocm-libraries", "hiptensor", in_monorepo=True)
+    copy_stand_in("hiptensor/composablekernel", repository.root / "projects/composablekernel")
+    repository.commit()
+    return repository
 
 
-def measured(run):
-    """Return the status of each measurement, by its benchmark and the name of its config file."""
-    statuses_by_config = {}
-    for name, result in run.stages["perf.gfx90a"].benchmarks.items():
+def ck_deb(folder, targets):
+    """Return the stand-in's package of CK, built for these GPUs."""
+    options = ["-DHIPTENSOR_REQ_LIBS_ONLY=ON", "-DCMAKE_INSTALL_PREFIX=/opt/rocm", f"-DGPU_ARCHS={targets}"]
+    subprocess.run(["cmake", "-GNinja", STAND_INS / "hiptensor/composablekernel", "-B", folder, *options], check=True)
+    subprocess.run(["cpack", "-G", "DEB"], cwd=folder, check=True)
+    return next(folder.glob("composablekernel-dev_*.deb"))
+
+
+def benchmark_logs(run):
+    return "".join(log.read_text() for log in run.folder.glob(f"artifacts/{PERF}/perf_*.log"))
+
+
+def statuses_by_case(run):
+    """Return the status of each measurement, by its benchmark and its case."""
+    found = {}
+    for name, result in run.stages[PERF].benchmarks.items():
         for measurement in result.measurements:
-            config_name = measurement.case.rpartition("/")[2]
-            statuses_by_config[name, config_name] = measurement.status
-    return statuses_by_config
+            found[name, measurement.case.removeprefix("CONFIG=")] = measurement.status
+    return found
 
 
-def test_on_jenkins_a_new_config_is_measured_without_an_edit_and_a_regression_fails(hiptensor):
-    agents = [Agent("control"), Agent("builder", ["nogpu"]), Agent("gpu", ["rocmtest", "gfx90a"])]
-    job = make_job(hiptensor, agents)
+def test_in_the_monorepo_every_config_is_measured_by_its_own_program_and_a_new_one_needs_no_edit(monorepo, monkeypatch):
+    first = monorepo.run(PERF)
 
-    first = job.build("develop")
+    assert first.stages[PERF].status == "passed", statuses(first)
+    assert "CK is built for gfx90a;gfx942;gfx950" in log_of(first, "build")
+    assert "The shared CTest modules are there" in log_of(first, "build")
+    assert passed_tests(first, TEST) == [f"rank1_reduction_test{tier}" for tier in ("", " quick", " standard")]
+    assert {config: program for program, config in CALL.findall(benchmark_logs(first))} == PROGRAMS_BY_CONFIG
 
-    assert (first.result, first.tests.total) == ("SUCCESS", 5), first.log
-    assert (nodes_of(first, "build"), nodes_of(first, "perf.gfx90a")) == (["builder"], ["gpu"])
-    run = ci_lib.RunResult.load(first.artifacts)
     for number in range(9):
-        record_run(default_database(), run.model_copy(update={"id": f"previous-{number}"}))
-    hiptensor.git("switch", "--create", "topic")
-    hiptensor.write(BENCH_CONFIG.format("01_contraction", "complex_scale_test_params_rank6"), "[2, 2]")
-    hiptensor.commit()
-    job.jenkins.env["STAND_IN"] = "slow"
+        record_run(default_database(), first.model_copy(update={"id": f"night-{number}"}))
+    monorepo.git("switch", "--create", "topic")
+    new_config = CONFIG.format("01_contraction", "complex_scale_test_params_rank6")
+    (monorepo.folder / new_config).write_text("[2 2]")
+    monkeypatch.setenv("STAND_IN", "slow")
 
-    second = job.build(pull_request=PullRequest(1, source="topic", target="develop"))
+    second = monorepo.run(PERF, parameters={"LONG_TESTS": True})
 
-    run = ci_lib.RunResult.load(second.artifacts)
-    assert statuses(run) == {"ck": "passed", "build": "cached", "test.gfx90a": "passed", "perf.gfx90a": "failed"}
-    assert second.result == "FAILURE"
-    assert measured(run) == {
-        ("contraction", "bilinear_test_params_rank1.yaml"): "ok",
-        ("contraction", "complex_scale_test_params_rank6.yaml"): "new",
-        ("permutation", "rank2_test_params.yaml"): "regressed",
-        ("reduction", "rank2_test_params.yaml"): "ok",
+    assert [statuses(second)[stage] for stage in ("ck", "build", PERF)] == ["cached", "cached", "failed"]
+    assert {"rank1_reduction_test comprehensive", "rank1_reduction_test full"} < set(passed_tests(second, TEST))
+    # The first release's template knew contractions and reductions by the same benchmarks and cases.
+    assert statuses_by_case(second) == {
+        ("contraction", "test/01_contraction/configs/bench/bilinear_test_params_rank1.yaml"): "ok",
+        ("contraction", new_config): "new",
+        ("elementwise", "test/02_elementwise/configs/bench/rank2_test_params.yaml"): "regressed",
+        ("elementwise", "test/02_elementwise/configs/bench/rank2_binary_op_test_params.yaml"): "ok",
+        ("elementwise", "test/02_elementwise/configs/bench/rank2_trinary_op_test_params.yaml"): "ok",
+        ("reduction", "test/03_reduction/configs/bench/rank1_test_params.yaml"): "ok",
     }
 
 
-def test_nothing_that_hiptensor_skips_or_gets_wrong_with_status_0_is_green(hiptensor, monkeypatch):
+def test_ck_is_compiled_again_only_when_it_changes_and_its_change_alone_builds_nothing(monorepo):
+    monorepo.run("ck")
+    monorepo.git("switch", "--create", "topic")
+    monorepo.write("projects/composablekernel/include/ck.hpp", "// A change to CK.")
+    assert set(statuses(monorepo.run()).values()) == {"skipped"}
+
+    monorepo.write("projects/hiptensor/library/src/hiptensor.cpp", "// A change to hipTensor.")
+    assert monorepo.run("ck").stages["ck"].status == "passed"
+
+    monorepo.write("projects/hiptensor/library/src/hiptensor.cpp", "// Another change to hipTensor.")
+    assert monorepo.run("ck").stages["ck"].status == "cached"
+
+
+def test_in_a_repository_of_its_own_the_deb_behind_the_address_counts(tmp_path):
+    hiptensor = Library(tmp_path / "hiptensor", "hiptensor", in_monorepo=False)
+    deb = tmp_path / "latest.deb"
+
+    for targets in "gfx90a", "gfx942":
+        shutil.copy(ck_deb(tmp_path / targets, targets), deb)
+        run = hiptensor.run("build", parameters={"CK_DEB_URL": deb.as_uri()})
+        assert run.stages["build"].status == "passed"
+        assert f"CK is built for {targets}\n" in log_of(run, "build")
+
+
+def test_nothing_that_hiptensor_skips_or_gets_wrong_in_silence_is_green(monorepo, monkeypatch):
     monkeypatch.setenv("STAND_IN", "wrong-gpu")
-    run = hiptensor.run()
-    assert (run.stages["test.gfx90a"].status, run.stages["perf.gfx90a"].status) == ("failed", "blocked")
-    assert "Skipped" in run.stages["test.gfx90a"].reason
+    run = monorepo.run(PERF)
+    assert (run.stages[TEST].status, run.stages[PERF].status) == ("failed", "blocked")
+    assert "3 of 3 tests failed" in run.stages[TEST].reason
 
     monkeypatch.setenv("STAND_IN", "wrong")
-    hiptensor.write(BENCH_CONFIG.format("03_reduction", "misnamed"), "[2, 2]")
-    run = hiptensor.run()
-    results = run.stages["perf.gfx90a"].benchmarks
-    assert run.exit_code == 1
-    assert {name: len({failure.case for failure in results[name].failures}) for name in results} == {
-        "contraction": 1,
-        "permutation": 1,
-        "reduction": 2,
-    }
+    unknown_config = CONFIG.format("04_sorting", "rank2_test_params")
+    monorepo.write(f"projects/hiptensor/{unknown_config}", "[2 2]")
+    run = monorepo.run(PERF)
+    results = run.stages[PERF].benchmarks
+    failure_counts = {name: len(result.failures) for name, result in results.items()}
+    assert failure_counts == {"contraction": 1, "elementwise": 2, "reduction": 1}
     assert "FAILED" in results["contraction"].failures[0].reason
-    for text in "rank2_permutation_test measured nothing", "misnamed.yaml has no rank<N>", "result.csv: No such file":
-        assert text in hiptensor.log("perf.gfx90a")
-
-    monkeypatch.delenv("STAND_IN")
-    hiptensor.git("rm", "-r", "test/02_permutation")
-    gone = hiptensor.run(benchmarks="permutation").stages["perf.gfx90a"]
-    assert gone.status == "failed" and "test/02_permutation" in gone.reason
+    for text in (
+        "rank2_elementwise_permute_test measured nothing",
+        "rank1_reduction_test measured nothing",
+        f"No program is known for {unknown_config}",
+    ):
+        assert text in benchmark_logs(run)

@@ -1,2 +1,0 @@
-#include <ck.hpp>
-int main() { return !ck_targets(); }
