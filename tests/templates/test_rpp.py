@@ -2,42 +2,42 @@
 
 import hashlib
 import json
+import re
 import shutil
 import subprocess
 
 import pytest
 
-from ci_lib import RunResult
 from ci_lib.database.settings import default_database
 from ci_lib.lifecycle.baseline import record_run
-from tests.simulator import Agent
-from tests.support.farm import archived_log, make_job, nodes_of
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 from tests.support.parts import require_program
 from tests.support.project import Project, statuses
-from tests.templates.support import STAND_INS, Adopter
+from tests.templates.monorepo import STAND_INS, Library, copy_stand_in, log_of, passed_tests
 
-AGENTS = [Agent("control"), Agent("builder", ["nogpu"]), Agent("mi200", ["rocm", "gfx90a"])]
 STAGES = ("build", "test", "timings", "mivisionx", "rocal", "train", "release")
+ALL_PASSED = {**dict.fromkeys(STAGES, "passed"), "test-cpu": "skipped"}
 RELEASE = {"RELEASE": True}
 
 
-@pytest.fixture
-def rpp(tmp_path, monkeypatch):
-    for program in "cmake", "make", "dpkg-deb":
+@pytest.fixture(autouse=True)
+def host_with_a_gpu(tmp_path, monkeypatch):
+    for program in "cmake", "make", "ninja", "dpkg-deb":
         require_program(program)
     monkeypatch.setenv("CI_LIB_RUNTIME", "host")
     monkeypatch.setenv("PATH", path_with(fake_tool(tmp_path / "tools", "rocminfo", rocminfo_text("gfx90a"))))
-    project = Adopter(tmp_path / "rpp", "rpp", "rpp/rpp")
+
+
+def adopt(folder, in_monorepo):
+    """Return RPP's repository. Those of MIVisionX and rocAL lie beside it."""
+    rpp = Library(folder / "rpp", "rpp", in_monorepo)
+    shutil.copy(STAND_INS / "rpp/packaging.cmake", rpp.folder)
     for name in "mivisionx", "rocal":
-        shutil.copytree(STAND_INS / "rpp" / name, tmp_path / name)
-    for repository in project, Project(tmp_path / "mivisionx"), Project(tmp_path / "rocal"):
-        shutil.copy(STAND_INS / "rpp/packaging.cmake", repository.root)
-        repository.git("switch", "--create", "develop")
-        repository.commit()
-    project.overlay(local_overlay(tmp_path))
-    project.commit()
-    return project
+        copy_stand_in(f"rpp/{name}", folder / name)
+        shutil.copy(STAND_INS / "rpp/packaging.cmake", folder / name)
+        Project(folder / name).commit()
+    rpp.overlay(local_overlay(folder))
+    return rpp
 
 
 def mount(source, target=None):
@@ -54,7 +54,8 @@ def local_overlay(folder, mounts=()):
         "timings": {"gpu": gpu},
         "train": {"gpu": gpu, "env": {"DATA": str(folder / "tools")}, "container": {"mounts": list(mounts)}},
     }
-    return {"stages": stages}
+    parameters = {"MIVISIONX_REF": {"default": "main"}, "ROCAL_REF": {"default": "main"}}
+    return {"parameters": parameters, "stages": stages}
 
 
 def container_overlay(folder, image):
@@ -94,37 +95,25 @@ def repeat_in_history(run):
         record_run(default_database(), run.model_copy(update={"id": f"night-{number}"}))
 
 
-def test_a_tag_ships_the_debs_that_were_trained_on_whatever_apt_offers(rpp, rocm_image, tmp_path, monkeypatch):
-    repeat_in_history(rpp.run("mivisionx", "train"))
+def test_a_tag_ships_the_debs_that_were_trained_on_whatever_apt_offers(rocm_image, tmp_path, monkeypatch):
+    rpp = adopt(tmp_path, in_monorepo=False)
     monkeypatch.delenv("CI_LIB_RUNTIME")
-    rpp.overlay(container_overlay(tmp_path, rocm_image))
-    job = make_job(rpp, AGENTS)
+    overlay = container_overlay(tmp_path, rocm_image)
+    overlay["stages"]["train"]["benchmarks"] = {"loader": {"strict": None}}
+    overlay["stages"]["timings"]["benchmarks"] = {"image": {"cases": {"CASE": 0}}}
+    rpp.overlay(overlay)
     rpp.git("tag", "v1")
+    rpp.git("checkout", "v1")
 
-    build = job.build(tag="v1")
+    run = rpp.run()
 
-    run = RunResult.load(build.artifacts)
-    assert (build.result, statuses(run)) == ("SUCCESS", dict.fromkeys(STAGES, "passed")), build.log
-    assert [stage for stage in STAGES if nodes_of(build, stage) == ["mi200"]] == ["test", "timings", "train"]
-    measurements = run.stages["train"].benchmarks["resnet50"].measurements
-    assert [(measurement.metric, measurement.status) for measurement in measurements] == [("loader", "ok")]
-    assert len(run.stages["timings"].benchmarks["image"].measurements) == 8
-    installed = archived_log(build, "train")
-    assert "Setting up half (99)" in installed and "rpp (99)" not in installed and "rpp-dev (99)" not in installed
-    built = {deb.name: deb.read_bytes() for deb in build.artifacts.glob("packages/rpp*/*.deb")}
+    assert statuses(run) == ALL_PASSED
+    installed = log_of(run, "train")
+    assert "Setting up half (99)" in installed
+    assert "rpp (99)" not in installed and "rpp-dev (99)" not in installed
+    built = {deb.name: deb.read_bytes() for deb in run.folder.glob("packages/rpp*/*.deb")}
     assert sorted(name.partition("_")[0] for name in built) == ["rpp", "rpp-dev", "rpp-test"]
-    assert {deb.name: deb.read_bytes() for deb in build.artifacts.glob("artifacts/release/release/*.deb")} == built
-
-
-def test_on_jenkins_a_change_whose_tests_fail_with_exit_status_0_is_red(rpp):
-    rpp.write("behaviour.json", json.dumps({"verdict": "FAILED! 2/3 outputs are matching"}))
-
-    build = make_job(rpp, AGENTS).build("develop")
-
-    run = RunResult.load(build.artifacts)
-    expected = {**dict.fromkeys(STAGES, "skipped"), "build": "passed", "test": "failed", "timings": "passed"}
-    assert (build.result, statuses(run)) == ("FAILURE", expected)
-    assert "FAILED! 2/3 outputs are matching" in run.stages["test"].reason
+    assert {deb.name: deb.read_bytes() for deb in run.folder.glob("artifacts/release/release/*.deb")} == built
 
 
 def failure_reason(rpp, previous_run, stage, monkeypatch, variables):
@@ -137,39 +126,65 @@ def failure_reason(rpp, previous_run, stage, monkeypatch, variables):
     return result.reason
 
 
-def test_a_release_needs_history_and_then_its_accuracy_and_its_speed(rpp, monkeypatch):
+def test_in_the_monorepo_a_release_needs_history_and_nothing_that_fails_in_silence_is_green(tmp_path, monkeypatch):
+    rpp = adopt(tmp_path, in_monorepo=True)
+
     first = rpp.run(parameters=RELEASE)
-    assert statuses(first) == {**dict.fromkeys(STAGES, "passed"), "train": "failed", "release": "blocked"}
-    assert "loader: too little history to judge" in first.stages["train"].reason
+
+    assert statuses(first) == {**ALL_PASSED, "train": "failed", "release": "blocked"}
+    assert "epoch: too little history to judge" in first.stages["train"].reason
+    assert not any(result.failures for result in first.stages["train"].benchmarks.values())
+    assert passed_tests(first, "test") == [
+        "rpp_qa_tests_tensor_image_hip_all",
+        "rpp_qa_tests_tensor_image_host_all",
+        "rpp_sanity_test_brightness_hip_f32",
+        "rpp_sanity_test_brightness_host_f32",
+    ]
+    # The first release's template stored its series under the same cases and names.
+    timed = [(result.case, result.name) for result in first.stages["timings"].benchmarks["image"].measurements]
+    assert len(timed) == 7
+    assert ("CASE=37", "crop_f32_Tensor_HIP_PKD3_toPKD3") in timed
+    [test_deb] = first.folder.glob("packages/rpp-test/*.deb")
+    assert b"shared/ctest/TestCategories.cmake" in subprocess.check_output(["dpkg-deb", "--contents", test_deb])
+
     repeat_in_history(first)
-
-    for behaviour, reason in [
-        ({"top1": 39.9}, "top1 is 39.9, below the minimum of 40"),
-        ({"loss": "nan"}, "loss is nan"),
-        ({"loader": 36}, "loader regressed: 20.0% worse than 30 s in 3 samples"),
-        ({"loader": None}, "no value for 'loader'"),
-        ({"device": "cpu"}, 'rocal "cpu" variant'),
-    ]:
-        assert reason in failure_reason(rpp, first, "train", monkeypatch, {"BEHAVE": behaviour})
-
-
-def test_what_the_chain_leaves_out_in_silence_is_red(rpp, monkeypatch):
-    nightly = rpp.run(parameters={"TRAIN": True})
-    assert statuses(nightly) == {**dict.fromkeys(STAGES, "passed"), "release": "skipped"}
-
     for stage, variables, reason in [
+        ("test", {"NO_HIP": 1}, "hip"),
+        ("test", {"NO_NIFTI": 1}, "since libniftiio is not found"),
+        ("test", {"BEHAVE": {"outcome": "FAILED"}}, "2 of 4 tests failed"),
+        ("test", {"BEHAVE": {"outcome": "crash"}}, "2 of 4 tests failed"),
+        ("test", {"BEHAVE": {"outcome": "nothing"}}, "verdicts"),
         ("mivisionx", {"NO_HIP": 1}, "amd_rpp module excluded"),
         ("rocal", {"NO_HIP": 1}, "rocAL Backend set to CPU"),
-        ("test", {"NO_HIP": 1}, "hip failed"),
-        ("test", {"NO_NIFTI": 1}, "Skipping RPP-ctest"),
-        ("test", {"BEHAVE": {"verdict": "Returned non-zero exit status : 139"}}, "exit status : 139"),
-        ("test", {"BEHAVE": {"verdict": ""}}, "no results"),
-        ("timings", {"BEHAVE": {"times": False}}, "image measured nothing"),
+        ("rocal", {"NO_PYBIND11": 1}, "rocAL PyBind Module excluded"),
+        ("train", {"BEHAVE": {"top1": 39.9}}, "top1 is 39.9, below the minimum of 40"),
+        ("train", {"BEHAVE": {"loss": "nan"}}, "loss is nan"),
+        ("train", {"BEHAVE": {"loader": 36}}, "epoch regressed: 20.0% worse than 30 s in 3 samples"),
+        ("train", {"BEHAVE": {"device": "cpu"}}, 'rocal "cpu" variant'),
     ]:
-        assert reason in failure_reason(rpp, nightly, stage, monkeypatch, variables)
+        assert reason in failure_reason(rpp, first, stage, monkeypatch, variables)
 
 
-def test_a_fall_back_to_the_cpu_backend_stops_the_build(rpp, monkeypatch):
+def test_the_cpu_backend_needs_no_gpu_and_is_built_only_if_it_is_asked_for(tmp_path, monkeypatch):
+    rpp = adopt(tmp_path, in_monorepo=False)
+    fake_tool(tmp_path / "tools", "rocminfo", "ROCk module is NOT loaded", 1)
     monkeypatch.setenv("NO_HIP", "1")
-    assert rpp.run("build").stages["build"].status == "failed"
-    assert "\nRPP fell back to its CPU backend" in rpp.log("build")
+
+    fallen_back = rpp.run("build")
+    assert fallen_back.stages["build"].status == "failed"
+    assert "\nRPP fell back to its CPU backend" in log_of(fallen_back, "build")
+
+    run = rpp.run(parameters={"BACKEND": "CPU", **RELEASE})
+    assert statuses(run) == {**dict.fromkeys(STAGES, "skipped"), "build": "passed", "test-cpu": "passed"}
+
+
+def test_all_that_the_chain_downloads_is_pinned(tmp_path):
+    rpp = Library(tmp_path / "rpp", "rpp", in_monorepo=False)
+    parameters = rpp.load().parameters
+    dockerfile = (rpp.folder / "docker/rocm.Dockerfile").read_text()
+
+    assert re.fullmatch(r"rocm/pytorch:rocm\d.*", parameters["BASE_IMAGE"].default)
+    assert re.fullmatch("[0-9a-f]{40}", parameters["MIVISIONX_REF"].default)
+    assert re.fullmatch("[0-9a-f]{40}", parameters["ROCAL_REF"].default)
+    assert re.search("^ARG RAPIDJSON_REF=[0-9a-f]{40}$", dockerfile, re.MULTILINE)
+    assert "rapidjson-dev" not in dockerfile

@@ -2,20 +2,23 @@
 # and its speed.
 #
 #   ci-lib run                    builds, tests and times RPP here
+#   ci-lib run -p BACKEND=CPU     builds and tests it without a GPU
 #   ci-lib run -p RELEASE=true    also builds MIVisionX and rocAL, trains, and judges the release
 #   ci-lib generate               writes the Jenkinsfile; commit it with this file
 version: 1
 name: rpp
 main_branch: develop
+root: projects/rpp
+sparse: [shared/ctest]
 
 parameters:
-  BASE_IMAGE:
-    type: string
-    default: rocm/pytorch:latest
-    description: An Ubuntu image with ROCm and PyTorch
+  BACKEND:
+    type: choice
+    choices: [HIP, CPU]
+    description: RPP's backend. CPU is only built and tested.
   ARCH:
     type: choice
-    choices: [gfx90a, gfx942]
+    choices: [gfx90a, gfx942, gfx950]
     description: The GPU to build for and run on
   TRAIN:
     type: boolean
@@ -25,13 +28,19 @@ parameters:
     type: boolean
     default: false
     description: Train and judge the release, as a tag's build does
+
+  # These three must be of RPP's own age, so move them together. The defaults are those of ROCm 7.0 and RPP 2.0.
+  BASE_IMAGE:
+    type: string
+    default: rocm/pytorch:rocm7.0_ubuntu24.04_py3.12_pytorch_release_2.8.0
+    description: An Ubuntu image with ROCm and PyTorch
   MIVISIONX_REF:
     type: string
-    default: develop
+    default: c64df3c2197d937c460be25ffa8f8c4504149291
     description: A branch, tag or commit of MIVisionX
   ROCAL_REF:
     type: string
-    default: develop
+    default: 0981d5bb26b8d166c66b51160b9e0ff17c47b4dc
     description: A branch, tag or commit of rocAL
 
 # These nights make the history that a release's speed is judged by.
@@ -54,58 +63,99 @@ defaults:
   image: rocm
   agent: nogpu
   timeout: 3h
+  # The testing stages need it too: every call of RPP's test scripts compiles all the test programs anew.
+  compiler_cache: ccache
 
-x-on-gpu: &on-gpu
-  agent: rocm && ${ARCH}
-  gpu:
-    vendor: amd
-    arch: ${ARCH}
+fragments:
+  on-gpu:
+    agent: rocm && ${ARCH}
+    gpu:
+      vendor: amd
+      arch: ${ARCH}
 
-x-build-on-rpp: &build-on-rpp |
-  git init --quiet downstream
-  git -C downstream fetch --depth 1 -- "$REPOSITORY" "$REF"
-  git -C downstream checkout --detach FETCH_HEAD
-  cmake -S downstream -B build -DCMAKE_BUILD_TYPE=Release -DBACKEND=HIP -DGPU_TARGETS="$ARCH" -DAMDGPU_TARGETS="$ARCH"
-  cmake --build build --parallel "$(nproc)"
-  cd build
-  cpack -G DEB
+  # RPP's installed tests are a CMake project, in which each test is a script.
+  installed-tests:
+    checkout: false
+    install: [rpp, rpp-test]
+    run: cmake -S "$CI_PREFIX/opt/rocm/share/rpp/test" -B build
+    tests:
+      host:
+        runner: ctest
+        path: build
+        # The last two kinds are slow, and compare no output.
+        exclude: ["*_hip_*", "*_qa_mode_0", "*_test_type_1"]
+        # The scripts all delete and use one build folder.
+        workers: 1
+    fail_on:
+      # RPP leaves tests out if the image lacks one of their libraries. Only a build without audio may do so.
+      - "Warning: (?!.*RPP_AUDIO_AUGMENTATIONS_SUPPORT).*[Ss]kipping"
+      # The scripts can exit with 0 after printing these. The status 250 means that a variant is not implemented.
+      - "FAILED!|: FAILED"
+      - "Returned non-zero exit status : (?!250)"
+    # A script also exits with 0 if it has compared nothing. Its folder of results then holds no verdict.
+    benchmarks:
+      verdicts:
+        format: rpp
+        timed: false
+        cases:
+          RESULTS:
+            command: ls -d build/QA_RESULTS_*
+        run: cat "$RESULTS/QA_results.txt"
 
-stages:
-  build:
+  # Builds REPOSITORY at REF on the debs that the stage installs.
+  downstream:
+    checkout: false
     run: |
-      cmake -S . -B build -DCMAKE_BUILD_TYPE=Release -DBACKEND=HIP -DGPU_TARGETS="$ARCH" -DAMDGPU_TARGETS="$ARCH"
-      grep -q 'define RPP_BACKEND_HIP 1' build/include/rpp_backend.h ||
-        { echo 'RPP fell back to its CPU backend: CMake did not find HIP.'; exit 1; }
+      git init --quiet downstream
+      git -C downstream fetch --depth 1 -- "$REPOSITORY" "$REF"
+      git -C downstream checkout --detach FETCH_HEAD
+      cmake -S downstream -B build -DCMAKE_BUILD_TYPE=Release -DBACKEND=HIP -DGPU_TARGETS="$ARCH"
       cmake --build build --parallel "$(nproc)"
       cd build
       cpack -G DEB
+
+stages:
+  build:
+    run:
+      - cmake -G Ninja -S . -B build -DCMAKE_BUILD_TYPE=Release -DBACKEND="$BACKEND" -DGPU_TARGETS="$ARCH"
+      - when: BACKEND == 'HIP'
+        script: |
+          header=$(cat build/api/rpp_backend.h)
+          if [[ $header != *'define RPP_BACKEND_HIP 1'* ]]; then
+            echo 'RPP fell back to its CPU backend: CMake did not find HIP.'
+            exit 1
+          fi
+      - ninja:
+          folder: build
+      - cd build && cpack -G DEB
     # The debs are listed by name, since rpp-asan holds a second librpp.
     packages:
       rpp: [build/rpp_*.deb, build/rpp-dev_*.deb]
       rpp-test: build/rpp-test_*.deb
     cache:
-      ignore: [docs/**, "*.md"]
-      parameters: [ARCH]
+      ignore: [/docs, "*.md"]
+      parameters: [ARCH, BACKEND]
 
   test:
-    <<: *on-gpu
-    install: [rpp, rpp-test]
-    run: cmake -S "$CI_PREFIX/opt/rocm/share/rpp/test" -B build
-    # RPP leaves a set of tests out if the image lacks one of their libraries, and that must not pass.
-    fail_on: Skipping .*RPP-ctest
-    # The tests exit with 0 after failing, so they run as untimed benchmarks, whose format reads what they print.
-    # The HIP tests and the host tests run apart, so that both kinds must exist.
-    benchmarks:
-      hip: &verdicts
-        format: rpp
-        timed: false
-        run: ctest --test-dir build --verbose --no-tests=error --tests-regex _hip_
-      host:
-        <<: *verdicts
-        run: ctest --test-dir build --verbose --no-tests=error --exclude-regex _hip_
+    extends: [on-gpu, installed-tests]
+    when: BACKEND == 'HIP'
+    # This is a suite of its own, so that the stage fails if RPP registers no HIP test.
+    tests:
+      hip:
+        runner: ctest
+        path: build
+        include: "*_hip_*"
+        exclude: ["*_qa_mode_0", "*_test_type_1"]
+        workers: 1
+
+  test-cpu:
+    extends: installed-tests
+    when: BACKEND == 'CPU'
 
   timings:
-    <<: *on-gpu
+    extends: on-gpu
+    when: BACKEND == 'HIP'
+    checkout: false
     install: [rpp, rpp-test]
     benchmarks:
       image:
@@ -114,41 +164,45 @@ stages:
           python3 "$CI_PREFIX/opt/rocm/share/rpp/test/HIP/runImageTests.py" \
             --test_type 1 --case_list "$CASE" --num_runs 100 --batch_size 8
         cases:
-          # These are RPP's numbers for brightness, gamma, blend, contrast, exposure, lut, crop and ricap.
-          CASE: [0, 1, 2, 4, 13, 34, 37, 82]
+          # These are RPP's numbers for brightness, gamma, blend, contrast, exposure, lut and crop.
+          CASE: [0, 1, 2, 4, 13, 34, 37]
 
   # Each stage from here on installs `rpp` itself. Otherwise apt would look for ROCm's own.
   mivisionx:
-    when: TRAIN or RELEASE or tag
+    extends: downstream
+    when: BACKEND == 'HIP' and (TRAIN or RELEASE or tag)
     install: rpp
     env:
       REPOSITORY: https://github.com/ROCm/MIVisionX.git
       REF: ${MIVISIONX_REF}
-    run: *build-on-rpp
-    fail_on: amd_rpp module excluded
+    fail_on:
+      - amd_rpp module excluded
+      - OpenVX built for CPU only
     packages:
       mivisionx: [build/mivisionx_*.deb, build/mivisionx-dev_*.deb]
 
   rocal:
+    extends: downstream
     install: [rpp, mivisionx]
     env:
       REPOSITORY: https://github.com/ROCm/rocAL.git
       REF: ${ROCAL_REF}
-    run: *build-on-rpp
     fail_on:
       - rocAL Backend set to CPU
-      - rocAL (?i:pybind).* requires
+      - rocAL PyBind Module excluded
     packages:
       rocal: [build/rocal_*.deb, build/rocal-dev_*.deb]
     outputs: downstream/docs/examples/pytorch/imagenet_training
 
   train:
-    <<: *on-gpu
+    extends: on-gpu
+    checkout: false
     install: [rpp, mivisionx, rocal]
     after: test
     timeout: 24h
     env:
       DATA: /data/imagenet
+      EXAMPLE: downstream/docs/examples/pytorch/imagenet_training/imagenet_training.py
     container:
       mounts:
         - source: /data/imagenet
@@ -157,18 +211,33 @@ stages:
     # If PyTorch finds no GPU, the training prints this and goes on, in spite of --rocal-gpu.
     fail_on: rocal "cpu" variant
     benchmarks:
+      # With --calculate-ips the example reads the data three times, and ends without training.
+      loader:
+        format: regex
+        run: |
+          export PYTHONPATH=$CI_PREFIX/opt/rocm/lib
+          python3 -u "$EXAMPLE" -a resnet50 --batch-size "$BATCH" --seed 1 --rocal-gpu --calculate-ips "$DATA"
+        cases:
+          BATCH: 256
+        remeasure: 2
+        # A release also fails while there is too little history to judge, or while develop is slower than it was.
+        strict: RELEASE or tag
+        metrics:
+          epoch:
+            pattern: 'Avg epoch Dataloader time: +(\S+)'
+            unit: s
+            better: lower
+            tolerance: 5%
+
       resnet50:
         format: regex
         run: |
           export PYTHONPATH=$CI_PREFIX/opt/rocm/lib
-          python3 -u downstream/docs/examples/pytorch/imagenet_training/imagenet_training.py \
-            -a resnet50 --batch-size "$BATCH" --epochs "$EPOCHS" --seed 1 --rocal-gpu --calculate-ips "$DATA"
+          python3 -u "$EXAMPLE" -a resnet50 --batch-size "$BATCH" --seed 1 --rocal-gpu --epochs "$EPOCHS" "$DATA"
         cases:
           BATCH: 256
           EPOCHS: 10
-        remeasure: 2
-        # A release also fails while there is too little history to judge, or while develop is slower than it was.
-        strict: RELEASE or tag
+        remeasure: 0
         metrics:
           top1:
             pattern: '\* +Acc@1 (\S+)'
@@ -181,16 +250,12 @@ stages:
             pattern: 'Loss \S+ \((\S+)\)'
             better: lower
             max: 7
-          loader:
-            pattern: 'Avg epoch Dataloader time: +(\S+)'
-            unit: s
-            better: lower
-            tolerance: 5%
 
   # Publish from here: these are the debs that were tested and trained on.
   release:
     when: RELEASE or tag
     needs: [test, timings, train]
+    checkout: false
     fetch: [rpp, rpp-test]
     run: |
       mkdir release

@@ -1,5 +1,5 @@
 # Builds and tests RPP, MIVisionX and rocAL. The base is an Ubuntu image with ROCm, its apt repository and PyTorch.
-ARG BASE_IMAGE=rocm/pytorch:latest
+ARG BASE_IMAGE=rocm/pytorch:rocm7.0_ubuntu24.04_py3.12_pytorch_release_2.8.0
 FROM ${BASE_IMAGE}
 USER root
 
@@ -16,10 +16,23 @@ RUN set -e; \
 RUN set -e; \
     apt-get update; \
     DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        build-essential ca-certificates clang cmake file git pkg-config \
+        build-essential ca-certificates ccache clang cmake file git ninja-build pkg-config \
         half rocm-hip-runtime-dev openmp-extras-dev rocblas-dev miopen-hip-dev migraphx-dev \
+        rocdecode-dev rocjpeg-dev \
         libavcodec-dev libavformat-dev libavutil-dev libswscale-dev libjpeg-dev libturbojpeg0-dev \
         liblmdb-dev libnifti-dev libomp-dev libopencv-dev libprotobuf-dev libsndfile1-dev \
-        protobuf-compiler pybind11-dev python3-dev rapidjson-dev; \
+        protobuf-compiler pybind11-dev python3-dev; \
     rm -rf /var/lib/apt/lists/*; \
-    python3 -m pip install --no-cache-dir openpyxl pandas
+    python3 -m pip install --no-cache-dir openpyxl==3.1.5 pandas==2.2.3 PyYAML==6.0.2
+
+# rocAL does not compile with RapidJSON's last release, which is what Ubuntu packages. This commit is of February 2025.
+ARG RAPIDJSON_REPOSITORY=https://github.com/Tencent/rapidjson.git
+ARG RAPIDJSON_REF=24b5e7a8b27f42fa16b96fc70aade9106cf7102f
+RUN set -e; \
+    git init --quiet /tmp/rapidjson; \
+    cd /tmp/rapidjson; \
+    git fetch --depth 1 -- "$RAPIDJSON_REPOSITORY" "$RAPIDJSON_REF"; \
+    git checkout --quiet FETCH_HEAD; \
+    cmake -S . -B build -DRAPIDJSON_BUILD_DOC=OFF -DRAPIDJSON_BUILD_EXAMPLES=OFF -DRAPIDJSON_BUILD_TESTS=OFF; \
+    cmake --install build; \
+    rm -rf /tmp/rapidjson
