@@ -1,4 +1,4 @@
-"""A project that has adopted a template, for the tests of the dpbench, rpp and whisper templates."""
+"""A project that has adopted a template, for the tests of the dpbench and whisper templates."""
 
 import shutil
 from pathlib import Path
