@@ -5,17 +5,22 @@ USER root
 
 ENV LANG=C.UTF-8 HIP_PLATFORM=amd PATH=/opt/rocm/bin:${PATH}
 
-# CK's sources are laid out by clang-format 18. One of its generators imports pyparsing. hipTensor's tests read their
-# YAML with LLVM, which needs zlib and zstd, and whose headers are a package of their own up to ROCm 7.2.
+# One of CK's generators imports pyparsing. hipTensor's tests read their YAML with LLVM, which needs zlib and zstd, and
+# whose headers are a package of their own up to ROCm 7.2.
 RUN set -e; \
     apt-get update; \
     DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        build-essential ca-certificates ccache clang-format-18 cmake cppcheck curl file git \
+        build-essential ca-certificates ccache cmake cppcheck curl file git \
         libdrm-dev libelf-dev libnuma-dev libzstd-dev ninja-build pkg-config \
         python3-dev python3-pip python3-pyparsing python3-pytest python3-setuptools python3-venv python3-wheel \
         zlib1g-dev; \
     if apt-cache show rocm-llvm-dev >/dev/null 2>&1; then apt-get install -y rocm-llvm-dev; fi; \
     rm -rf /var/lib/apt/lists/*
+
+# CK's sources are laid out by exactly this release. Even 18.1.8 rejects some of them.
+RUN python3 -m venv /opt/clang-format \
+    && /opt/clang-format/bin/pip install --no-cache-dir clang-format==18.1.3 \
+    && ln -s /opt/clang-format/bin/clang-format /usr/local/bin/clang-format-18
 
 # COMPILER is "release" or empty for ROCm's own, "therock" for that of the latest nightly ROCm, or else a branch or a
 # whole commit hash of ROCm/llvm-project.

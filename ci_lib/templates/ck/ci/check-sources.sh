@@ -8,7 +8,7 @@ sources() {
     \( -name '*.h' -o -name '*.[ch]pp' -o -name '*.h.in' -o -name '*.[ch]pp.in' -o -name '*.cl' "$@" \) -print0
 }
 
-# Other releases of clang-format lay some of these files out differently.
+# This must be 18.1.3, as in the image. Other releases lay some of these files out differently.
 sources | xargs -0 -n 50 -P "$(nproc)" clang-format-18 --dry-run --Werror
 
 # A commit from before one of these rules lacks its script, and has files that break the rule.
