@@ -156,6 +156,8 @@ def _failed_test(occurrence: Occurrence, rerun: Rerun) -> Iterator[str]:
         yield _INDENT + line
     for line in test_text.last_lines(test.output, _MOST_OUTPUT_LINES, _LONGEST_LINE):
         yield _OUTPUT_MARGIN + line
+    if test.why:
+        yield f"  Why it ran: {test_text.on_one_line(test.why)}"
     yield f"  To run it again: {rerun.test_command(occurrence.stage_id, test)}"
 
 

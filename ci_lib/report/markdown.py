@@ -148,6 +148,8 @@ def _failed_test(occurrence: Occurrence, rerun: Rerun) -> Iterator[str]:
     if output_lines:
         yield "Its output:"
         yield code_block("\n".join(output_lines))
+    if test.why:
+        yield f"Why it ran: {code_span(test_text.on_one_line(test.why))}"
     yield "To run it again:"
     yield code_block(rerun.test_command(occurrence.stage_id, test))
 

@@ -128,7 +128,7 @@ def _needs_stages_page(rows: list[Row], failures: list[WholeStage]) -> bool:
 def _needs_tests_page(run: RunResult, tests: TestDigest) -> bool:
     """Return whether the first page has to cut a list of tests, or a test's output."""
     limits = _FIRST_PAGE_LIMITS
-    if len(tests.absences) > limits.lines or len(run.lost_tests) > limits.lines:
+    if max(len(tests.absences), len(tests.reasons_to_run), len(run.lost_tests)) > limits.lines:
         return True
     lists = [(tests.failed, limits.failed), (tests.flaky, limits.excused), (tests.quarantined, limits.excused)]
     for test_list, share in lists:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from ci_lib.config.graph import without_shard
 from ci_lib.errors import UsageError
 from ci_lib.report.absent_tests import Absence, AbsenceCounter
+from ci_lib.report.reasons_to_run import ReasonCounter, ReasonToRun
 from ci_lib.report.shards import WholeStage
 from ci_lib.report.summary import Stages, stage_name
 from ci_lib.report.test_text import NOTICEABLE_SECONDS, name_of
@@ -93,6 +94,7 @@ class TestDigest:
     quarantined: TestList
     slowest: list[Occurrence]
     absences: list[Absence]
+    reasons_to_run: list[ReasonToRun]
     # The stages in which a test has failed that `--failed` can run again.
     rerunnable_stage_ids: list[str]
     # A sentence for each file of results that could not be read whole.
@@ -124,6 +126,7 @@ def gather_tests(stages: Stages, folder: Path, most: int) -> TestDigest:
         quarantined=test_list(TestStatus.QUARANTINED),
         slowest=[reader.occurrence(test.stage_id, test.result) for test in survey.slowest],
         absences=survey.absence_counter.absences(),
+        reasons_to_run=survey.reason_counter.reasons(),
         rerunnable_stage_ids=list(survey.rerunnable_stage_ids),
         problems=list(reader.problems.values()),
     )
@@ -186,6 +189,7 @@ class _Survey:
     stage_ids: dict[TestStatus, dict[_Key, list[str]]] = field(default_factory=lambda: defaultdict(dict))
     rerunnable_stage_ids: dict[str, None] = field(default_factory=dict)
     absence_counter: AbsenceCounter = field(default_factory=AbsenceCounter)
+    reason_counter: ReasonCounter = field(default_factory=ReasonCounter)
     _slow_tests: dict[_Key, Occurrence] = field(default_factory=dict)
     # A test must take longer than this to be among the slowest.
     _slow_seconds: float = NOTICEABLE_SECONDS
@@ -202,6 +206,8 @@ class _Survey:
             if not result.status.has_run:
                 self.absence_counter.add(name, cell_id, result)
                 continue
+            if result.why:
+                self.reason_counter.add(result.id, result.why)
             if result.seconds > self._slow_seconds:
                 self._add_slow_test(_key_of(name, result), Occurrence(stage_id, result))
             if result.status.has_failed_once:

@@ -88,6 +88,8 @@ class Progress:
         width = len(str(self._total_count))
         position = f"[{self._verdict_count:>{width}}/{self._total_count}]"
         line = f"{position} {result.status} {one_line(result.id, _LONGEST_ID)} ({format_seconds(result.seconds)})"
+        if result.why:
+            line += f" [{one_line(result.why)}]"
         return f"{line}: {one_line(result.message)}" if result.message else line
 
     def _summary(self, now: float) -> str:
