@@ -3,12 +3,13 @@ ARG BASE_IMAGE=debian:12-slim
 FROM ${BASE_IMAGE}
 USER root
 
-# Each tool's package has the tool's name. A base that has them all needs no network, even if it lacks ccache.
+# A base that has all the tools needs no network, even if it lacks ccache.
 RUN set -e; \
     missing=; \
     for tool in g++ make cmake; do \
         command -v "$tool" >/dev/null || missing="$missing $tool"; \
     done; \
+    command -v ninja >/dev/null || missing="$missing ninja-build"; \
     if [ -n "$missing" ]; then \
         apt-get update; \
         DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ccache $missing; \

@@ -38,8 +38,6 @@ defaults:
     CMAKE_PREFIX_PATH: /opt/gemm:$CMAKE_PREFIX_PATH
 
 x-test: &test
-  install: [library, profiler]
-  run: gemm-profiler 256 256 256
   tests:
     all: {runner: ctest, package: tests, timeout: 2m}
 
@@ -54,9 +52,15 @@ x-perf: &perf
 stages:
   build:
     compiler_cache: ccache
-    run: |
-      cmake -S examples/gemm -B build/gemm -DGEMM_BACKEND="$BACKEND" -DGEMM_GPU_ARCH="$GPU_ARCH"
-      cmake --build build/gemm --parallel "$(nproc)" --target package
+    run:
+      - cmake -G Ninja -S examples/gemm -B build/gemm -DGEMM_BACKEND="$BACKEND" -DGEMM_GPU_ARCH="$GPU_ARCH"
+      - ninja:
+          folder: build/gemm
+          targets: package
+          # On a branch, a change that reaches no test takes no GPU for them.
+          tests: changed
+          # The rest of this repository is no part of the example.
+          ignore: ["/*", "!/build", "!/examples/gemm", "*.md", Jenkinsfile, client/]
     packages:
       library: build/gemm/gemm-library_*.deb
       profiler: build/gemm/gemm-profiler_*.deb

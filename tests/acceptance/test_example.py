@@ -36,7 +36,7 @@ def test_it_passes_on_a_cpu_in_containers(example, image):
 
 
 def test_make_demo_runs_on_the_host_and_says_so_when_docker_cannot(example, tmp_path):
-    for program in "make", "cmake", "c++":
+    for program in "make", "cmake", "ninja", "c++":
         require_program(program)
     shutil.copy(ROOT / "Makefile", example.root)
     ci_lib = f"EXAMPLE={require_program('ci-lib')} {' '.join(EXAMPLE)}"

@@ -42,7 +42,7 @@ ALL_PASSED = {"build": "passed", "test": "passed", "test-package": "passed"}
 
 
 def init(project, cmake_lists):
-    for program in "cmake", "make", "g++":
+    for program in "cmake", "ninja", "g++":
         require_program(program)
     project.write("CMakeLists.txt", cmake_lists)
     project.write("main.cpp", "int main() {}")
@@ -73,12 +73,16 @@ def test_on_jenkins_it_tests_in_a_stage_of_its_own_and_compiles_nothing_twice(pr
     assert re.search(r"ccache: ([1-9]) of \1 compilations came from the cache", broken.log)
 
 
-def test_a_project_without_install_rules_passes_and_is_then_cached(project):
-    init(project, CMAKE.replace("install(TARGETS hello)", ""))
+def test_a_project_without_install_rules_passes_is_then_cached_and_selects_its_tests(project):
+    init(project, CMAKE.replace("install(TARGETS hello)", "")).commit()
 
     assert statuses(project.run(runtime="host")) == ALL_PASSED
     assert statuses(project.run(runtime="host")) == ALL_PASSED | {"build": "cached"}
     assert verdicts(project, "test") == {"runs": "passed"}
+
+    append(project, "CMakeLists.txt", "add_test(NAME new COMMAND hello)")
+    assert statuses(project.run(runtime="host")) == ALL_PASSED
+    assert verdicts(project, "test") == {"runs": "unchanged", "new": "passed"}
 
 
 def test_a_project_whose_tests_need_an_option_says_so_and_then_takes_it(project):
@@ -103,7 +107,6 @@ def test_a_project_whose_tests_need_an_option_says_so_and_then_takes_it(project)
 
 
 def test_it_builds_and_tests_the_chosen_type_with_a_generator_of_several(project):
-    require_program("ninja")
     init(project, CMAKE + 'add_test(NAME is_debug COMMAND test "$<CONFIG>" = Debug)')
 
     run = project.run(runtime="host", parameters={"CMAKE_OPTIONS": "-G 'Ninja Multi-Config'", "BUILD_TYPE": "Debug"})

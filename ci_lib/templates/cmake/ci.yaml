@@ -40,13 +40,21 @@ stages:
     compiler_cache: ccache
     run:
       - |
+        export CMAKE_GENERATOR=Ninja
         # With this flag, programs load the libraries that were built with them, whatever LD_LIBRARY_PATH offers.
         export LDFLAGS="${LDFLAGS:-} -Wl,--disable-new-dtags"
         # xargs splits the options as a shell would, with their quotes, and runs nothing that they hold.
         xargs cmake -S . -B ci-build --no-warn-unused-cli -DCMAKE_BUILD_TYPE="$BUILD_TYPE" \
           -DCMAKE_INSTALL_PREFIX=/opt/project -DCMAKE_INSTALL_LIBDIR:PATH=lib -DCMAKE_INSTALL_RPATH='$ORIGIN/../lib' \
           <<< "$CMAKE_OPTIONS"
-      - cmake --build ci-build --config "$BUILD_TYPE" --parallel "$(nproc)"
+      - ninja:
+          folder: ci-build
+          # Name only what install() takes here, and the tests that a change does not reach are not compiled either.
+          targets: all
+          # A branch runs only the tests that its change reaches. The main branch runs them all.
+          tests: changed
+          # Any other file that the build does not use counts for every test.
+          ignore: ["*.md", docs/, ci.schema.json]
       - |
         DESTDIR="$PWD/ci-staging" cmake --install ci-build --config "$BUILD_TYPE"
         # `test-package` reads these lists. They also keep the package of a project without install() from being empty.
@@ -56,7 +64,7 @@ stages:
         find ci-staging -type f \( -executable -o -name '*.so*' \) -printf '%P\n' > $lists/installed-binaries
     packages:
       project: {tree: ci-staging, version: 0.1.0}
-      # For a project without tests, remove this package and the stage `test`.
+      # For a project without tests, remove this package, the stage `test`, and `tests: changed` above.
       tests: {ctest: ci-build, config: "${BUILD_TYPE}"}
     cache: true
 
