@@ -18,6 +18,7 @@ from ci_lib.cache.suites import suite_globs
 from ci_lib.cache.upstream import files_of_needs
 from ci_lib.config.caching import Cache
 from ci_lib.config.extensions import extensions_in
+from ci_lib.config.steps import builds_in
 from ci_lib.plan.model import BuildContext, Job, Plan
 from ci_lib.results.run import StageResult, StoredFile
 from ci_lib.system.wording import abbreviate_list
@@ -100,9 +101,20 @@ class StageInputs:
         if extensions:
             # Release 0.1 took the same values for plain text.
             values["the variables that it extends"] = sorted(extensions)
+        if self._cache.paths or self._cache.ignore:
+            values |= self._files_in_fingerprints()
         if self._cache.commit:
             values |= self._facts_read_by_scripts()
         return values
+
+    def _files_in_fingerprints(self) -> dict[str, object]:
+        """A package of tests carries their fingerprints. Old ones would put a verdict on record for the wrong files."""
+        caches = [Cache(ignore=step.ignore) for step in builds_in(self.job.stage.run) if step.tests == "changed"]
+        digests = [
+            self.sources.digest(cache, leaving_out=unread_pipeline_files(self.plan, cache, self.script_names))
+            for cache in caches
+        ]
+        return {"the files that its tests may read": digests} if digests else {}
 
     def _facts_read_by_scripts(self) -> dict[str, object]:
         values: dict[str, object] = {}

@@ -8,7 +8,7 @@ from itertools import filterfalse
 from ci_lib.config.steps import Ninja
 from ci_lib.impact import accounting
 from ci_lib.impact.digests import digest_of
-from ci_lib.impact.file_table import FileTable, is_c_family
+from ci_lib.impact.file_table import MISSING, FileTable, is_c_family
 from ci_lib.impact.fingerprints import FilesOutsideGraph, Fingerprinter
 from ci_lib.impact.references import Named, References
 from ci_lib.impact.scan_cache import ScanCache
@@ -49,6 +49,8 @@ class UnitImpact:
     doubt: str | None
     # The files that it depends on, and that differ from those of the main branch's latest build.
     changed_files: tuple[str, ...]
+    # The files that the main branch had and this build lacks. Nothing tells any more which units they counted for.
+    deleted_files: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -84,10 +86,12 @@ def analyse(graph: BuildGraph, finder: UnitFinder, context: AnalysisContext) -> 
 
     changed_files = _changed_files(table, context.earlier_scans)
     fingerprinter = Fingerprinter(graph, table, survey.scans, survey.named_by_node, changed_files)
+    deleted_files = tuple(name for name in changed_files if table.digests[name] == MISSING)
     units = {}
     for unit_id, fingerprint in fingerprinter.of_units(finder, files).items():
         digest = None if fingerprint.doubt else digest_of(context.environment, fingerprint.digest)
-        units[unit_id] = UnitImpact(digest, fingerprint.doubt, tuple(fingerprinter.files_in(fingerprint.changed_files)))
+        own_changed_files = tuple(fingerprinter.files_in(fingerprint.changed_files))
+        units[unit_id] = UnitImpact(digest, fingerprint.doubt, own_changed_files, deleted_files)
     return Analysis(
         units=units,
         scanned_count=count_compilations(survey.nodes) - reused_count,
@@ -111,7 +115,7 @@ def _survey(graph: BuildGraph, finder: UnitFinder, context: AnalysisContext, ear
 
     compilations = [node for node in nodes if node.kind is Kind.COMPILE]
     scans = scanner.scan(compilations, context.jobs, show_progress)
-    references = References(graph, _own_files(table.listing, graph, context.project), nodes, _spoken_for(context))
+    references = References(graph, context.project.own_paths(table.listing), nodes, _spoken_for(context))
     return _Survey(
         nodes=nodes,
         table=table,
@@ -120,11 +124,6 @@ def _survey(graph: BuildGraph, finder: UnitFinder, context: AnalysisContext, ear
         named_by_unit={unit.id: references.of_unit(unit) for unit in finder.units.values()},
         make_scan_cache=lambda: scanner.cache_of(scans, context.environment),
     )
-
-
-def _own_files(listing: Sequence[str], graph: BuildGraph, project: Project) -> list[str]:
-    """Return the files that concern the project. Its build folder may lie anywhere in a monorepo."""
-    return [name for name in listing if name.startswith(f"{graph.folder}/") or project.depends_on(name)]
 
 
 def _spoken_for(context: AnalysisContext) -> Callable[[str], bool]:
@@ -171,7 +170,7 @@ def _files_outside_graph(
         for unit_id in unit_ids or finder.units:
             data_by_unit.setdefault(unit_id, []).extend(data_files)
 
-    open_files = list(filterfalse(_spoken_for(context), _own_files(listing, graph, context.project)))
+    open_files = list(filterfalse(_spoken_for(context), context.project.own_paths(listing)))
     unaccounted = accounting.unaccounted_files(open_files, graph, survey.nodes, scanned_files)
     sources = [name for name in open_files if is_c_family(name) or name not in graph.producers]
     return FilesOutsideGraph(unaccounted, data_by_unit, sources, survey.named_by_unit)

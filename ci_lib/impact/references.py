@@ -48,6 +48,7 @@ class References:
         self._files = {name for name in listing if not self._is_compiled(name) and not is_exempt(name)}
         products = [node for node in graph.built_with([*graph.defaults, *nodes]) if node.kind is not Kind.PHONY]
         self._files_by_base_name = _by_base_name({*self._files, *(name for node in products for name in node.outputs)})
+        self._programs_by_base_name = _by_base_name(node.outputs[0] for node in products if node.kind is Kind.PROGRAM)
         self._files_by_folder = _by_data_folder(self._files, listing, graph)
         self._folders_by_base_name = _by_base_name(self._files_by_folder)
         self._next_files: dict[str, set[str]] = {}
@@ -56,7 +57,10 @@ class References:
     def of_unit(self, unit: Unit) -> Named:
         """Return what a test's command and properties lead to."""
         plugins = [name for name in self._plugins if os.path.dirname(name) in unit.folders - {unit.working_directory}]
-        return self._named([*unit.files, *unit.folders, *plugins])
+        # The program may look for an argument such as "add.cu" in a folder of its own choice.
+        paths = spelt_paths.paths_in_script(self._names.relative("\n".join(unit.texts)))
+        file_names = [name for path in set(paths) for name in self._files_called(path, ".")]
+        return self._named([*unit.files, *unit.folders, *file_names, *plugins])
 
     def of_nodes(self, nodes: Iterable[Node], scans: ScanResults) -> dict[Node, list[Named]]:
         """Return what the commands and the sources of the nodes lead to, for those that name anything."""
@@ -84,7 +88,9 @@ class References:
         plugins = self._plugins if _LOADS_PLUGINS.search(source) else []
         # A test of logging may well expect the name of its own source.
         other_names = set(self._resolve(paths, name)) - {name}
-        return self._named([*other_names, *plugins])
+        words = spelt_paths.words_of_commands(source)
+        programs = [program for word in words for program in self._programs_by_base_name.get(word, ())]
+        return self._named([*other_names, *plugins, *programs])
 
     def _of_command(self, node: Node) -> list[Named]:
         if node.is_linked:

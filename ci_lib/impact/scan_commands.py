@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 # These options of a compiler take the next word, and say what it writes.
 _OUTPUT_OPTIONS = ("-o", "-MF", "-MT", "-MQ", "--dependency-output", "--dependency-target-name")
-_OUTPUT_FLAGS = ("-c", "-dc", "-MD", "-MMD", "-MP", "--compile", "-fpch-preprocess", "-Winvalid-pch")
+_OUTPUT_FLAGS = ("-c", "-MD", "-MMD", "-MP", "--compile", "-fpch-preprocess", "-Winvalid-pch")
 # Clang treats the rules of its passes as it would their objects. With these options it would compress them, or pass
 # them through files whose names two scans may share.
 _BUNDLING_OPTION = re.compile(r"--offload-compress(?:ion-level=.*)?|--?save-temps(?:=.*)?")
@@ -37,6 +37,8 @@ def scan_command(command: str) -> list[str] | None:
     if not words or any(word in _SHELL_OPERATORS or word.startswith("@") for word in words):
         return None
     words = [word for word in words if not _BUNDLING_OPTION.fullmatch(word)]
+    # nvcc's `-dc` means `-c` as well, and defines a macro.
+    words = ["-rdc=true" if word == "-dc" else word for word in words]
     return [*_without_outputs(_without_precompiled_header(words)), *_listing_options(words[0])]
 
 

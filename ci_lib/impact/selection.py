@@ -79,10 +79,10 @@ def _reason_to_run(unit: Unit, impact: UnitImpact, consumer: Consumer, latest: L
         return f"its status in {consumer.cell_id} was {latest.verdict.status} in {latest.build}"
     if impact.changed_files:
         return f"{abbreviate_list(impact.changed_files, _MOST_NAMED_FILES)} changed"
-    return (
-        f"the main branch has no verdict on it in {consumer.cell_id}: it is new, a file is gone, or its flags, its "
-        "properties or a stage has changed"
-    )
+    other_causes = "it is new, or its flags, its properties, a stage or an installed package has changed"
+    if impact.deleted_files:
+        return f"{abbreviate_list(impact.deleted_files, _MOST_NAMED_FILES)} went away, or else {other_causes}"
+    return f"the main branch has no verdict on it in {consumer.cell_id}: {other_causes}"
 
 
 def _add_companions(reasons: dict[str, str], units: Mapping[str, Unit]) -> None:

@@ -15,7 +15,8 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _BETWEEN_STRINGS = re.compile(r'(?<!\\)"\s*"')
-_STARTS_PROCESS = re.compile(r"(?:system|popen|exec[lv]p?e?|posix_spawnp?) *\(")
+# GoogleTest itself calls execv, and only to start the same program again.
+_STARTS_PROCESS = re.compile(r"(?:system|popen|execlp?|execvp|posix_spawnp?) *\((?!\))")
 _INCLUDE = re.compile(r"""(?:\#[ \t]*include|\.include|\.incbin)[ \t]*\\?["<]([^">\\\n]+)""")
 # Projects have headers of these names too, but include them by a longer path.
 _STANDARD_HEADERS = {"assert.h", "errno.h", "float.h", "limits.h", "math.h", "memory.h", "string.h", "time.h"}
@@ -29,16 +30,25 @@ _LONGEST_PATH = 4096
 
 def paths_in_strings(source: str) -> Iterator[str]:
     """Yield the paths that a C-family program may use when it runs."""
-    texts = [text for token in _TOKEN.finditer(source) if (text := token[0])[0] == '"' and _looks_like_path(text)]
-    has_commands = bool(texts) and _STARTS_PROCESS.search(source) is not None
-    for quoted_text in texts:
-        text = _BETWEEN_STRINGS.sub("", quoted_text)[1:-1]
+    for text in _strings_in(source):
         if len(text) <= _LONGEST_PATH and _looks_like_path(text):
             yield text
-        # It may be a kernel's source, or a command. In any other longer text, a path is part of a message.
+        # It may be a kernel's source. In any other longer text, a path is most likely part of a message.
         yield from included_paths(text)
-        if has_commands:
-            yield from filter(_looks_like_path, _WORD.findall(text))
+    yield from filter(_looks_like_path, words_of_commands(source))
+
+
+def words_of_commands(source: str) -> list[str]:
+    """Return the words in the strings of a C-family source, if it starts other programs."""
+    if not _STARTS_PROCESS.search(source):
+        return []
+    return [word for text in _strings_in(source) for word in _WORD.findall(text)]
+
+
+def _strings_in(source: str) -> Iterator[str]:
+    for token in _TOKEN.finditer(source):
+        if token[0].startswith('"'):
+            yield _BETWEEN_STRINGS.sub("", token[0])[1:-1]
 
 
 def included_paths(source: str) -> list[str]:

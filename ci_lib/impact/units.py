@@ -40,6 +40,8 @@ class Unit:
     files: set[str] = field(default_factory=set)
     folders: set[str] = field(default_factory=set)
     working_directory: str = "."
+    # Its arguments and the values of its properties.
+    texts: list[str] = field(default_factory=list)
     # The units that must run whenever it does.
     companions: set[str] = field(default_factory=set)
     # The program whose cases CTest will discover, if it stands for those.
@@ -122,7 +124,8 @@ class UnitFinder:
             texts = [unit.definition, programs[0].command.partition("&& cd ")[2]]
 
         program_names = [self._program_of(unit)]
-        other_names = named_paths([*texts, *_strings_in(unit.entry.properties)], self._names, unit.working_directory)
+        unit.texts = [*texts, *_strings_in(unit.entry.properties)]
+        other_names = named_paths(unit.texts, self._names, unit.working_directory)
         for name in dict.fromkeys([*program_names, *sorted(other_names)]):
             node = self._graph.producers.get(name)
             if node and node.kind is not Kind.PHONY:

@@ -142,6 +142,9 @@ BREAKAGES = {
     "folder_in_an_argument": Breakage(
         reads('"%s/%s.cu", arguments[1], "b"'), "", ("kernels/b.cu", "0"), command="NAME_ SRC_/kernels"
     ),
+    "name_in_an_argument": Breakage(
+        reads('"../../NAME_/%s", arguments[1]'), "", ("argument.cu", "0"), command="NAME_ argument.cu"
+    ),
     "header_of_a_client": Breakage(
         runs("cc ../../NAME_/client.c -o client && ./client"),
         "",
@@ -172,6 +175,9 @@ BREAKAGES = {
     ),
     # These change another product of the build.
     "helper_in_a_string": Breakage(runs("./NAME__tool"), "add_executable(NAME__tool tool.c)", ("tool.c", HELPER)),
+    "helper_by_its_bare_name": Breakage(
+        runs("PATH=. NAME__tool"), "add_executable(NAME__tool tool.c)", ("tool.c", HELPER)
+    ),
     "plugin_of_another_test": Breakage(
         loads('"./libNAME__module%s", ".so"'),
         """

@@ -92,13 +92,14 @@ def test_a_project_in_a_folder_with_its_build_folder_outside(project):
     stages["build"]["run"][0] = CONFIGURE.replace("-B build", "-B $CI_CHECKOUT/build")
     record_main(project.configure(stages, root="own"))
 
+    (project.root / ".ci-lib").symlink_to("own/.ci-lib")
     project.write("other/notes.txt", "")
     project.write("own/docs/index.md", "")
-    assert selected_tests(project) == set()
+    project.run()
+    assert verdicts(project) == {"data": "unchanged"}
     project.write("own/data/template.in", "1")
     assert selected_tests(project) == {"data"}
     project.git("checkout", "--", ".")
-    project.write(
-        "own/CMakeLists.txt", f"{CMAKE_START}set(DART_TESTING_TIMEOUT 9)\ninclude(CTest)\nadd_subdirectory(data)\n"
-    )
+    time_limit = 'set(DART_TESTING_TIMEOUT 9 CACHE STRING "")'
+    project.write("own/CMakeLists.txt", f"{CMAKE_START}{time_limit}\ninclude(CTest)\nadd_subdirectory(data)\n")
     assert selected_tests(project) == {"data"}

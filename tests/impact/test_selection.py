@@ -92,6 +92,7 @@ def test_the_key_data_gives_files_to_their_tests(sample):
     assert selected_tests(sample) == {"plain"}
     (sample.root / "golden/a.bin").unlink()
     assert selected_tests(sample) == {"plain", "gemm"}
+    assert results_by_id(sample)["gemm"]["why"].startswith("golden/a.bin went away")
 
 
 def test_a_generator_counts_by_what_it_writes_whatever_it_declares(sample):
@@ -190,6 +191,7 @@ def test_only_the_latest_pass_on_main_excuses_a_test(sample, tmp_path):
         {"test": {"env": {"LEVEL": "2"}}},
         {"test": {"run": "true"}},
         {"suite": {"timeout": "1m"}},
+        {"test": {"agent": "gfx90a"}},
         {"build": {"env": {"CFLAGS": "-DX"}}},
     ],
 )
@@ -250,6 +252,9 @@ def test_every_test_runs_where_selection_has_no_ground_and_the_run_says_why(samp
     assert reason_for_all(sample, all_tests=True) == "--all-tests was given"
     sample.configure(selecting_stages() | {"release": {"fetch": "tests", "run": "true"}})
     assert reason_for_all(sample) == "release takes the package tests as a whole"
+    stages = selecting_stages()
+    stages["test"]["tests"]["found"] = {"runner": "programs", "path": "build/test_p*"}
+    assert sample.configure(stages).run().stages["build"].selection.reason_for_all.endswith("as a whole")
 
 
 def test_a_partial_package_is_never_cached_or_taken_for_a_whole_one(sample):
@@ -264,6 +269,31 @@ def test_a_partial_package_is_never_cached_or_taken_for_a_whole_one(sample):
     sample.git("checkout", "--quiet", "-B", "main")
     assert selected_tests(sample) == ALL
     assert statuses(sample.result())["build"] == "passed"
+
+
+def test_a_cached_package_never_brings_the_fingerprints_of_other_data(sample):
+    sample.write("golden.txt", "1")
+    record_main(sample.configure(selecting_stages(build={"cache": {"ignore": ["golden.txt", "docs/**"]}})))
+    sample.git("checkout", "--quiet", "main")
+    append(sample, "docs/index.md", "More.")
+    sample.commit()
+    assert sample.run("build").stages["build"].status == "cached"
+    sample.write("golden.txt", "2")
+    sample.commit()
+    assert sample.run("build").stages["build"].status == "passed"
+
+
+def test_a_new_link_to_a_folder_outdates_the_scans(sample):
+    sample.write("include/sub/nested.h", "")
+    sample.write("elsewhere/nested.h", "")
+    append(sample, "conv.c", '#include "sub/nested.h"\n')
+    record_main(sample)
+    (sample.root / "first").mkdir()
+    (sample.root / "first/sub").symlink_to("../elsewhere")
+    sample.git("checkout", "--quiet", "main")
+    record_main(sample)
+    append(sample, "elsewhere/nested.h", "\n")
+    assert selected_tests(sample) == {"conv"}
 
 
 def test_a_source_that_cannot_be_scanned_is_built(sample):
@@ -296,9 +326,12 @@ def test_in_a_container_the_image_and_its_headers_count(sample, image):
 def test_the_summaries_say_what_the_change_reached(sample):
     record_main(sample)
     append(sample, "include/gemm.h", "\n")
+    sample.write("test_plain.c", "int main(void) { return 1; }\n")
     done = sample.cli("run")
-    sentence = "1 of 3 tests, 2 of 5 compilations; include/gemm.h reached 1 test"
-    assert "1 test passed, 2 unchanged" in done.stdout
+    sentence = "2 of 3 tests, 3 of 5 compilations; include/gemm.h reached 1 test"
+    assert "Why it ran: test_plain.c changed" in done.stdout
+    assert "[include/gemm.h changed]" in sample.log("test")
+    assert "<b>1 test:</b> include/gemm.h changed" in (sample.latest / "report/index.html").read_text()
     assert sentence in done.stdout
     assert sentence in (sample.latest / "report/index.html").read_text()
     assert sentence in (sample.latest / "report/summary.md").read_text()
