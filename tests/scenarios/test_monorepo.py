@@ -11,6 +11,7 @@ from tests.support.project import Project, read_run, statuses
 
 ROOT = "projects/gemm"
 JENKINSFILE = f"{ROOT}/Jenkinsfile"
+OTHER_ATTRIBUTES = "projects/conv/.gitattributes"
 LIST_FILES = 'echo "in ${PWD#"$CI_CHECKOUT"/}:" $(cd "$CI_CHECKOUT" && cat $(find . -name "*.txt" | sort))'
 
 
@@ -19,6 +20,8 @@ def monorepo(project):
     """Each file holds its own name, so that a stage can say which it has."""
     for name in "top", "projects/above", f"{ROOT}/own", "projects/conv/other", "shared/cmake/used", "shared/doc/unused":
         project.write(f"{name}.txt", name.rpartition("/")[2] + "\n")
+    # git fetches such a file as soon as it is asked for the attributes of one beside it.
+    project.write(OTHER_ATTRIBUTES, "*.c text\n")
     project.git("config", "uploadpack.allowFilter", "true")
     project.git("config", "uploadpack.allowAnySHA1InWant", "true")
     return project
@@ -46,7 +49,7 @@ def unfetched_files(job, agent_name, monorepo):
     """Return the names of main's files whose content the agent's clone lacks."""
     clone = Project(job.jenkins.workspace(agent_name, job) / "source")
     missing = clone.git("rev-list", "--objects", "--missing=print", "HEAD")
-    names = monorepo.git("ls-files", "*.txt").splitlines()
+    names = monorepo.git("ls-files", "*.txt", OTHER_ATTRIBUTES).splitlines()
     return {name for name in names if f"?{monorepo.git('rev-parse', f'main:{name}')}" in missing}
 
 
@@ -55,14 +58,15 @@ def unfetched_files(job, agent_name, monorepo):
     [True, pytest.param(False, marks=pytest.mark.controller_only("its plain job is much like the other"))],
 )
 def test_an_agent_fetches_only_the_projects_folders_and_follows_a_change_of_them(monorepo, make_job, multibranch):
+    other_project = {"projects/conv/other.txt", OTHER_ATTRIBUTES}
     configure(monorepo, sparse=["shared/cmake"])
     job = make_job(monorepo, multibranch=multibranch)
     assert files_seen(job.build()) == {"top", "above", "own", "used"}
-    assert unfetched_files(job, "one", monorepo) == {"projects/conv/other.txt", "shared/doc/unused.txt"}
+    assert unfetched_files(job, "one", monorepo) == {*other_project, "shared/doc/unused.txt"}
 
     publish(configure(monorepo, sparse=["shared/doc", "not/there"]), JENKINSFILE)
     assert files_seen(job.build()) == {"top", "above", "own", "unused"}
-    assert unfetched_files(job, "one", monorepo) == {"projects/conv/other.txt"}
+    assert unfetched_files(job, "one", monorepo) == other_project
 
     publish(configure(monorepo), JENKINSFILE)
     assert files_seen(job.build()) == {"top", "above", "own", "other", "used", "unused"}

@@ -13,7 +13,8 @@ from ci_lib.jenkins.client import definitions
 from ci_lib.jenkins.client.config_xml import child, put
 from ci_lib.lifecycle.project import cone_of
 from ci_lib.system.git import Repository
-from ci_lib.workspace.git_index import SUBMODULE_MODE
+from ci_lib.workspace import lfs
+from ci_lib.workspace.git_index import Index
 
 Note = Callable[[str], None]
 
@@ -67,18 +68,16 @@ def update(job: Element, pipeline: Pipeline, note: Note) -> None:
 
 
 def _uses_lfs(pipeline: Pipeline) -> bool:
-    return bool(_list_files(pipeline, magic="literal,attr:filter=lfs"))
+    repository = Repository(pipeline.origin.checkout)
+    return repository.exists and bool(lfs.tracked_files(repository, cone_of(pipeline)))
 
 
 def _has_submodules(pipeline: Pipeline) -> bool:
-    return any(entry.startswith(SUBMODULE_MODE) for entry in _list_files(pipeline, magic="literal"))
-
-
-def _list_files(pipeline: Pipeline, magic: str) -> list[str]:
-    """Return the index's entries in the folders that an agent checks out. `magic` is that of a git pathspec."""
-    pathspecs = [f":({magic}){folder}" for folder in cone_of(pipeline).folders]
-    listing = Repository(pipeline.origin.checkout).try_run("ls-files", "--stage", "--", *pathspecs)
-    return (listing or "").splitlines()
+    repository = Repository(pipeline.origin.checkout)
+    if not repository.exists:
+        return False
+    cone = cone_of(pipeline)
+    return any(cone.reaches_into(path) for path in Index.of(repository).submodule_commits())
 
 
 def _add_extensions(extensions: Element, options: list[_Option]) -> None:
