@@ -1,7 +1,6 @@
 """A cell, which is one run of a stage, and the parts that describe it."""
 
 import itertools
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -33,11 +32,6 @@ class Shard:
     @property
     def suffix(self) -> str:
         return f".{self.number}of{self.count}"
-
-
-def without_shard(cell_id: str) -> str:
-    """Return what the ids of a cell's shards have in common: "test.gfx90a" for "test.gfx90a.2of3"."""
-    return re.sub(r"\.[0-9]+of[0-9]+$", "", cell_id)
 
 
 @dataclass

@@ -7,7 +7,7 @@ The graph depends on no parameter, so a Jenkinsfile can hold it. `matrices` make
 from dataclasses import dataclass
 
 from ci_lib.config import limits, placeholders
-from ci_lib.config.cells import Cell, PackageInput, Shard, without_shard
+from ci_lib.config.cells import Cell, PackageInput, Shard
 from ci_lib.config.dependencies import DEPENDENCY_KEYS, Linker
 from ci_lib.config.matrices import expand_stage, size_problem
 from ci_lib.config.model import Pipeline, Stage
@@ -22,7 +22,6 @@ __all__ = [
     "cells_of",
     "expand",
     "image_names",
-    "without_shard",
 ]
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ci_lib.config.graph import without_shard
 from ci_lib.impact.vouching import LatestVerdict
 from ci_lib.results.impact import MainRecord, MissedTest, RecordedDeb, UnitVerdict
-from ci_lib.results.run import RunResult, StageResult, Status, now
+from ci_lib.results.run import RunResult, StageResult, Status, cell_id_of, now
 from ci_lib.results.tests import Cause, TestResult, TestStatus, read_results, results_path
 
 
@@ -54,8 +53,8 @@ def missed_tests(failures: Sequence[tuple[str, TestResult]], verdicts: Mapping[s
 
 def _shards_by_cell(run: RunResult) -> dict[str, list[str]]:
     shards: dict[str, list[str]] = {}
-    for stage_id in run.stages:
-        shards.setdefault(without_shard(stage_id), []).append(stage_id)
+    for stage_id, stage in run.stages.items():
+        shards.setdefault(cell_id_of(stage_id, stage), []).append(stage_id)
     return shards
 
 

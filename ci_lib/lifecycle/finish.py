@@ -101,7 +101,8 @@ def _with_details_of_plan(run: RunResult, plan: Plan) -> RunResult:
     """Add to a run's result what only its plan knows: what was built, why, and with which settings."""
     stages = {}
     for stage_id, stage in run.stages.items():
-        stages[stage_id] = stage.model_copy(update={"needs": plan.jobs[stage_id].waits_for})
+        job = plan.jobs[stage_id]
+        stages[stage_id] = stage.model_copy(update={"needs": job.waits_for, "is_shard": job.is_shard})
 
     # On Jenkins the plan was made on another machine, whose clock may be ahead of this one's.
     seconds = max(0, (now() - plan.started).total_seconds())

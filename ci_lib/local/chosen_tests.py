@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_lib.config.graph import without_shard
 from ci_lib.errors import UsageError
 from ci_lib.local.previous_run import PreviousRun
 from ci_lib.plan.chosen_tests import with_chosen_tests
 from ci_lib.plan.model import Plan, TestChoice
+from ci_lib.results.run import cell_id_of
 from ci_lib.results.tests import JUNIT_SUITE, Cause, TestResult, TestStatus, read_results, results_path
 from ci_lib.system.cancellation import Deadline
 
@@ -91,7 +91,7 @@ def failed_tests(previous_run: PreviousRun) -> dict[str, IdsBySuite]:
             continue
         for result in recorded_results(previous_run, stage_id):
             if result.status is TestStatus.FAILED and result.suite != JUNIT_SUITE:
-                ids.setdefault(without_shard(stage_id), {}).setdefault(result.suite, []).append(result.id)
+                ids.setdefault(cell_id_of(stage_id, stage), {}).setdefault(result.suite, []).append(result.id)
     return {cell_id: _frozen(ids_by_suite) for cell_id, ids_by_suite in ids.items()}
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ci_lib.config.containers import Image
 from ci_lib.config.digest import digest
-from ci_lib.config.graph import cells_of, without_shard
+from ci_lib.config.graph import cells_of
 from ci_lib.config.loading import load_layers, read_as_layer
 from ci_lib.config.model import Pipeline
 from ci_lib.config.problems import suggestion
@@ -29,7 +29,7 @@ from ci_lib.plan.model import BuildContext, Job, Plan
 from ci_lib.plan.subset import subset, with_job, with_stage
 from ci_lib.results.base import Layer
 from ci_lib.results.benchmarks import Measurement
-from ci_lib.results.run import Revision, RunResult, StageResult, Status
+from ci_lib.results.run import Revision, RunResult, StageResult, Status, cell_id_of
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.cone import WHOLE, Cone
@@ -118,7 +118,7 @@ def _choose_stage(run: RunResult, name: str | None, warn: Warn) -> str:
     if name is None:
         raise UsageError(f"no stage failed in that run; name one of {', '.join(candidate_ids)}")
     # Any shard will do for chosen tests. Without such a choice, the first is replayed.
-    if len(set(map(without_shard, candidate_ids))) > 1:
+    if len({cell_id_of(stage_id, run.stages[stage_id]) for stage_id in candidate_ids}) > 1:
         cell_ids = ", ".join(candidate_ids)
         raise UsageError(f"{name} has several cells, and none of them failed in that run; name one of {cell_ids}")
     return candidate_ids[0]
@@ -129,9 +129,9 @@ def _stages_called(run: RunResult, name: str | None) -> list[str]:
     if name is None:
         return list(run.stages)
     stage_ids = []
-    for stage_id in run.stages:
+    for stage_id, stage in run.stages.items():
         matrix_name = stage_id.partition(".")[0]
-        if name in (stage_id, without_shard(stage_id), matrix_name):
+        if name in (stage_id, cell_id_of(stage_id, stage), matrix_name):
             stage_ids.append(stage_id)
     if not stage_ids:
         hint = suggestion(name, run.stages) or f" It has: {', '.join(run.stages)}."

@@ -18,7 +18,7 @@ def with_chosen_tests(plan: Plan, choices: Mapping[str, TestChoice]) -> Plan:
             continue
         if job.cell_id in narrowed_ids:
             # A few tests are not worth sharing out, so the first shard runs them all.
-            jobs[job.id] = unselected_job(job.id)
+            jobs[job.id] = unselected_job(job)
         else:
             narrowed_ids[job.cell_id] = job.id
             jobs[job.id] = _narrowed_job(job, choices[job.cell_id])

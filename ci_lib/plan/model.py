@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import AliasChoices, Field, model_validator
 
 from ci_lib.config.containers import Image
-from ci_lib.config.graph import PackageInput, Shard, without_shard
+from ci_lib.config.graph import PackageInput, Shard
 from ci_lib.config.model import Stage
 from ci_lib.config.services import GitHub, Perf, Store
 from ci_lib.plan.project import WHOLE_CHECKOUT, Project
@@ -91,6 +91,9 @@ class Job(Record):
     images_to_push: tuple[Image, ...] = _stored_as("pushes", "images_to_push")
     # The result that stands in for running the job, if its action is "cached".
     cached: StageResult | None = None
+    # Whether its id ends in a shard's number. The id cannot tell, since an axis may have a value like "1of3" too.
+    is_shard: bool = False
+    # The share of the cell's tests that it takes. A shard that is to run or list them all has none.
     shard: Shard | None = None
     test_choice: TestChoice | None = None
     # The next three are for a job with `tests: changed`. The first is a digest of its stage as it is written.
@@ -113,7 +116,7 @@ class Job(Record):
     @property
     def cell_id(self) -> str:
         """The job's id without its shard. History knows the job's tests by this."""
-        return without_shard(self.id)
+        return self.id.rpartition(".")[0] if self.is_shard else self.id
 
     def is_called(self, name: str) -> bool:
         """Return whether `name` is the job's own id, that without its shard, or the name of its stage."""

@@ -151,6 +151,7 @@ def _skipped_job(cell: Cell, skip: _Skip) -> Job:
         skip_cause=skip.cause,
         stage=Stage(),
         waits_for=tuple(cell.waits_for),
+        is_shard=cell.shard is not None,
     )
 
 
@@ -323,6 +324,7 @@ class _Planner:
             needs_allowed_to_fail=tuple(cell.needs_allowed_to_fail),
             package_inputs=tuple(package_inputs),
             outputs_from=tuple(outputs_from),
+            is_shard=cell.shard is not None,
             shard=cell.shard,
             definition=definition_digest(cell.stage) if selects_tests(stage.run) else "",
             reason_for_all_tests=self._reason_for_all_tests if selects_tests(stage.run) else "",

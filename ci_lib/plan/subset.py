@@ -51,22 +51,27 @@ def subset(
     jobs = {}
     for job in plan.jobs.values():
         if job.id not in kept_ids:
-            jobs[job.id] = unselected_job(job.id)
+            jobs[job.id] = unselected_job(job)
         elif job.id in supplied:
-            jobs[job.id] = _supplied_job(job.id, supplied[job.id])
+            jobs[job.id] = _supplied_job(job, supplied[job.id])
         else:
             jobs[job.id] = _waiting_only_for(kept_ids, job)
     return plan.model_copy(update={"jobs": jobs})
 
 
-def unselected_job(job_id: str) -> Job:
+def unselected_job(job: Job) -> Job:
     return Job(
-        id=job_id, action="skipped", reason=NOT_SELECTED_REASON, skip_cause=SkipCause.NOT_SELECTED, stage=Stage()
+        id=job.id,
+        action="skipped",
+        reason=NOT_SELECTED_REASON,
+        skip_cause=SkipCause.NOT_SELECTED,
+        stage=Stage(),
+        is_shard=job.is_shard,
     )
 
 
-def _supplied_job(job_id: str, result: StageResult) -> Job:
-    return Job(id=job_id, action="cached", reason=result.reason, stage=Stage(), cached=result)
+def _supplied_job(job: Job, result: StageResult) -> Job:
+    return Job(id=job.id, action="cached", reason=result.reason, stage=Stage(), cached=result, is_shard=job.is_shard)
 
 
 def _waiting_only_for(kept_ids: set[str], job: Job) -> Job:

@@ -60,7 +60,7 @@ def summary_lines(run: RunResult, folder: Path, rerun: Rerun | None = None) -> I
     yield _verdict_line(run)
     yield from _report_locations(run)
     yield from _command_for_failed_tests(tests, test_rerun)
-    yield from _commands_for_failures(stages, rerun, run.url)
+    yield from _commands_for_failures(stages, rerun.for_stages_of(run), run.url)
 
 
 def _stages_with_test_failures(stages: summary.Stages) -> summary.Stages:

@@ -2,14 +2,13 @@
 
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ci_lib.config.graph import without_shard
 from ci_lib.config.resolve import as_variables
 from ci_lib.report.escaping import web_link
 from ci_lib.results.base import name_on_disk
-from ci_lib.results.run import RunResult
+from ci_lib.results.run import RunResult, cell_id_of
 from ci_lib.results.tests import JUNIT_SUITE, TestResult, TestStatus
 
 # This is in characters. Nobody can check a longer command before running it.
@@ -34,11 +33,17 @@ class Rerun:
     tested_stages: Collection[str] = ()
     # The folder of a local run, by which `--failed` finds its tests once it is no longer the latest.
     folder: str | None = None
+    # Each of the run's stages with its id without a shard.
+    cell_ids: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def by_replay(cls, source: str) -> "Rerun":
         """Return the commands that replay the build at a URL, or the run in a folder."""
         return cls(["ci-lib", "replay"], replayed=source)
+
+    def for_stages_of(self, run: RunResult) -> "Rerun":
+        """Return a copy that knows which of the run's stages are shards."""
+        return replace(self, cell_ids={stage_id: cell_id_of(stage_id, stage) for stage_id, stage in run.stages.items()})
 
     def stages_command(self, stage_ids: Collection[str]) -> str:
         """Return the command that runs these stages again, as far as the run did."""
@@ -61,7 +66,7 @@ class Rerun:
     def describe_failed_tests(self, stage_ids: Sequence[str]) -> str:
         """Return what `failed_tests_command` runs, for a sentence."""
         if self.replayed:
-            return f"the failed tests of {without_shard(stage_ids[0])}"
+            return f"the failed tests of {self._cell_id(stage_ids[0])}"
         return "the failed tests"
 
     def test_command(self, stage_id: str, test: TestResult) -> str:
@@ -81,18 +86,19 @@ class Rerun:
         if self.replayed:
             return [self.replayed, *stage_ids]
         # Only a replay knows which tests a shard had. Another run may share them out differently.
-        return list(dict.fromkeys(map(without_shard, stage_ids)))
+        return list(dict.fromkeys(map(self._cell_id, stage_ids)))
+
+    def _cell_id(self, stage_id: str) -> str:
+        return self.cell_ids.get(stage_id, stage_id)
 
 
 def rerun_of_tests(run: RunResult, folder: Path, rerun: Rerun | None) -> Rerun:
     """Return how a run's tests are run again: by the command that started it if that was local, or else by a replay."""
     build_url = web_link(run.url)
-    if build_url:
-        return Rerun.by_replay(build_url)
     absolute_folder = str(folder.absolute())
-    if rerun is None:
-        return Rerun.by_replay(absolute_folder)
-    return replace(rerun, folder=absolute_folder)
+    if build_url or rerun is None:
+        return Rerun.by_replay(build_url or absolute_folder).for_stages_of(run)
+    return replace(rerun, folder=absolute_folder).for_stages_of(run)
 
 
 def flags_with_values(flag: str, *values: str | None) -> list[str]:

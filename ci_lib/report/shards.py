@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ci_lib.config.graph import without_shard
 from ci_lib.report.statuses import count_statuses, rank_of
-from ci_lib.results.run import StageResult, Status, TestCounts
+from ci_lib.results.run import StageResult, Status, TestCounts, cell_id_of
 from ci_lib.system.wording import plural
 
 
@@ -28,7 +27,7 @@ def whole_stages(stages: Mapping[str, StageResult]) -> list[WholeStage]:
     """Return the stages in their order, each with all its shards. Their `needs` name whole stages too."""
     parts_by_cell: dict[str, dict[str, StageResult]] = defaultdict(dict)
     for stage_id, stage in stages.items():
-        parts_by_cell[without_shard(stage_id)][stage_id] = stage
+        parts_by_cell[cell_id_of(stage_id, stage)][stage_id] = stage
 
     wholes = []
     whole_id_of_shard: dict[str, str] = {}

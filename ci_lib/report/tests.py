@@ -11,14 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ci_lib.config.graph import without_shard
 from ci_lib.errors import UsageError
 from ci_lib.report.absent_tests import Absence, AbsenceCounter
 from ci_lib.report.reasons_to_run import ReasonCounter, ReasonToRun
 from ci_lib.report.shards import WholeStage
 from ci_lib.report.summary import Stages, stage_name
 from ci_lib.report.test_text import NOTICEABLE_SECONDS, name_of
-from ci_lib.results.run import Status
+from ci_lib.results.run import Status, cell_id_of
 from ci_lib.results.tests import JUNIT_SUITE, TestResult, TestStatus, read_results, results_path
 
 _MOST_SLOWEST = 10
@@ -115,7 +114,7 @@ def gather_tests(stages: Stages, folder: Path, most: int) -> TestDigest:
     survey = _Survey()
     # The stages that decide the run come first in every list.
     for stage_id in sorted(stages, key=lambda stage_id: stages[stage_id].allow_failure):
-        survey.add_stage(stage_id, reader.results(stage_id))
+        survey.add_stage(stage_id, reader.cell_id(stage_id), reader.results(stage_id))
 
     def test_list(status: TestStatus) -> TestList:
         return _choose_tests(status, survey.stage_ids[status], reader, most)
@@ -144,6 +143,9 @@ class _Reader:
         self._stages = stages
         self._folder = folder
         self._suites: dict[str, set[str]] = defaultdict(set)
+
+    def cell_id(self, stage_id: str) -> str:
+        return cell_id_of(stage_id, self._stages[stage_id])
 
     def occurrence(self, stage_id: str, result: TestResult) -> Occurrence:
         """Return a result with what is known of its stage, whose file must have been read."""
@@ -199,9 +201,8 @@ class _Survey:
         """The slowest tests, each in the cell where it took longest."""
         return heapq.nlargest(_MOST_SLOWEST, self._slow_tests.values(), key=lambda test: test.result.seconds)
 
-    def add_stage(self, stage_id: str, results: Iterator[TestResult]) -> None:
+    def add_stage(self, stage_id: str, cell_id: str, results: Iterator[TestResult]) -> None:
         name = stage_name(stage_id)
-        cell_id = without_shard(stage_id)
         for result in results:
             if not result.status.has_run:
                 self.absence_counter.add(name, cell_id, result)
@@ -240,7 +241,7 @@ def _choose_tests(status: TestStatus, stage_ids: Mapping[_Key, list[str]], reade
         keys_by_stages[tuple(own_stage_ids)].append(key)
     keys_by_cells: dict[tuple[str, ...], list[_Key]] = defaultdict(list)
     for shared_stage_ids, keys in keys_by_stages.items():
-        cell_ids = dict.fromkeys(map(without_shard, shared_stage_ids))
+        cell_ids = dict.fromkeys(map(reader.cell_id, shared_stage_ids))
         keys_by_cells[tuple(cell_ids)] += keys
 
     shares = _fair_shares([len(keys) for keys in keys_by_cells.values()], most)

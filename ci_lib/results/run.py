@@ -164,6 +164,8 @@ class StageResult(Record):
     # If `fail_fast` aborted it, the stage whose failure was the reason.
     stopped_by: str | None = None
     allow_failure: bool = False
+    # Whether it is one of the `shards` of a stage. Its id then ends in its number.
+    is_shard: bool = False
     node: str | None = None
     started: datetime | None = None
     seconds: float = 0
@@ -210,6 +212,15 @@ class StageResult(Record):
         if self.outputs is not None:
             stored_files.append(self.outputs)
         return stored_files
+
+
+def cell_id_of(stage_id: str, stage: StageResult) -> str:
+    """Return what the ids of a cell's shards have in common, "test.gfx90a" for "test.gfx90a.2of3", or else the id."""
+    # In a run that was saved without `is_shard`, only shards have a coverage.
+    has_coverage = stage.tests is not None and bool(stage.tests.coverage)
+    if stage.is_shard or has_coverage:
+        return stage_id.rpartition(".")[0]
+    return stage_id
 
 
 class SickNode(Record):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from ci_lib.report.console import summary_lines
+from ci_lib.report.rerun import Rerun
 from ci_lib.system.id_globs import matching_ids
 from tests.support.parts import require_program
 from tests.support.project import statuses
@@ -110,3 +112,16 @@ def test_a_pipeline_without_suites_has_no_tests_to_choose(project):
 )
 def test_a_glob_is_first_an_id_and_its_brackets_are_first_text(glob, expected):
     assert matching_ids([glob], {"t*", "t1", "t2", "t[fp16]", "t[fp32]", "a/b", "a\nb"}) == expected
+
+
+def test_cells_whose_values_look_like_shards_stay_apart(project):
+    suite = write_programs(project, first='test "$PART" != 1of2', second='test "$PART" != 2of2')
+    project.configure({"test": {"matrix": {"PART": ["1of2", "2of2"]}, "tests": {"all": suite}}}).commit()
+    run = project.run()
+
+    summary = "\n".join(summary_lines(run, run.folder, Rerun(["ci-lib", "run"])))
+    assert "shard" not in summary
+    assert "To rerun what failed: ci-lib run test.1of2 test.2of2" in summary
+    project.run(failed=run.folder)
+    assert verdicts(project, "test.1of2") == {"first": "failed: failure", "second": NOT_CHOSEN}
+    assert verdicts(project, "test.2of2") == {"first": NOT_CHOSEN, "second": "failed: failure"}

@@ -8,11 +8,15 @@ from tests.report.reading import read, written
 from tests.report.runs import URL, run_of, stage
 
 
+def shard(*arguments, **keys):
+    return stage(*arguments, is_shard=True, **keys)
+
+
 def sharded_run():
     shards = {
-        "test.1of3": stage(start=0, seconds=30, tests=TestCounts(total=10, flaky=1)),
-        "test.2of3": stage("failed", start=10, seconds=50, tests=TestCounts(total=10, failed=1), reason="why"),
-        "test.3of3": stage("failed", start=20, seconds=10, tests=TestCounts(total=10, failed=2)),
+        "test.1of3": shard(start=0, seconds=30, tests=TestCounts(total=10, flaky=1)),
+        "test.2of3": shard("failed", start=10, seconds=50, tests=TestCounts(total=10, failed=1), reason="why"),
+        "test.3of3": shard("failed", start=20, seconds=10, tests=TestCounts(total=10, failed=2)),
     }
     return run_of({**shards, "publish": stage("blocked", None, needs=list(shards))})
 
@@ -44,7 +48,7 @@ def test_shards_count_as_one_stage_and_share_a_box_and_a_card(tmp_path):
 
 
 def test_of_many_failed_shards_the_first_page_shows_some_and_the_page_of_stages_all(tmp_path):
-    run = run_of({f"test.{number}of64": stage("failed") for number in range(1, 65)})
+    run = run_of({f"test.{number}of64": shard("failed") for number in range(1, 65)})
     page = written(tmp_path, run)
     assert "61 more shards" in page.text
     assert [tag for tag, _ in page.shape].count("tr") == 1 + 40
@@ -53,7 +57,8 @@ def test_of_many_failed_shards_the_first_page_shows_some_and_the_page_of_stages_
 
 def test_a_stage_that_fail_fast_stopped_is_neither_a_failure_nor_an_abort(tmp_path):
     stopped = stage("aborted", stopped_by="lint", tail="linking", reason="fail_fast stopped it")
-    run = run_of({"lint": stage("failed"), "build": stopped, "test.1of2": stopped, "test.2of2": stage()})
+    shards = {"test.1of2": stopped.model_copy(update={"is_shard": True}), "test.2of2": shard()}
+    run = run_of({"lint": stage("failed"), "build": stopped, **shards})
 
     page = written(tmp_path, run)
 

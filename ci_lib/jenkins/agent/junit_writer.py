@@ -46,7 +46,7 @@ class _Writer:
         self._xml = xml
         self._stage_id = job.id
         # A test keeps its name whichever shard runs it.
-        self._cell_id = job.cell_id if job.shard else job.id
+        self._cell_id = job.cell_id
         self._rerun = Rerun.by_replay(web_link(build_url) or "BUILD_URL")
 
     @contextmanager

@@ -4,14 +4,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ci_lib.config.graph import Shard
 from ci_lib.config.model import Stage
 from ci_lib.jenkins.agent.junit_writer import write_report
 from ci_lib.plan.model import Job
 from ci_lib.results.tests import JUNIT_SUITE, Cause, TestResult
 
 BUILD_URL = "https://ci.example/job/ck/7/"
-SHARD = Job(id="test.gfx942.2of3", action="run", stage=Stage.model_construct(), shard=Shard(number=2, count=3))
+SHARD = Job(id="test.gfx942.2of3", action="run", stage=Stage.model_construct(), is_shard=True)
 
 
 @pytest.fixture
