@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ci_lib.impact.mentions import absolute_paths, named_paths, read_source
 from ci_lib.ninja.graph import BuildGraph, Kind, Node
+from ci_lib.ninja.paths import LinkResolver
 
 _INCLUDE = re.compile(r'(?m)^include\("(.*)"\)$')
 _SUBFOLDER = re.compile(r'(?m)^subdirs\("(.*)"\)$')
@@ -20,7 +21,7 @@ def listing_programs(graph: BuildGraph) -> list[Node]:
     """
     nodes: list[Node] = []
     for folder, script_name in _included_scripts(graph):
-        script = read_source(graph.names, script_name)
+        script = read_source(LinkResolver(graph.names.workspace), script_name)
         nodes += graph.producers_of([script_name])
         if "_NOT_BUILT" in script or not _LOOKS_AT_BUILD.search(script):
             continue
@@ -35,7 +36,7 @@ def _included_scripts(graph: BuildGraph) -> Iterator[tuple[str, str]]:
     """Yield each file of the property TEST_INCLUDE_FILES, after the build folder that includes it."""
     folders = [graph.folder]
     for folder in folders:
-        test_file = read_source(graph.names, f"{folder}/CTestTestfile.cmake")
+        test_file = read_source(LinkResolver(graph.names.workspace), f"{folder}/CTestTestfile.cmake")
         for path in _INCLUDE.findall(test_file):
             yield folder, graph.names.of(path, folder)
         subfolders = (graph.names.of(path, folder) for path in _SUBFOLDER.findall(test_file))

@@ -4,8 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from ci_lib.ninja.paths import Names, is_outside
-from ci_lib.system import files
+from ci_lib.ninja.paths import LinkResolver, Names, is_outside
 
 # These characters end a path within an argument, a variable's value, a list of folders or a shell's command line.
 _SEPARATORS = re.compile(r"""[\s:;,="'\\()<>|&]+""")
@@ -52,18 +51,18 @@ def words_in(text: str) -> set[str]:
 
 def read_script(names: Names, name: str) -> str:
     """Return the text of a file in the workspace, or nothing if it is no text that could be a script."""
-    return _read_text(names, name, _LARGEST_SCRIPT_BYTES)
+    return _read_text(LinkResolver(names.workspace), name, _LARGEST_SCRIPT_BYTES)
 
 
-def read_source(names: Names, name: str) -> str:
+def read_source(links: LinkResolver, name: str) -> str:
     """Return the text of a file in the workspace that is known to be code, and so may be larger."""
-    return _read_text(names, name, _LARGEST_SOURCE_BYTES)
+    return _read_text(links, name, _LARGEST_SOURCE_BYTES)
 
 
-def _read_text(names: Names, name: str, most_bytes: int) -> str:
-    path = names.workspace / name
-    if is_outside(name) or "\0" in name or not os.path.isfile(path) or not files.is_inside(path, names.workspace):
+def _read_text(links: LinkResolver, name: str, most_bytes: int) -> str:
+    path = os.path.join(links.workspace, name)
+    if is_outside(name) or "\0" in name or not os.path.isfile(path) or is_outside(links.real_name(name)):
         return ""
-    with path.open("rb") as file:
+    with open(path, "rb") as file:
         content = file.read(most_bytes)
     return "" if b"\0" in content else os.fsdecode(content)

@@ -8,14 +8,17 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
 
 from ci_lib.impact import spelt_paths
 from ci_lib.impact.file_table import is_c_family
+from ci_lib.impact.header_macros import header_macros, without_definitions
 from ci_lib.impact.mentions import absolute_paths, definitions_in, named_paths, read_script, read_source
 from ci_lib.impact.scanning import ScanResults
 from ci_lib.impact.units import Unit
 from ci_lib.ninja.graph import BuildGraph, Kind, Node
+from ci_lib.ninja.paths import LinkResolver
 
 _PLACEHOLDER = re.compile(r"[%{$*@]")
 _LOADS_PLUGINS = re.compile(r"dlm?open *\(")
@@ -43,6 +46,7 @@ class References:
         """`nodes` are those that the tests are known to need. `is_exempt` says which files the user has spoken for."""
         self._graph = graph
         self._names = graph.names
+        self._read_source = partial(read_source, LinkResolver(graph.names.workspace))
         self._plugins = [node.outputs[0] for node in graph.plugins()]
         # What is compiled or linked counts by its node, and must not count twice where it happens to be built already.
         self._files = {name for name in listing if not self._is_compiled(name) and not is_exempt(name)}
@@ -65,8 +69,10 @@ class References:
     def of_nodes(self, nodes: Iterable[Node], scans: ScanResults) -> dict[Node, list[Named]]:
         """Return what the commands and the sources of the nodes lead to, for those that name anything."""
         named_by_number = {}
-        for number in scans.numbers_in_use():
-            named = self._of_source(scans.file_names[number])
+        file_names = {number: scans.file_names[number] for number in scans.numbers_in_use()}
+        macros = header_macros(list(file_names.values()), self._read_source)
+        for number, name in file_names.items():
+            named = self._of_source(name, without_definitions(self._read_source(name), macros))
             if named:
                 named_by_number[number] = named
 
@@ -80,8 +86,7 @@ class References:
                 named_by_node[node] = list(filter(None, all_named))
         return named_by_node
 
-    def _of_source(self, name: str) -> Named:
-        source = read_source(self._names, name)
+    def _of_source(self, name: str, source: str) -> Named:
         paths = list(spelt_paths.paths_in_strings(self._names.relative(source)))
         if not is_c_family(name):
             paths += spelt_paths.included_paths(source)
@@ -141,7 +146,7 @@ class References:
         if name not in self._files or name.endswith(_UNFOLLOWED_SUFFIXES):
             return []
         if is_c_family(name):
-            included_paths = spelt_paths.included_paths(read_source(self._names, name))
+            included_paths = spelt_paths.included_paths(self._read_source(name))
             return [header for included in included_paths for header in self._files_called(included, name)]
         return self._resolve(spelt_paths.paths_in_script(self._names.relative(read_script(self._names, name))), name)
 

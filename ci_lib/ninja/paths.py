@@ -51,17 +51,17 @@ class LinkResolver:
 
     def __init__(self, workspace: Path) -> None:
         self._real_folder = cache(os.path.realpath)
-        self._workspace = os.path.realpath(workspace)
+        self.workspace = os.path.realpath(workspace)
 
     def real_name(self, path: str) -> str:
         """Return the name of the file that a path on this machine leads to. It may be relative to the workspace."""
-        folder, base_name = os.path.split(os.path.join(self._workspace, path))
+        folder, base_name = os.path.split(os.path.join(self.workspace, path))
         real_path = os.path.join(self._real_folder(folder), base_name)
         if base_name in ("", ".", "..") or os.path.islink(real_path):
             real_path = os.path.realpath(real_path)
-        if real_path == self._workspace:
+        if real_path == self.workspace:
             return "."
-        return real_path.removeprefix(f"{self._workspace}/")
+        return real_path.removeprefix(f"{self.workspace}/")
 
 
 def is_outside(name: str) -> bool:
