@@ -75,6 +75,7 @@ nav:
       - reference/runtimes.md
       - reference/tests.md
       - reference/test-selection.md
+      - reference/build-history.md
       - reference/gpus.md
       - reference/jenkins-build.md
       - reference/run-folder.md

@@ -30,7 +30,8 @@ _database_option = click.option(
 )
 
 
-def _history_options(command: CommandFunction) -> CommandFunction:
+def history_options(command: CommandFunction) -> CommandFunction:
+    """Add the options of every command that reads a history."""
     return _json_option(_stage_option(_database_option(common_options(command))))
 
 
@@ -102,7 +103,7 @@ def list_command(
     metavar="N",
     help="How far back to look.",
 )
-@_history_options
+@history_options
 @click.pass_obj
 def flaky(settings: Settings, days: int, as_json: bool, stage: str | None, database: str | None) -> None:
     """List the tests that both failed and passed in one run, on any branch. One flake is enough."""
@@ -117,7 +118,7 @@ def flaky(settings: Settings, days: int, as_json: bool, stage: str | None, datab
 
 @tests.command()
 @click.option("--limit", type=click.IntRange(1), default=20, show_default=True, metavar="N", help="How many to list.")
-@_history_options
+@history_options
 @click.pass_obj
 def slowest(settings: Settings, limit: int, as_json: bool, stage: str | None, database: str | None) -> None:
     """List the slowest tests, by the times on the main branch that shards are planned on."""
@@ -132,7 +133,7 @@ def slowest(settings: Settings, limit: int, as_json: bool, stage: str | None, da
 @tests.command()
 @click.argument("test_id", metavar="ID")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="How many verdicts to list. Default: all.")
-@_history_options
+@history_options
 @click.pass_obj
 def history(
     settings: Settings, test_id: str, limit: int | None, as_json: bool, stage: str | None, database: str | None

@@ -1,8 +1,7 @@
 """What the `tests` commands print: tables for people, and JSON whose keys the reference page on tests lists."""
 
-import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from datetime import timezone
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ import click
 
 from ci_lib.cli.display import PlainDisplay
 from ci_lib.cli.streams import discard_output, print_error
-from ci_lib.cli.tables import table_lines
+from ci_lib.cli.tables import print_json, print_table
 from ci_lib.report.text import outcome_line
 from ci_lib.results.run import RunResult
 from ci_lib.system.cancellation import format_seconds
@@ -40,7 +39,7 @@ class ErrorStreamDisplay(PlainDisplay):
 def show_listing(suites: Sequence["ListedSuite"], *, as_json: bool) -> None:
     """Print one id on each line. The heading of each suite goes to standard error, so that the ids can be piped."""
     if as_json:
-        _print_json(
+        print_json(
             {"stage": suite.stage, "suite": suite.name, "id": test.id, "labels": test.labels, "problem": test.problem}
             for suite in suites
             for test in suite.tests
@@ -77,7 +76,7 @@ def listing_problems(suites: Sequence["ListedSuite"]) -> list[str]:
 
 def show_flaky(tests: Sequence["FlakyTest"], *, as_json: bool) -> None:
     if as_json:
-        _print_json(_flaky_as_json(test) for test in tests)
+        print_json(_flaky_as_json(test) for test in tests)
         return
     rows = []
     for test in tests:
@@ -86,7 +85,7 @@ def show_flaky(tests: Sequence["FlakyTest"], *, as_json: bool) -> None:
         rows.append(
             (*counts, _time_of(origin), _place_of(name), _short_id(verdict.id), _short_message(verdict.message))
         )
-    _print_table(("FLAKES", "ON MAIN", "LATEST (UTC)", "SUITE", "TEST", "MESSAGE"), rows)
+    print_table(("FLAKES", "ON MAIN", "LATEST (UTC)", "SUITE", "TEST", "MESSAGE"), rows)
 
 
 def _flaky_as_json(test: "FlakyTest") -> dict[str, object]:
@@ -101,21 +100,21 @@ def _flaky_as_json(test: "FlakyTest") -> dict[str, object]:
 
 def show_slowest(tests: Sequence["SlowTest"], *, as_json: bool) -> None:
     if as_json:
-        _print_json(
+        print_json(
             {**_test_as_json(name, durations.id), "seconds": durations.estimate, "passes": durations.passed_seconds}
             for name, durations in tests
         )
         return
     rows = [(format_seconds(durations.estimate), _place_of(name), _short_id(durations.id)) for name, durations in tests]
-    _print_table(("TIME", "SUITE", "TEST"), rows)
+    print_table(("TIME", "SUITE", "TEST"), rows)
 
 
 def show_verdicts(verdicts: Sequence[PastVerdict], *, as_json: bool) -> None:
     if as_json:
-        _print_json(_verdict_as_json(past) for past in verdicts)
+        print_json(_verdict_as_json(past) for past in verdicts)
         return
     headings = ("STARTED (UTC)", "STATUS", "TIME", "SUITE", "BRANCH", "COMMIT", "NODE", "BUILD", "MESSAGE")
-    _print_table(headings, [_verdict_as_row(past) for past in verdicts])
+    print_table(headings, [_verdict_as_row(past) for past in verdicts])
 
 
 def _verdict_as_row(past: PastVerdict) -> tuple[str, ...]:
@@ -160,14 +159,3 @@ def _short_id(test_id: str) -> str:
 
 def _short_message(message: str) -> str:
     return one_line(message, _LONGEST_MESSAGE_IN_TABLE)
-
-
-def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    if rows:
-        click.echo("\n".join(table_lines([headings, *rows])))
-
-
-def _print_json(objects: Iterable[Mapping[str, object]]) -> None:
-    """Print a list with one object on each line."""
-    lines = ",".join(f"\n  {json.dumps(item)}" for item in objects)
-    click.echo(f"[{lines}\n]" if lines else "[]")

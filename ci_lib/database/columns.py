@@ -6,7 +6,9 @@ in collation, in the length of an index, and in which characters they accept. A 
 
 import hashlib
 import json
+import zlib
 from datetime import datetime, timedelta, timezone
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import LONGBLOB, LONGTEXT
@@ -33,3 +35,19 @@ def to_microseconds(time: datetime) -> int:
 
 def from_microseconds(microseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=microseconds)
+
+
+def pack(value: object) -> bytes:
+    """Return a value as a binary column holds it: as JSON, compressed with zlib."""
+    return zlib.compress(json.dumps(value, separators=(",", ":")).encode())
+
+
+def unpack(content: bytes) -> list[Any]:
+    return list(json.loads(zlib.decompress(content)))
+
+
+def insert_row(session: sa.Connection, table: sa.Table, row: dict[str, object]) -> int:
+    """Add a row, and return its id."""
+    primary_key = session.execute(sa.insert(table), row).inserted_primary_key
+    assert primary_key is not None
+    return int(primary_key.id)

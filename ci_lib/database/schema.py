@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import sqlalchemy as sa
+if TYPE_CHECKING:
+    import sqlalchemy as sa
 
-from ci_lib.database.connection import DatabaseConnection
+    from ci_lib.database.connection import DatabaseConnection
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -20,12 +22,18 @@ class Schema:
     # The folder of Alembic's scripts.
     scripts: Path
 
+    @property
+    def subject(self) -> str:
+        """What the tables hold the history of, such as "tests"."""
+        return self.scripts.name
+
 
 BENCHMARKS = Schema(version_table="ci_lib_version", revision="0001", scripts=_MIGRATIONS / "benchmarks")
 TESTS = Schema(version_table="ci_lib_test_version", revision="0001", scripts=_MIGRATIONS / "tests")
+BUILDS = Schema(version_table="ci_lib_build_version", revision="0001", scripts=_MIGRATIONS / "builds")
 
 
-def migrate(connection: DatabaseConnection, schema: Schema) -> None:
+def migrate(connection: "DatabaseConnection", schema: Schema) -> None:
     """Apply the migrations that the database lacks. Raises ServiceFault if a later release has migrated it further."""
     with connection.reading() as session:
         if is_up_to_date(connection, session, schema):
@@ -45,8 +53,10 @@ def migrate(connection: DatabaseConnection, schema: Schema) -> None:
         upgrade(config, schema.revision)
 
 
-def is_up_to_date(connection: DatabaseConnection, session: sa.Connection, schema: Schema) -> bool:
+def is_up_to_date(connection: "DatabaseConnection", session: "sa.Connection", schema: Schema) -> bool:
     """Return whether the database has the newest tables. Raises ServiceFault if it has those of a later release."""
+    import sqlalchemy as sa
+
     if not sa.inspect(session).has_table(schema.version_table):
         return False
     query = sa.text(f"SELECT version_num FROM {schema.version_table}")

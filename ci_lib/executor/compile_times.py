@@ -2,17 +2,21 @@
 
 import gzip
 import json
+import os
 import zlib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from ci_lib.costs import times_file
+from ci_lib.costs.model import CompiledFile
 from ci_lib.errors import Fault, StageFailed
 from ci_lib.executor.context import StageContext
 from ci_lib.ninja.build import NinjaBuild
 from ci_lib.ninja.graph import BuildGraph, Kind
 from ci_lib.ninja.times import as_trace
 from ci_lib.results.costs import CompileTime, CompileTimes
+from ci_lib.runtime.base import BASH
 from ci_lib.system import files
 
 _MOST_SLOWEST = 20
@@ -40,19 +44,42 @@ def record_compile_times(context: StageContext, builds: Sequence[NinjaBuild]) ->
     if not misses and not hits:
         return
 
-    trace = context.collector.own_artifact("ninja-trace.json")
-    timings = [timing for build in builds for timing in build.timings]
-    files.write_text(trace, context.secrets.mask(as_trace(timings, {hit.target for hit in hits})))
     # sccache does not say which files it has saved, and a hit would pass for a fast compilation.
     cache = context.job.stage.compiler_cache
     is_comparable = cache is None or cache.tool != "sccache"
     main_times = _read_main_times(context) if is_comparable else {}
-    summary = _summary_of(misses, main_times)
-    context.record.compile_times = summary.model_copy(
-        update={"cache_hits": len(hits), "trace": str(trace.relative_to(context.settings.folder))}
-    )
+    summary = _summary_of(context, misses, main_times)
+    details = {"cache_hits": len(hits), "trace": _write_trace(context, builds, hits)}
     if is_comparable:
+        details["all_files"] = _write_all_times(context, misses, hits)
         _write_main_times(context, main_times | {miss.object_name: miss.seconds for miss in misses})
+    context.record.compile_times = summary.model_copy(update=details)
+
+
+def _write_trace(context: StageContext, builds: Sequence[NinjaBuild], hits: Sequence[_Compilation]) -> str:
+    """Write the trace of all the steps, and return its path in the run's folder."""
+    path = context.collector.own_artifact("ninja-trace.json")
+    steps = {f"ninja step {number}: {build.folder}": build.timings for number, build in enumerate(builds, 1)}
+    files.write_text(path, as_trace(steps, {hit.target for hit in hits}, context.secrets.mask_name))
+    return str(path.relative_to(context.settings.folder))
+
+
+def _write_all_times(context: StageContext, misses: Sequence[_Compilation], hits: Sequence[_Compilation]) -> str:
+    """Write what the history of builds is to record, and return its path in the run's folder."""
+
+    def file_of(compilation: _Compilation) -> CompiledFile:
+        return CompiledFile(_shown(context, compilation.source), _shown(context, compilation.object_name))
+
+    times: dict[CompiledFile, float | None] = {file_of(hit): None for hit in hits}
+    times |= {file_of(miss): miss.seconds for miss in misses}
+    path = context.collector.own_artifact(times_file.NAME)
+    times_file.write_times(path, times)
+    return str(path.relative_to(context.settings.folder))
+
+
+def _shown(context: StageContext, name: str) -> str:
+    """Return a file's name without secrets, and with an escape for each byte that is not UTF-8."""
+    return context.secrets.mask_name(name).encode(errors="backslashreplace").decode()
 
 
 def _compilations_of(build: NinjaBuild) -> list[_Compilation]:
@@ -74,10 +101,12 @@ def _compilations_of(build: NinjaBuild) -> list[_Compilation]:
 def _paths_of_cache_hits(context: StageContext) -> Collection[str]:
     if context.job.stage.compiler_cache is None:
         return ()
-    _, log = context.session.capture(_HITS_SCRIPT, context.deadline)
+    # `capture` would cut a long log short, and the hits that it lost would pass for fast compilations.
+    log = bytearray()
+    context.session.run([*BASH, "-c", _HITS_SCRIPT], log.extend, context.deadline)
     paths = set()
     path = ""
-    for line in log.splitlines():
+    for line in os.fsdecode(bytes(log)).splitlines():
         if line.startswith("# "):
             path = line.removeprefix("# ")
         else:
@@ -85,7 +114,7 @@ def _paths_of_cache_hits(context: StageContext) -> Collection[str]:
     return paths
 
 
-def _summary_of(misses: Sequence[_Compilation], main_times: dict[str, float]) -> CompileTimes:
+def _summary_of(context: StageContext, misses: Sequence[_Compilation], main_times: dict[str, float]) -> CompileTimes:
     compared = [miss for miss in misses if miss.object_name in main_times]
     slowest = sorted(misses, key=lambda miss: -miss.seconds)[:_MOST_SLOWEST]
     return CompileTimes(
@@ -94,7 +123,9 @@ def _summary_of(misses: Sequence[_Compilation], main_times: dict[str, float]) ->
         compared_seconds=round(sum(miss.seconds for miss in compared), 3),
         main_seconds=round(sum(main_times[miss.object_name] for miss in compared), 3),
         slowest=tuple(
-            CompileTime(source=miss.source, seconds=miss.seconds, main_seconds=main_times.get(miss.object_name))
+            CompileTime(
+                source=_shown(context, miss.source), seconds=miss.seconds, main_seconds=main_times.get(miss.object_name)
+            )
             for miss in slowest
         ),
     )

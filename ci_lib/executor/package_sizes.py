@@ -8,6 +8,7 @@ from ci_lib.config.packages import Budget, CTestFolder
 from ci_lib.errors import Fault, StageFailed
 from ci_lib.executor.context import StageRun
 from ci_lib.results.costs import PackageSize
+from ci_lib.results.impact import SelectionSummary
 from ci_lib.results.run import StoredFile
 from ci_lib.system.wording import format_bytes
 
@@ -20,14 +21,18 @@ def measure_packages(stage: StageRun, packages: Mapping[str, Sequence[StoredFile
     problems = []
     for name, source in job.stage.packages.items():
         package_id = job.package_id(name)
-        is_partial = isinstance(source, CTestFolder) and stage.record.selection and stage.record.selection.is_partial
-        main_size = None if is_partial else main_sizes.get(package_id)
+        main_size = None if is_partial_package(source, stage.record.selection) else main_sizes.get(package_id)
         sizes[package_id] = PackageSize(size=sum(deb.size for deb in packages[package_id]), main_size=main_size)
         if not isinstance(source, list) and source.budget:
             problems += _overruns(name, sizes[package_id], source.budget, stage)
     stage.record.package_sizes = sizes
     if problems:
         raise StageFailed("; ".join(problems), hint="Make it smaller, or raise its budget.")
+
+
+def is_partial_package(source: object, selection: SelectionSummary | None) -> bool:
+    """Return whether a package holds only the tests that a change reaches, so that no other size compares with it."""
+    return isinstance(source, CTestFolder) and selection is not None and selection.is_partial
 
 
 def _overruns(name: str, package: PackageSize, budget: Budget, stage: StageRun) -> list[str]:

@@ -45,13 +45,13 @@ class Databases:
     def of_build(cls, plan: Plan) -> "Databases":
         """A build on Jenkins uses `perf.database`, or else the agent's own history."""
         locator = database_locator(plan)
-        return cls(read_from=(locator,), write_to=locator if plan.trust.may_record_tests else None)
+        return cls(read_from=(locator,), write_to=locator if plan.trust.may_record_history else None)
 
     @classmethod
     def of_local_run(cls, plan: Plan) -> "Databases":
         """A local run reads `perf.database` too, but writes only to this machine's own history."""
         shared = [database_locator(plan)] if plan.perf.database else []
-        write_to = default_database if plan.trust.may_record_tests else None
+        write_to = default_database if plan.trust.may_record_history else None
         return cls(read_from=(*shared, default_database), write_to=write_to)
 
 

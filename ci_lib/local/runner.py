@@ -16,6 +16,7 @@ from ci_lib.executor.scratch import open_run_context
 from ci_lib.executor.stage import run_stage
 from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
+from ci_lib.lifecycle.builds import record_builds
 from ci_lib.lifecycle.cache import local_store_access, release
 from ci_lib.lifecycle.finish import build_run_result, result_before_start, save_report
 from ci_lib.lifecycle.records import local_record_access, record_main_build, with_selection
@@ -252,7 +253,7 @@ def _finish_run(
     listener: Listener,
     rerun: Rerun | None,
 ) -> RunResult:
-    """Save the run's result, record its benchmarks and tests in this machine's history, and write its report."""
+    """Save the run's result, record what it measured in this machine's history, and write its report."""
     result = build_run_result(plan, stages, aborted=bool(stop.signal))
     result.save(folder)
 
@@ -263,6 +264,10 @@ def _finish_run(
 
     result = record_tests(result, plan, folder, listener.warning, databases, stop)
     if result.lost_tests:
+        result.save(folder)
+
+    result = record_builds(result, plan, folder, listener.warning, databases, stop)
+    if any(stage.package_sizes for stage in result.stages.values()):
         result.save(folder)
 
     result = record_main_build(

@@ -1,11 +1,14 @@
 """Reads how long each edge took from `.ninja_log`."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 _FIELD_COUNT = 5
+# No step runs as many jobs at a time.
+_ROWS_OF_STEP = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,23 +49,37 @@ def new_timings(earlier_lines: Collection[str], lines: Iterable[str], offset_sec
     ]
 
 
-def as_trace(timings: Sequence[Timing], cache_hits: Collection[str]) -> str:
-    """Return JSON in Chrome's format for traces, which Perfetto opens. Edges that ran together get different rows."""
-    ends_of_rows: list[float] = []
-    events = []
-    for timing in sorted(timings, key=lambda timing: timing.start_seconds):
-        free_rows = (row for row, end in enumerate(ends_of_rows) if end <= timing.start_seconds)
-        row = next(free_rows, len(ends_of_rows))
-        ends_of_rows[row : row + 1] = [timing.end_seconds]
-        events.append(
-            {
-                "name": timing.output,
+def as_trace(steps: Mapping[str, Sequence[Timing]], cache_hits: Collection[str], mask: Callable[[str], str]) -> str:
+    """Return JSON in Chrome's format for traces, which Perfetto opens. `mask` hides the secrets in a name.
+
+    Each step is shown as a process, as if it had begun when the one before ended. Its rows are shown as threads.
+    """
+    events: list[dict[str, object]] = []
+    offset_seconds = 0.0
+    for process, (step_name, timings) in enumerate(steps.items(), 1):
+        events.append({"name": "process_name", "ph": "M", "pid": process, "args": {"name": mask(step_name)}})
+        for row, timing in _in_rows(timings):
+            edge: dict[str, object] = {
+                "name": mask(timing.output),
                 "cat": "cache hit" if timing.output in cache_hits else "build",
                 "ph": "X",
-                "ts": round(timing.start_seconds * 1e6),
+                "ts": round((offset_seconds + timing.start_seconds) * 1e6),
                 "dur": round(timing.seconds * 1e6),
-                "pid": 1,
-                "tid": row + 1,
+                "pid": process,
+                # Perfetto takes a thread's number to be unique among all processes, and 0 for no thread.
+                "tid": process * _ROWS_OF_STEP + row,
             }
-        )
+            events.append(edge)
+        offset_seconds += max((timing.end_seconds for timing in timings), default=0)
     return json.dumps({"traceEvents": events})
+
+
+def _in_rows(timings: Sequence[Timing]) -> Iterator[tuple[int, Timing]]:
+    """Yield each edge with the first row that is free when it starts. Perfetto drops edges that overlap in a row."""
+    ends_of_rows: list[float] = []
+    for timing in sorted(timings, key=lambda timing: (timing.start_seconds, timing.end_seconds)):
+        free_rows = (row for row, end in enumerate(ends_of_rows) if end <= timing.start_seconds)
+        row = next(free_rows, len(ends_of_rows))
+        # Perfetto would stack an edge that took no time and the next one, if both began at once.
+        ends_of_rows[row : row + 1] = [max(timing.end_seconds, math.nextafter(timing.start_seconds, math.inf))]
+        yield row, timing

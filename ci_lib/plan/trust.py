@@ -17,7 +17,8 @@ class Trust:
     may_use_secrets: bool
     may_run_on_host: bool
     may_write_store: bool
-    may_record_tests: bool
+    # Whether it may write to the histories of tests and of builds.
+    may_record_history: bool
     # Whether the run may log in to a store or a registry.
     may_log_in: bool
     may_push_images: bool
@@ -36,7 +37,7 @@ def trust_for(*, is_fork: bool, forks_may_use_host: bool) -> Trust:
         may_use_secrets=is_trusted,
         may_run_on_host=is_trusted or forks_may_use_host,
         may_write_store=is_trusted,
-        may_record_tests=is_trusted,
+        may_record_history=is_trusted,
         may_log_in=is_trusted,
         may_push_images=is_trusted,
         may_rebuild_images=is_trusted,

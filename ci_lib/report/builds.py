@@ -1,8 +1,9 @@
 """What the report says of a run's builds: what a change reached, what was slow to compile, and what has grown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from ci_lib.results.costs import CompileTime, CompileTimes, PackageSize
+from ci_lib.results.costs import CompileTime, CompileTimes
 from ci_lib.results.impact import SelectionSummary
 from ci_lib.results.run import RunResult, StageResult
 from ci_lib.system.cancellation import format_seconds
@@ -11,8 +12,30 @@ from ci_lib.system.wording import abbreviate_list, format_bytes, one_line, plura
 _MOST_NAMED_TESTS = 3
 
 
-def has_build_details(stage: StageResult) -> bool:
-    return bool(stage.selection or stage.compile_times or stage.package_sizes)
+class PackageRow(NamedTuple):
+    package_id: str
+    stage_id: str
+    size: str
+    # It is empty if there is no size on the main branch to compare with.
+    change: str
+
+
+def package_rows(stages: Mapping[str, StageResult]) -> list[PackageRow]:
+    """Return a row for each package. Those whose sizes have changed most come first."""
+    packages = [
+        (package_id, stage_id, package)
+        for stage_id, stage in stages.items()
+        for package_id, package in stage.package_sizes.items()
+    ]
+    rows = []
+    for package_id, stage_id, package in sorted(packages, key=lambda item: -abs(item[2].growth or 0)):
+        change = change_of_size(package.size, package.main_size) if package.main_size else ""
+        rows.append(PackageRow(package_id, stage_id, format_bytes(package.size), change))
+    return rows
+
+
+def has_compiled(stage: StageResult) -> bool:
+    return bool(stage.selection or stage.compile_times)
 
 
 def describe_selection(selection: SelectionSummary) -> str:
@@ -25,29 +48,35 @@ def describe_selection(selection: SelectionSummary) -> str:
 
 
 def describe_compile_times(times: CompileTimes) -> str:
-    text = f"{plural(times.count, 'file')} compiled in {format_seconds(times.seconds)}"
-    if times.cache_hits:
-        text += f", and {times.cache_hits:,} came from the compiler cache"
+    """Return how long the compilations took together, and how that compares with the main branch."""
+    sentences = []
+    if times.count:
+        sentences.append(f"{plural(times.count, 'file')} compiled, with {format_seconds(times.seconds)} in all.")
     if times.main_seconds:
-        text += (
-            f". Those that the main branch has compiled too took {_change(times.compared_seconds, times.main_seconds)}"
-        )
-    return text
+        change = _percentage(times.compared_seconds, times.main_seconds)
+        sentences.append(f"The time of those that main has compiled too changed by {change}.")
+    if times.cache_hits:
+        sentences.append(f"{plural(times.cache_hits, 'file')} came from the compiler cache.")
+    return " ".join(sentences)
 
 
 def change_of_file(time: CompileTime) -> str:
-    return _change(time.seconds, time.main_seconds) if time.main_seconds else ""
+    """Return "+12.5% (main: 40s)", or nothing if the main branch has not compiled the file."""
+    if not time.main_seconds:
+        return ""
+    return f"{_percentage(time.seconds, time.main_seconds)} (main: {format_seconds(time.main_seconds)})"
 
 
-def describe_size(package: PackageSize) -> str:
-    text = format_bytes(package.size)
-    if package.main_size:
-        text += f" ({_change(package.size, package.main_size)})"
-    return text
+def change_of_size(size: int, earlier_size: int) -> str:
+    """Return "+3.1% (+1.2 MB)"."""
+    if size == earlier_size:
+        return "no change"
+    sign = "+" if size > earlier_size else "-"
+    return f"{_percentage(size, earlier_size)} ({sign}{format_bytes(abs(size - earlier_size))})"
 
 
-def _change(value: float, main_value: float) -> str:
-    return f"{value / main_value - 1:+.1%} against main"
+def _percentage(value: float, earlier_value: float) -> str:
+    return f"{value / earlier_value - 1:+.1%}"
 
 
 def missed_tests_warning(run: RunResult) -> Iterator[str]:

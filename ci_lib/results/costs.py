@@ -24,6 +24,8 @@ class CompileTimes(Record):
     slowest: tuple[CompileTime, ...] = ()
     # The path in the run's folder of a trace with every edge.
     trace: str | None = None
+    # That of the file with every compilation's time. There is none if cache hits could not be told from the others.
+    all_files: str | None = None
 
 
 class PackageSize(Record):

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from ci_lib.database.settings import default_database
 from ci_lib.ninja.jobs import parse_resources
+from tests.costs.records import times_of
 from tests.support.parts import require_program
 from tests.support.selection import CONFIGURE, append, record_main, require_build_tools, write_sources
 
@@ -65,13 +67,20 @@ def test_compile_times_are_compared_with_main_and_have_a_trace(sample):
     assert {"CMakeFiles/gemm.dir/gemm.c.o", "test_gemm"} <= {event["name"] for event in events}
     page = (sample.latest / "report/index.html").read_text()
     assert "6 files compiled" in page
-    assert "against main" in page
+    assert "main has compiled too changed by" in page
+    assert times_of(default_database(), "gemm.c") == {main.id: on_main.seconds}
 
 
 def test_hits_of_the_compiler_cache_are_no_compile_times(sample):
     require_program("ccache")
     stage = {"compiler_cache": "ccache", "run": [CONFIGURE, {"ninja": {"folder": "build"}}]}
-    record_main(sample.configure({"build": stage}))
+    sample.configure({"build": stage}).commit()
+    first = sample.run()
     append(sample, "gemm.c", "int more;\n")
-    times = sample.run().stages["build"].compile_times
+    sample.commit()
+    second = sample.run()
+
+    times = second.stages["build"].compile_times
     assert ([time.source for time in times.slowest], times.cache_hits) == (["gemm.c"], 5)
+    assert list(times_of(default_database(), "gemm.c")) == [second.id, first.id]
+    assert list(times_of(default_database(), "conv.c")) == [first.id]

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta, timezone
 from ci_lib.perf.judging import StageBaseline
 from ci_lib.perf.verdicts import failure_reason
 from ci_lib.results.benchmarks import Baseline, BenchmarkResult, CaseNote, Finding, Measurement, MetricKey, Series
+from ci_lib.results.costs import CompileTime, CompileTimes, PackageSize
 from ci_lib.results.run import Attempt, CompilerHits, RunResult, SickNode, StageResult, TestCounts, overall_status
 from ci_lib.results.tests import Cause, LostTest, TestResult, results_path
 
@@ -207,6 +208,25 @@ def regressing():
     perf_fields |= {"status": "failed", "reason": failure_reason(perf_fields["benchmarks"])}
     changes = {"perf": perf_fields, "publish": _publish_blocked_by("perf")}
     return _pull_request_run(changes, findings=[finding()]), baseline
+
+
+def building(source="library/src/tensor_operation_instance/gpu/gemm_universal/device_gemm_xdl_f16_f16_f16_mk_kn_mn"):
+    """Return a run whose two cells have compiled files and made packages, of which only the first has a past."""
+    slowest = [
+        CompileTime(source=f"{source}_{number}.cpp", seconds=400 / number, main_seconds=main_seconds)
+        for number, main_seconds in enumerate([310, 201, None, 120], 1)
+    ]
+    times = CompileTimes(count=612, seconds=18_120, slowest=slowest, trace="artifacts/build.gfx942/ninja-trace.json")
+    compared_times = times.model_copy(update={"cache_hits": 7_143, "compared_seconds": 1_070, "main_seconds": 1_000})
+    sizes = {
+        "tests.gfx942": PackageSize(size=90_000_000, main_size=90_000_000),
+        "profiler.gfx942": PackageSize(size=1_530_000_000, main_size=1_410_000_000),
+    }
+    stages = {
+        "build.gfx942": stage(compile_times=compared_times, package_sizes=sizes),
+        "build.gfx950": stage(compile_times=times, package_sizes={"profiler.gfx950": PackageSize(size=1_600_000_000)}),
+    }
+    return run_of(stages), Baseline()
 
 
 def with_text_everywhere(text):

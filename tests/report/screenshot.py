@@ -16,6 +16,7 @@ RUNS = {
     "pass": lambda _folder: runs.passing(),
     "failure": runs.failing_with_results,
     "regression": lambda _folder: runs.regressing(),
+    "builds": lambda _folder: runs.building(),
 }
 
 

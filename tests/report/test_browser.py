@@ -105,6 +105,20 @@ def test_the_text_of_a_test_stays_text_and_fits_a_narrow_window(driver, show, tm
     assert driver.get_log("browser") == []
 
 
+def test_sizes_come_by_their_change_and_slow_files_fit_a_narrow_window(driver, show):
+    show(*runs.building(MARKUP + "W" * 200), width=360)
+    driver.find_element(By.CSS_SELECTOR, "#builds ~ .card summary").click()
+
+    rows = [" ".join(text.split()) for text in texts(driver, "table.card.costs tbody tr")]
+    assert rows == [
+        "profiler.gfx942 from build.gfx942 1.4 GB +8.5% (+114.4 MB) against main",
+        "tests.gfx942 from build.gfx942 85.8 MB no change against main",
+        "profiler.gfx950 from build.gfx950 1.5 GB not compared",
+    ]
+    assert texts(driver, "script, img, #made") == []
+    assert driver.execute_script(OVERFLOW) == 0
+
+
 def test_a_click_selects_the_command_of_a_test_exactly(driver, show, tmp_path):
     show(runs.with_text_in_tests(tmp_path, f"a  b{MARKUP}"), Baseline(), width=360)
     driver.find_element(By.CSS_SELECTOR, ".tests .command").click()

@@ -2,6 +2,8 @@
 
 import pytest
 
+from ci_lib.database.model import Database
+from tests.costs.records import builds_in, times_of
 from tests.simulator import PullRequest
 from tests.support.farm import archived_results, nodes_of
 from tests.support.project import read_run, statuses
@@ -17,8 +19,13 @@ def store(project, tmp_path):
     folder = tmp_path / "store"
     folder.mkdir()
     stages = selecting_stages(test={"shards": 2}) | {"merge": {"needs": "test", "run": "true"}}
-    project.configure(stages, store={"url": str(folder)}, jenkins={"fork_host_stages": True})
+    perf = {"database": history_in(tmp_path).url}
+    project.configure(stages, store={"url": str(folder)}, perf=perf, jenkins={"fork_host_stages": True})
     return folder
+
+
+def history_in(tmp_path):
+    return Database(f"sqlite:///{tmp_path}/history.sqlite")
 
 
 def records_in(store):
@@ -52,7 +59,7 @@ def test_a_shard_that_no_change_reaches_takes_no_agent(project, make_job, store)
 
 @pytest.mark.simulator_only("it needs pull requests")
 @pytest.mark.parametrize("fork", [None, "stranger"])
-def test_a_pull_request_reads_the_records_and_writes_none(project, make_job, store, fork):
+def test_a_pull_request_reads_the_records_and_writes_none(project, make_job, store, fork, tmp_path):
     job = make_job(project)
     assert job.build().result == "SUCCESS"
     files_of_main = {path: path.read_bytes() for path in store.glob("ci-lib-records-v1/**/*.gz")}
@@ -64,3 +71,8 @@ def test_a_pull_request_reads_the_records_and_writes_none(project, make_job, sto
 
     assert (build.result, build.tests) == ("SUCCESS", (3, 0, 2)), build.log
     assert {path: path.read_bytes() for path in store.glob("ci-lib-records-v1/**/*.gz")} == files_of_main
+    (of_main,) = builds_in(history_in(tmp_path))
+    assert list(times_of(history_in(tmp_path), "conv.c")) == [of_main.run]
+    # The pull request's package holds only one of the tests.
+    assert list(of_main.package_sizes) == ["tests"]
+    assert read_run(build.artifacts)["stages"]["build"]["package_sizes"]["tests"]["main_size"] is None

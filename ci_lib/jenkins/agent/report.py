@@ -11,10 +11,11 @@ from ci_lib.jenkins.agent.attempts import merge
 from ci_lib.jenkins.protocol import ARCHIVED, FIRST_PROTOCOL, PLAN, RUN, ReportRequest
 from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.baseline import database_locator, record_if_baseline
+from ci_lib.lifecycle.builds import record_builds
 from ci_lib.lifecycle.cache import agent_store_access, release
 from ci_lib.lifecycle.finish import save_report
 from ci_lib.lifecycle.records import agent_record_access, record_main_build
-from ci_lib.lifecycle.tests import record_tests
+from ci_lib.lifecycle.tests import Databases, record_tests
 from ci_lib.plan.model import Plan
 from ci_lib.report.console import summary_lines
 from ci_lib.report.summary import description, headline, report_url
@@ -124,7 +125,9 @@ def _tell_services(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> R
         if store_access.transfers_files:
             run = run.model_copy(update={"store": store_access.store.location})
     run = record_if_baseline(run, database_locator(plan))
-    return record_tests(run, plan, RUN, warn)
+    databases = Databases.of_build(plan)
+    run = record_tests(run, plan, RUN, warn, databases)
+    return record_builds(run, plan, ARCHIVED, warn, databases)
 
 
 def _with_jenkins_facts(run: RunResult, request: ReportRequest) -> RunResult:

@@ -67,9 +67,16 @@ def _make_attempt(request: StageRequest, listener: Listener, signal_lag: float) 
         "folders": " ".join(folders),
         "has_junit": protocol.as_column(junit_recording.leave_reports_of_stage(plan, job, result)),
         "has_test_results": protocol.as_column(any(map(_has_test_results, [result, *result.spared.values()]))),
+        "has_compile_times": protocol.as_column(_has_compile_times_to_record(plan, result)),
         "spared": " ".join(result.spared) if result.status is Status.PASSED else "",
     }
     return Answer(result, details)
+
+
+def _has_compile_times_to_record(plan: Plan, result: StageResult) -> bool:
+    """Return whether the report will need the stage's file of times. Jenkins fails if it is asked for none."""
+    times = result.compile_times
+    return plan.sets_baseline and times is not None and times.all_files is not None and (RUN / times.all_files).exists()
 
 
 def _has_test_results(result: StageResult) -> bool:

@@ -4,24 +4,14 @@ A page is a JSON list, compressed with zlib. It has an entry for each of its tes
 the test's id.
 """
 
-import json
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
 
 from ci_lib.testing.history.durations import Durations
 
 # This keeps a page far below the size of statement that a MySQL server accepts.
 _CHARACTERS_IN_PAGE = 256_000
 _CHARACTERS_BESIDE_ID = 64
-
-
-def pack(value: object) -> bytes:
-    return zlib.compress(json.dumps(value, separators=(",", ":")).encode())
-
-
-def unpack(content: bytes) -> list[Any]:
-    return list(json.loads(zlib.decompress(content)))
 
 
 def checksum_of(test_id: str) -> int:

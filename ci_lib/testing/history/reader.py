@@ -27,12 +27,12 @@ class Reader:
     def estimates(self, suite_id: int) -> Estimates | None:
         """Return what planning needs, or None if the suite has had no whole run of the main branch."""
         content = self._session.scalar(sa.select(tables.suites.c.estimates).where(tables.suites.c.id == suite_id))
-        return Estimates(*pages.unpack(content)) if content else None
+        return Estimates(*columns.unpack(content)) if content else None
 
     def durations(self, suite_id: int) -> Iterator[Durations]:
         query = sa.select(tables.durations.c.content).where(tables.durations.c.suite_id == suite_id)
         for content in self._session.scalars(query).all():
-            yield from map(Durations._make, pages.unpack(content))
+            yield from map(Durations._make, columns.unpack(content))
 
     def whole_main_runs(self, suite_id: int) -> dict[int, Origin]:
         """Return the suite's whole runs of the main branch, by the ids that `verdicts` takes."""
@@ -43,7 +43,7 @@ class Reader:
     def verdicts(self, run_id: int) -> Iterator[Verdict]:
         query = sa.select(tables.verdicts.c.content).where(tables.verdicts.c.run_id == run_id)
         for content in self._session.scalars(query).all():
-            yield from map(Verdict.from_entry, pages.unpack(content))
+            yield from map(Verdict.from_entry, columns.unpack(content))
 
     def verdicts_of_test(self, name: SuiteName, suite_id: int, test_id: str) -> list[PastVerdict]:
         """Return every verdict that is kept of one test, in no order."""
@@ -55,7 +55,7 @@ class Reader:
         )
         found = []
         for row in self._session.execute(query):
-            for entry in pages.unpack(row.content):
+            for entry in columns.unpack(row.content):
                 if entry[0] == test_id:
                     found.append(PastVerdict(name, Origin.model_validate_json(row.details), Verdict.from_entry(entry)))
 

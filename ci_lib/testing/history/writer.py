@@ -34,7 +34,7 @@ def _find_or_add_suite(session: sa.Connection, record: SuiteRecord, time: int) -
     keys = {"pipeline_digest": columns.digest(record.name.pipeline), "digest": columns.digest(*record.name)}
     suite_id: int | None = session.scalar(sa.select(suites.c.id).filter_by(**keys))
     if suite_id is None:
-        return _insert(session, suites, {**keys, "time": time, "details": json.dumps(record.name._asdict())})
+        return columns.insert_row(session, suites, {**keys, "time": time, "details": json.dumps(record.name._asdict())})
     session.execute(sa.update(suites).where(suites.c.id == suite_id, suites.c.time < time).values(time=time))
     return suite_id
 
@@ -51,10 +51,10 @@ def _add_verdicts(session: sa.Connection, record: SuiteRecord, suite_id: int, ru
         "page_count": len(verdict_pages),
         "details": json.dumps(record.origin.model_dump(mode="json", exclude_defaults=True)),
     }
-    run_id = _insert(session, tables.runs, run)
+    run_id = columns.insert_row(session, tables.runs, run)
     for number, test_ids in enumerate(verdict_pages):
         page = [record.verdicts[test_id] for test_id in test_ids]
-        session.execute(sa.insert(tables.verdicts), {"run_id": run_id, "page": number, "content": pages.pack(page)})
+        session.execute(sa.insert(tables.verdicts), {"run_id": run_id, "page": number, "content": columns.pack(page)})
 
 
 def _add_flakes(session: sa.Connection, record: SuiteRecord, suite_id: int, run_digest: str, time: int) -> None:
@@ -74,19 +74,12 @@ def _update_durations(session: sa.Connection, record: SuiteRecord, suite_id: int
     contents = []
     tally = durations.Tally()
     for page in pages.split_in_order(updated):
-        contents.append(pages.pack(page))
+        contents.append(columns.pack(page))
         for test in page:
             tally.add(test.id, test.estimate)
 
     session.execute(sa.delete(tables.durations).where(tables.durations.c.suite_id == suite_id))
     for number, content in enumerate(contents):
         session.execute(sa.insert(tables.durations), {"suite_id": suite_id, "page": number, "content": content})
-    estimates = pages.pack(tally.estimates())
+    estimates = columns.pack(tally.estimates())
     session.execute(sa.update(tables.suites).where(tables.suites.c.id == suite_id).values(estimates=estimates))
-
-
-def _insert(session: sa.Connection, table: sa.Table, row: dict[str, object]) -> int:
-    """Add a row, and return its id."""
-    primary_key = session.execute(sa.insert(table), row).inserted_primary_key
-    assert primary_key is not None
-    return int(primary_key.id)

@@ -1,0 +1,39 @@
+"""Opens the history of builds. `ci_lib.database.access` describes the errors and the waits."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeVar
+
+from ci_lib.costs.model import BuildRecord
+from ci_lib.database import schema
+from ci_lib.database.access import read_tables, write_tables
+from ci_lib.database.model import Database
+from ci_lib.system.cancellation import StopSignal
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from ci_lib.costs.reader import Reader
+
+T = TypeVar("T")
+
+
+def read_builds(database: Database, query: Callable[["Reader"], T], stop: StopSignal | None = None) -> T | None:
+    """Return what `query` reads, or None if the database has no history of builds. It changes nothing there."""
+
+    def read(session: "sa.Connection") -> T:
+        from ci_lib.costs.reader import Reader
+
+        return query(Reader(session))
+
+    return read_tables(database, schema.BUILDS, read, stop)
+
+
+def add_builds(database: Database, records: Iterable[BuildRecord], stop: StopSignal | None = None) -> None:
+    """Record runs of stages, after creating or migrating the tables."""
+    from ci_lib.costs.writer import add_record
+
+    def write(session: "sa.Connection") -> None:
+        for record in records:
+            add_record(session, record)
+
+    write_tables(database, schema.BUILDS, write, stop)
