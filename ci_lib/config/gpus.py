@@ -31,6 +31,9 @@ class Gpu(Section):
         default=None, description="The device files or CDI devices that the container gets. Default: the vendor's."
     )
     check: fields.Script | None = Field(default=None, description="A further command that shows that the GPU works.")
+    identify: fields.Script | None = Field(
+        default=None, description="For the vendor 'other', a command that prints the card's model."
+    )
 
     @property
     def takes_all(self) -> bool:
@@ -44,6 +47,10 @@ class Gpu(Section):
 
     @model_validator(mode="after")
     def _check_other_vendor(self) -> "Gpu":
+        if self.identify and self.vendor in VENDORS and self.vendor != "other":
+            raise ValueError(
+                f"'identify' is only for the vendor 'other', since {self.vendor}'s own tool names its cards"
+            )
         if self.vendor != "other":
             return self
         if not self.check or self.arch or self.count != "1":

@@ -20,7 +20,7 @@ _ESCAPE_OR_PLACEHOLDER = re.compile(r"\$\$\{|\$\{(?P<name>[^}]{0,200})(?P<closin
 
 _CONDITION_FIELDS = ("when", "rebuild", "strict")
 # Scripts and conditions are never filled, so no value can become code. A matrix is where values come from.
-_VERBATIM_FIELDS = frozenset({"run", "script", "check", "command", "matrix", *_CONDITION_FIELDS})
+_VERBATIM_FIELDS = frozenset({"run", "script", "check", "identify", "command", "matrix", *_CONDITION_FIELDS})
 # A value that is filled into one of these regular expressions matches literally.
 _REGEX_FIELDS = ("fail_on", "pattern")
 

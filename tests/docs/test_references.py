@@ -49,6 +49,7 @@ def test_every_variable_that_ci_lib_reads_is_documented():
         "CI_LIB_PYTEST_CHOICE",
         "CI_LIB_PYTEST_REPORT",
         "CI_LIB_GPU_CHECK_SCRIPT",
+        "CI_LIB_GPU_IDENTIFY_SCRIPT",
         "CI_LIB_STAGE_ID",
         "CI_LIB_GITHUB_USER",
     }

@@ -26,3 +26,12 @@ class Adopter(Project):
 
     def load(self):
         return ci_lib.load(self.root / "ci.yaml", self.root / "site.yaml")
+
+
+def unpinned(project):
+    """Return the Python packages of the project's images that name no release, and the lines that say `latest`."""
+    lines = (project.root / "docker/requirements.txt").read_text().splitlines()
+    floating = [line for line in lines if line and not line.startswith("#") and "==" not in line]
+    for path in [project.root / "ci.yaml", *project.root.glob("docker/*")]:
+        floating += [line for line in path.read_text().splitlines() if ":latest" in line]
+    return floating

@@ -8,25 +8,28 @@ from pathlib import Path
 from ci_lib.errors import HistoryUnavailable, StageFailed
 from ci_lib.executor.benchmarks.cases import CaseRunner, open_case_runner
 from ci_lib.executor.context import StageContext
+from ci_lib.gpu.identify import identify_card
 from ci_lib.perf.judging import SampleCollector, StageBaseline
 from ci_lib.perf.strict import strict_failure_reason
 from ci_lib.perf.verdicts import failure_reason
 from ci_lib.results.benchmarks import BenchmarkResult, gpu_model
-from ci_lib.results.run import GpuInfo
 
 _PROCESSOR_MODEL = re.compile(r"(?m)^model name\s*:\s*(?P<model>.+)")
 _LONGEST_CASE_IN_HEADING = 200
 
 
-def hardware_name(gpus: Sequence[GpuInfo]) -> str:
+def hardware_name(context: StageContext) -> str:
     """Return the name that history keeps a stage's figures under: that of its GPUs, or else of its processor."""
-    known_cards = [(gpu.arch, gpu.model, gpu.compute_units) for gpu in gpus if gpu.arch != "other"]
+    known_cards = [(gpu.arch, gpu.model, gpu.compute_units) for gpu in context.gpus if gpu.arch != "other"]
     if known_cards:
         return gpu_model(known_cards)
-    return _processor_name()
+    request = context.job.stage.gpu
+    if request and request.identify:
+        return context.secrets.mask_name(identify_card(request.identify, context.session, context.deadline))
+    return processor_name()
 
 
-def _processor_name() -> str:
+def processor_name() -> str:
     try:
         match = _PROCESSOR_MODEL.search(Path("/proc/cpuinfo").read_text())
     except OSError:
@@ -41,7 +44,7 @@ def measure(context: StageContext) -> None:
 
     Whatever was measured stays in the stage's record, however this ends.
     """
-    gpu = hardware_name(context.gpus)
+    gpu = hardware_name(context)
     baseline = _stage_baseline(context, gpu)
     # Each of these could raise a false alarm, so the gate must know how many there are.
     expected_count = len(baseline.expected(context.job.stage.benchmarks))

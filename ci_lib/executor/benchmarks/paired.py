@@ -39,7 +39,7 @@ def measure_paired(old: StageContext, new: StageContext, rounds: int) -> dict[Me
     Both stages must have run their steps, and must have the same benchmarks.
     """
     samples: dict[MetricKey, Samples] = defaultdict(Samples)
-    gpu = hardware_name(new.gpus)
+    gpu = hardware_name(new)
     for name in new.job.stage.benchmarks:
         with (
             open_case_runner(new, name, gpu) as new_runner,

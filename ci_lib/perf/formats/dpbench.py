@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,6 +30,9 @@ _HEADING = re.compile(
 _FIELD_PREFIXES = (*_STATISTICS, "error ", "preset", "validated")
 _NANOSECONDS = re.compile(rf"\(({NUMBER}) ns\)")
 _NO_FRAMEWORK = "Could not find framework for"
+# dpbench does not run what a benchmark's configuration expects to fail, and gives this as the error's message.
+_EXPECTED_FAILURE_MESSAGE = "Expected failure"
+_EXPECTED_FAILURE = "not run, since dpbench expects it to fail"
 
 
 class _StoredResult(NamedTuple):
@@ -58,11 +61,18 @@ def _read_rows(request: Request) -> Iterator[Row]:
     with request.text.path.open("rb") as file:
         is_database = file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
     if is_database:
-        return _read_database(request.text.path)
+        return _read_database(request.text.path, _expected_failures(request.case_output))
     return _read_log(request.text)
 
 
-def _read_database(path: Path) -> Iterator[Row]:
+def _expected_failures(log: Text | None) -> set[str]:
+    """Return the results that the log calls expected failures. In the database they look just like crashes."""
+    if log is None:
+        return set()
+    return {row.name for row in _read_log(log) if row.skipped == _EXPECTED_FAILURE}
+
+
+def _read_database(path: Path, expected_failures: Collection[str]) -> Iterator[Row]:
     read_only_uri = f"{path.resolve().as_uri()}?mode=ro"
     try:
         with closing(sqlite3.connect(read_only_uri, uri=True)) as database:
@@ -73,13 +83,15 @@ def _read_database(path: Path) -> Iterator[Row]:
     # With validation turned off, dpbench stores "Fail" in every row.
     validation_was_on = any(result.validated == "Success" for result in results)
     for result in results:
-        yield _stored_row(result, validation_was_on)
+        yield _stored_row(result, validation_was_on, expected_failures)
 
 
-def _stored_row(result: _StoredResult, validation_was_on: bool) -> Row:
+def _stored_row(result: _StoredResult, validation_was_on: bool, expected_failures: Collection[str]) -> Row:
     name = f"{result.benchmark}/{result.implementation}"
     if result.error_state == "Unimplemented":
         return Row(name, skipped="not implemented")
+    if result.error_state == "Failed Execution" and name in expected_failures:
+        return Row(name, skipped=_EXPECTED_FAILURE)
     if result.error_state != "Success":
         return Row(name, failure=f"dpbench says: {excerpt(str(result.error_state))}")
     if validation_was_on and result.validated != "Success":
@@ -129,6 +141,8 @@ def _read_log(text: Text) -> Iterator[Row]:
 def _logged_row(result: _LoggedResult) -> Row:
     fields = result.fields
     row = Row(result.name, line=result.line_number)
+    if fields.get("error msg") == _EXPECTED_FAILURE_MESSAGE:
+        return replace(row, skipped=_EXPECTED_FAILURE)
     error = ", ".join(value for key, value in fields.items() if key.startswith("error "))
     if re.search("unimplemented|not implemented", error, re.IGNORECASE):
         return replace(row, skipped="not implemented")

@@ -31,6 +31,8 @@ class Request:
     warn: Warn
     # This many lines were in the file before the case added to it. Their rows are dropped after they are read.
     old_line_count: int = 0
+    # What the case printed, if `text` is one of its result files.
+    case_output: Text | None = None
 
 
 def crash_in(line: str) -> str | None:

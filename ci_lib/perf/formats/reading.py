@@ -159,7 +159,9 @@ def _rows_of_result_file(reader: Reader, request: Request, result_file: ResultFi
     def warn(text: str) -> None:
         request.warn(f"{file_name}: {text}")
 
-    file_request = replace(request, text=Text(result_file.path), warn=warn, old_line_count=old_line_count)
+    file_request = replace(
+        request, text=Text(result_file.path), warn=warn, old_line_count=old_line_count, case_output=request.text
+    )
     for row in _adjusted_rows(reader, file_request):
         if row.failure and not row.name:
             row = replace(row, failure=f"{file_name}: {row.failure}")

@@ -9,7 +9,7 @@ name: dpbench
 parameters:
   BASE_IMAGE:
     type: string
-    default: intel/oneapi-runtime:latest
+    default: intel/oneapi-runtime:2024.2.1-0-devel-ubuntu22.04
     description: An Ubuntu image with Intel's drivers for Level Zero and OpenCL
   BENCHMARKS:
     type: string
@@ -39,7 +39,7 @@ perf:
 images:
   sycl:
     dockerfile: docker/sycl.Dockerfile
-    context: environments
+    context: docker
     args:
       BASE_IMAGE: ${BASE_IMAGE}
 
@@ -54,7 +54,11 @@ stages:
     env:
       CC: icx
       CXX: icpx
-      DPBENCH_SYCL: 1
+      CMAKE_GENERATOR: Ninja
+      # Only the implementation `sycl` needs compiling. dpbench takes any value here, even 0, for "yes".
+      DPBENCH_SYCL:
+        when: "'sycl' in IMPLEMENTATIONS.split(',')"
+        then: 1
     run: python3 -m pip wheel --no-index --no-deps --no-build-isolation --wheel-dir ci-wheel .
     outputs: ci-wheel/*.whl
     cache:
@@ -69,17 +73,34 @@ stages:
     gpu:
       vendor: other
       devices: [/dev/dri]
-      check: python3 -c 'import dpctl, sys; print(dpctl.SyclDevice(sys.argv[1]).name)' "$DEVICE"
-    run: python3 -m pip install --no-index --no-deps --target ci-site ci-wheel/*.whl
-    # An implementation that cannot be imported is stored as unimplemented, and dpbench exits with 0.
-    fail_on: Could not import module
+      check: python3 -c 'import dpctl, sys; dpctl.SyclDevice(sys.argv[1])' "$DEVICE"
+      # Each model of card has its own history.
+      identify: python3 -c 'import dpctl, sys; print(dpctl.SyclDevice(sys.argv[1]).name)' "$DEVICE"
+    env:
+      # Each framework runs in a process of its own. With buffers, their results would appear under the wrong headings.
+      PYTHONUNBUFFERED: 1
+    run:
+      - python3 -m pip install --no-index --no-deps --target ci-site ci-wheel/*.whl
+      # dpbench passes over a name that it does not know, without a word.
+      - |
+        for name in ${BENCHMARKS//,/ }; do
+          if [[ ! -f dpbench/configs/bench_info/$name.toml ]]; then
+            echo "BENCHMARKS names '$name', but there is no dpbench/configs/bench_info/$name.toml"
+            exit 1
+          fi
+        done
+    # dpbench only warns of what it cannot import. It then stores that as unimplemented, or not at all, and exits with 0.
+    fail_on:
+      - Could not import module
+      - "Module not found: dpbench"
     benchmarks:
       suite:
         format: dpbench
-        # The database's rows name no device. They cannot mix, since each stage has a workspace of its own.
+        # dpbench's processes import from the current folder first, and the sources lack the compiled extensions.
         run: |
-          PYTHONPATH=$PWD/ci-site ci-site/bin/dpbench ${BENCHMARKS:+-b "$BENCHMARKS"} -i "$IMPLEMENTATIONS" \
-            -d ci-results.db run -p "$PRESET" -r "$REPEATS" --sycl-device "$DEVICE"
+          cd ci-site
+          PYTHONPATH=$PWD bin/dpbench ${BENCHMARKS:+-b "$BENCHMARKS"} -i "$IMPLEMENTATIONS" \
+            -d ../ci-results.db run -p "$PRESET" -r "$REPEATS" --sycl-device "$DEVICE"
         result_files: ci-results.db
         # Each further sample runs the whole suite, so only a few are allowed.
         remeasure: 2

@@ -132,6 +132,24 @@ def test_another_gpu_model_or_history_partition_has_its_own_history(
     assert (verdicts(other), other.stages["perf"].gpu_model) == ({"SHAPE=a": "new"}, "gfx908 (104 CUs)")
 
 
+@pytest.mark.parametrize(
+    ("identify", "status", "text"),
+    [
+        ("echo warning >&2; echo ' Arc  ${A770} '; echo warning >&2", "passed", "Arc ${A770}"),
+        ("true", "fault", "gpu.identify did not print one line"),
+        ("echo one; echo two", "fault", "gpu.identify did not print one line"),
+        ("echo no driver >&2; false; echo Arc", "fault", "gpu.identify exited with status 1: no driver"),
+    ],
+)
+def test_another_vendors_card_is_known_by_what_identify_prints(project, configure, profiler, identify, status, text):
+    configure(profiler.benchmark("a"), {"gpu": {"vendor": "other", "check": "true", "identify": identify}})
+
+    stage = project.run().stages["perf"]
+
+    assert stage.status == status
+    assert (stage.gpu_model or stage.reason).startswith(text)
+
+
 def test_remeasure_0_judges_by_one_sample(project_with_history, configure, profiler):
     configure(profiler.benchmark("a", "b", remeasure=0))
     profiler.set("b", 50)

@@ -139,6 +139,25 @@ def test_dpbench_gives_its_latest_run_and_the_failures_of_its_output(read, tmp_p
     assert path.read_bytes() == before
 
 
+def test_only_its_log_excuses_a_failure_of_dpbench(read, tmp_path):
+    log = "==== Benchmark K (knn) ====\n"
+    messages = {"sycl": "Expected failure", "dpnp": "Core dump", "numba": "Expected failure"}
+    for implementation, message in messages.items():
+        log += f"==== implementation {implementation} ====\nerror states: ErrorCodes.FAILED_EXECUTION\n"
+        log += f"error msg: {message}\n"
+    log += "==== Benchmark Another (pca) ====\n==== implementation dpnp ====\nerror msg: Expected failure\n"
+    states = {"sycl": "Failed Execution", "dpnp": "Failed Execution", "numba": "Failed Validation"}
+    path = dpbench_database(tmp_path, [1], [(1, name, state, "Fail", 0) for name, state in states.items()])
+
+    assert read("dpbench", log, [path]) == {
+        "knn/sycl": "skipped",
+        "knn/dpnp": "dpbench says: Failed Execution",
+        "knn/numba": "dpbench says: Failed Validation",
+    }
+    assert read("dpbench", log)["knn/sycl"] == "skipped"
+    assert read("dpbench", "", [path])["knn/sycl"] == "dpbench says: Failed Execution"
+
+
 def test_an_older_dpbench_run_does_not_stand_in_for_an_empty_one(read, tmp_path):
     path = dpbench_database(tmp_path, [1, 2], [(1, "old", "Success", "Success", 5)])
     assert read("dpbench", "", [path]) == {"": f"{path.name}: no results"}

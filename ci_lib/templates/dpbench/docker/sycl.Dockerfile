@@ -1,9 +1,9 @@
-# The compilers and frameworks of environments/conda-linux-sycl.yml, on a base that has the device drivers.
+# A SYCL compiler and the frameworks that dpbench measures, on a base that has the device drivers.
 # dpbench itself is not in the image: each run builds it from the checkout.
-ARG BASE_IMAGE=intel/oneapi-runtime:latest
-FROM condaforge/miniforge3:latest AS environment
-COPY conda-linux-sycl.yml /tmp/
-RUN conda env create --prefix /opt/sycl --file /tmp/conda-linux-sycl.yml
+ARG BASE_IMAGE=intel/oneapi-runtime:2024.2.1-0-devel-ubuntu22.04
+FROM condaforge/miniforge3:24.9.2-0 AS environment
+COPY environment.yml requirements.txt /tmp/
+RUN conda env create --prefix /opt/sycl --file /tmp/environment.yml
 
 FROM ${BASE_IMAGE}
 USER root

@@ -1,10 +1,11 @@
-# The base is Debian or Ubuntu with Python 3.10 to 3.12. PACKAGES adds ONNX Runtime and PyTorch if it lacks them.
-ARG BASE_IMAGE=python:3.11-slim-bookworm
+# The base is Debian or Ubuntu with Python. PACKAGES adds ONNX Runtime and PyTorch if it lacks them.
+ARG BASE_IMAGE=python:3.11.13-slim-bookworm
 FROM ${BASE_IMAGE}
 USER root
 
+ARG APT_PACKAGES=
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends espeak-ng ffmpeg \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends espeak-ng ffmpeg ${APT_PACKAGES} \
     && rm -rf /var/lib/apt/lists/*
 
 ARG PACKAGES=

@@ -1,9 +1,10 @@
-"""A stand-in for the exporter. The model's file holds the model's name."""
+"""A stand-in for the exporter. The model's file holds the model's name, and what the optimiser did."""
 
 import argparse
 from pathlib import Path
 
 from onnxruntime import FLAW
+from optimizer import FUSIONS
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--model_name_or_path", required=True)
@@ -17,4 +18,4 @@ arguments = parser.parse_args()
 arguments.output.mkdir()
 if FLAW != "no model":
     model_file = arguments.output / f"{Path(arguments.model_name_or_path).name}_beamsearch.onnx"
-    model_file.write_text(arguments.model_name_or_path)
+    model_file.write_text(f"{arguments.model_name_or_path} with {FUSIONS}")

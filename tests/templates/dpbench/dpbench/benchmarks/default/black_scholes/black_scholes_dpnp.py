@@ -1,0 +1,2 @@
+def black_scholes():
+    return "right"

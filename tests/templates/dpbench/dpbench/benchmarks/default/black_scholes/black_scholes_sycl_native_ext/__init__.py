@@ -1,0 +1,1 @@
+"""Only a build with DPBENCH_SYCL puts the extension here, as compiled.py."""

@@ -1,0 +1,2 @@
+def kmeans():
+    raise RuntimeError("this one is known to be broken")

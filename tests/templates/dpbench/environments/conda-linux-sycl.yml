@@ -1,2 +1,0 @@
-# Stands where the real project lists its dependencies.
-name: stand-in

@@ -1,0 +1,3 @@
+"""The stand-in has tests of its own, which only its pipeline runs."""
+
+collect_ignore = ["checkout"]
