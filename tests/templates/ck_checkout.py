@@ -1,16 +1,13 @@
 """The stand-in for Composable Kernel after `ci-lib init`, and ROCm's tools made of g++."""
 
-import shutil
-from pathlib import Path
-
 import yaml
 
 import ci_lib
 from ci_lib.templates.starters import write_template
 from tests.support.gpus import fake_tool, rocminfo_text
 from tests.support.project import ROOT, Project
+from tests.templates.monorepo import copy_stand_in
 
-STAND_INS = Path(__file__).parent
 TEMPLATE = ROOT / "ci_lib/templates/ck"
 FOLDER = "projects/composablekernel"
 
@@ -35,10 +32,6 @@ class Checkout(Project):
 
     def load(self):
         return ci_lib.load(self.folder / "ci.yaml", self.folder / "site.yaml")
-
-
-def copy_stand_in(name, destination):
-    shutil.copytree(STAND_INS / name, destination, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def write_tools(folder):

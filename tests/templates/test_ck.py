@@ -18,7 +18,8 @@ from tests.support.github import TOKEN
 from tests.support.gpus import path_with
 from tests.support.parts import require_program
 from tests.support.project import statuses
-from tests.templates.ck_checkout import FOLDER, TEMPLATE, Checkout, copy_stand_in, write_tools
+from tests.templates.ck_checkout import FOLDER, TEMPLATE, Checkout, write_tools
+from tests.templates.monorepo import copy_stand_in
 
 USUAL_GPUS = ("gfx90a", "gfx942", "gfx950", "gfx1101", "gfx1201")
 FMHA_GPUS = ("gfx90a", "gfx942", "gfx950", "gfx1201")
@@ -178,7 +179,7 @@ def ids_with(status, folder, stage):
     return {result.id for result in read_results(folder / results_path(stage)) if result.status == status}
 
 
-def test_every_entry_of_ctest_runs_and_then_only_those_that_a_change_reaches(monorepo):
+def test_every_entry_of_ctest_runs_from_the_deb_and_the_client_builds_on_the_library(monorepo):
     monorepo.write("projects/rpp/new.cpp", "// This is badly laid out.\n")
     only_gfx942 = dict.fromkeys(["BUILD_GFX90A", "BUILD_GFX950", "BUILD_GFX11", "BUILD_GFX12", "BUILD_GFX1250"], False)
     only_gfx942 |= {"RUN_TILE_ENGINE_BASIC_TESTS": False, "RUN_INDUCTOR_TESTS": False}

@@ -1,11 +1,6 @@
 # A stand-in for Composable Kernel of 2026. It has its layout, options, targets, labels and components, and needs no GPU.
 cmake_minimum_required(VERSION 3.21)
 project(composable_kernel VERSION 1.2.0 LANGUAGES CXX)
-if(CPACK_GENERATOR)
-  # The test of the hiptensor template builds its package of CK from this.
-  add_subdirectory(for_hiptensor)
-  return()
-endif()
 set(CMAKE_INSTALL_PREFIX /opt/rocm)
 include(CTest)
 
