@@ -84,7 +84,8 @@ class RandomProject:
             linkable = [name for name, library in self.libraries.items() if library.kind != "OBJECT"]
             self.libraries[f"lib{number}"] = Target(sources, self._some(linkable, 1), kind)
         for number in range(5):
-            test = Target([self._new_source(f"test{number}")], self._some(self.libraries, 2))
+            # Tests that share much are selected together, and would hide a miss.
+            test = Target([self._new_source(f"test{number}")], self._some(self.libraries, 1))
             test.run_time_files = self._some(RUN_TIME_TERMS, 3)
             self.tests[f"test{number}"] = test
         self.libraries[self._any(self.libraries)].is_unity_build = True
@@ -164,7 +165,8 @@ class RandomProject:
         self.tests[self._any(self.tests)].properties = self.generator.choice(properties)
 
     def _edit_run_time_file(self):
-        self.digits[self._any(self.digits)] = self.generator.randint(1, 9)
+        used_names = [name for test in self.tests.values() for name in test.run_time_files]
+        self.digits[self._any(used_names or self.digits)] = self.generator.randint(1, 9)
 
     def _edit_deleted_data(self):
         self.digits.pop(self._any(["data/mapped.txt", "data/unmapped.txt", "kernel.cu", "kernels/add.cu"]), None)
@@ -192,7 +194,7 @@ class RandomProject:
         return [*self.headers, "generated", "configured", "optional", "sub/nested"]
 
     def _new_source(self, name):
-        self.sources[name] = Source(self._some(self._all_headers(), 3))
+        self.sources[name] = Source(self._some(self._all_headers(), 2))
         return name
 
     def _main(self, name, test):

@@ -73,7 +73,7 @@ def test_no_test_that_a_change_affects_is_left_out(project, tmp_path, seed):
     for _ in range(CHANGES_PER_PROJECT):
         changed = copy.deepcopy(main)
         changed.generator = generator
-        edits = [changed.edit() for _ in range(generator.randint(1, 3))]
+        edits = [changed.edit() for _ in range(generator.randint(1, 2))]
         write_files(project.root, changed)
         facts = full_build(reference, changed)
         selected = selected_tests(project)
