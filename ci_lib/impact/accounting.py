@@ -53,7 +53,13 @@ def unaccounted_files(
     for node in built_nodes:
         if node.kind is Kind.CUSTOM and _has_written_content(node, graph):
             accounted_files.update(node.inputs)
-    return [name for name in listing if name not in accounted_files and not is_c_family(name)]
+    open_files = [name for name in listing if name not in accounted_files and not is_c_family(name)]
+    return [name for name in open_files if not _is_for_pkg_config(name, graph.folder)]
+
+
+def _is_for_pkg_config(name: str, build_folder: str) -> bool:
+    """Return whether the build wrote the file for other builds. It changes with any dependency of its library."""
+    return name.endswith(".pc") and PurePosixPath(name).is_relative_to(build_folder)
 
 
 def _has_written_content(node: Node, graph: BuildGraph) -> bool:

@@ -73,6 +73,11 @@ _COPY = "add_custom_command(OUTPUT {0} COMMAND cp SRC_/{1} {0} DEPENDS {1})\n"
 _READ_BY_CMAKE = "set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS {})\n"
 
 BREAKAGES = {
+    "file_for_pkg_config": Breakage(
+        reads('"%s", "library.pc"'),
+        "configure_file(library.pc.in library.pc)",
+        ("library.pc.in", "Version: 0"),
+    ),
     # These change what is compiled.
     "precompiled_header": Breakage(
         RETURNS_VALUE, "target_precompile_headers(NAME_ PRIVATE pre.h)", ("pre.h", "#define VALUE 0\n")

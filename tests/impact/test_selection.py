@@ -69,7 +69,7 @@ def test_what_each_kind_of_edit_reaches(sample):
         ("first/gemm.h", "#define RESULT 0\n", {"gemm"}),
         ("include/optional.h", "\n", {"plain"}),
         ("include/unused.h", "\n", set()),
-        ("CMakeLists.txt", "# A comment.\n", set()),
+        ("CMakeLists.txt", 'file(GENERATE OUTPUT gemm.pc CONTENT "Name: gemm")\n', set()),
         ("CMakeLists.txt", "target_compile_options(gemm PRIVATE -O1)\n", {"gemm"}),
         ("CMakeLists.txt", "set_tests_properties(plain PROPERTIES WILL_FAIL ON)\n", {"plain"}),
         ("CMakeLists.txt", "add_test(NAME new COMMAND test_gemm)\n", {"new"}),
