@@ -59,6 +59,7 @@ nav:
           - how-to/add-benchmarks.md
           - how-to/share-benchmark-history.md
           - how-to/judge-logs.md
+          - how-to/measure-ck.md
           - how-to/compare-two-builds.md
       - Templates:
           - Composable Kernel: how-to/templates/ck.md
