@@ -1,5 +1,6 @@
 """`ci-lib agent plan`. It reads the checkout, but runs nothing from it."""
 
+import hashlib
 import os
 import re
 from collections.abc import Callable
@@ -30,6 +31,7 @@ from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.git import Repository
 
 _LONGEST_RUN_ID = 60
+_DIGITS_OF_HASH = 8
 _OLD_JENKINSFILE = (
     "this Jenkinsfile was written by an earlier ci-lib. It still works, but it can run a stage twice "
     "and it hides stages from Jenkins' graph. Run `ci-lib generate` and commit the result."
@@ -71,7 +73,7 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
         facts,
         changes_in(repository, facts),
         stages=selected_stages(pipeline, request, facts),
-        run_id=_run_id(),
+        run_id=run_id_for(os.environ.get("BUILD_TAG", "")),
         url=os.environ.get("BUILD_URL"),
     )
     _require_fork_to_be_tested(build_plan)
@@ -96,10 +98,15 @@ def _with_earlier_results(build_plan: Plan, checkout_root: Path, warn: Callable[
     return with_test_times(build_plan, warn)
 
 
-def _run_id() -> str | None:
+def run_id_for(build_tag: str) -> str | None:
     """Return an id from Jenkins' tag for the build, fit for a container's name. Its end holds the build's number."""
-    build_tag = re.sub(r"[^A-Za-z0-9_.-]+", "-", os.environ.get("BUILD_TAG", ""))
-    return build_tag[-_LONGEST_RUN_ID:] or None
+    run_id = re.sub(r"[^A-Za-z0-9_.-]+", "-", build_tag)
+    if len(run_id) <= _LONGEST_RUN_ID:
+        return run_id or None
+    # The projects of a monorepo build the same branches, so their tags may differ only at the start. With one id,
+    # the first build to end would release the other's files in the store.
+    prefix = hashlib.sha256(run_id.encode()).hexdigest()[:_DIGITS_OF_HASH] + "-"
+    return prefix + run_id[len(prefix) - _LONGEST_RUN_ID :]
 
 
 def _require_fork_to_be_tested(build_plan: Plan) -> None:
