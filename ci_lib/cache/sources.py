@@ -10,6 +10,7 @@ from pathlib import Path
 from ci_lib.cache.listing import LINK_MODE, SUBMODULE_MODE, Lister, digest_of, in_order_of_git, path_of
 from ci_lib.cache.selection import Selection, negations
 from ci_lib.config.caching import Cache
+from ci_lib.config.root_paths import Root
 from ci_lib.errors import StageFailed
 from ci_lib.plan.model import Job
 from ci_lib.plan.project import WHOLE_CHECKOUT, Project
@@ -93,8 +94,9 @@ class Sources:
                 or self._matches_in_submodule(pattern, entries)
             ):
                 continue
+            written_pattern = Root(self.project.root).as_written(pattern)
             raise StageFailed(
-                f"no file matches cache.paths' {pattern}, so no change there would ever count",
+                f"no file matches cache.paths' {written_pattern}, so no change there would ever count",
                 hint="Correct the pattern, or remove it.",
             )
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ci_lib.config.patterns import check_glob
+from ci_lib.system.cone import is_at_or_below
 
 TOP = "//"
 
@@ -52,6 +53,20 @@ class Root:
         if not self.folder:
             return name
         return os.path.relpath(f"/{name}", f"/{self.folder}")
+
+    def as_written(self, pattern: str) -> str:
+        """Undo `path`, `globs` or `change_glob`, so that a message quotes what can be found in `ci.yaml`."""
+        if not self.folder:
+            return pattern
+        text = pattern.removeprefix("!")
+        from_top = text.removeprefix("/")
+        if not is_at_or_below(from_top, self.folder):
+            return f"{_sign_of(pattern)}{TOP}{from_top}"
+        from_root = from_top.removeprefix(self.folder).removeprefix("/")
+        is_change_glob = text.startswith("/")
+        if is_change_glob and from_root.count("/") == 1:
+            from_root = from_root.removeprefix("**/")
+        return _sign_of(pattern) + (from_root or ".")
 
 
 def _sign_of(pattern: str) -> str:

@@ -37,7 +37,7 @@ class Collector:
     """
 
     def __init__(self, job: Job, stage_folder: StageFolder, run_folder: Path, secrets: Secrets, log: StageLog) -> None:
-        self.workspace_files = WorkspaceFiles(stage_folder.workspace, job.stage, log.note)
+        self.workspace_files = WorkspaceFiles(stage_folder.workspace, job.stage, log.note, job.root)
         self.test_results = ResultLog(job.id, run_folder, secrets)
         # What the session has told of each `ctest` package.
         self.built_tests: dict[str, BuiltTests] = {}
@@ -160,5 +160,5 @@ class Collector:
                 return f"no JUnit report: {self.workspace_files.explain_no_match([pattern])}"
             reason = reports.why_nothing_ran(matching_names)
             if reason:
-                return reason if len(patterns) == 1 else f"{pattern}: {reason}"
+                return reason if len(patterns) == 1 else f"{self.workspace_files.as_written(pattern)}: {reason}"
         return None

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from ci_lib.config.root_paths import Root
 from ci_lib.errors import StageFailed
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.ninja.output import STATUS_FORMAT, NinjaOutput
@@ -72,8 +73,9 @@ class NinjaBuild:
 
     def _failure(self, status: int, output: NinjaOutput) -> StageFailed:
         if status == _NO_BUILD_FILE_STATUS:
+            folder = Root(self.session.stage_folder.project_root).relative(self.folder)
             return StageFailed(
-                f"there is no build.ninja in {self.folder}", hint=f"Configure it first: cmake -G Ninja -B {self.folder}"
+                f"there is no build.ninja in {folder}", hint=f"Configure it first: cmake -G Ninja -B {folder}"
             )
         if status == _NO_NINJA_STATUS:
             return StageFailed("ninja is not installed", hint="Install it where this stage runs.")

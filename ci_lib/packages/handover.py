@@ -52,9 +52,10 @@ def store_packages(
 def _require_own_tree(name: str, tree: Tree, workspace_files: WorkspaceFiles) -> None:
     """Fail the stage unless it wrote a file of the tree, or the whole tree is source, as headers or data are."""
     hint = "Install the package's files there in a step."
+    folder = workspace_files.as_written(tree.tree)
     names = workspace_files.files_of_tree(tree.tree)
     if not names:
-        raise StageFailed(f"package {name}: the tree {tree.tree} is missing or holds no file", hint=hint)
+        raise StageFailed(f"package {name}: the tree {folder} is missing or holds no file", hint=hint)
     if not all(map(workspace_files.origin_of, names)):
         return
     received_names = [file_name for file_name in names if not workspace_files.is_from_checkout(file_name)]
@@ -63,7 +64,7 @@ def _require_own_tree(name: str, tree: Tree, workspace_files: WorkspaceFiles) ->
     example = (received_names or names)[0]
     origin = workspace_files.origin_of(example)
     raise StageFailed(
-        f"package {name}: {example} came with {origin}; this stage wrote nothing in the tree {tree.tree}", hint=hint
+        f"package {name}: {example} came with {origin}; this stage wrote nothing in the tree {folder}", hint=hint
     )
 
 

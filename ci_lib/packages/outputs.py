@@ -51,9 +51,10 @@ def _require_matches(patterns: Sequence[str], workspace_files: WorkspaceFiles) -
     inclusions = [pattern for pattern in patterns if not pattern.startswith("!")]
     unmatched = [pattern for pattern in inclusions if not workspace_files.find([pattern], links=True)]
     if unmatched:
-        raise StageFailed(f"outputs: nothing matches {', '.join(unmatched)}")
+        raise StageFailed(f"outputs: nothing matches {workspace_files.as_written(*unmatched)}")
     if len(inclusions) < len(patterns) and not workspace_files.find(patterns, links=True):
-        raise StageFailed(f"outputs: no file is left of {', '.join(patterns)}", hint="Narrow the globs with '!'.")
+        listing = workspace_files.as_written(*patterns)
+        raise StageFailed(f"outputs: no file is left of {listing}", hint="Narrow the globs with '!'.")
 
 
 class _Packer:

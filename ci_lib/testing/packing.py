@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import JsonValue
 
 from ci_lib.config.packages import CTestFolder
+from ci_lib.config.root_paths import Root
 from ci_lib.errors import StageFailed
 from ci_lib.packages import relocation
 from ci_lib.results.impact import Impact
@@ -54,7 +55,8 @@ def list_tests(name: str, source: CTestFolder, session: Session, launcher: Launc
     arguments = ["--build-config", source.config] if source.config else []
     manifest = list_folder(launcher, folder, arguments, f"package {name}")
     if not manifest.entries:
-        raise StageFailed(f"package {name}: CTest knows no test in {source.ctest}", hint=HINT_OF_OPTION)
+        written_folder = Root(session.stage_folder.project_root).as_written(source.ctest)
+        raise StageFailed(f"package {name}: CTest knows no test in {written_folder}", hint=HINT_OF_OPTION)
 
     def is_file(path: str) -> bool:
         return (session.stage_folder.workspace / os.path.relpath(path, workspace)).is_file()
@@ -110,7 +112,7 @@ def lay_out(name: str, listed: ListedTests, stage_folder: StageFolder, snapshot:
     folder = root / package.folder_in_deb(name)
     files.write_text(folder / package.CONTENTS_FILE, listed.contents.model_dump_json())
 
-    for entry in _needed_entries(name, listed, workspace):
+    for entry in _needed_entries(name, listed, stage_folder):
         deadline.check()
         path = workspace / entry.name
         target = folder / package.FILES_FOLDER / entry.name
@@ -126,11 +128,12 @@ def lay_out(name: str, listed: ListedTests, stage_folder: StageFolder, snapshot:
     return root
 
 
-def _needed_entries(name: str, listed: ListedTests, workspace: Path) -> list[walking.Entry]:
+def _needed_entries(name: str, listed: ListedTests, stage_folder: StageFolder) -> list[walking.Entry]:
     """Return the build folder, whatever else the tests name, and what `files` adds, less what `files` takes out.
 
     A program may open any file of the build folder without naming it anywhere, so all of them go along.
     """
+    workspace = stage_folder.workspace
     build_folder = os.path.normpath(listed.source.ctest)
     left_out_names = _LEFTOVERS if _runs_build_tool(listed.contents.manifest) else (*_LEFTOVERS, *_INTERMEDIATES)
     ctest_logs = os.path.normpath(f"{build_folder}/Testing/Temporary")
@@ -157,7 +160,8 @@ def _needed_entries(name: str, listed: ListedTests, workspace: Path) -> list[wal
         elif matches:
             entries |= {match: walking.entry_at(workspace, match) for match in matches}
         else:
-            raise StageFailed(f"package {name}: nothing matches {pattern}")
+            written_pattern = Root(stage_folder.project_root).as_written(pattern)
+            raise StageFailed(f"package {name}: nothing matches {written_pattern}")
     return sorted(entries.values())
 
 

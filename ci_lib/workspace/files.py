@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ci_lib.config.model import Stage
 from ci_lib.config.packages import Tree
+from ci_lib.config.root_paths import Root
 from ci_lib.logs.masking import Masker
 from ci_lib.system import files, globs, walking
 from ci_lib.system.cancellation import Deadline
@@ -27,8 +28,9 @@ class WorkspaceFiles:
     Both must come before the workspace is given to a container's user.
     """
 
-    def __init__(self, root: Path, stage: Stage, note: Callable[[str], None]) -> None:
+    def __init__(self, root: Path, stage: Stage, note: Callable[[str], None], project_root: str) -> None:
         self.root = root
+        self._project_root = Root(project_root)
         self._stage = stage
         self._note = note
         self._left_out: set[str] = set()
@@ -114,9 +116,13 @@ class WorkspaceFiles:
         path = self.root / name
         return os.path.isdir(path) and files.is_inside(path, path.parent)
 
+    def as_written(self, *patterns: str) -> str:
+        """Return some of the stage's paths or globs for a message, as `ci.yaml` has them."""
+        return ", ".join(map(self._project_root.as_written, patterns))
+
     def explain_no_match(self, patterns: Sequence[str]) -> str:
         """Return a message that says why `written_by_stage` finds nothing for these patterns."""
-        listed_patterns = ", ".join(patterns)
+        listed_patterns = self.as_written(*patterns)
         for name in self.find(patterns):
             origin = self.origin_of(name)
             if origin:

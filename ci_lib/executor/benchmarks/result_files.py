@@ -83,7 +83,8 @@ class ResultFileWatch:
         for case, unmatched in self._unmatched_by_case.items():
             for pattern in unmatched:
                 if one_case_wrote_all or cases_without[pattern] == len(unmatched_lists):
-                    yield CaseNote(case=case, reason=f"results are missing: it wrote nothing that matches {pattern}")
+                    glob = self._workspace_files.as_written(pattern)
+                    yield CaseNote(case=case, reason=f"results are missing: it wrote nothing that matches {glob}")
 
     def _remember_content(self, name: str) -> None:
         path = self._workspace_files.root / name
