@@ -33,13 +33,15 @@ _STALE_EXIT_CODE = 1
 @debug_option
 def init(template: str) -> None:
     """Write a ci.yaml to start from, and the files that it names. No file is ever overwritten."""
+    from ci_lib.config.monorepo import projects_in
     from ci_lib.system.git import Repository, find_checkout
     from ci_lib.templates.starters import choose_main_branch, write_template
 
     checkout = find_checkout(Path("ci.yaml"))
     main_branch = choose_main_branch(template, Repository(checkout))
     root = "/".join(Path.cwd().relative_to(checkout).parts)
-    for path in write_template(template, Path.cwd(), main_branch, root):
+    taken_names = {project.name for project in projects_in(checkout)}
+    for path in write_template(template, Path.cwd(), main_branch, root, taken_names):
         click.echo(f"Wrote {path}")
     if main_branch:
         click.echo(f"The main branch seems to be {main_branch}. If it is not, change main_branch in ci.yaml.")
@@ -61,10 +63,13 @@ def check(settings: Settings, prints_merged: bool) -> None:
     """Report every mistake in the configuration."""
     from ci_lib.config.advice import advice_on
     from ci_lib.config.graph import cells_of
+    from ci_lib.config.monorepo import advice_on_place
+    from ci_lib.lifecycle.project import require_root
 
     # Loading raises an error that lists every problem.
     pipeline = settings.load()
-    for sentence in advice_on(pipeline):
+    require_root(pipeline)
+    for sentence in (*advice_on_place(pipeline), *advice_on(pipeline)):
         _warn(sentence)
     if prints_merged:
         # A ci.yaml is UTF-8, whatever the locale is.
@@ -139,12 +144,18 @@ def _warn(text: str) -> None:
 @click.pass_obj
 def generate(settings: Settings, output: str | None, only_check: bool, force: bool) -> int:
     """Write the Jenkinsfile that runs the pipeline."""
+    from ci_lib.config.monorepo import advice_on_place
     from ci_lib.jenkins.jenkinsfile.render import render
+    from ci_lib.lifecycle.project import require_root
 
     to_standard_output = output == "-"
     if to_standard_output and only_check:
         raise UsageError("--check needs a file to compare with", hint="Leave out -o, or give it a file.")
-    new_text = render(settings.load())
+    pipeline = settings.load()
+    require_root(pipeline)
+    for sentence in advice_on_place(pipeline):
+        _warn(sentence)
+    new_text = render(pipeline)
     if to_standard_output:
         click.echo(new_text, nl=False)
         return 0

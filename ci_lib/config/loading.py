@@ -13,14 +13,16 @@ from ci_lib.config.fragments import Merged, merge_files
 from ci_lib.config.includes import files_outside_sparse, read_includes
 from ci_lib.config.locating import locate
 from ci_lib.config.model import Origin, Pipeline
+from ci_lib.config.monorepo import FILE_NAME, projects_in
 from ci_lib.config.problems import UnlocatedProblem
 from ci_lib.config.validate_fields import blank_entries, validate_fields
 from ci_lib.config.validate_references import validate_references
 from ci_lib.errors import ConfigError, Problem, UsageError
 from ci_lib.results.base import Layer
 from ci_lib.system import git
+from ci_lib.system.wording import abbreviate_list
 
-FILE_NAME = "ci.yaml"
+_MOST_LISTED_PROJECTS = 5
 # PyYAML has no way to turn off the folding of lines, other than a width that is never reached.
 _UNLIMITED_WIDTH = 2**30
 
@@ -74,10 +76,17 @@ def find_default() -> Path:
         if candidate.exists():
             return Path(os.path.relpath(candidate))
 
-    hint = "Write one with: ci-lib init"
+    raise UsageError(f"there is no {FILE_NAME} in {current_folder}", hint=_hint_for_missing_file(checkout))
+
+
+def _hint_for_missing_file(checkout: Path) -> str:
     if Path("ci.yml").exists():
-        hint = "Rename ci.yml, or pass -f ci.yml."
-    raise UsageError(f"there is no {FILE_NAME} in {current_folder}", hint=hint)
+        return "Rename ci.yml, or pass -f ci.yml."
+    paths = [os.path.relpath(checkout / project.path) for project in projects_in(checkout)]
+    if not paths:
+        return "Write one with: ci-lib init"
+    listing = abbreviate_list(paths, _MOST_LISTED_PROJECTS)
+    return f"Go to a project's folder, or pass its file with -f: {listing}. For a new project, run: ci-lib init"
 
 
 def _read(path: Path, shown_name: str) -> Document:

@@ -22,6 +22,7 @@ from ci_lib.config.steps import ScriptOrStep
 from ci_lib.config.tests import Suites
 from ci_lib.config.validators import ShorthandSchema, at_most, short_for
 from ci_lib.results.base import Layer
+from ci_lib.system.git import find_checkout
 
 
 class Parameter(Section):
@@ -211,8 +212,12 @@ class Pipeline(Section):
 
     @property
     def origin(self) -> Origin:
-        """The files behind this pipeline. One built in code counts as `ci.yaml` in the current folder."""
-        return self._origin or Origin(Path.cwd(), (Layer(path="ci.yaml"),))
+        """The files behind this pipeline. One built in code counts as `ci.yaml` in its `root`, or else right here."""
+        if self._origin:
+            return self._origin
+        if not self.root:
+            return Origin(Path.cwd(), (Layer(path="ci.yaml"),))
+        return Origin(find_checkout(Path("ci.yaml")), (Layer(path=f"{self.root}/ci.yaml"),))
 
     def belonging_to(self, checkout: Path) -> "Pipeline":
         """Return a copy of the pipeline whose paths count from another checkout."""

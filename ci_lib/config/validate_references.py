@@ -10,7 +10,7 @@ from ci_lib.config.model import Parameter, Pipeline, Stage
 from ci_lib.config.problems import KeyPath, UnlocatedProblem, in_section, suggestion, unknown_name_problem
 from ci_lib.config.resolve import axis_types
 from ci_lib.config.sections import Section
-from ci_lib.config.validate_paths import checkout_problems, sparse_problems
+from ci_lib.config.validate_paths import checkout_problems, sparse_problems, stage_sparse_problems
 from ci_lib.config.validate_placeholders import condition_problems, name_problems, value_problems
 from ci_lib.config.validate_tests import suite_problems
 
@@ -184,6 +184,7 @@ def _stage_problems(pipeline: Pipeline, name: str, cells: list[Cell]) -> Iterato
 
     yield from suite_problems(pipeline, stage, path)
     yield from checkout_problems(pipeline, stage, path)
+    yield from stage_sparse_problems(pipeline, stage, path)
 
     images = graph.image_names(stage)
     yield from _misspelt_images(pipeline, images, (*path, "image"))

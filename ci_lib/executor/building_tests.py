@@ -121,7 +121,7 @@ def _analyse(
     scans_id = f"{context.job.id} {ninja.folder}"
     packages = context.job.stage.packages.values()
     layer_files = [layer.path for layer in context.plan.configuration if layer.path]
-    jenkinsfile = os.path.join(context.job.root, "Jenkinsfile")
+    jenkinsfiles = [os.path.join(os.path.dirname(path), "Jenkinsfile") for path in layer_files]
     analysis_context = AnalysisContext(
         step=step,
         launcher=launcher,
@@ -129,7 +129,7 @@ def _analyse(
         deadline=context.deadline,
         environment=building_environment(context),
         earlier_scans=_read_scans(context, scans_id),
-        configuration_files=[*layer_files, *context.plan.included_files, jenkinsfile],
+        configuration_files=[*layer_files, *context.plan.included_files, *jenkinsfiles],
         project=context.plan.project,
         package_trees=[os.path.normpath(source.tree) for source in packages if isinstance(source, Tree)],
         build=partial(_build_nodes, ninja),

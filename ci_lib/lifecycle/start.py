@@ -12,7 +12,7 @@ from ci_lib.config.model import Pipeline
 from ci_lib.config.services import LOGIN_VARIABLES, registry_login
 from ci_lib.errors import StageFailed
 from ci_lib.lifecycle.baseline import history_partition
-from ci_lib.lifecycle.project import cone_of, describe_project
+from ci_lib.lifecycle.project import cone_with_configuration, describe_project
 from ci_lib.plan.model import BuildContext, Job, Plan
 from ci_lib.plan.planner import Changes, fails_fast, plan_jobs, read_parameters, trust_in
 from ci_lib.results.run import Revision, now
@@ -124,7 +124,7 @@ def plan_local_run(
         facts = BuildContext(branch=branch or "", revision=Revision(edited=True))
         return make_plan(pipeline, parameter_values, facts, unknown_changes, stages=stages, benchmarks=benchmarks)
 
-    facts = _describe_checkout(repository, branch, pipeline.main_branch, cone_of(pipeline))
+    facts = _describe_checkout(repository, branch, pipeline.main_branch, cone_with_configuration(pipeline))
     changes = changes_in(repository, facts)
     plan = make_plan(pipeline, parameter_values, facts, changes, stages=stages, benchmarks=benchmarks)
 

@@ -59,6 +59,11 @@ class PreviousRun:
                 warn(f"not matched: the parameter {name!r}, which the pipeline does not take with that value")
         return parameters
 
+    def warn_if_of_another(self, pipeline: Pipeline, warn: Callable[[str], None]) -> None:
+        """Warn of another pipeline's run. The projects of a monorepo often have stages of the same names."""
+        if self.run.pipeline and self.run.pipeline != pipeline.name:
+            warn(f"not matched: the pipeline. {self.name} is a run of {self.run.pipeline!r}, not of {pipeline.name!r}")
+
     def cached_result_for(self, job: Job, plan: Plan) -> StageResult | None:
         """Return a result that hands on the job's files from this run, or None if it lacks any that `plan` needs."""
         recorded = self.run.stages.get(job.id)

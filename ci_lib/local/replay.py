@@ -77,6 +77,7 @@ def _sources_of(run: RunResult, checkout: Path, warn: Warn) -> Iterator[Reposito
     """Yield a temporary clone at the run's commit, or the checkout itself if that may still have the run's edits."""
     repository = Repository(checkout)
     cone = Cone.of(run.sparse) if run.sparse else WHOLE
+    cone = cone.with_files(layer.path for layer in run.configuration if layer.path)
     if run.edited and repository.exists and repository.commit() == run.commit and is_edited(repository, cone):
         warn("not matched: the uncommitted edits are those that the checkout has now, which the run may not have had")
         yield repository

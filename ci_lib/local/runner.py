@@ -102,10 +102,12 @@ def plan_run(
     if tests and benchmarks:
         raise UsageError("a run takes either chosen tests or chosen benchmarks", hint="Make two runs.")
     if tests and tests.failed_in:
+        tests.failed_in.warn_if_of_another(pipeline, warn)
         parameter_values = {**tests.failed_in.usable_parameters(pipeline, warn), **parameter_values}
     previous_run = None
     if packages_from is not None:
         previous_run = open_previous_run(packages_from)
+        previous_run.warn_if_of_another(pipeline, warn)
         parameter_values = {**previous_run.usable_parameters(pipeline, warn), **parameter_values}
 
     plan = plan_local_run(pipeline, parameter_values, stages, branch, benchmarks)

@@ -34,6 +34,10 @@ class Cone:
     def of(cls, folders: Iterable[str]) -> "Cone":
         return cls(outermost(folders))
 
+    def with_files(self, names: Iterable[str]) -> "Cone":
+        """Return a cone that has these files too, and so those beside them."""
+        return Cone.of([*self.folders, *(name for name in names if not self.has_file(name))])
+
     @property
     def is_whole(self) -> bool:
         return self.folders == ("",)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from ci_lib.config.fields import as_folder
@@ -40,11 +41,13 @@ def choose_main_branch(template_name: str, repository: Repository) -> str | None
     return None if branch == templates_branch else branch
 
 
-def write_template(name: str, folder: Path, main_branch: str | None = None, root: str = "") -> list[Path]:
+def write_template(
+    name: str, folder: Path, main_branch: str | None = None, root: str = "", taken_names: Collection[str] = ()
+) -> list[Path]:
     """Write all of a template's files into `folder`, or none if one would be overwritten.
 
     `root` is the folder's name in its checkout. It replaces the template's own, and so does `main_branch`.
-    Returns the files' paths, relative to `folder`.
+    `taken_names` are those of the checkout's other projects. Returns the files' paths, relative to `folder`.
     """
     template = _template_folder(name)
     try:
@@ -57,8 +60,9 @@ def write_template(name: str, folder: Path, main_branch: str | None = None, root
         listing = ", ".join(existing_paths)
         raise UsageError(f"nothing was written, since init never overwrites: {listing} exists already")
 
+    project_name = _project_name(folder, root, taken_names)
     for path in paths:
-        content = _with_project_name((template / path).read_bytes(), folder)
+        content = _with_project_name((template / path).read_bytes(), project_name)
         if path == Path("ci.yaml"):
             text = _with_root(content.decode(), root)
             if main_branch:
@@ -78,10 +82,19 @@ def _template_folder(name: str) -> Path:
     return _TEMPLATES_FOLDER / name
 
 
-def _with_project_name(content: bytes, project_folder: Path) -> bytes:
+def _project_name(folder: Path, root: str, taken_names: Collection[str]) -> str:
     """Name the pipeline after its folder. History and caches go by that name, so two projects must not share one."""
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", project_folder.resolve().name)
-    name = name[:_LONGEST_PROJECT_NAME] or _GENERIC_NAME
+    name = _as_name(folder.resolve().name)
+    if root and name in taken_names:
+        return _as_name(root)
+    return name
+
+
+def _as_name(path: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", path)[:_LONGEST_PROJECT_NAME] or _GENERIC_NAME
+
+
+def _with_project_name(content: bytes, name: str) -> bytes:
     generic_line = f"\nname: {_GENERIC_NAME}\n"
     # The quotes keep a name like "null" or "-" from meaning something else to YAML.
     own_line = f"\nname: {json.dumps(name)}\n"

@@ -6,10 +6,14 @@ import pytest
 import yaml
 
 import ci_lib
+from ci_lib.config.monorepo import advice_on_place
 from ci_lib.errors import ConfigError, UsageError
-from ci_lib.lifecycle.start import make_plan
+from ci_lib.jenkins.agent.plan import run_id_for
+from ci_lib.lifecycle.project import describe_project
+from ci_lib.lifecycle.start import make_plan, plan_local_run
 from ci_lib.local.previous_run import open_previous_run
 from ci_lib.local.replay import prepare_replay
+from ci_lib.local.runner import plan_run
 from ci_lib.plan.model import BuildContext
 from tests.support.project import read_run, statuses
 
@@ -170,6 +174,10 @@ def test_a_change_to_another_project_costs_no_build(monorepo, keys):
         ("ci/build.sh", 'cat "$CI_CHECKOUT"/shared/tool/rules.txt'),
         ("ci/build.sh", "cat ${CI_CHECKOUT}/shared/$name/rules.txt"),
         ("ci/build.sh", "source ../b/indirect.sh"),
+        ("ci/build.sh", "cd build && cat ../../../shared/tool/rules.txt"),
+        ("ci/build.sh", "cd ../..\ncat shared/tool/rules.txt"),
+        ("ci/build.sh", 'top=$(git rev-parse --show-toplevel)\ncat "$top"/shared/tool/rule[s].txt'),
+        ("CMakeLists.txt", "set(TOP ${CMAKE_CURRENT_LIST_DIR}/../..)\nadd_subdirectory(${TOP}/shared/tool)"),
     ],
 )
 def test_a_file_that_the_project_names_concerns_it(monorepo, name, text):
@@ -182,9 +190,26 @@ def test_a_file_that_the_project_names_concerns_it(monorepo, name, text):
     assert monorepo.actions(["projects/b/src/b.c"]) == {"build": "skipped"}
 
 
-def test_the_target_of_a_link_concerns_the_project(monorepo):
+def test_links_and_odd_names_are_followed_and_mere_words_are_not(monorepo):
+    concerning = ["shared/tool/rules.txt", "v2/x", "my tools/x", "données/x", "VERSION"]
+    others = ["projects/b/src/b.c", "projects/lib/x", "README.md", "src/a.c"]
+    for name in (*concerning, *others):
+        monorepo.project.write(name, "")
     os.symlink("../../shared/tool", monorepo.folder / "tool")
-    monorepo.configure({"build": {"run": "true"}})
+    os.symlink("v2", monorepo.project.root / "current")
+    script = """
+        cat ../../current/x "../../my tools/x" ../../données/x
+        cc src/a.c -o b -Wl,-rpath,'$ORIGIN/../lib'  # as in the other projects
+        cd ../.. && cat VERSION
+    """
+    monorepo.configure({"build": {"run": script}})
+
+    assert describe_project(monorepo.load()).own_paths([*concerning, *others]) == concerning
+
+
+def test_the_top_itself_can_be_named(monorepo):
+    images = {"ci": {"dockerfile": "Dockerfile", "context": "//"}}
+    monorepo.configure({"build": {"run": "true", "image": "ci"}}, images=images)
 
     assert monorepo.actions(["shared/tool/rules.txt"]) == {"build": "run"}
 
@@ -247,6 +272,10 @@ def test_a_run_without_a_checkout_builds_its_image_from_the_plan(monorepo, image
         ({"checkout": False, "cache": {"paths": "src"}}, {}, "needs its checkout, since it sets cache.paths"),
         ({"checkout": False, "container": {"mounts": {"source": "src", "target": "/s"}}}, {}, "since it mounts src"),
         ({"checkout": False, "image": "ci"}, {"images": {"ci": {"dockerfile": "D", "context": "."}}}, "has a context"),
+        ({"checkout": False, "run": [{"ninja": {"folder": "b", "tests": "changed"}}]}, {}, "that a change reaches"),
+        ({"when": "changed('src/**', '//shared/**')"}, {"sparse": []}, "do not get //shared/"),
+        ({"cache": {"paths": "//shared/tool"}}, {"sparse": []}, "do not get //shared/tool"),
+        ({"container": {"mounts": {"source": "//shared/tool", "target": "/s"}}}, {"sparse": []}, "do not get"),
     ],
 )
 def test_a_mistake_is_named_with_its_position(monorepo, stage, keys, message):
@@ -256,19 +285,92 @@ def test_a_mistake_is_named_with_its_position(monorepo, stage, keys, message):
         monorepo.load()
 
 
+def test_a_failure_quotes_paths_as_they_are_written(monorepo):
+    stages = {
+        "outputs": {"run": "true", "outputs": ["out/*", "//top"]},
+        "tree": {"run": "true", "packages": {"lib": {"tree": "staging"}}},
+        "junit": {"run": "true", "junit": "**/*.xml"},
+        "cache": {"run": "true", "cache": {"paths": "*.cpp"}},
+    }
+    monorepo.configure(stages)
+
+    reasons = {name: stage.reason for name, stage in monorepo.run().stages.items()}
+
+    assert reasons["outputs"].endswith("nothing matches out/*, //top")
+    assert "the tree staging is missing" in reasons["tree"]
+    assert reasons["junit"].endswith("nothing matches **/*.xml")
+    assert "cache.paths' *.cpp, so" in reasons["cache"]
+
+
+def test_the_builds_of_one_long_branch_in_two_projects_have_ids_of_their_own():
+    first, second = (run_id_for(f"jenkins-{project}-users%2F{'x' * 60}-17") for project in ("a", "b"))
+
+    assert first != second
+    assert (len(first), first[-3:]) == (60, "-17")
+
+
 def test_a_root_that_is_not_there_is_refused(monorepo):
     monorepo.configure({"build": {"run": "true"}}, root="projects/c")
 
     with pytest.raises(UsageError, match=r"root is projects/c, but .* has no such folder"):
         monorepo.run()
+    assert "no such folder" in monorepo.project.cli("check", "-f", f"{ROOT}/ci.yaml").stdout
+
+
+def test_a_copy_of_another_projects_file_gets_warnings_and_the_top_lists_the_projects(monorepo, monkeypatch):
+    monorepo.configure({"build": {"run": "true"}})
+    assert list(advice_on_place(monorepo.load())) == []
+    text = (monorepo.folder / "ci.yaml").read_text()
+
+    copy = monorepo.project.write("projects/b/ci.yaml", text)
+    (warning,) = advice_on_place(ci_lib.load(copy))
+    assert warning.startswith("root: projects/a has a ci.yaml of its own, and this one is in projects/b")
+
+    copy.write_text(text.replace(ROOT, "projects/b"))
+    (warning,) = advice_on_place(ci_lib.load(copy))
+    assert warning.startswith("name: projects/a/ci.yaml has this name too")
+
+    monkeypatch.chdir(monorepo.project.root)
+    with pytest.raises(UsageError, match=r"-f: projects/a/ci\.yaml.* projects/b/ci\.yaml"):
+        ci_lib.load()
+
+
+def test_a_pipeline_built_in_code_finds_its_root_and_warns_of_another_projects_run(monorepo, monkeypatch):
+    build = {"run": "cp src/a.c out", "outputs": "out"}
+    stages = {"build": build, "use": {"needs": "build", "run": "test -f out"}}
+    pipeline = ci_lib.Pipeline.model_validate({"name": "a", "root": ROOT, "stages": stages})
+    monkeypatch.chdir(monorepo.folder)
+
+    run = ci_lib.run(pipeline, "build")
+
+    assert statuses(run)["build"] == "passed"
+    assert f"{ROOT}/ci.yaml" in ci_lib.render_jenkinsfile(pipeline)
+    warnings = []
+    plan_run(pipeline.model_copy(update={"name": "b"}), {}, ["use"], warnings.append, packages_from=run.folder)
+    assert "is a run of 'a', not of 'b'" in "".join(warnings)
+
+
+def test_a_configuration_outside_the_sparse_folders_is_replayed_and_its_edits_count(monorepo):
+    data = {"version": 1, "name": "a", "root": ROOT, "sparse": [], "stages": {"build": {"run": "test ! -e ../../ci"}}}
+    path = monorepo.project.write("ci/a.yaml", yaml.safe_dump(data))
+    monorepo.project.commit()
+    run = ci_lib.run(ci_lib.load(path))
+    assert (run.status, run.edited) == ("passed", False)
+
+    path.write_text(f"{path.read_text()}# edited\n")
+
+    assert plan_local_run(ci_lib.load(path), {}, (), None).facts.revision.edited
+    with prepare_replay(open_previous_run(run.folder), "build", monorepo.project.root, [], pytest.fail) as replay:
+        assert replay.job.id == "build"
 
 
 def test_init_in_a_subfolder_sets_the_root_and_commands_find_the_project_from_below(monorepo):
+    monorepo.project.write("tools/a/ci.yaml", "{version: 1, name: a}")
     monorepo.project.commit()
     monorepo.project.root = monorepo.folder
 
     assert "root is projects/a" in monorepo.project.cli("init").stdout
-    assert monorepo.load().root == ROOT
+    assert (monorepo.load().root, monorepo.load().name) == (ROOT, "projects-a")
 
     (monorepo.folder / "ci.yaml").write_text(f"{{version: 1, name: a, root: {ROOT}, stages: {{s: {{run: ls src}}}}}}")
     monorepo.project.root = monorepo.folder / "src"

@@ -18,7 +18,7 @@ from ci_lib.executor.stage import run_stage
 from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.baseline import has_timed_benchmarks
 from ci_lib.lifecycle.cache import local_store_access, release
-from ci_lib.lifecycle.project import cone_of
+from ci_lib.lifecycle.project import cone_of, cone_with_configuration
 from ci_lib.lifecycle.start import make_plan, plan_local_run, unknown_changes
 from ci_lib.local.revisions import check_out_submodules, temporary_clone
 from ci_lib.local.run_folder import open_run_folder
@@ -88,7 +88,8 @@ def compare_builds(
     with stop_on_signals() as stop, machine_errors(), ExitStack() as cleanups:
         _require_gpu(new_plan.jobs[stage_id], runtime, Deadline(stop))
         folder = cleanups.enter_context(open_run_folder(home, new_plan.id, out=None, becomes_latest=False))
-        clone = cleanups.enter_context(temporary_clone(Repository(checkout, Deadline(stop)), cone_of(pipeline)))
+        cone = cone_with_configuration(pipeline)
+        clone = cleanups.enter_context(temporary_clone(Repository(checkout, Deadline(stop)), cone))
         _check_out_old_revision(clone, old_commit, pipeline)
         old_plan = _plan_old_revision(clone, pipeline, new_plan, stage_id, request, listener_for("old"))
 
