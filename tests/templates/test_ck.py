@@ -8,12 +8,13 @@ import subprocess
 import pytest
 
 import ci_lib
+from ci_lib.jenkins.jenkinsfile.render import render
 from ci_lib.lifecycle.baseline import history_partition
 from ci_lib.plan.model import BuildContext
 from ci_lib.plan.planner import plan_jobs, read_parameters
 from ci_lib.results.tests import read_results, results_path
-from tests.simulator import Agent
-from tests.support.farm import make_job, nodes_of
+from tests.simulator import Agent, Jenkins, PullRequest
+from tests.support.farm import nodes_of
 from tests.support.github import TOKEN
 from tests.support.gpus import path_with
 from tests.support.parts import require_program
@@ -277,10 +278,13 @@ def ck_job(checkout, tmp_path, image, github, database, sshd, redis):
     }
     agents = [Agent("mici"), Agent("builder", ["rocmtest", "nogpu"]), Agent("gpu", ["miopen", "gfx942"])]
     env = {**os.environ, **variables, "dbsship": "127.0.0.1", "dbsshport": sshd.port}
-    return make_job(checkout, agents, env=env, credentials=credentials)
+    checkout.write(f"{FOLDER}/Jenkinsfile", render(checkout.load()))
+    checkout.commit()
+    jenkins = Jenkins(tmp_path / "jenkins", agents, env=env, credentials=credentials)
+    return jenkins.job("ck", repository=checkout.root, multibranch=True, script_path=f"{FOLDER}/Jenkinsfile")
 
 
-def test_on_jenkins_a_push_reports_its_statuses_and_a_nightly_compiles_nothing_again(
+def test_on_jenkins_a_push_reports_its_statuses_and_spares_a_nightly_and_a_pull_request_their_work(
     tmp_path, image, github, mariadb, sshd, redis
 ):
     checkout = Checkout(tmp_path / "rocm-libraries", in_monorepo=True)
@@ -301,3 +305,13 @@ def test_on_jenkins_a_push_reports_its_statuses_and_a_nightly_compiles_nothing_a
 
     assert nightly.result == "SUCCESS", nightly.log
     assert (nodes_of(nightly, "build.gfx942"), nodes_of(nightly, "test.gfx942")) == ([], ["gpu"])
+
+    checkout.git("checkout", "--quiet", "-b", "topic")
+    checkout.write(f"{FOLDER}/{GEMM_HEADER}", "inline int device_gemm() { return 1 - 1; }\n")
+    checkout.commit()
+
+    pull_request = job.build(pull_request=PullRequest(1, source="topic", target="develop"))
+
+    assert pull_request.result == "SUCCESS", pull_request.log
+    assert ids_with("passed", pull_request.artifacts, "test.gfx942") == GEMM_TESTS
+    assert nodes_of(pull_request, "client.gfx942") == []
