@@ -80,9 +80,8 @@ class UnitFinder:
 
         # What an opaque test may use: all that is built by default, but for the programs that are tests themselves.
         self.opaque_roots = [node for node in self._default_products if node not in own_programs]
+        self._extend_roots([unit.roots for unit in self.units.values()], self._products_in_definitions())
         # What any test may load or read without a trace in the graph.
-        self.common_roots: list[Node] = []
-        self.add_named_products(self._products_in_definitions())
         self.common_roots = self._unclaimed_products()
 
     def roots_of(self, units: Iterable[Unit]) -> list[Node]:
@@ -101,8 +100,11 @@ class UnitFinder:
 
     def add_named_products(self, products_by_node: Mapping[Node, Sequence[Node]]) -> None:
         """Give each test the products that are named by any node which is built for it."""
+        self._extend_roots([self.common_roots, *(unit.roots for unit in self.units.values())], products_by_node)
+
+    def _extend_roots(self, lists: Iterable[list[Node]], products_by_node: Mapping[Node, Sequence[Node]]) -> None:
         naming_nodes = self._graph.users_of(products_by_node)
-        for roots in (self.common_roots, *(unit.roots for unit in self.units.values())):
+        for roots in lists:
             new_roots = list(roots)
             while not naming_nodes.isdisjoint(new_roots):
                 built_nodes = self._graph.built_with(new_roots)

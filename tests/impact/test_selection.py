@@ -152,6 +152,25 @@ def test_plugins_helpers_scripts_and_fixtures_are_built_for_the_tests_that_use_t
         sample.git("checkout", "--", ".")
 
 
+def test_a_test_that_installs_the_project_finds_the_programs_of_unchanged_tests(sample):
+    install = "add_test(NAME installs COMMAND cmake --install . --prefix installed)"
+    append(sample, "CMakeLists.txt", f"install(PROGRAMS $<TARGET_FILE:test_gemm> TYPE BIN)\n{install}\n")
+    record_main(sample)
+    append(sample, "conv.c", "\n")
+    assert selected_tests(sample) == {"conv", "installs"}
+    assert sample.result()["status"] == "passed"
+
+
+def test_neither_a_flaky_nor_a_quarantined_test_is_excused(sample):
+    fails_once = '#include <sys/stat.h>\nint main(void) { return mkdir("tried", 0777) == 0; }\n'
+    sample.write("test_plain.c", fails_once)
+    sample.write("include/gemm.h", "#define RESULT 1\n")
+    quarantine = [{"test": "gemm", "reason": "It is wrong.", "until": "2999-01-01"}]
+    record_main(sample.configure(selecting_stages(suite={"retries": 1, "quarantine": quarantine})))
+    assert selected_tests(sample) == {"plain", "gemm"}
+    assert "was flaky" in results_by_id(sample)["plain"]["why"]
+
+
 def test_a_program_whose_cases_are_discovered_is_selected_as_a_whole(sample):
     lists_cases = '#include <stdio.h>\nint main(void) { return puts("Suite.\\n  First\\n  Second") < 0; }\n'
     sample.write("cases.c", lists_cases)
