@@ -96,8 +96,12 @@ stages:
     benchmarks:
       suite:
         format: dpbench
-        # dpbench's processes import from the current folder first, and the sources lack the compiled extensions.
         run: |
+          # On a processor that it does not know, Intel's OpenCL computes wrong answers unless it is given a target.
+          if [[ $(python3 -c 'import dpctl; dpctl.get_devices()' 2>&1) == *"Unknown host CPU"* ]]; then
+            export CL_CONFIG_CPU_TARGET_ARCH=${CL_CONFIG_CPU_TARGET_ARCH:-core-avx2}
+          fi
+          # dpbench's processes import from the current folder first, and the sources lack the compiled extensions.
           cd ci-site
           PYTHONPATH=$PWD bin/dpbench ${BENCHMARKS:+-b "$BENCHMARKS"} -i "$IMPLEMENTATIONS" \
             -d ../ci-results.db run -p "$PRESET" -r "$REPEATS" --sycl-device "$DEVICE"

@@ -12,9 +12,13 @@ class SyclDevice:
         backend, kind, _number = selector.split(":")
         if backend not in ("level_zero", "opencl"):
             raise ValueError(f"Could not create a SyclDevice with the selector string '{selector}'")
-        # The real runtime says this on an AMD processor.
-        print("SYCL CPU RT Warning: Unknown host CPU.", file=sys.stderr)
+        get_devices()
         self.name = _processor() if kind == "cpu" else os.getenv("CARD", "Synthetic GPU")
+
+
+def get_devices():
+    # The real runtime says this on a processor that is newer than itself.
+    print("SYCL CPU RT Warning: Unknown host CPU.", file=sys.stderr)
 
 
 def _processor():

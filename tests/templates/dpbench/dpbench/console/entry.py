@@ -70,7 +70,11 @@ def execute(configuration, implementation):
     except Exception:
         logging.exception("Benchmark execution failed at the warmup step.")
         return "Failed Execution", "Execution failed"
-    return ("Success", "") if answer == "right" else ("Failed Validation", "Validation failed")
+    # The stand-in for dpctl does not know the processor.
+    is_miscompiled = implementation == "sycl" and "CL_CONFIG_CPU_TARGET_ARCH" not in os.environ
+    if answer != "right" or is_miscompiled:
+        return "Failed Validation", "Validation failed"
+    return "Success", ""
 
 
 def result_row(configuration, implementation, arguments):
