@@ -180,7 +180,7 @@ def verdict(met: bool, text: str) -> bool:
 
 def ratio(name: str, seconds: float, beside: str, others: float, limit: float) -> bool:
     """Print and return whether `seconds` is at most `limit` times `others`, which is the time of `beside`."""
-    figures = f"{_duration(seconds)}, {seconds / others:.2f} times {beside} ({_duration(others)}; limit {limit:g})"
+    figures = f"{_duration(seconds)}, {seconds / others:.3g} times {beside} ({_duration(others)}; limit {limit:g})"
     # A time that is a difference of two can come out below zero, which is noise and no pass.
     return verdict(0 < seconds <= limit * others, f"{name}: {figures}")
 
@@ -190,9 +190,9 @@ def growth(name: str, size: int, unit: str, usual: float, tenfold: float) -> boo
     return ratio(f"{name}, {size:,} {unit}", tenfold, f"{size // 10:,} {unit}", usual, MOST_GROWTH)
 
 
-def memory(name: str, peak: int) -> bool:
+def memory(name: str, peak: int, limit: int = MOST_MEMORY) -> bool:
     """Print and return whether a peak of memory, in bytes, is within the limit."""
-    return verdict(peak < MOST_MEMORY, f"{name}: peak {peak / MB:.0f} MB (limit {MOST_MEMORY // MB})")
+    return verdict(peak < limit, f"{name}: peak {peak / MB:.0f} MB (limit {limit // MB})")
 
 
 def _duration(seconds: float) -> str:
