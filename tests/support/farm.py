@@ -13,7 +13,10 @@ JENKINS_OWN_LINES = ("[Pipeline]", "Finished: ", "org.jenkinsci.plugins.workflow
 def publish(project, script_path="Jenkinsfile"):
     """Generate the Jenkinsfile from the ci.yaml beside it and commit it, as a release engineer does."""
     jenkinsfile = project.root / script_path
-    jenkinsfile.write_text(render(ci_lib.load(jenkinsfile.with_name("ci.yaml"))))
+    # At the top, the project loads itself, since it may have overlays.
+    is_at_top = jenkinsfile.parent == project.root
+    pipeline = project.load() if is_at_top else ci_lib.load(jenkinsfile.with_name("ci.yaml"))
+    jenkinsfile.write_text(render(pipeline))
     return project.commit()
 
 
