@@ -72,10 +72,12 @@ stages:
           # No test reads these when it runs. CMake's files and the generators count by what they bring about.
           ignore:
             - "**/*.md"
+            - "**/*.png"
             - "**/*.py"
             - "**/CMakeLists.txt"
             - ".*"
             - Dockerfile*
+            - LICENSE
             - ci
             - client_example
             - codegen
