@@ -153,6 +153,7 @@ def test_in_the_monorepo_a_release_needs_history_and_nothing_that_fails_in_silen
         ("test", {"NO_NIFTI": 1}, "since libniftiio is not found"),
         ("test", {"BEHAVE": {"outcome": "FAILED"}}, "2 of 4 tests failed"),
         ("test", {"BEHAVE": {"outcome": "crash"}}, "2 of 4 tests failed"),
+        ("test", {"BEHAVE": {"outcome": "no reference"}}, "2 of 4 tests failed"),
         ("test", {"BEHAVE": {"outcome": "nothing"}}, "verdicts"),
         ("mivisionx", {"NO_HIP": 1}, "amd_rpp module excluded"),
         ("rocal", {"NO_HIP": 1}, "rocAL Backend set to CPU"),
@@ -186,5 +187,6 @@ def test_all_that_the_chain_downloads_is_pinned(tmp_path):
     assert re.fullmatch(r"rocm/pytorch:rocm\d.*", parameters["BASE_IMAGE"].default)
     assert re.fullmatch("[0-9a-f]{40}", parameters["MIVISIONX_REF"].default)
     assert re.fullmatch("[0-9a-f]{40}", parameters["ROCAL_REF"].default)
-    assert re.search("^ARG RAPIDJSON_REF=[0-9a-f]{40}$", dockerfile, re.MULTILINE)
-    assert "rapidjson-dev" not in dockerfile
+    assert re.findall(r"^ARG (\w+)_REF=[0-9a-f]{40}$", dockerfile, re.MULTILINE) == ["NIFTI", "RAPIDJSON"]
+    # The distribution's packages of these two do not work.
+    assert not re.search("^[^#\n]*(libnifti-dev|rapidjson-dev)", dockerfile, re.MULTILINE)

@@ -92,6 +92,8 @@ fragments:
       # The scripts can exit with 0 after printing these. The status 250 means that a variant is not implemented.
       - "FAILED!|: FAILED"
       - "Returned non-zero exit status : (?!250)"
+      # A variant whose reference is missing just gets no verdict.
+      - Could not open the reference output|unable to open file
     # A script also exits with 0 if it has compared nothing. Its folder of results then holds no verdict.
     benchmarks:
       verdicts:
@@ -100,7 +102,7 @@ fragments:
         cases:
           RESULTS:
             command: ls -d build/QA_RESULTS_*
-        run: cat "$RESULTS/QA_results.txt"
+        run: cat "$RESULTS/QA_results.txt" && echo
 
   # Builds REPOSITORY at REF on the debs that the stage installs.
   downstream:

@@ -20,10 +20,22 @@ RUN set -e; \
         half rocm-hip-runtime-dev openmp-extras-dev rocblas-dev miopen-hip-dev migraphx-dev \
         rocdecode-dev rocjpeg-dev \
         libavcodec-dev libavformat-dev libavutil-dev libswscale-dev libjpeg-dev libturbojpeg0-dev \
-        liblmdb-dev libnifti-dev libomp-dev libopencv-dev libprotobuf-dev libsndfile1-dev \
-        protobuf-compiler pybind11-dev python3-dev; \
+        liblmdb-dev libomp-dev libopencv-dev libprotobuf-dev libsndfile1-dev \
+        protobuf-compiler pybind11-dev python3-dev zlib1g-dev; \
     rm -rf /var/lib/apt/lists/*; \
     python3 -m pip install --no-cache-dir openpyxl==3.1.5 pandas==2.2.3 PyYAML==6.0.2
+
+# RPP's tests ask for this commit. Debian's libnifti-dev names files that it lacks, which stops their CMake project.
+ARG NIFTI_REPOSITORY=https://github.com/NIFTI-Imaging/nifti_clib.git
+ARG NIFTI_REF=84e323cc3cbb749b6a3eeef861894e444cf7d788
+RUN set -e; \
+    git init --quiet /tmp/nifti; \
+    cd /tmp/nifti; \
+    git fetch --depth 1 -- "$NIFTI_REPOSITORY" "$NIFTI_REF"; \
+    git checkout --quiet FETCH_HEAD; \
+    cmake -S . -B build -DBUILD_TESTING=OFF -DNIFTI_BUILD_APPLICATIONS=OFF; \
+    cmake --build build --target install; \
+    rm -rf /tmp/nifti
 
 # rocAL does not compile with RapidJSON's last release, which is what Ubuntu packages. This commit is of February 2025.
 ARG RAPIDJSON_REPOSITORY=https://github.com/Tencent/rapidjson.git

@@ -34,6 +34,8 @@ def compare_outputs(backend, outcome):
     verdict = "FAILED" if outcome == "FAILED" else "PASSED"
     print("FAILED! 2/3 outputs are matching with reference outputs" if verdict == "FAILED" else "PASSED!")
     (results / "QA_results.txt").write_text(f"brightness_u8_Tensor_{backend}_PKD3_toPKD3: {verdict}\n")
+    if outcome == "no reference":
+        print("Could not open the reference output.")
     if outcome == "crash":
         print(f"blend_u8_Tensor_{backend}_PKD3_toPKD3 - Returned non-zero exit status : -11  ( SIGSEGV ) ")
 
