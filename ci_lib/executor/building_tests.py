@@ -1,5 +1,6 @@
 """Builds what CTest's tests need: all of them, or those that a change reaches."""
 
+import itertools
 import os
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -118,7 +119,7 @@ def _analyse(
     context: StageContext, step: Ninja, ninja: NinjaBuild, graph: BuildGraph, finder: UnitFinder, launcher: Launcher
 ) -> Analysis:
     context.log.begin("working out what each test depends on")
-    scans_id = f"{context.job.id} {ninja.folder}"
+    scan_ids = _scan_ids(context, ninja.folder)
     packages = context.job.stage.packages.values()
     layer_files = [layer.path for layer in context.plan.configuration if layer.path]
     jenkinsfiles = [os.path.join(os.path.dirname(path), "Jenkinsfile") for path in layer_files]
@@ -128,7 +129,7 @@ def _analyse(
         jobs=ninja.jobs,
         deadline=context.deadline,
         environment=building_environment(context),
-        earlier_scans=_read_scans(context, scans_id),
+        earlier_scans=_read_scans(context, scan_ids),
         configuration_files=[*layer_files, *context.plan.included_files, *jenkinsfiles],
         project=context.plan.project,
         package_trees=[os.path.normpath(source.tree) for source in packages if isinstance(source, Tree)],
@@ -143,13 +144,23 @@ def _analyse(
         # The scans only save time.
         with suppress(Fault, OSError):
             records = access.writable_store.records(access.pipeline)
-            records.write_scans(scans_id, analysis.make_scan_cache().serialised(), context.deadline)
+            records.write_scans(scan_ids[0], analysis.make_scan_cache().serialised(), context.deadline)
     return analysis
 
 
-def _read_scans(context: StageContext, scans_id: str) -> ScanCache | None:
+def _scan_ids(context: StageContext, folder: str) -> list[str]:
+    """Return the ids under which main's scans may be stored. A build stores its own under the first."""
+    ordinary_id = f"{context.job.id} {folder}"
+    # A nightly often has another compiler, and its scans must not replace those that pull requests can use.
+    scheduled_id = f"{ordinary_id} by schedule"
+    if context.plan.facts.trigger == "schedule":
+        return [scheduled_id, ordinary_id]
+    return [ordinary_id, scheduled_id]
+
+
+def _read_scans(context: StageContext, scan_ids: Sequence[str]) -> ScanCache | None:
     access = context.settings.records
-    for records in access.sources if access else ():
+    for records, scans_id in itertools.product(access.sources if access else (), scan_ids):
         with suppress(Fault, OSError):
             content = records.read_scans(scans_id, context.deadline)
             if content:

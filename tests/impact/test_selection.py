@@ -2,6 +2,8 @@
 
 import pytest
 
+from ci_lib.local.runner import LocalRunOptions, plan_run, run_plan
+from ci_lib.logs.listener import Listener
 from tests.support.project import statuses
 from tests.support.selection import (
     append,
@@ -313,6 +315,18 @@ def test_a_new_link_to_a_folder_outdates_the_scans(sample):
     record_main(sample)
     append(sample, "elsewhere/nested.h", "\n")
     assert selected_tests(sample) == {"conv"}
+
+
+def test_a_nightly_with_other_settings_leaves_the_scans_that_branches_use(sample):
+    record_main(sample.configure(selecting_stages(), parameters={"COMPILER": {"type": "string"}}))
+    sample.git("checkout", "--quiet", "main")
+    plan, _ = plan_run(sample.load(), {"COMPILER": "nightly"}, (), print)
+    nightly = plan.model_copy(update={"facts": plan.facts.model_copy(update={"trigger": "schedule"})})
+    assert run_plan(nightly, sample.root, Listener(), LocalRunOptions()).status == "passed"
+
+    sample.git("checkout", "--quiet", "-b", "later")
+    assert selected_tests(sample) == set()
+    assert "scanned 0 sources" in sample.log("build")
 
 
 def test_a_source_that_cannot_be_scanned_is_built(sample):
