@@ -342,7 +342,10 @@ def test_a_source_that_cannot_be_scanned_is_built(sample):
 def test_tests_all_builds_what_the_tests_need_and_nothing_else(sample):
     run = sample.configure(selecting_stages({"tests": "all"}, {"artifacts": "build/profiler"})).run()
     assert (run.status, run.stages["test"].tests.passed) == ("passed", 3)
-    assert run.stages["build"].artifacts == ("artifacts/build/ninja-trace.json",)
+    assert run.stages["build"].artifacts == (
+        "artifacts/build/ninja-trace.json",
+        "artifacts/build/compile-times.json.gz",
+    )
 
 
 def test_in_a_container_the_image_and_its_headers_count(sample, image):

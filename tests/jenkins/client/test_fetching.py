@@ -101,7 +101,7 @@ def test_an_administrators_options_stay_and_their_limits_are_named(fake_jenkins,
 
 def test_a_source_that_may_build_forks_is_left_alone(fake_jenkins, project, remote, sync):
     job = fake_jenkins.job("project", earlier_job(remote.root, source="GitHubSCMSource"))
-    project.write(".gitmodules", "")
+    project.git("submodule", "add", str(remote.root), "library")
     assert "Add 'Advanced sub-modules behaviours'" in sync()
     assert len(job.xml.find(".//traits")) == 1
 
