@@ -113,7 +113,7 @@ def idle_container(image: str, *options: str) -> Iterator[str]:
 class Project:
     """A committed checkout of `files` files, ci.yaml included."""
 
-    def __init__(self, root: Path, stages: Mapping[str, object], files: int = 10, **keys: object) -> None:
+    def __init__(self, root: Path, /, stages: Mapping[str, object], files: int = 10, **keys: object) -> None:
         self.root = root
         self._stages = list(stages)
         root.mkdir()
