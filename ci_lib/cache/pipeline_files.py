@@ -7,6 +7,7 @@ from ci_lib.cache.scripts import ScriptNames
 from ci_lib.cache.selection import negations
 from ci_lib.config.caching import Cache
 from ci_lib.plan.model import Plan
+from ci_lib.plan.project import pipeline_files
 from ci_lib.system import globs
 
 # These read the configuration without being given its name.
@@ -20,9 +21,7 @@ def unread_pipeline_files(plan: Plan, cache: Cache, script_names: ScriptNames) -
     """
     if not script_names.words.isdisjoint(_READERS_OF_PIPELINE_FILES):
         return frozenset()
-    paths = {layer.path for layer in plan.configuration if layer.path}
-    paths.update([str(PurePosixPath(path).with_name("Jenkinsfile")) for path in paths])
-    paths.update(plan.included_files)
+    paths = pipeline_files(plan.configuration, plan.included_files)
     return frozenset(path for path in paths if not _is_named(os.path.basename(path), cache, script_names))
 
 

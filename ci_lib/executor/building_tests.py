@@ -25,6 +25,7 @@ from ci_lib.impact.vouching import latest_verdicts
 from ci_lib.ninja.build import NinjaBuild
 from ci_lib.ninja.graph import BuildGraph, Kind, Node, count_compilations
 from ci_lib.plan.model import Job
+from ci_lib.plan.project import pipeline_files
 from ci_lib.results.impact import SelectionSummary
 from ci_lib.testing.choosing import choose
 from ci_lib.testing.ctest_configuration import for_configuration
@@ -40,7 +41,7 @@ class _CannotSelect(Exception):
 
 def needs_other_packages(context: StageContext, step: Ninja) -> bool:
     """Return whether the tests' fingerprints cover packages that later steps of this stage are yet to make."""
-    package = _package_of(context.job, step)
+    package = context.job.package_of_tests_in(step.folder)
     return package is not None and bool(_sibling_packages(context, package))
 
 
@@ -95,7 +96,7 @@ def _select_units(
     launcher: Launcher,
 ) -> Collection[str]:
     """Return the units to build. Leave their fingerprints for the package, and a summary for the stage's result."""
-    package = _package_of(context.job, step)
+    package = context.job.package_of_tests_in(step.folder)
     if package is None:
         reason = f"the stage makes no package with `ctest: {step.folder}`"
         _summarise(context, graph, finder, finder.units, reason_for_all=reason)
@@ -121,8 +122,6 @@ def _analyse(
     context.log.begin("working out what each test depends on")
     scan_ids = _scan_ids(context, ninja.folder)
     packages = context.job.stage.packages.values()
-    layer_files = [layer.path for layer in context.plan.configuration if layer.path]
-    jenkinsfiles = [os.path.join(os.path.dirname(path), "Jenkinsfile") for path in layer_files]
     analysis_context = AnalysisContext(
         step=step,
         launcher=launcher,
@@ -130,7 +129,7 @@ def _analyse(
         deadline=context.deadline,
         environment=building_environment(context),
         earlier_scans=_read_scans(context, scan_ids),
-        configuration_files=[*layer_files, *context.plan.included_files, *jenkinsfiles],
+        configuration_files=pipeline_files(context.plan.configuration, context.plan.included_files),
         project=context.plan.project,
         package_trees=[os.path.normpath(source.tree) for source in packages if isinstance(source, Tree)],
         build=partial(_build_nodes, ninja),
@@ -243,14 +242,6 @@ def _summarise(
 
 def _exists(graph: BuildGraph, node: Node) -> bool:
     return os.path.exists(graph.names.workspace / node.outputs[0])
-
-
-def _package_of(job: Job, step: Ninja) -> str | None:
-    """Return the name of the package that holds the tests of the step's folder."""
-    for name, source in job.stage.packages.items():
-        if isinstance(source, CTestFolder) and os.path.normpath(source.ctest) == os.path.normpath(step.folder):
-            return name
-    return None
 
 
 def _receivers_of(context: StageContext, package: str) -> list[Job]:

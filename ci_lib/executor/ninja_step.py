@@ -72,7 +72,6 @@ def _ninja_for(context: StageContext, step: Ninja) -> NinjaBuild:
 
 def _configuration_of(context: StageContext, step: Ninja) -> str | None:
     """Return the configuration whose tests the stage packs from the step's folder."""
-    for source in context.job.stage.packages.values():
-        if isinstance(source, CTestFolder) and os.path.normpath(source.ctest) == os.path.normpath(step.folder):
-            return source.config
-    return None
+    package = context.job.package_of_tests_in(step.folder)
+    source = context.job.stage.packages[package] if package else None
+    return source.config if isinstance(source, CTestFolder) else None

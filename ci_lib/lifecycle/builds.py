@@ -77,14 +77,12 @@ def _read_main_sizes(
             if name in stage_ids and name.stage not in found:
                 found[name.stage] = reader.sizes_before(stage_ids[name], plan.started)
 
-    for locate_database in databases.read_from:
-        if locate_database in databases.failed or len(found) == len(names):
-            continue
-        try:
-            read_builds(locate_database(), read_missing, stop)
-        except (Fault, UsageError) as error:
-            databases.failed.add(locate_database)
-            warn(f"the history of builds cannot be used, so sizes may not be compared with the main branch: {error}")
+    databases.read_in_turn(
+        read=lambda database: read_builds(database, read_missing, stop),
+        is_done=lambda: len(found) == len(names),
+        warn=warn,
+        trouble="the history of builds cannot be used, so sizes may not be compared with the main branch",
+    )
     return found
 
 

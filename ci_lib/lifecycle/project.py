@@ -1,12 +1,10 @@
 """Finds the files outside a project's `root` on which it depends, so that a change to one is never passed over."""
 
-import os
 import re
-from collections.abc import Iterator
 
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import UsageError
-from ci_lib.plan.project import WHOLE_CHECKOUT, Project
+from ci_lib.plan.project import WHOLE_CHECKOUT, Project, pipeline_files
 from ci_lib.system.cone import Cone
 from ci_lib.system.git import Repository
 from ci_lib.workspace.path_text import Leads, targets_from_top
@@ -23,7 +21,7 @@ def describe_project(pipeline: Pipeline) -> Project:
     require_root(pipeline)
     project = _as_declared(pipeline)
     declared_folders = [project.root, *(project.sparse or ())]
-    configuration_files = tuple(_configuration_files(pipeline))
+    configuration_files = pipeline_files(pipeline.origin.layers, pipeline.origin.included_files)
     finder = ReferenceFinder(Repository(pipeline.origin.checkout), project.root, project.cone)
     inputs = finder.follow([*declared_folders, *configuration_files], _leads_of_configuration(pipeline))
     return project.model_copy(update={"inputs": inputs, "configuration_files": configuration_files})
@@ -53,14 +51,6 @@ def require_root(pipeline: Pipeline) -> None:
             f"root is {pipeline.root}, but {checkout} has no such folder",
             hint="Write it from the top of the checkout, without a symbolic link on the way.",
         )
-
-
-def _configuration_files(pipeline: Pipeline) -> Iterator[str]:
-    yield from pipeline.origin.included_files
-    for layer in pipeline.origin.layers:
-        if layer.path:
-            yield layer.path
-            yield os.path.join(os.path.dirname(layer.path), "Jenkinsfile")
 
 
 def _leads_of_configuration(pipeline: Pipeline) -> Leads:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from ci_lib.database.model import Database
 from ci_lib.database.settings import default_database
 from ci_lib.errors import Fault, Interrupted, UsageError
 from ci_lib.lifecycle.baseline import DatabaseLocator, database_locator
@@ -53,6 +54,19 @@ class Databases:
         shared = [database_locator(plan)] if plan.perf.database else []
         write_to = default_database if plan.trust.may_record_history else None
         return cls(read_from=(*shared, default_database), write_to=write_to)
+
+    def read_in_turn(
+        self, read: Callable[[Database], object], is_done: Callable[[], bool], warn: Callable[[str], None], trouble: str
+    ) -> None:
+        """Call `read` with each history until `is_done`. One that fails costs a warning that starts with `trouble`."""
+        for locate_database in self.read_from:
+            if locate_database in self.failed or is_done():
+                continue
+            try:
+                read(locate_database())
+            except (Fault, UsageError) as error:
+                self.failed.add(locate_database)
+                warn(f"{trouble}: {error}")
 
 
 def with_test_times(plan: Plan, warn: Callable[[str], None], databases: Databases | None = None) -> Plan:
@@ -180,12 +194,10 @@ def _read_suites(
                 if value is not None:
                     found[name] = value
 
-    for locate_database in databases.read_from:
-        if locate_database in databases.failed or len(found) == len(names):
-            continue
-        try:
-            read_history(locate_database(), read_missing, stop)
-        except (Fault, UsageError) as error:
-            databases.failed.add(locate_database)
-            warn(f"the history of tests was not read, so shards may be uneven and lost tests unnoticed: {error}")
+    databases.read_in_turn(
+        read=lambda database: read_history(database, read_missing, stop),
+        is_done=lambda: len(found) == len(names),
+        warn=warn,
+        trouble="the history of tests was not read, so shards may be uneven and lost tests unnoticed",
+    )
     return found

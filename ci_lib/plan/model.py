@@ -1,5 +1,6 @@
 """A plan: every decision about a run, made once. It is all that an executor needs of the configuration."""
 
+import os
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from pydantic import AliasChoices, Field, model_validator
 from ci_lib.config.containers import Image
 from ci_lib.config.graph import PackageInput, Shard
 from ci_lib.config.model import Stage
+from ci_lib.config.packages import CTestFolder
 from ci_lib.config.services import GitHub, Perf, Store
 from ci_lib.plan.project import WHOLE_CHECKOUT, Project
 from ci_lib.plan.trust import Trust, trust_for
@@ -141,6 +143,13 @@ class Job(Record):
                 files.append(result.outputs)
         return files
 
+    def package_of_tests_in(self, build_folder: str) -> str | None:
+        """Return the name of the job's package that holds the tests of a build folder."""
+        for name, source in self.stage.packages.items():
+            if isinstance(source, CTestFolder) and os.path.normpath(source.ctest) == os.path.normpath(build_folder):
+                return name
+        return None
+
     def package_id(self, name: str) -> str:
         """Return the name under which one of this job's packages is stored: "tests.gfx90a" for "build.gfx90a"."""
         cell_suffix = self.id.removeprefix(_stage_name(self.id))
@@ -226,10 +235,6 @@ class Plan(Record):
     @property
     def root(self) -> str:
         return self.project.root
-
-    @property
-    def sparse(self) -> tuple[str, ...] | None:
-        return self.project.sparse
 
     @property
     def why_nothing_is_built(self) -> str | None:

@@ -1,8 +1,10 @@
 """The part of a checkout that a pipeline is about."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 
+from ci_lib.results.base import Layer
 from ci_lib.results.run import Record
 from ci_lib.system.cone import WHOLE, Cone, folders_above
 
@@ -64,3 +66,10 @@ class Project(Record):
 
 
 WHOLE_CHECKOUT = Project.model_construct()
+
+
+def pipeline_files(layers: Sequence[Layer], included_files: Sequence[str]) -> tuple[str, ...]:
+    """Return the files of the checkout that a pipeline was read from, and the Jenkinsfile beside each layer."""
+    layer_files = [layer.path for layer in layers if layer.path]
+    jenkinsfiles = [os.path.join(os.path.dirname(path), "Jenkinsfile") for path in layer_files]
+    return (*layer_files, *included_files, *jenkinsfiles)

@@ -5,8 +5,9 @@ The Docker SDK's `PatternMatcher` looks as if it did this, but it lets `a/b/node
 """
 
 from collections.abc import Iterable, Sequence
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
+
+from ci_lib.system.cone import folders_above
 
 if TYPE_CHECKING:
     from docker.utils.build import Pattern
@@ -30,15 +31,9 @@ def _read_patterns(dockerignore: str) -> "list[Pattern]":
 
 def _is_kept(name: str, patterns: "Sequence[Pattern]") -> bool:
     """Return the decision of the last pattern that matches the file, or a folder above it."""
-    paths = [name, *folders_above(name)]
+    paths = [name, *filter(None, folders_above(name))]
     for pattern in reversed(patterns):
         if any(pattern.match(path) for path in paths):
             # To the SDK, an exclusion is a line that starts with "!", which brings files back.
             return bool(pattern.exclusion)
     return True
-
-
-def folders_above(name: str) -> list[str]:
-    """Return "a/b" and "a" for the name "a/b/c"."""
-    *folders, _root = PurePosixPath(name).parents
-    return [str(folder) for folder in folders]

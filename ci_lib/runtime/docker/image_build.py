@@ -15,9 +15,10 @@ from typing import IO
 from ci_lib.config.containers import Image
 from ci_lib.errors import StageFailed
 from ci_lib.runtime.docker import dockerfile
-from ci_lib.runtime.docker.dockerignore import folders_above, without_ignored
+from ci_lib.runtime.docker.dockerignore import without_ignored
 from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
+from ci_lib.system.cone import folders_above
 from ci_lib.workspace.snapshot import files_in_snapshot
 
 DOCKERFILE_IN_ARCHIVE = ".ci-lib.Dockerfile"
@@ -72,7 +73,7 @@ class ImageBuild:
 
         folders: set[str] = set()
         for name in self._context_names:
-            folders.update(folders_above(name))
+            folders.update(filter(None, folders_above(name)))
         names = sorted([*folders, *self._context_names])
         extra_files = [
             (DOCKERFILE_IN_ARCHIVE, self._dockerfile_text),
