@@ -13,7 +13,6 @@ from alembic.script import ScriptDirectory
 from ci_lib.costs import packing, pruning, tables
 from ci_lib.costs.access import add_builds
 from ci_lib.database import schema
-from ci_lib.database.model import Database
 from ci_lib.database.settings import default_database
 from ci_lib.errors import ServiceFault
 from ci_lib.perf.history import open_engine, open_history
@@ -21,14 +20,6 @@ from ci_lib.testing.history.access import add_to_history
 from tests.costs.records import STAGE, START, builds_in, latest_times, read_stage, record, times_of
 from tests.perf.history.test_databases import execute
 from tests.testing.history.test_databases import AWKWARD_IDS
-
-
-@pytest.fixture(params=["sqlite", "mariadb", "postgresql"])
-def database(request, tmp_path):
-    """An empty database of each kind."""
-    if request.param == "sqlite":
-        return Database(f"sqlite:///{tmp_path}/history.sqlite")
-    return request.getfixturevalue(request.param).database()
 
 
 def row_counts(database):

@@ -154,3 +154,11 @@ def postgresql():
             server = Server("postgresql", port, admin_url, folder / "certificate.pem")
             server.administer(f"CREATE ROLE {USER} LOGIN SUPERUSER PASSWORD '{PASSWORD}'")
             yield server
+
+
+@pytest.fixture(params=["sqlite", "mariadb", "postgresql"])
+def database(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return Database(f"sqlite:///{tmp_path}/history.sqlite")
+    return request.getfixturevalue(request.param).database()

@@ -12,7 +12,6 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from ci_lib.database import schema
-from ci_lib.database.model import Database
 from ci_lib.database.settings import default_database
 from ci_lib.errors import ServiceFault
 from ci_lib.perf.history import open_engine, open_history
@@ -35,14 +34,6 @@ AWKWARD_IDS = [
     "%_\\",
     "",
 ]
-
-
-@pytest.fixture(params=["sqlite", "mariadb", "postgresql"])
-def database(request, tmp_path):
-    """An empty database of each kind."""
-    if request.param == "sqlite":
-        return Database(f"sqlite:///{tmp_path}/history.sqlite")
-    return request.getfixturevalue(request.param).database()
 
 
 def row_counts(database):
