@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from ci_lib.config.packages import CTestFolder, Tree
+from ci_lib.config.root_paths import TOP, Root
 from ci_lib.config.steps import Ninja
 from ci_lib.errors import Fault, StageFailed
 from ci_lib.executor.context import StageContext
@@ -210,8 +211,10 @@ def _consumers(
 
 def _has_suite_in(job: Job, build_folder: str) -> bool:
     """Return whether a suite finds its programs among the package's files, and so would not miss one that is absent."""
-    paths = [os.path.join(job.root, path) for suite in job.stage.tests.values() for path in suite.path]
-    return any(PurePosixPath(path).is_relative_to(build_folder) for path in paths)
+    paths = [path for suite in job.stage.tests.values() for path in suite.path]
+    # Any other absolute path is in an installed package.
+    workspace_paths = [Root(job.root).path(path) for path in paths if path.startswith(TOP) or not os.path.isabs(path)]
+    return any(PurePosixPath(path).is_relative_to(build_folder) for path in workspace_paths)
 
 
 def _summarise(

@@ -274,8 +274,9 @@ def test_every_test_runs_where_selection_has_no_ground_and_the_run_says_why(samp
     sample.configure(selecting_stages() | {"release": {"fetch": "tests", "run": "true"}})
     assert reason_for_all(sample) == "release takes the package tests as a whole"
     stages = selecting_stages()
-    stages["test"]["tests"]["found"] = {"runner": "programs", "path": "build/test_p*"}
-    assert sample.configure(stages).run().stages["build"].selection.reason_for_all.endswith("as a whole")
+    for path in ("build/test_p*", "//build/test_p*"):
+        stages["test"]["tests"]["found"] = {"runner": "programs", "path": path}
+        assert sample.configure(stages).run().stages["build"].selection.reason_for_all.endswith("as a whole")
 
 
 def test_a_partial_package_is_never_cached_or_taken_for_a_whole_one(sample):
