@@ -1,6 +1,7 @@
 """A run's dealings with the history of tests: reading times before the stages, and recording verdicts after them.
 
-A history that is down costs a warning, the balance of shards and the list of lost tests. It fails no run.
+A history that is down costs a warning, the balance of shards, the list of lost tests and the past of failed ones.
+It fails no run.
 """
 
 import heapq
@@ -15,10 +16,11 @@ from ci_lib.database.settings import default_database
 from ci_lib.errors import Fault, Interrupted, UsageError
 from ci_lib.lifecycle.baseline import DatabaseLocator, database_locator
 from ci_lib.plan.model import Job, Plan
+from ci_lib.results.failures import FailureHistory
 from ci_lib.results.run import RunResult, Status
 from ci_lib.results.tests import LostTest, SuiteTimes
 from ci_lib.system.cancellation import StopSignal
-from ci_lib.testing.history import lost
+from ci_lib.testing.history import failures, lost
 from ci_lib.testing.history.access import add_to_history, read_history
 from ci_lib.testing.history.durations import MOST_TESTS_IN_PLAN, Estimates
 from ci_lib.testing.history.gathering import gather_cell, has_verdicts
@@ -30,6 +32,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MOST_LOST_TESTS_LISTED = 100
+# The cells in which tests have failed share these two evenly.
+_MOST_FAILURE_HISTORIES = 200
+_SECONDS_FOR_FAILURE_HISTORIES = 30
 
 
 @dataclass
@@ -106,24 +111,35 @@ def record_tests(
     databases: Databases | None = None,
     stop: StopSignal | None = None,
 ) -> RunResult:
-    """Record the verdicts in the run's `folder`, and return the run with the tests that it has lost.
+    """Record the verdicts in the run's `folder`, and return the run with its lost tests and its failures' past.
 
     By default the run is a build on Jenkins. One of a fork is compared with the history, but is not recorded.
     """
     if run.status is Status.ABORTED:
         return run
     databases = databases or Databases.of_build(plan)
+    cells = _cells_with_verdicts(plan, run)
+    failed_cell_count = sum(_has_failed_tests(shards, run) for shards in cells)
     losses: list[_Loss] = []
+    histories: list[FailureHistory] = []
     try:
         # One cell at a time, so that a large matrix needs no more memory than one of its cells.
-        for shards in _cells_with_verdicts(plan, run):
-            losses += _record_cell(shards, run, folder, warn, databases, stop)
+        for shards in cells:
+            records = _gather_or_warn(shards, run, folder, warn)
+            losses += _read_losses(records, databases, warn, stop)
+            if _has_failed_tests(shards, run):
+                histories += _read_failure_histories(records, failed_cell_count, databases, warn, stop)
+            _add_or_warn(records, databases, warn, stop)
     except Interrupted as interruption:
         warn(f"the tests were not recorded in the history: {interruption}")
 
     listed_tests = [test for loss in losses for test in loss.first_tests]
-    lost_tests = tuple(listed_tests[:_MOST_LOST_TESTS_LISTED])
-    return run.model_copy(update={"lost_tests": lost_tests, "lost_test_count": sum(loss.count for loss in losses)})
+    findings = {
+        "lost_tests": tuple(listed_tests[:_MOST_LOST_TESTS_LISTED]),
+        "lost_test_count": sum(loss.count for loss in losses),
+        "failure_histories": tuple(histories),
+    }
+    return run.model_copy(update=findings)
 
 
 @dataclass(frozen=True)
@@ -141,28 +157,37 @@ def _cells_with_verdicts(plan: Plan, run: RunResult) -> list[list[Job]]:
     return [jobs for jobs in jobs_by_cell.values() if any(has_verdicts(run.stages[job.id]) for job in jobs)]
 
 
-def _record_cell(
-    shards: Sequence[Job],
-    run: RunResult,
-    folder: Path,
-    warn: Callable[[str], None],
-    databases: Databases,
-    stop: StopSignal | None,
-) -> list[_Loss]:
+def _has_failed_tests(shards: Sequence[Job], run: RunResult) -> bool:
+    all_counts = (run.stages[job.id].tests for job in shards)
+    return any(counts.failed for counts in all_counts if counts)
+
+
+def _gather_or_warn(
+    shards: Sequence[Job], run: RunResult, folder: Path, warn: Callable[[str], None]
+) -> list[SuiteRecord]:
     try:
-        records = gather_cell(shards, run, folder)
+        return gather_cell(shards, run, folder)
     except UsageError as error:
         warn(f"the tests of {shards[0].cell_id} were not recorded in the history: {error}")
         return []
 
-    whole_records = {record.name: record for record in records if record.is_whole}
-    losses = _read_suites(databases, list(whole_records), partial(_read_loss, whole_records), warn, stop)
+
+def _add_or_warn(
+    records: Sequence[SuiteRecord], databases: Databases, warn: Callable[[str], None], stop: StopSignal | None
+) -> None:
     if records and databases.write_to and databases.write_to not in databases.failed:
         try:
             add_to_history(databases.write_to(), records, stop)
         except (Fault, UsageError) as error:
             databases.failed.add(databases.write_to)
             warn(f"the tests were not recorded in the history: {error}")
+
+
+def _read_losses(
+    records: Sequence[SuiteRecord], databases: Databases, warn: Callable[[str], None], stop: StopSignal | None
+) -> list[_Loss]:
+    whole_records = {record.name: record for record in records if record.is_whole}
+    losses = _read_suites(databases, list(whole_records), partial(_read_loss, whole_records), warn, stop)
     return list(losses.values())
 
 
@@ -174,6 +199,32 @@ def _read_loss(records: dict[SuiteName, SuiteRecord], reader: "Reader", suite_id
     ids = lost.lost_ids(record, reader.verdicts(run_id))
     first_ids = heapq.nsmallest(_MOST_LOST_TESTS_LISTED, ids)
     return _Loss([lost.as_lost_test(record, test_id) for test_id in first_ids], len(ids))
+
+
+def _read_failure_histories(
+    records: Sequence[SuiteRecord],
+    failed_cell_count: int,
+    databases: Databases,
+    warn: Callable[[str], None],
+    stop: StopSignal | None,
+) -> list[FailureHistory]:
+    """Return the past of one cell's failed tests, within that cell's share of the limits."""
+    failed_records = {record.name: record for record in records if failures.failed_ids(record, most=1)}
+    if not failed_records:
+        return []
+    share_count = failed_cell_count * len(failed_records)
+
+    def read_histories(reader: "Reader", suite_id: int, name: SuiteName) -> list[FailureHistory] | None:
+        record = failed_records[name]
+        runs = failures.runs_to_quote(record.origin, reader.main_runs(suite_id))
+        if not runs:
+            return None
+        test_ids = failures.failed_ids(record, most=max(1, _MOST_FAILURE_HISTORIES // share_count))
+        seconds = _SECONDS_FOR_FAILURE_HISTORIES / share_count
+        return failures.trace_failures(record, test_ids, runs, reader.verdicts_among, seconds)
+
+    histories_by_suite = _read_suites(databases, list(failed_records), read_histories, warn, stop)
+    return [history for histories in histories_by_suite.values() for history in histories]
 
 
 def _read_suites(

@@ -265,7 +265,7 @@ def _finish_run(
         result.save(folder)
 
     result = record_tests(result, plan, folder, listener.warning, databases, stop)
-    if result.lost_tests:
+    if result.lost_tests or result.failure_histories:
         result.save(folder)
 
     result = record_builds(result, plan, folder, listener.warning, databases, stop)

@@ -16,6 +16,7 @@ from ci_lib.results.base import Printable as Printable
 from ci_lib.results.base import Record as Record
 from ci_lib.results.benchmarks import BenchmarkResult, Finding
 from ci_lib.results.costs import CompileTimes, PackageSize
+from ci_lib.results.failures import FailureHistory
 from ci_lib.results.impact import MissedTest, SelectionSummary
 from ci_lib.results.skips import SkipCause, with_skip_cause
 from ci_lib.results.tests import LostTest, ShardCoverage
@@ -273,6 +274,8 @@ class RunResult(Record):
     # The first of the tests that this run has lost, and the number of them all.
     lost_tests: tuple[LostTest, ...] = ()
     lost_test_count: int = 0
+    # What the main branch's history says of the first of the failed tests.
+    failure_histories: tuple[FailureHistory, ...] = ()
     # On the main branch, the failed tests that a pull request would have taken for unchanged.
     missed_tests: tuple[MissedTest, ...] = ()
     # These two are not saved: where the run's files are, and the signal that stopped it.

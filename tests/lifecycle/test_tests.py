@@ -128,6 +128,30 @@ def test_a_fork_is_compared_but_not_recorded(branch):
     assert "of-a-fork" not in [past.origin.run for past in past_verdicts(default_database(), "a")]
 
 
+def test_a_failure_on_main_names_the_last_commit_at_which_it_passed_and_a_branch_is_told_of_it(project):
+    write_programs(project, a="true", b="true")
+    configure(project, stage={"shards": 2})
+    good_commit = project.commit()
+    assert project.run().failure_histories == ()
+    write_programs(project, a="false")
+    bad_commit = project.commit()
+    project.run()
+
+    [saved] = project.result()["failure_histories"]
+    assert (saved["stage"], saved["suite"], saved["id"]) == ("test", "all", "a")
+    assert (saved["last_passed"]["commit"], saved["first_failed"]["commit"]) == (good_commit, bad_commit)
+
+    project.git("switch", "--create", "feature")
+    write_programs(project, b="false")
+    project.commit()
+    run = project.run()
+
+    histories = {history.id: history for history in run.failure_histories}
+    assert (histories["a"].first_failed.commit, histories["a"].failed_builds) == (bad_commit, 1)
+    assert (histories["b"].last_passed.commit, histories["b"].first_failed) == (bad_commit, None)
+    assert sum(stage.tests.failed for stage in run.stages.values()) == 2
+
+
 def test_a_file_of_results_that_was_cut_short_costs_a_warning(branch):
     run = branch.run()
     (run.folder / "tests/test.1of2.jsonl").write_text("")

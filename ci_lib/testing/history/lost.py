@@ -24,9 +24,7 @@ def run_to_compare_with(origin: Origin, main_runs: Mapping[int, Origin]) -> int 
 def _is_comparable(origin: Origin, main_run: Origin) -> bool:
     if origin.is_main and main_run.started >= origin.started:
         return False
-    # A parameter may well choose which tests are built or run.
-    shared_names = origin.parameters.keys() & main_run.parameters.keys()
-    return all(origin.parameters[name] == main_run.parameters[name] for name in shared_names)
+    return main_run.has_parameters_of(origin)
 
 
 def lost_ids(record: SuiteRecord, main_verdicts: Iterable[Verdict]) -> list[str]:

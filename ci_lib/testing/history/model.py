@@ -38,6 +38,11 @@ class Origin(Record):
     # Whether it is a run of the main branch as committed, by the rule for the benchmarks' baseline.
     is_main: bool = False
 
+    def has_parameters_of(self, other: "Origin") -> bool:
+        """Return whether the runs agree on each parameter that both have. One may choose what is built or run."""
+        shared_names = self.parameters.keys() & other.parameters.keys()
+        return all(self.parameters[name] == other.parameters[name] for name in shared_names)
+
 
 class Verdict(NamedTuple):
     """How one test ended in one run. It is stored as a JSON list, so the order of the fields must stay."""

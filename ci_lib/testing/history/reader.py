@@ -1,7 +1,7 @@
 """Reads the history of tests."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -36,14 +36,35 @@ class Reader:
 
     def whole_main_runs(self, suite_id: int) -> dict[int, Origin]:
         """Return the suite's whole runs of the main branch, by the ids that `verdicts` takes."""
+        return self._origins(suite_id, tables.runs.c.is_main, tables.runs.c.is_whole)
+
+    def main_runs(self, suite_id: int) -> dict[int, Origin]:
+        """Return all the suite's runs of the main branch, by the ids that `verdicts` takes."""
+        return self._origins(suite_id, tables.runs.c.is_main)
+
+    def _origins(self, suite_id: int, *conditions: sa.ColumnElement[bool]) -> dict[int, Origin]:
         runs = tables.runs.c
-        query = sa.select(runs.id, runs.details).where(runs.suite_id == suite_id, runs.is_main, runs.is_whole)
+        query = sa.select(runs.id, runs.details).where(runs.suite_id == suite_id, *conditions)
         return {row.id: Origin.model_validate_json(row.details) for row in self._session.execute(query)}
 
     def verdicts(self, run_id: int) -> Iterator[Verdict]:
         query = sa.select(tables.verdicts.c.content).where(tables.verdicts.c.run_id == run_id)
         for content in self._session.scalars(query).all():
             yield from map(Verdict.from_entry, columns.unpack(content))
+
+    def verdicts_among(self, run_id: int, test_ids: Collection[str]) -> Iterator[Verdict]:
+        """Yield the verdicts that a run has for some tests, and read only the pages that hold them."""
+        page_count = self._session.scalar(sa.select(tables.runs.c.page_count).where(tables.runs.c.id == run_id))
+        if not page_count:
+            # Another build has just pruned the run.
+            return
+        verdicts = tables.verdicts.c
+        numbers = sorted({pages.checksum_of(test_id) % page_count for test_id in test_ids})
+        query = sa.select(verdicts.content).where(verdicts.run_id == run_id, verdicts.page.in_(numbers))
+        for content in self._session.scalars(query).all():
+            for entry in columns.unpack(content):
+                if entry[0] in test_ids:
+                    yield Verdict.from_entry(entry)
 
     def verdicts_of_test(self, name: SuiteName, suite_id: int, test_id: str) -> list[PastVerdict]:
         """Return every verdict that is kept of one test, in no order."""
