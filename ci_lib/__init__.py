@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         SshLogin,
         Store,
         Token,
+        Trends,
     )
     from ci_lib.config.steps import Ninja, Step
     from ci_lib.config.tests import Quarantine, Suite
@@ -78,6 +79,7 @@ __all__ = [
     "Suite",
     "Token",
     "Tree",
+    "Trends",
     "UsageError",
     "load",
     "render_jenkinsfile",

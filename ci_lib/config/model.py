@@ -17,7 +17,7 @@ from ci_lib.config.fields import Many, OneOrMore
 from ci_lib.config.gpus import Gpu
 from ci_lib.config.packages import Package
 from ci_lib.config.sections import Choice, ImageChoice, Section
-from ci_lib.config.services import GitHub, Jenkins, Notify, Perf, Secret, Store
+from ci_lib.config.services import GitHub, Jenkins, Notify, Perf, Secret, Store, Trends
 from ci_lib.config.steps import ScriptOrStep
 from ci_lib.config.tests import Suites
 from ci_lib.config.validators import ShorthandSchema, at_most, short_for
@@ -204,6 +204,7 @@ class Pipeline(Section):
     github: GitHub = Field(default_factory=GitHub)
     notify: Notify | None = None
     perf: Perf = Field(default_factory=Perf)
+    trends: Trends | None = None
     images: dict[fields.Name, Annotated[Image, short_for("ref"), ShorthandSchema()]] = {}
     defaults: Defaults = Field(default_factory=Defaults)
     stages: dict[fields.StageName, Stage]

@@ -1,6 +1,7 @@
 """The model of the services that a pipeline uses, and of how it logs in to them."""
 
 import os
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
@@ -147,6 +148,19 @@ class Notify(Section):
     """Who hears that a build of the main branch did not pass."""
 
     webhook: fields.Line = Field(description="A Jenkins credential of the kind text, which holds the URL.")
+
+
+class Trends(Section):
+    """Where the site that `ci-lib trends` writes is published."""
+
+    url: fields.Line = Field(description="The address of the site's first page, to which every report links.")
+
+    @model_validator(mode="after")
+    def _check_url(self) -> "Trends":
+        fields.check_url(self.url, scheme_pattern="https?", example="https://example.com/trends/index.html")
+        if re.search(r"[\s\\]", self.url):
+            raise ValueError("a link cannot hold a space or a backslash; write them as %20 and %5C")
+        return self
 
 
 class Store(Section):

@@ -111,6 +111,7 @@ def _with_details_of_plan(run: RunResult, plan: Plan) -> RunResult:
         "pipeline": plan.pipeline,
         "id": plan.id,
         "url": plan.url,
+        "trends_url": plan.trends_url,
         "started": plan.started,
         "seconds": round(seconds, 3),
         "trigger": plan.facts.trigger,

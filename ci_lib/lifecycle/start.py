@@ -58,6 +58,7 @@ def make_plan(
         perf=pipeline.perf,
         store=pipeline.store,
         github=pipeline.github,
+        trends_url=pipeline.trends.url if pipeline.trends else None,
         selected=tuple(stages),
         configuration=pipeline.origin.layers,
         included_files=pipeline.origin.included_files,

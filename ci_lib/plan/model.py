@@ -215,6 +215,8 @@ class Plan(Record):
     perf: Perf = Perf.model_construct()
     store: Store | None = None
     github: GitHub = GitHub.model_construct()
+    # Where the pipeline's trends are published.
+    trends_url: str | None = None
     # The stages that the run was asked for by name. None are listed for a run of the whole pipeline.
     selected: tuple[str, ...] = ()
     # The files that the pipeline was read from, and their digest.

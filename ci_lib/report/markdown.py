@@ -87,6 +87,9 @@ def _facts(run: RunResult) -> Iterator[str]:
     build_url = web_link(run.url)
     if build_url:
         yield f"[build]({quote(build_url, safe=_UNQUOTED_IN_LINKS)})"
+    trends_url = web_link(run.trends_url)
+    if trends_url:
+        yield f"[trends]({quote(trends_url, safe=_UNQUOTED_IN_LINKS)})"
 
 
 def _failures(run: RunResult, tests: TestDigest, folder: Path) -> Iterator[str]:

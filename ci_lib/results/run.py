@@ -241,6 +241,8 @@ class RunResult(Record):
     pipeline: str = ""
     id: str = ""
     url: str | None = None
+    # Where the pipeline's trends are published.
+    trends_url: str | None = None
     started: datetime | None = None
     seconds: float = 0
     trigger: str = ""
