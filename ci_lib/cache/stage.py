@@ -89,8 +89,8 @@ class StageCache:
         access = self.store_access
         if not access or not access.can_write:
             return result
-        if result.tests and result.tests.quarantined:
-            # The entry would go on excusing the failure after its quarantine has ended.
+        if result.tests and (result.tests.quarantined or result.tests.inherited):
+            # The entry would go on excusing the failure after its quarantine has ended, or on the main branch.
             self._is_reusable = False
         hands_files_on = access.transfers_files and bool(result.files)
         if not self._is_reusable and not hands_files_on:

@@ -8,10 +8,9 @@ from ci_lib.costs.model import Build, PastTime, StageName
 from ci_lib.local.past_builds import PastBuild, PastSize
 from ci_lib.report.builds import change_of_size
 from ci_lib.system.cancellation import format_seconds
-from ci_lib.system.wording import format_bytes, one_line
+from ci_lib.system.wording import format_bytes, one_line, short_commit
 
 _LONGEST_NAME_IN_TABLE = 200
-_SHORT_COMMIT = 10
 _ORIGIN_HEADINGS = ("STARTED (UTC)", "COMMIT", "STAGE")
 _ORIGIN_KEYS = {"run", "started", "url", "commit", "trigger", "node"}
 
@@ -76,7 +75,7 @@ def _origin_as_json(name: StageName, build: Build) -> dict[str, object]:
 
 def _origin_cells(name: StageName, build: Build) -> tuple[str, str, str]:
     started = f"{build.started.astimezone(timezone.utc):%Y-%m-%d %H:%M}"
-    return started, (build.commit or "")[:_SHORT_COMMIT], _place_of(name)
+    return started, short_commit(build.commit or ""), _place_of(name)
 
 
 def _place_of(name: StageName) -> str:

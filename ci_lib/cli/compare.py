@@ -17,6 +17,7 @@ from ci_lib.cli.options import (
     runtime_option,
 )
 from ci_lib.errors import StageFailed
+from ci_lib.system.wording import short_commit
 
 if TYPE_CHECKING:
     from ci_lib.local.perf.compare import Comparison
@@ -89,7 +90,7 @@ def _report_lines(comparison: "Comparison", rounds: int) -> Iterator[str]:
     worst_first = sorted(comparison.differences, key=_estimated_slowdown, reverse=True)
     rows = [_table_row(difference) for difference in worst_first]
     yield ""
-    yield f"{comparison.stage}: the checkout (new) against {comparison.commit[:10]} (old), {rounds} rounds"
+    yield f"{comparison.stage}: the checkout (new) against {short_commit(comparison.commit)} (old), {rounds} rounds"
     yield from table([_HEADINGS, *rows])
     for key in comparison.only_old:
         yield f"Only in the old build: {key.title}"

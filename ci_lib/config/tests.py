@@ -102,6 +102,9 @@ class Suite(Section):
         default=0, description="How often a failed test runs again. If it then passes, it is flaky."
     )
     quarantine: Many[Quarantine] = []
+    inherited: Literal["fail", "warn"] = Field(
+        default="fail", description="What a failure that the main branch has too does to the stage of a change."
+    )
 
     @model_validator(mode="after")
     def _check_keys(self) -> "Suite":

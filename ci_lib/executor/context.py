@@ -49,6 +49,8 @@ class RunContext:
     settings: RunSettings
     # The name of this process. See `runtime.ownership`.
     owner: str
+    # The folder whose `.ci-lib` holds `scratch`.
+    home: Path
     scratch: Path
     stop: StopSignal
     listener: Listener

@@ -30,7 +30,7 @@ def open_run_context(
     with ownership.ownership() as owner, _scratch_folder(scratch_root, owner, stop) as scratch:
         ownership.clear_dead_processes()
         _remove_scratch_of_dead_runs(scratch_root, owner, stop)
-        run_context = RunContext(settings, owner, scratch, stop, listener)
+        run_context = RunContext(settings, owner, home, scratch, stop, listener)
         if any(job.action == "run" and job.stage.checkout for job in jobs):
             source = settings.source or settings.checkout
             take_snapshot(source, run_context.snapshot, Deadline(stop), listener.warning, plan.project.cone)

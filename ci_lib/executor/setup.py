@@ -1,7 +1,9 @@
-"""The steps that set a stage up, from choosing its runtime to installing its packages."""
+"""The steps that set a stage up, from reading its secrets to installing its packages."""
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,9 +18,11 @@ from ci_lib.gpu.devices import device_access
 from ci_lib.gpu.selection import describe
 from ci_lib.gpu.smoke_test import smoke_test
 from ci_lib.gpu.vendors import VENDORS
+from ci_lib.logs.secrets import Secrets, read_secrets
 from ci_lib.packages.handover import receive_packages
 from ci_lib.packages.outputs import unpack_outputs
 from ci_lib.packages.transfer import verified_path
+from ci_lib.plan.model import Job
 from ci_lib.results.run import GpuInfo
 from ci_lib.runtime import all_runtimes, runtime_for
 from ci_lib.runtime.base import CONTAINER_WORKSPACE, PreparedRuntime, Session, SessionSpec
@@ -33,6 +37,13 @@ if TYPE_CHECKING:
 
 _HISTORY_FOLDER = "/.ci-lib-history"
 _ROOT_USERS = ("root", "0", "0:0")
+
+
+def secrets_of(job: Job) -> Secrets:
+    """Return the stage's secrets, and the passwords in its compiler cache's address, which must be masked too."""
+    secrets = read_secrets(job.id, job.stage.secrets)
+    passwords = [os.fsencode(password) for password in compiler.remote_passwords(job)]
+    return replace(secrets, masked_texts=(*secrets.masked_texts, *passwords))
 
 
 def prepare_runtime(stage: StageRun, stage_folder: StageFolder) -> AbstractContextManager[PreparedRuntime]:

@@ -1,12 +1,9 @@
 """The life of one stage. `_run_steps` lists its steps in order."""
 
-import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
 
-from ci_lib.cache.compiler import remote_passwords
 from ci_lib.cache.stage import StageCache
 from ci_lib.config.fields import seconds_in
 from ci_lib.errors import CiLibError, StageFailed
@@ -17,7 +14,7 @@ from ci_lib.executor.context import RunContext, StageBody, StageContext, StageRe
 from ci_lib.executor.diagnosis import Diagnosis, final_result, machine_errors, own_errors
 from ci_lib.executor.package_sizes import measure_packages
 from ci_lib.executor.scratch import open_stage_folder, restore_ownership
-from ci_lib.logs.secrets import Secrets, read_secrets
+from ci_lib.logs.secrets import Secrets
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.shards import shard_problems
@@ -48,7 +45,7 @@ def run_stage(
     secrets = Secrets()
     try:
         with own_errors(run_context.listener.warning), machine_errors():
-            secrets = _read_secrets(job)
+            secrets = setup.secrets_of(job)
             with _open_log(job, run_context, secrets, record) as log:
                 stage = StageRun(job, plan, run_context, finished_stages, secrets, log, deadline, record)
                 result = _push_images(stage) if job.images_to_push else _run_steps(stage, body, lent_gpus)
@@ -132,13 +129,6 @@ def _push_images(stage: StageRun) -> StageResult:
     else:
         stage.log.note(f"a fork's build neither builds nor pushes the image {stage.job.image_name} here")
     return stage.record.complete(StageResult(status=Status.PASSED))
-
-
-def _read_secrets(job: Job) -> Secrets:
-    """Return the stage's secrets, and the passwords in its compiler cache's address, which must be masked too."""
-    secrets = read_secrets(job.id, job.stage.secrets)
-    passwords = [os.fsencode(password) for password in remote_passwords(job)]
-    return replace(secrets, masked_texts=(*secrets.masked_texts, *passwords))
 
 
 @contextmanager

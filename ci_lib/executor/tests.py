@@ -9,6 +9,7 @@ from ci_lib.config.tests import Suite
 from ci_lib.errors import Cancelled, CiLibError, GpuLost, NoTestChosen, StageFailed, TimedOut
 from ci_lib.executor.context import StageContext
 from ci_lib.gpu import check
+from ci_lib.results.run import TestCounts
 from ci_lib.results.tests import Cause, ShardCoverage, SuiteTimes, TestResult, TestSet, TestStatus, describe_all_skipped
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.id_globs import matching_ids
@@ -66,8 +67,11 @@ def list_test_packages(context: StageContext) -> None:
         spare_idle_jobs(context)
 
 
-def run_suites(context: StageContext) -> None:
-    """Run this stage's share of every suite. Raise StageFailed unless that is a pass."""
+def run_suites(context: StageContext, review_failures: Callable[[StageContext], None] | None = None) -> None:
+    """Run this stage's share of every suite. Raise StageFailed unless that is a pass.
+
+    If tests have failed, `review_failures` may revise their results before they are judged.
+    """
     with GpuWatch(_gpu_check(context)) as gpu_watch, open_launcher(context.session, context.deadline) as launcher:
         suites = [_list_suite(context, name, suite, launcher) for name, suite in context.job.stage.tests.items()]
         _require_any_chosen(context, suites)
@@ -84,6 +88,9 @@ def run_suites(context: StageContext) -> None:
                 chosen=chosen, judged=run.judged, ran=run.ran_count, unchanged=suite.unchanged_count
             )
             context.collector.test_results.coverage[suite.name] = coverage
+    counts = context.collector.test_results.counts
+    if review_failures and counts and counts.failed:
+        review_failures(context)
     _require_pass(context, suites, runs)
 
 
@@ -192,9 +199,11 @@ def _shares_of(context: StageContext, suites: Sequence[_ListedSuite]) -> dict[st
 def _prepare_run(context: StageContext, suite: _ListedSuite, tests: list[Test], gpu_watch: GpuWatch) -> SuiteRun:
     job = context.job
     choice = job.test_choice
+    # Whether such a failure counts is known only once the suites have ended, and the base has run.
+    may_be_excused = context.plan.is_change and suite.runner.context.suite.inherited == "warn"
     options = SuiteOptions(
         repeat=choice.repeat if choice else 1,
-        fail_fast=context.plan.fail_fast and not job.stage.allow_failure,
+        fail_fast=context.plan.fail_fast and not job.stage.allow_failure and not may_be_excused,
         shows_all_output=choice is not None and len(tests) <= _MOST_TESTS_WITH_ALL_OUTPUT,
     )
     all_ids = {test.id for test in suite.tests}
@@ -234,13 +243,23 @@ def _abandon(runs: Sequence[SuiteRun], cause: str, message: str) -> None:
 
 def _require_pass(context: StageContext, suites: Sequence[_ListedSuite], runs: Mapping[str, SuiteRun]) -> None:
     counts = context.collector.test_results.counts
-    problems = [describe_failures(counts)] if counts and counts.failed else []
+    problems = []
+    if counts and (counts.failed or _has_inherited_failure_that_counts(context, counts)):
+        problems.append(describe_failures(counts))
     for run in runs.values():
         problems += run.problems
     if not problems:
         problems = _suites_in_which_nothing_ran(context, suites, runs)
     if problems:
         raise StageFailed("; ".join(problems))
+
+
+def _has_inherited_failure_that_counts(context: StageContext, counts: TestCounts) -> bool:
+    if not counts.inherited:
+        return False
+    results = context.collector.test_results.read()
+    suite_names = {result.suite for result in results if result.status is TestStatus.INHERITED}
+    return any(context.job.stage.tests[name].inherited == "fail" for name in suite_names)
 
 
 def _suites_in_which_nothing_ran(

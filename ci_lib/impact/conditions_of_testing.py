@@ -16,7 +16,7 @@ _UNDECIDING_STAGE_KEYS = {
     *("after", "allow_failure", "artifacts", "benchmarks", "cache", "compiler_cache", "env", "image"),
     *("needs", "outputs", "packages", "shards", "tests", "when"),
 }
-_UNDECIDING_SUITE_KEYS = {"quarantine", "retries", "when"}
+_UNDECIDING_SUITE_KEYS = {"inherited", "quarantine", "retries", "when"}
 
 
 class UnknownConditions(Exception):

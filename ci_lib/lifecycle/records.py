@@ -5,14 +5,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from ci_lib.cache.access import with_files_in_store
 from ci_lib.config.steps import builds_in, selects_tests
 from ci_lib.errors import CiLibError, Fault, UsageError
 from ci_lib.impact.access import RecordAccess
 from ci_lib.lifecycle.cache import agent_store_access
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.subset import with_stage
+from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import RunResult, StageResult, Status, now
 from ci_lib.store import Entry, Store, open_store
+from ci_lib.store.builds import RecordedBuild
 from ci_lib.system.cancellation import Deadline
 
 _MOST_MISSED_TESTS = 100
@@ -20,7 +23,8 @@ _MOST_MISSED_TESTS = 100
 
 def uses_records(plan: Plan) -> bool:
     """Return whether any stage compares itself with the main branch. Other pipelines leave no records."""
-    return any(builds_in(job.stage.run) or _has_budget(job) for job in plan.jobs.values())
+    has_costs = any(builds_in(job.stage.run) or _has_budget(job) for job in plan.jobs.values())
+    return has_costs or plan.tests_packages
 
 
 def _has_budget(job: Job) -> bool:
@@ -84,7 +88,12 @@ def _reason_for_all_tests(plan: Plan, access: RecordAccess | None, all_tests: bo
 
 
 def record_main_build(
-    run: RunResult, access: RecordAccess | None, folder: Path, warn: Callable[[str], None], deadline: Deadline
+    run: RunResult,
+    plan: Plan,
+    access: RecordAccess | None,
+    folder: Path,
+    warn: Callable[[str], None],
+    deadline: Deadline,
 ) -> RunResult:
     """Leave the record of a build of the main branch. Return the run with the failures that selection would miss."""
     if access is None or access.writable_store is None:
@@ -99,17 +108,29 @@ def record_main_build(
         missed_tests = recording.missed_tests(failures, verdicts)
         run = run.model_copy(update={"missed_tests": tuple(missed_tests[:_MOST_MISSED_TESTS])})
         access.writable_store.records(run.pipeline).add(recording.record_of(run, folder), deadline)
-        _store_debs(run, access.writable_store, folder, deadline)
+        _store_files(run, access.writable_store, folder, deadline)
+        if run.commit and plan.tests_packages:
+            access.writable_store.builds(run.pipeline).add(_recorded_build(run, run.commit, plan), deadline)
     except (CiLibError, OSError) as error:
         warn(f"this build of the main branch left no whole record, so its verdicts may not count: {error}")
     return run
 
 
-def _store_debs(run: RunResult, store: Store, folder: Path, deadline: Deadline) -> None:
-    """Store the debs that are only in the run's folder. On Jenkins they have travelled through the store already."""
+def _recorded_build(run: RunResult, commit: str, plan: Plan) -> RecordedBuild:
+    """Return what it takes to run a stage of this build again. That leaves out what the plan knew of the past."""
+    plan = plan.model_copy(update={"baseline": Baseline(), "test_times": {}, "base_candidates": ()})
+    stages = {stage_id: with_files_in_store(_files_of(stage)) for stage_id, stage in run.stages.items()}
+    return RecordedBuild(commit=commit, plan=plan, stages=stages)
+
+
+def _files_of(stage: StageResult) -> StageResult:
+    return StageResult(status=stage.status, packages=stage.packages, outputs=stage.outputs)
+
+
+def _store_files(run: RunResult, store: Store, folder: Path, deadline: Deadline) -> None:
+    """Store the files that are only in the run's folder. On Jenkins they have travelled through the store already."""
     for stage_id, stage in run.stages.items():
-        debs = [deb for package_debs in stage.packages.values() for deb in package_debs]
-        if not debs or not all((folder / deb.path).exists() for deb in debs):
+        if not stage.files or not all((folder / file.path).exists() for file in stage.files):
             continue
         entry = Entry(
             pipeline=run.pipeline,
@@ -119,7 +140,7 @@ def _store_debs(run: RunResult, store: Store, folder: Path, deadline: Deadline) 
             created=now(),
             run=run.id,
             commit=run.commit,
-            result=StageResult(status=Status.PASSED, packages=stage.packages),
+            result=StageResult(status=Status.PASSED, packages=stage.packages, outputs=stage.outputs),
         )
         store.save(entry, folder, deadline)
     store.release(run.id, deadline)

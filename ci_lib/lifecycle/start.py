@@ -64,6 +64,7 @@ def make_plan(
         included_files=pipeline.origin.included_files,
         digest=digest(pipeline),
         split=history_partition(pipeline, parameters),
+        tests_packages=any(stage.install and (stage.tests or stage.benchmarks) for stage in pipeline.stages.values()),
         sets_baseline=_sets_baseline(pipeline, facts, stages),
     )
 

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from ci_lib.errors import UsageError
-from ci_lib.executor.body import run_scripts
 from ci_lib.executor.context import StageContext
+from ci_lib.executor.scripts import run_scripts
 from ci_lib.executor.tests import list_suites
 from ci_lib.local.runner import LocalRunOptions, run_plan
 from ci_lib.local.shell import without_what_is_missing

@@ -22,7 +22,6 @@ from ci_lib.jenkins.agent.checkout import check_out_merged
 from ci_lib.lifecycle.baseline import measurements_of
 from ci_lib.lifecycle.start import make_plan, unknown_changes
 from ci_lib.local.previous_run import LONGEST_QUOTED_PATH, PreviousRun
-from ci_lib.local.revisions import check_out_submodules, temporary_clone
 from ci_lib.local.shell import find_single_job
 from ci_lib.perf.verdicts import describe_verdict
 from ci_lib.plan.model import BuildContext, Job, Plan
@@ -35,6 +34,7 @@ from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import GitError, Repository
 from ci_lib.workspace.changes import is_edited
+from ci_lib.workspace.revisions import check_out_submodules, temporary_clone
 
 Warn = Callable[[str], None]
 

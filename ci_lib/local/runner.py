@@ -15,6 +15,7 @@ from ci_lib.executor.diagnosis import machine_errors, own_errors, result_for_err
 from ci_lib.executor.scratch import open_run_context
 from ci_lib.executor.stage import run_stage
 from ci_lib.gpu.preflight import missing_gpus
+from ci_lib.lifecycle.base import with_base_candidates
 from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
 from ci_lib.lifecycle.builds import record_builds
 from ci_lib.lifecycle.cache import local_store_access, release
@@ -121,6 +122,7 @@ def plan_run(
         plan = plan.model_copy(update={"fail_fast": True})
     if previous_run:
         plan = with_packages_from(plan, previous_run, warn)
+    plan = with_base_candidates(plan, Repository(pipeline.origin.checkout), pipeline.main_branch)
     return with_selection(plan, local_record_access(plan), all_tests=all_tests), previous_run
 
 
@@ -272,9 +274,8 @@ def _finish_run(
     if any(stage.package_sizes for stage in result.stages.values()):
         result.save(folder)
 
-    result = record_main_build(
-        result, local_record_access(plan), folder, listener.warning, Deadline(stop, grace=_RECORDING_GRACE_SECONDS)
-    )
+    deadline = Deadline(stop, grace=_RECORDING_GRACE_SECONDS)
+    result = record_main_build(result, plan, local_record_access(plan), folder, listener.warning, deadline)
     if result.missed_tests:
         result.save(folder)
 

@@ -23,7 +23,7 @@ _LAST_LINES_LENGTH = 300
 class StageLog:
     """Takes the output of a stage's commands and ci-lib's own notes, for the log's file and for the listener."""
 
-    def __init__(self, stage: str, path: Path, masker: Masker, listener: Listener) -> None:
+    def __init__(self, stage: str, path: Path, masker: Masker, listener: Listener, *, appends: bool = False) -> None:
         # This is the end of what the commands have printed, masked and without ci-lib's notes.
         self.tail = b""
         self._stage = stage
@@ -33,7 +33,7 @@ class StageLog:
         self._unfinished_line = b""
         self._is_at_line_start = True
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("wb", buffering=0)
+        self._file = path.open("ab" if appends else "wb", buffering=0)
 
     def close(self) -> None:
         self._file.close()

@@ -229,6 +229,12 @@ class Plan(Record):
     # Whether the run's measurements go into the history that later runs are judged by.
     sets_baseline: bool = False
     baseline: Baseline = Baseline.model_construct()
+    # Whether any stage of the pipeline, even a skipped one, tests or measures the packages that it installs.
+    tests_packages: bool = False
+    # The commits that may be its base, nearest first. A stage takes the first that the main branch has a record of.
+    base_candidates: tuple[str, ...] = ()
+    # Whether it builds a change to the main branch, which may inherit failures, and not that branch or a tag.
+    is_change: bool = False
     # Whether the first failure stops all other stages and tests.
     fail_fast: bool = False
     # How long the tests took on the main branch, by the job's `cell_id` and by suite. Shards are balanced by these.

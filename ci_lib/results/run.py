@@ -107,7 +107,9 @@ class TestCounts(Record):
     __test__ = False
 
     total: int = 0
+    # A failure that the base has too counts as inherited, and not as failed.
     failed: int = 0
+    inherited: int = 0
     skipped: int = 0
     flaky: int = 0
     quarantined: int = 0
@@ -115,6 +117,9 @@ class TestCounts(Record):
     unchanged: int = 0
     # The names of failed tests. There may be fewer of them than `failed`.
     failures: tuple[Printable, ...] = ()
+    inherited_failures: tuple[Printable, ...] = ()
+    # The commit on which the failed tests ran again, if they did.
+    base: str | None = None
     # The paths in the run's folder of the JUnit reports, and of the file that has a line for each test.
     reports: tuple[Printable, ...] = ()
     results: str | None = None
@@ -124,7 +129,9 @@ class TestCounts(Record):
     @property
     def passed(self) -> int:
         """The number of tests that passed at their first attempt."""
-        return self.total - sum((self.failed, self.skipped, self.flaky, self.quarantined, self.not_run, self.unchanged))
+        with_failure = self.failed + self.inherited + self.flaky + self.quarantined
+        without_verdict = self.skipped + self.not_run + self.unchanged
+        return self.total - with_failure - without_verdict
 
 
 class CompilerHits(Record):

@@ -12,7 +12,7 @@ from ci_lib.results.base import Printable, Record
 # The tests that arrive through a stage's `junit` belong to this suite. No suite in `ci.yaml` can have its name.
 JUNIT_SUITE = "(junit)"
 
-_OPTIONAL_KEYS = ("output", "intermittent", "fingerprint", "why", "vouched_by")
+_OPTIONAL_KEYS = ("output", "intermittent", "fingerprint", "why", "vouched_by", "base", "on_base")
 _KEY_BYTES = 8
 _CHECKSUM_MODULUS = 1 << (8 * _KEY_BYTES)
 
@@ -31,6 +31,8 @@ class TestStatus(str, Enum):
     SKIPPED = "skipped"
     # It failed, but an entry of `quarantine` excuses that.
     QUARANTINED = "quarantined"
+    # It failed, and then failed in the same way on the base of the change.
+    INHERITED = "inherited"
     # It was not chosen, or the stage ended before it had a verdict.
     NOT_RUN = "not-run"
     # No change has reached it since it passed on the main branch, so it was neither built nor run.
@@ -45,7 +47,7 @@ class TestStatus(str, Enum):
 
     @property
     def has_failed_once(self) -> bool:
-        return self in (TestStatus.FAILED, TestStatus.FLAKY, TestStatus.QUARANTINED)
+        return self in (TestStatus.FAILED, TestStatus.FLAKY, TestStatus.QUARANTINED, TestStatus.INHERITED)
 
 
 class Cause:
@@ -95,6 +97,10 @@ class TestResult(Record):
     fingerprint: str | None = None
     why: Printable | None = None
     vouched_by: Printable | None = None
+    # For an inherited failure, the commit on which it failed too.
+    base: str | None = None
+    # For a failure of a change that is not inherited, what the test did on the base, or why it could not run there.
+    on_base: Printable | None = None
 
     def as_line(self) -> str:
         empty_keys = {key for key in _OPTIONAL_KEYS if not getattr(self, key)}

@@ -9,6 +9,7 @@ from ci_lib.errors import NodeFault, ServiceFault, UsageError
 from ci_lib.results.run import StoredFile
 from ci_lib.store import entries, inventory, layout, pins, pruning
 from ci_lib.store.backend import Backend, Item, Missing
+from ci_lib.store.builds import RecordedBuilds
 from ci_lib.store.model import Entry, Listing, PruneResult
 from ci_lib.store.records import Records, renew_pins
 from ci_lib.system import files
@@ -119,6 +120,14 @@ class Store:
     def records(self, pipeline: str) -> Records:
         return Records(self._backend, pipeline)
 
+    def builds(self, pipeline: str) -> RecordedBuilds:
+        return RecordedBuilds(self._backend, pipeline)
+
+    def has_file(self, file: StoredFile, deadline: Deadline) -> bool:
+        """Return whether the store has a file of that hash and size. Its content is not checked."""
+        blob = self._backend.stat(layout.blob_path(file.sha256), deadline)
+        return blob is not None and blob.size == file.size
+
     def listing(self, deadline: Deadline) -> Listing:
         return inventory.list_store(self._backend, deadline)
 
@@ -139,12 +148,8 @@ class Store:
         return entries.parse(content, path)
 
     def _has_all_blobs(self, entry: Entry, deadline: Deadline, *, verify: bool) -> bool:
-        has_blob = self._has_intact_blob if verify else self._has_blob_of_right_size
+        has_blob = self._has_intact_blob if verify else self.has_file
         return all(has_blob(file, deadline) for file in entry.result.files)
-
-    def _has_blob_of_right_size(self, file: StoredFile, deadline: Deadline) -> bool:
-        blob = self._backend.stat(layout.blob_path(file.sha256), deadline)
-        return blob is not None and blob.size == file.size
 
     def _has_intact_blob(self, file: StoredFile, deadline: Deadline) -> bool:
         """Read the file's whole blob, and return whether it has the right hash."""

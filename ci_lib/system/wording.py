@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 _BYTES_PER_UNIT = {"TB": 1024**4, "GB": 1024**3, "MB": 1024**2, "KB": 1024}
+_SHORT_COMMIT_DIGITS = 10
 
 
 def abbreviate_list(items: Sequence[str], most: int, separator: str = ", ") -> str:
@@ -35,3 +36,8 @@ def format_bytes(size: int) -> str:
         if size >= unit_size:
             return f"{size / unit_size:.1f} {unit}"
     return f"{size} B"
+
+
+def short_commit(commit: str) -> str:
+    """Return the start of a commit's hash, by which people know it."""
+    return commit[:_SHORT_COMMIT_DIGITS]

@@ -78,9 +78,14 @@ def likely_message(output: str) -> str:
     for index, line in enumerate(lines):
         if _PLACE_OF_FAILURE.search(line):
             return "\n".join(_shortened(line) for line in _paragraph(lines[index : index + 1 + _LINES_AFTER_PLACE]))
-    telling_lines = filter(_TELLING_LINE.search, lines)
+    telling_lines = filter(is_telling, lines)
     last_line = lines[-1] if lines else ""
     return _shortened(next(telling_lines, last_line))
+
+
+def is_telling(line: str) -> bool:
+    """Return whether a line of a test's output speaks of something that went wrong."""
+    return _TELLING_LINE.search(line) is not None
 
 
 def _paragraph(lines: list[str]) -> list[str]:

@@ -1,11 +1,13 @@
 """Keeps the start and the end of a text that may be of any length."""
 
+import re
 from collections import deque
 
 # A test's output is kept whole up to this many characters.
 OUTPUT_LENGTH = 32_000
 # The end of an output is more likely than its start to say what went wrong.
 _SHARE_OF_START = 0.25
+_GAP_LINE = re.compile(r"(?m)^\[\.\.\. [\d,]+ characters left out \.\.\.\]$")
 
 
 class Excerpt:
@@ -42,6 +44,11 @@ class Excerpt:
         end = end[_first_gap(end) :].lstrip()
         left_out = self._total - len(start) - len(end)
         return f"{start}\n[... {left_out:,} characters left out ...]\n{end}"
+
+
+def is_cut(text: str) -> bool:
+    """Return whether the text is an excerpt that lacks its middle."""
+    return _GAP_LINE.search(text) is not None
 
 
 def _first_gap(text: str) -> int:

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ci_lib.local.revisions import temporary_clone
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
 from ci_lib.workspace.remotes import without_credentials
+from ci_lib.workspace.revisions import temporary_clone
 from ci_lib.workspace.snapshot import take_snapshot
 from tests.support.project import Project
 from tests.workspace.test_checkouts import clone

@@ -16,6 +16,7 @@ from ci_lib.jenkins.agent.answering import AgentCall, Answer
 from ci_lib.jenkins.agent.selection import selected_stages
 from ci_lib.jenkins.parameters import chosen_parameters
 from ci_lib.jenkins.protocol import FIRST_PROTOCOL, PLAN, SOURCE, PlanRequest
+from ci_lib.lifecycle.base import with_base_candidates
 from ci_lib.lifecycle.baseline import database_locator, read_baseline
 from ci_lib.lifecycle.cache import agent_store_access, mark_cached_jobs
 from ci_lib.lifecycle.records import agent_record_access, with_selection
@@ -79,6 +80,7 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
     _require_fork_to_be_tested(build_plan)
     require_runnable(build_plan)
     if not build_plan.why_nothing_is_built:
+        build_plan = with_base_candidates(build_plan, repository, pipeline.main_branch)
         build_plan = _with_earlier_results(build_plan, repository.root, call.listener.warning)
 
     files.write_text(PLAN, build_plan.model_dump_json(exclude_defaults=True, by_alias=True))

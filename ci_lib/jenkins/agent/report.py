@@ -118,7 +118,7 @@ def _tell_services(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> R
     # The result is saved first, in case one of them hangs.
     run.save(RUN)
     # The record takes over the hold on the build's debs, so it comes before their release.
-    run = record_main_build(run, agent_record_access(plan), RUN, warn, Deadline())
+    run = record_main_build(run, plan, agent_record_access(plan), RUN, warn, Deadline())
     if plan.store:
         store_access = agent_store_access(plan)
         release(store_access, plan)

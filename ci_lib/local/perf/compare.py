@@ -10,17 +10,16 @@ from ci_lib.config.loading import load_layers
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import Fault, StageFailed, UsageError
 from ci_lib.executor.benchmarks.paired import NewBuildFailed, Samples, measure_paired
-from ci_lib.executor.body import run_scripts
 from ci_lib.executor.context import RunContext, RunSettings, StageContext
 from ci_lib.executor.diagnosis import machine_errors
 from ci_lib.executor.scratch import open_run_context
+from ci_lib.executor.scripts import run_scripts
 from ci_lib.executor.stage import run_stage
 from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.lifecycle.baseline import has_timed_benchmarks
 from ci_lib.lifecycle.cache import local_store_access, release
 from ci_lib.lifecycle.project import cone_of, cone_with_configuration
 from ci_lib.lifecycle.start import make_plan, plan_local_run, unknown_changes
-from ci_lib.local.revisions import check_out_submodules, temporary_clone
 from ci_lib.local.run_folder import open_run_folder
 from ci_lib.local.scheduler import schedule
 from ci_lib.logs.listener import Listener
@@ -35,6 +34,7 @@ from ci_lib.system.cancellation import Deadline, StopSignal, stop_on_signals
 from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import Repository
 from ci_lib.system.machine import node_name
+from ci_lib.workspace.revisions import check_out_submodules, temporary_clone
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,16 +17,16 @@ from ci_lib.workspace.sparse import limit_to
 
 
 @contextmanager
-def temporary_clone(repository: Repository, cone: Cone = WHOLE) -> Iterator[Repository]:
+def temporary_clone(repository: Repository, cone: Cone = WHOLE, parent: Path | None = None) -> Iterator[Repository]:
     """Yield a clone that has nothing checked out, and remove it afterwards.
 
     The clone reads the repository's objects where they are. It has the same tags, branches and origin.
-    It will check out only the files of `cone`.
+    It will check out only the files of `cone`. It lies in `parent`, or else in the checkout's `.ci-lib`.
     """
     if not repository.exists:
         raise UsageError(f"{repository.root} is not a git repository", hint="Run this in a clone of the project.")
-    state_folder = files.make_ignored_folder(repository.root / STATE_FOLDER)
-    with tempfile.TemporaryDirectory(prefix="revision-", dir=state_folder) as folder:
+    parent = parent or files.make_ignored_folder(repository.root / STATE_FOLDER)
+    with tempfile.TemporaryDirectory(prefix="revision-", dir=parent) as folder:
         clone = Repository(Path(folder), repository.deadline)
         _borrow_from(repository, clone)
         if not cone.is_whole:
