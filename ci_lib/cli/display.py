@@ -19,6 +19,7 @@ from ci_lib.plan.model import Plan
 from ci_lib.report.console import FAILED_TEST_MARK, summary_lines
 from ci_lib.report.rerun import Rerun
 from ci_lib.report.statuses import shown_status
+from ci_lib.report.summary import blame, first_line
 from ci_lib.report.text import outcome_line
 from ci_lib.results.run import RunResult, StageResult
 from ci_lib.system.cancellation import format_seconds
@@ -161,6 +162,8 @@ def show_summary(result: RunResult, rerun: Rerun) -> None:
     """Print the table of a run's stages, its failed tests, and the commands that run what failed again."""
     assert result.folder is not None
     summary = "".join(f"{line}\n" for line in summary_lines(result, result.folder, rerun))
+    if blame(result):
+        summary = f"{first_line(result)}\n\n{summary}"
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         summary = _with_coloured_statuses(summary)
     _print("\n" + summary)

@@ -12,6 +12,9 @@ from ci_lib.errors import BadAddress
 from ci_lib.lifecycle.github import CommitStatus, CommitStatuses, StatusRejected
 from ci_lib.lifecycle.posting import Outage, Patience, PostFailed, post_json
 from ci_lib.plan.model import Plan
+from ci_lib.report import summary
+from ci_lib.report.failure_history import describe_history
+from ci_lib.report.inherited import describe_blame
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.results.skips import SkipCause
 
@@ -40,6 +43,7 @@ _MOST_OUTAGES = 3
 
 _BROKEN_STATUSES = (Status.FAILED, Status.FAULT)
 _MOST_STAGES_IN_MESSAGE = 10
+_MOST_TESTS_IN_MESSAGE = 5
 _LONGEST_REASON_IN_MESSAGE = 300
 _ZERO_WIDTH_SPACE = "\u200b"
 
@@ -92,9 +96,9 @@ def _missing_statuses(plan: Plan, run: RunResult, latest: Mapping[str, CommitSta
     # The stages that did not report their own end may still be pending, so they go first.
     stage_ids.sort(key=lambda stage_id: run.stages[stage_id].status in _GITHUB_STATES)
     wanted = {stage_id: _final_status(plan, stage_id, run.stages[stage_id], _REPORT_PAGE) for stage_id in stage_ids}
-    summary = _summary_status(plan, run)
-    if summary:
-        wanted = {_WHOLE_BUILD: summary, **wanted}
+    summary_status = _summary_status(plan, run)
+    if summary_status:
+        wanted = {_WHOLE_BUILD: summary_status, **wanted}
     return {
         name: status
         for name, status in wanted.items()
@@ -111,9 +115,8 @@ def _summary_status(plan: Plan, run: RunResult) -> CommitStatus | None:
     if state == "success" and not is_whole:
         return None
     broken_ids = [stage_id for stage_id, stage in run.stages.items() if stage.status in _BROKEN_STATUSES]
-    description = f"{run.status}"
-    if broken_ids and state != "success":
-        description += f": {', '.join(broken_ids)}"
+    broken_stages = "" if state == "success" else ", ".join(broken_ids)
+    description = _describe(run.status, summary.blame(run), broken_stages)
     status = _commit_status(plan, _WHOLE_BUILD, state, description, _REPORT_PAGE)
     return status.model_copy(update={"context": plan.github.summary})
 
@@ -152,10 +155,14 @@ def _is_decided_by(run: RunResult, stage: StageResult) -> bool:
 
 def _final_status(plan: Plan, stage_id: str, result: StageResult, page: str) -> CommitStatus:
     state = _GITHUB_STATES.get(result.status, "error")
-    description = f"{result.status}"
-    if result.reason:
-        description += f": {result.reason}"
+    description = _describe(result.status, describe_blame(result.tests), result.reason)
     return _commit_status(plan, stage_id, state, description, page)
+
+
+def _describe(status: Status, blame: str, reason: str) -> str:
+    """Return the description of a status. The blame comes first, since GitHub has room for little."""
+    details = "; ".join(part for part in (blame, reason) if part)
+    return f"{status}: {details}" if details else str(status)
 
 
 def _commit_status(plan: Plan, stage_id: str, state: str, description: str, page: str) -> CommitStatus:
@@ -214,6 +221,8 @@ def _describe_broken_run(run: RunResult) -> str:
     headline = f"{run.pipeline}: {run.status} on {run.branch}"
     if run.commit:
         headline += f" at {run.commit[:10]}"
+    if blame := summary.blame(run):
+        headline += f": {blame}"
     lines = [headline]
     if run.reason:
         lines.append(run.reason)
@@ -223,6 +232,9 @@ def _describe_broken_run(run: RunResult) -> str:
         stage = run.stages[stage_id]
         reason = _on_one_line(stage.reason)[:_LONGEST_REASON_IN_MESSAGE]
         lines.append(f"{stage_id}: {stage.status}: {reason}")
+    for history in run.failure_histories[:_MOST_TESTS_IN_MESSAGE]:
+        name = _on_one_line(history.id)[:_LONGEST_REASON_IN_MESSAGE]
+        lines.append(f"{name} in {history.stage}: {describe_history(history)}")
     return "\n".join(lines)
 
 

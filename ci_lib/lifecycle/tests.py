@@ -159,7 +159,7 @@ def _cells_with_verdicts(plan: Plan, run: RunResult) -> list[list[Job]]:
 
 def _has_failed_tests(shards: Sequence[Job], run: RunResult) -> bool:
     all_counts = (run.stages[job.id].tests for job in shards)
-    return any(counts.failed for counts in all_counts if counts)
+    return any(counts.failed or counts.inherited for counts in all_counts if counts)
 
 
 def _gather_or_warn(

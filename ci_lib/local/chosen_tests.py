@@ -12,7 +12,7 @@ from ci_lib.local.previous_run import PreviousRun
 from ci_lib.plan.chosen_tests import with_chosen_tests
 from ci_lib.plan.model import Plan, TestChoice
 from ci_lib.results.run import cell_id_of
-from ci_lib.results.tests import JUNIT_SUITE, Cause, TestResult, TestStatus, read_results, results_path
+from ci_lib.results.tests import JUNIT_SUITE, Cause, TestResult, read_results, results_path
 from ci_lib.system.cancellation import Deadline
 
 # For each suite, the ids of some of its tests.
@@ -84,13 +84,13 @@ def _cells_with_tests(plan: Plan) -> list[str]:
 
 
 def failed_tests(previous_run: PreviousRun) -> dict[str, IdsBySuite]:
-    """Return the tests that failed in a run, by the id of their cell without its shard."""
+    """Return the tests that failed in a run, inherited or not, by the id of their cell without its shard."""
     ids: dict[str, dict[str, list[str]]] = {}
     for stage_id, stage in previous_run.run.stages.items():
-        if not stage.tests or not stage.tests.failed:
+        if not stage.tests or not (stage.tests.failed or stage.tests.inherited):
             continue
         for result in recorded_results(previous_run, stage_id):
-            if result.status is TestStatus.FAILED and result.suite != JUNIT_SUITE:
+            if result.status.is_failure and result.suite != JUNIT_SUITE:
                 ids.setdefault(cell_id_of(stage_id, stage), {}).setdefault(result.suite, []).append(result.id)
     return {cell_id: _frozen(ids_by_suite) for cell_id, ids_by_suite in ids.items()}
 

@@ -8,11 +8,14 @@ from pathlib import Path
 from ci_lib.report import builds, summary, test_text
 from ci_lib.report.benchmarks import benchmark_lines, open_finding_lines
 from ci_lib.report.escaping import shortened, visible
+from ci_lib.report.failure_history import FailureHistories, describe_history
+from ci_lib.report.inherited import inherited_from
 from ci_lib.report.rerun import Rerun, parameter_flags, rerun_of_tests
 from ci_lib.report.shards import whole_stages
 from ci_lib.report.statuses import shown_status
 from ci_lib.report.tests import Occurrence, TestDigest, TestList, gather_tests
 from ci_lib.report.text import EMPTY_CELL, table
+from ci_lib.results.failures import FailureHistory
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.system.cancellation import format_seconds
 from ci_lib.system.wording import plural
@@ -43,6 +46,7 @@ def summary_lines(run: RunResult, folder: Path, rerun: Rerun | None = None) -> I
     test_rerun = rerun_of_tests(run, folder, rerun)
     stages = summary.shown_stages(run)
     tests = gather_tests(_stages_with_test_failures(stages), folder, _MOST_FAILED_TESTS)
+    histories = FailureHistories(run)
 
     yield from _stage_table(stages)
     yield from _benchmark_sections(stages)
@@ -52,7 +56,8 @@ def summary_lines(run: RunResult, folder: Path, rerun: Rerun | None = None) -> I
     yield from _lost_tests(run)
     yield from _excused_tests("Quarantined", tests.quarantined)
     yield from _excused_tests("Flaky", tests.flaky)
-    yield from _failed_tests(tests.failed, test_rerun)
+    yield from _inherited_tests(tests.inherited, histories)
+    yield from _failed_tests(tests.failed, histories, test_rerun)
     yield ""
     for problem in tests.problems[:_MOST_OTHER_TESTS]:
         yield f"Warning: {problem}"
@@ -67,7 +72,8 @@ def _stages_with_test_failures(stages: summary.Stages) -> summary.Stages:
     """Return the stages in which a test failed at least once. The files of the others need not be read."""
     chosen_stages = {}
     for stage_id, stage in stages.items():
-        if stage.tests and (stage.tests.failed or stage.tests.flaky or stage.tests.quarantined):
+        tests = stage.tests
+        if tests and (tests.failed or tests.inherited or tests.flaky or tests.quarantined):
             chosen_stages[stage_id] = stage
     return chosen_stages
 
@@ -128,26 +134,43 @@ def _excused_tests(title: str, all_tests: TestList) -> Iterator[str]:
         yield ""
         yield f"{title} in {summary.name_some_stages(group.cell_ids)}:"
         for first, *_ in group.tests:
-            name = first.name(_LONGEST_ID)
-            message = test_text.on_one_line(first.result.message)
-            yield f"  {name}: {message}" if message else f"  {name}"
+            yield _name_and_message(first)
     yield from _rest(tests.total - tests.shown_count)
 
 
-def _failed_tests(tests: TestList, rerun: Rerun) -> Iterator[str]:
+def _inherited_tests(all_tests: TestList, histories: FailureHistories) -> Iterator[str]:
+    tests = all_tests.first(_MOST_OTHER_TESTS)
+    for group in tests.shown_groups:
+        base = group.tests[0][0].result.base
+        yield ""
+        yield f"{plural(group.total, 'failure')} {inherited_from(base)} in {summary.name_some_stages(group.cell_ids)}:"
+        for first, *_ in group.tests:
+            yield _name_and_message(first)
+            if history := histories.of(first):
+                yield f"{_INDENT}History: {test_text.on_one_line(describe_history(history))}"
+    yield from _rest(tests.total - tests.shown_count)
+
+
+def _name_and_message(test: Occurrence) -> str:
+    name = test.name(_LONGEST_ID)
+    message = test_text.on_one_line(test.result.message)
+    return f"  {name}: {message}" if message else f"  {name}"
+
+
+def _failed_tests(tests: TestList, histories: FailureHistories, rerun: Rerun) -> Iterator[str]:
     for group in tests.shown_groups:
         yield ""
         yield f"{plural(group.total, 'test')} failed in {summary.name_some_stages(group.cell_ids)}:"
         for first, *_ in group.tests:
             yield ""
-            yield from _failed_test(first, rerun)
+            yield from _failed_test(first, histories.of(first), rerun)
     left_out = tests.total - tests.shown_count
     if left_out:
         yield ""
         yield f"Not shown here: {plural(left_out, 'more failed test')}. See the report."
 
 
-def _failed_test(occurrence: Occurrence, rerun: Rerun) -> Iterator[str]:
+def _failed_test(occurrence: Occurrence, history: FailureHistory | None, rerun: Rerun) -> Iterator[str]:
     test = occurrence.result
     heading = f"{FAILED_TEST_MARK} {occurrence.name(_LONGEST_ID)}"
     attempts = test_text.describe_attempts(test)
@@ -158,6 +181,10 @@ def _failed_test(occurrence: Occurrence, rerun: Rerun) -> Iterator[str]:
         yield _OUTPUT_MARGIN + line
     if test.why:
         yield f"  Why it ran: {test_text.on_one_line(test.why)}"
+    if test.on_base:
+        yield f"  Not inherited: {test_text.on_one_line(test.on_base)}"
+    if history:
+        yield f"  History: {test_text.on_one_line(describe_history(history))}"
     yield f"  To run it again: {rerun.test_command(occurrence.stage_id, test)}"
 
 
@@ -170,6 +197,8 @@ def _verdict_line(run: RunResult) -> str:
     name = run.pipeline or "The run"
     line = f"{name}: {run.status} in {format_seconds(run.seconds)}"
     test_counts = [highlight.text for highlight in summary.highlights_of_tests(run)]
+    if blame := summary.blame(run):
+        test_counts.insert(0, blame)
     if test_counts:
         line += f" ({', '.join(test_counts)})"
     if run.reason:
@@ -191,8 +220,7 @@ def _shortest_spelling(path: Path) -> str:
 
 
 def _command_for_failed_tests(tests: TestDigest, rerun: Rerun) -> Iterator[str]:
-    # A single test has had its own command.
-    if tests.failed.total < 2 or not tests.rerunnable_stage_ids:
+    if not tests.has_several_to_rerun:
         return
     stage_ids = tests.rerunnable_stage_ids
     yield f"To rerun only {rerun.describe_failed_tests(stage_ids)}: {rerun.failed_tests_command(stage_ids)}"

@@ -13,10 +13,13 @@ from ci_lib.report.absent_tests import NOT_RUN
 from ci_lib.report.benchmarks import case_counts, finding_lines
 from ci_lib.report.cases import Cases, MeasuredCase, UnmeasuredCase
 from ci_lib.report.escaping import code_block, code_span, shortened, visible, web_link
+from ci_lib.report.failure_history import FailureHistories, describe_history
+from ci_lib.report.inherited import inherited_from
 from ci_lib.report.rerun import Rerun
 from ci_lib.report.shards import WholeStage
 from ci_lib.report.statuses import MARKS
 from ci_lib.report.tests import Occurrence, TestDigest, TestList
+from ci_lib.results.failures import FailureHistory
 from ci_lib.results.run import RunResult, SickNode, StageResult
 from ci_lib.system.cancellation import format_seconds
 from ci_lib.system.wording import plural
@@ -40,11 +43,13 @@ _UNQUOTED_IN_LINKS = ":/%?=#@+,"
 
 def summary_markdown(run: RunResult, cases: Cases, tests: TestDigest, test_rerun: Rerun, folder: Path) -> str:
     """Return the content of `summary.md`, for the run whose files are in `folder`."""
+    histories = FailureHistories(run)
     blocks = [
         *_opening(run),
         *map(code_block, builds.missed_tests_warning(run)),
         *_failures(run, tests, folder),
-        *_failed_tests(tests, test_rerun),
+        *_failed_tests(tests, histories, test_rerun),
+        *_inherited_tests(tests.inherited, histories),
         *_excused_tests("Flaky tests", tests.flaky),
         *_excused_tests("Quarantined tests", tests.quarantined),
         *_tests_not_run(tests),
@@ -61,6 +66,8 @@ def _opening(run: RunResult) -> Iterator[str]:
     heading = f"## {MARKS[run.status]} {summary.headline(run)}"
     if run.pipeline:
         heading += f": {_name(run.pipeline)}"
+    if blame := summary.blame(run):
+        heading += f" · {blame}"
     yield heading
     if run.reason:
         yield code_block(shortened(run.reason, _LONGEST_RUN_REASON))
@@ -127,19 +134,19 @@ def _tail(stage: StageResult) -> str:
     return code_block(tail[-_LONGEST_TAIL:])
 
 
-def _failed_tests(tests: TestDigest, rerun: Rerun) -> Iterator[str]:
+def _failed_tests(tests: TestDigest, histories: FailureHistories, rerun: Rerun) -> Iterator[str]:
     failed = tests.failed.first(_MOST_DETAILED_FAILURES)
     for group in failed.shown_groups:
         yield f"### {plural(group.total, 'test')} failed in {_names(group.cell_ids)}"
         for first, *_ in group.tests:
-            yield from _failed_test(first, rerun)
+            yield from _failed_test(first, histories.of(first), rerun)
     left_out = failed.total - failed.shown_count
     if left_out:
         yield f"Not shown here: {plural(left_out, 'more failed test')}. See the report."
     yield from _section("Results that could not be read", [code_span(problem) for problem in tests.problems])
 
 
-def _failed_test(occurrence: Occurrence, rerun: Rerun) -> Iterator[str]:
+def _failed_test(occurrence: Occurrence, history: FailureHistory | None, rerun: Rerun) -> Iterator[str]:
     test = occurrence.result
     heading = f"#### {code_span(occurrence.name(_LONGEST_CASE_TITLE))}"
     attempts = test_text.describe_attempts(test)
@@ -153,6 +160,10 @@ def _failed_test(occurrence: Occurrence, rerun: Rerun) -> Iterator[str]:
         yield code_block("\n".join(output_lines))
     if test.why:
         yield f"Why it ran: {code_span(test_text.on_one_line(test.why))}"
+    if test.on_base:
+        yield f"Not inherited: {code_span(test_text.on_one_line(test.on_base))}"
+    if history:
+        yield f"History: {code_span(describe_history(history))}"
     yield "To run it again:"
     yield code_block(rerun.test_command(occurrence.stage_id, test))
 
@@ -161,10 +172,27 @@ def _excused_tests(title: str, tests: TestList) -> Iterator[str]:
     items = []
     for group in tests.first(_MOST_LIST_ITEMS).groups:
         for first, *_ in group.tests:
-            item = f"{code_span(first.name(_LONGEST_CASE_TITLE))} in {_names(group.cell_ids)}"
-            message = test_text.on_one_line(first.result.message)
-            items.append(f"{item}: {code_span(message)}" if message else item)
+            items.append(_test_item(first, group.cell_ids))
     yield from _section(title, items, total=tests.total)
+
+
+def _inherited_tests(tests: TestList, histories: FailureHistories) -> Iterator[str]:
+    items = []
+    base = None
+    for group in tests.first(_MOST_LIST_ITEMS).groups:
+        for first, *_ in group.tests:
+            base = first.result.base
+            item = _test_item(first, group.cell_ids)
+            if history := histories.of(first):
+                item += f" · {code_span(describe_history(history))}"
+            items.append(item)
+    yield from _section(f"Failures {inherited_from(base)}", items, total=tests.total)
+
+
+def _test_item(test: Occurrence, cell_ids: Iterable[str]) -> str:
+    item = f"{code_span(test.name(_LONGEST_CASE_TITLE))} in {_names(cell_ids)}"
+    message = test_text.on_one_line(test.result.message)
+    return f"{item}: {code_span(message)}" if message else item
 
 
 def _tests_not_run(tests: TestDigest) -> Iterator[str]:

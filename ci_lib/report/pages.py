@@ -11,6 +11,7 @@ from ci_lib.report import builds, summary
 from ci_lib.report.benchmarks import worst_findings_first
 from ci_lib.report.cases import Cases, gather_cases
 from ci_lib.report.escaping import shortened
+from ci_lib.report.failure_history import FailureHistories
 from ci_lib.report.graph import draw_graph
 from ci_lib.report.markdown import summary_markdown
 from ci_lib.report.rendering import TEMPLATES, render_page
@@ -45,7 +46,7 @@ class _ListLimits(NamedTuple):
 
 class _PageLimits(NamedTuple):
     failed: _ListLimits
-    # These hold for the flaky tests, and again for the quarantined ones.
+    # These hold for the inherited failures, and again for the flaky and for the quarantined tests.
     excused: _ListLimits
     # The length of each list that has only a line for an entry.
     lines: int
@@ -83,6 +84,7 @@ def write_report(run: RunResult, baseline: Baseline, folder: Path, rerun: Rerun 
         "tests": tests,
         "test_totals": sum_of_tests(stages.values()) or TestCounts(),
         "test_rerun": test_rerun,
+        "histories": FailureHistories(run),
         "builds": builds,
         "build_stages": [(stage_id, stage) for stage_id, stage in stages.items() if builds.has_compiled(stage)],
         "package_rows": builds.package_rows(stages),
@@ -131,7 +133,8 @@ def _needs_tests_page(run: RunResult, tests: TestDigest) -> bool:
     limits = _FIRST_PAGE_LIMITS
     if max(len(tests.absences), len(tests.reasons_to_run), len(run.lost_tests)) > limits.lines:
         return True
-    lists = [(tests.failed, limits.failed), (tests.flaky, limits.excused), (tests.quarantined, limits.excused)]
+    lists = [(tests.failed, limits.failed)]
+    lists += [(test_list, limits.excused) for test_list in (tests.inherited, tests.flaky, tests.quarantined)]
     for test_list, share in lists:
         if test_list.total > share.tests or test_list.longest_output > share.output_of_each(test_list):
             return True

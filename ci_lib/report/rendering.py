@@ -11,6 +11,8 @@ from jinja2.ext import Extension
 from ci_lib.perf import verdicts
 from ci_lib.report import escaping, statuses, summary, test_text
 from ci_lib.report.benchmarks import case_counts
+from ci_lib.report.failure_history import describe_history
+from ci_lib.report.inherited import describe_inherited, describe_new
 from ci_lib.report.plots import draw_plot
 from ci_lib.report.timeline import with_shards
 from ci_lib.system.cancellation import format_seconds
@@ -60,6 +62,9 @@ def _environment() -> jinja2.Environment:
         change=verdicts.describe_change,
         duration=format_seconds,
         file_link=escaping.file_link,
+        history=describe_history,
+        inherited_failures=describe_inherited,
+        new_failures=describe_new,
         on_one_line=test_text.on_one_line,
         name_some_stages=summary.name_some_stages,
         plural=plural,

@@ -78,7 +78,7 @@ class Rerun:
         if _can_be_typed(test.id):
             repeat = _REPEATS_OF_FLAKY_TEST if test.status is TestStatus.FLAKY else self.repeat
             return shlex.join([*words, "--test", test.id, *_repeat_flags(repeat)])
-        if test.status is TestStatus.FAILED:
+        if test.status.is_failure:
             return self.failed_tests_command([stage_id])
         return self.stages_command([stage_id])
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from ci_lib.report.inherited import describe_blame
 from ci_lib.report.statuses import count_statuses, rank_of
 from ci_lib.results.run import StageResult, Status, TestCounts, cell_id_of
 from ci_lib.system.wording import plural
@@ -55,7 +56,9 @@ def _sum_of_shards(shards: Sequence[StageResult]) -> StageResult:
     started = min(start_times, default=None)
     tests = sum_of_tests(shards)
     reason = _describe_shards(shards)
-    if worst.status is Status.FAILED and tests and tests.failed:
+    if worst.status is Status.FAILED and tests and tests.inherited:
+        reason += f": {describe_blame(tests)}"
+    elif worst.status is Status.FAILED and tests and tests.failed:
         reason += f": {tests.failed:,} of {plural(tests.total, 'test')} failed"
     return StageResult(
         status=worst.status,
@@ -85,6 +88,8 @@ def sum_of_tests(stages: Iterable[StageResult]) -> TestCounts | None:
     return TestCounts(
         total=sum(counts.total for counts in all_counts),
         failed=sum(counts.failed for counts in all_counts),
+        inherited=sum(counts.inherited for counts in all_counts),
+        base=next((counts.base for counts in all_counts if counts.base), None),
         skipped=sum(counts.skipped for counts in all_counts),
         flaky=sum(counts.flaky for counts in all_counts),
         quarantined=sum(counts.quarantined for counts in all_counts),

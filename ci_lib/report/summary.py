@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ci_lib.report.escaping import shortened, web_link
+from ci_lib.report.inherited import describe_blame
 from ci_lib.report.shards import WholeStage, sum_of_tests, whole_stages
 from ci_lib.report.statuses import count_statuses, rank_of
 from ci_lib.report.test_text import describe_counts, describe_other_counts
@@ -116,7 +117,7 @@ def describe_tests(stage: StageResult) -> str:
     """Return "1,278 tests passed, 6 skipped", or "" if the stage has no tests."""
     if stage.tests is None or not stage.tests.total:
         return ""
-    if stage.status is Status.FAILED and stage.tests.failed:
+    if stage.status is Status.FAILED and (stage.tests.failed or stage.tests.inherited):
         # Its reason says how many of how many failed.
         return describe_other_counts(stage.tests)
     return describe_counts(stage.tests)
@@ -134,7 +135,7 @@ def describe_compiler_cache(stage: StageResult) -> str:
 
 
 def highlights(run: RunResult) -> list[Highlight]:
-    """Return what the status alone does not say about a run. Counts of zero are left out."""
+    """Return what neither the status nor `blame` says about a run. Counts of zero are left out."""
     stages = run.stages.values()
     benchmarks: list[BenchmarkResult] = []
     for stage in stages:
@@ -164,8 +165,10 @@ def highlights(run: RunResult) -> list[Highlight]:
 def highlights_of_tests(run: RunResult) -> list[Highlight]:
     """Return the numbers of the tests that did not simply pass or skip. Each cell of a matrix counts its own."""
     tests = sum_of_tests(run.stages.values()) or TestCounts()
+    # Beside inherited failures, `blame` counts the new ones.
+    failed_count = 0 if tests.inherited else tests.failed
     counts = [
-        ("failed-tests", tests.failed, plural(tests.failed, "failed test")),
+        ("failed-tests", failed_count, plural(failed_count, "failed test")),
         ("flaky-tests", tests.flaky, plural(tests.flaky, "flaky test")),
         ("quarantined-tests", tests.quarantined, plural(tests.quarantined, "quarantined test")),
         ("absent-tests", tests.not_run, f"{plural(tests.not_run, 'test')} not run"),
@@ -186,6 +189,16 @@ def headline(run: RunResult) -> str:
     return title
 
 
+def blame(run: RunResult) -> str:
+    """Return how many failed tests are new and how many inherited, or "" if none is inherited."""
+    return describe_blame(sum_of_tests(run.stages.values()))
+
+
+def first_line(run: RunResult) -> str:
+    """Return the headline with the blame. It needs no escaping either."""
+    return ": ".join(part for part in (headline(run), blame(run)) if part)
+
+
 def culprits(run: RunResult) -> str:
     """Name the stages whose failure or fault decided the run. The text is empty if there are none."""
     return name_some_stages(failure.id for failure in _replayable_stages(run) if not failure.stage.allow_failure)
@@ -193,10 +206,12 @@ def culprits(run: RunResult) -> str:
 
 def description(run: RunResult) -> str:
     """Return one short line that reads the same as plain text and as HTML, since Jenkins may take it for either."""
-    outcome = headline(run)
+    # The blame comes before the stages' names, since a long line loses its middle.
+    outcome = first_line(run)
     cause = culprits(run) or shortened(run.reason, _LONGEST_REASON) or describe_status_counts(run)
     if cause:
-        outcome += f": {cause}"
+        separator = "; " if blame(run) else ": "
+        outcome += separator + cause
     highlight_texts = [highlight.text for highlight in highlights(run)]
     line = "; ".join([outcome, *highlight_texts])
     safe_words = _UNSAFE_IN_DESCRIPTION.sub(" ", line).split()

@@ -23,6 +23,8 @@ def describe_counts(counts: TestCounts) -> str:
     parts = [f"{plural(counts.passed, 'test')} passed"]
     if counts.failed:
         parts.append(f"{counts.failed:,} failed")
+    if counts.inherited:
+        parts.append(f"{counts.inherited:,} inherited")
     parts.append(describe_other_counts(counts))
     return ", ".join(part for part in parts if part)
 

@@ -5,7 +5,7 @@ The files are streamed twice: once to count and to choose, and once, as far as n
 
 import heapq
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -89,6 +89,7 @@ class TestDigest:
     __test__ = False
 
     failed: TestList
+    inherited: TestList
     flaky: TestList
     quarantined: TestList
     slowest: list[Occurrence]
@@ -98,6 +99,11 @@ class TestDigest:
     rerunnable_stage_ids: list[str]
     # A sentence for each file of results that could not be read whole.
     problems: list[str]
+
+    @property
+    def has_several_to_rerun(self) -> bool:
+        """Whether `--failed` would do more than the command of a single test does."""
+        return self.failed.total + self.inherited.total > 1 and bool(self.rerunnable_stage_ids)
 
     def explains(self, failure: WholeStage) -> bool:
         """Return whether a stage ran its suites to their end and failed, so that its failed tests say why."""
@@ -121,6 +127,7 @@ def gather_tests(stages: Stages, folder: Path, most: int) -> TestDigest:
 
     return TestDigest(
         failed=test_list(TestStatus.FAILED),
+        inherited=test_list(TestStatus.INHERITED),
         flaky=test_list(TestStatus.FLAKY),
         quarantined=test_list(TestStatus.QUARANTINED),
         slowest=[reader.occurrence(test.stage_id, test.result) for test in survey.slowest],
@@ -155,15 +162,17 @@ class _Reader:
         counts = self._stages[stage_id].tests
         if counts is None:
             return
-        failed_count = 0
+        found: Counter[TestStatus] = Counter()
         if counts.results:
             for result in self._results_in_file(stage_id, counts.total):
-                failed_count += result.status is TestStatus.FAILED
+                found[result.status] += 1
                 yield result
         # `run.json` names the first failures in the order of the file. Their suite is not known, so they get the
         # command that tests from JUnit reports get.
-        for name in counts.failures[failed_count:]:
+        for name in counts.failures[found[TestStatus.FAILED] :]:
             yield TestResult(suite=JUNIT_SUITE, id=name, status=TestStatus.FAILED)
+        for name in counts.inherited_failures[found[TestStatus.INHERITED] :]:
+            yield TestResult(suite=JUNIT_SUITE, id=name, status=TestStatus.INHERITED, base=counts.base)
 
     def _results_in_file(self, stage_id: str, least_count: int) -> Iterator[TestResult]:
         name = results_path(stage_id)
@@ -219,7 +228,7 @@ class _Survey:
         # JUnit reports may have one name twice.
         if stage_id not in stage_ids[-1:]:
             stage_ids.append(stage_id)
-        if result.status is TestStatus.FAILED and result.suite != JUNIT_SUITE:
+        if result.status.is_failure and result.suite != JUNIT_SUITE:
             self.rerunnable_stage_ids[stage_id] = None
 
     def _add_slow_test(self, key: _Key, test: Occurrence) -> None:

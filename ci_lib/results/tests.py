@@ -46,6 +46,11 @@ class TestStatus(str, Enum):
         return self not in (TestStatus.SKIPPED, TestStatus.NOT_RUN, TestStatus.UNCHANGED)
 
     @property
+    def is_failure(self) -> bool:
+        """Whether it failed to the end and is not quarantined, whoever is to blame."""
+        return self in (TestStatus.FAILED, TestStatus.INHERITED)
+
+    @property
     def has_failed_once(self) -> bool:
         return self in (TestStatus.FAILED, TestStatus.FLAKY, TestStatus.QUARANTINED, TestStatus.INHERITED)
 

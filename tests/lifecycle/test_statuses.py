@@ -4,7 +4,7 @@ import pytest
 
 from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.start import plan_local_run
-from ci_lib.results.run import RunResult, StageResult, Status
+from ci_lib.results.run import RunResult, StageResult, Status, TestCounts
 from ci_lib.results.skips import SkipCause
 from tests.support.github import TOKEN
 
@@ -80,6 +80,19 @@ def test_the_report_goes_on_after_an_outage_unless_that_lasts(plan, github, paus
     github.outages = [502] * outages
     warnings = end_run(plan, "abcde")
     assert len(github.statuses) == expected and len(warnings) <= 3
+
+
+def test_a_status_tells_new_failures_from_inherited_ones_however_long_its_reason(plan, github):
+    plan = plan.model_copy(update={"github": plan.github.model_copy(update={"summary": "CI"})})
+    tests = TestCounts(total=9, failed=2, inherited=5, base="ab" * 20)
+    stage = StageResult(status=Status.FAILED, reason="long " * 100, tests=tests)
+
+    notifications.run_ended(plan, RunResult(status=Status.FAILED, stages={"a": stage}), pytest.fail)
+
+    commit = plan.facts.revision.commit
+    expected = "failed: 2 new test failures, 5 inherited from main (ababababab); "
+    assert github.description(commit, "CI") == expected + "a"
+    assert github.description(commit, "ci-lib/a") == (expected + stage.reason)[:140]
 
 
 def test_an_expired_token_is_explained(plan, monkeypatch):

@@ -8,11 +8,13 @@ from ci_lib.perf.judging import StageBaseline
 from ci_lib.perf.verdicts import failure_reason
 from ci_lib.results.benchmarks import Baseline, BenchmarkResult, CaseNote, Finding, Measurement, MetricKey, Series
 from ci_lib.results.costs import CompileTime, CompileTimes, PackageSize
+from ci_lib.results.failures import FailureHistory, PastBuild
 from ci_lib.results.run import Attempt, CompilerHits, RunResult, SickNode, StageResult, TestCounts, overall_status
 from ci_lib.results.tests import Cause, LostTest, TestResult, results_path
 
 START = datetime(2026, 3, 2, 9, 30, tzinfo=timezone.utc)
 URL = "https://jenkins.example.com/job/kernels/job/PR-418/7/"
+BASE = "41d7be09c3" * 4
 GPU = "gfx942 (304 CUs)"
 TAIL = """\
 [ RUN      ] GemmSplitK/F16.OddK
@@ -59,6 +61,8 @@ def stage_with_tests(folder, stage_id, results, **fields):
     path.parent.mkdir(parents=True, exist_ok=True)
     statuses = Counter()
     failures = []
+    inherited_failures = []
+    base = None
     with path.open("w", encoding="utf-8") as file:
         for test in results:
             file.write(test.as_line())
@@ -66,18 +70,28 @@ def stage_with_tests(folder, stage_id, results, **fields):
                 statuses[test.status.value.replace("-", "_")] += 1
             if test.status == "failed":
                 failures.append(test.id[:500])
-    counts = TestCounts(total=statuses.total(), failures=failures[:100], results=results_path(stage_id), **statuses)
-    return stage(**{"status": "failed" if failures else "passed", "tests": counts, **fields})
+            if test.status == "inherited":
+                inherited_failures.append(test.id[:500])
+                base = test.base
+    names = {"failures": failures[:100], "inherited_failures": inherited_failures[:100]}
+    counts = TestCounts(total=statuses.total(), results=results_path(stage_id), base=base, **names, **statuses)
+    return stage(**{"status": "failed" if failures or inherited_failures else "passed", "tests": counts, **fields})
+
+
+def past_build(commit, url=URL):
+    return PastBuild(commit=commit, url=url, started=START)
 
 
 def with_text_in_tests(folder, text):
     """Return a run whose tests have `text` wherever a test can have text."""
-    texts = dict.fromkeys(["suite", "cause", "message", "output"], text)
-    statuses = ["failed", "flaky", "quarantined", "skipped", "not-run"]
+    texts = dict.fromkeys(["suite", "cause", "message", "output", "base", "on_base"], text)
+    statuses = ["failed", "inherited", "flaky", "quarantined", "skipped", "not-run"]
     results = [result(text, status, seconds=1, **texts) for status in statuses]
     lost_test = LostTest(stage="test.a", suite=text, id=text, now="gone")
     stages = {stage_id: stage_with_tests(folder, stage_id, results, reason=text) for stage_id in ("test.a", "test.b")}
-    return run_of(stages, lost_tests=[lost_test], lost_test_count=1)
+    builds = {"last_passed": past_build(text, url=text), "first_failed": past_build(f"x{text}", url=text)}
+    history = FailureHistory(stage="test.a", suite=text, id=text, **builds)
+    return run_of(stages, lost_tests=[lost_test], lost_test_count=1, failure_histories=[history], sets_baseline=True)
 
 
 def benchmark(slowdowns, stage_id="perf", **fields):
@@ -197,6 +211,25 @@ def failing_with_results(folder):
     tests = stage_with_tests(folder, "test.gfx942", results).tests
     stages = {**run.stages, "test.gfx942": failed_stage.model_copy(update={"tests": tests})}
     return run.model_copy(update={"stages": stages}), baseline
+
+
+def inheriting(folder):
+    """A pull request has broken one test, and inherits three failures from the main branch."""
+    output, _, _ = TAIL.partition("\n[=====")
+    message = "\n".join(output.splitlines()[1:3])
+    on_base = f"it passed on the base, {BASE[:10]}"
+    results = [result("GemmSplitK/F16.OddK", message=message, output=output, on_base=on_base)]
+    histories = []
+    builds = {"last_passed": past_build("7c01e5a2f8" * 4), "first_failed": past_build("5be1c07a91" * 4)}
+    for name in ["Conv3d.Dilated", "Conv3d.Strided", "Conv3d.Grouped"]:
+        results.append(result(name, "inherited", message="the result has a NaN", base=BASE))
+        histories.append(FailureHistory(stage="test.gfx942", suite="all", id=name, failed_builds=4, **builds))
+    tests = stage_with_tests(folder, "test.gfx942", results).tests
+    changes = {
+        "test.gfx942": {"status": "failed", "reason": "1 of 4 tests failed: GemmSplitK/F16.OddK", "tests": tests},
+        "publish": _publish_blocked_by("test.gfx942"),
+    }
+    return _pull_request_run(changes, failure_histories=histories), Baseline()
 
 
 def regressing():

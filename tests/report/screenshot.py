@@ -15,6 +15,7 @@ from tests.report.browser import chromium, screenshot, serving, visit
 RUNS = {
     "pass": lambda _folder: runs.passing(),
     "failure": runs.failing_with_results,
+    "inherited": runs.inheriting,
     "regression": lambda _folder: runs.regressing(),
     "builds": lambda _folder: runs.building(),
 }

@@ -49,6 +49,20 @@ def follow(driver, text):
     driver.get(link.get_property("href"))
 
 
+def test_the_head_leads_to_the_inherited_failures_and_fits_a_phone(driver, show, tmp_path):
+    show(*runs.inheriting(tmp_path), width=360)
+    assert texts(driver, "h2")[:3] == ["Failures", "New failures", "Inherited failures"]
+    assert style(driver, ".blame .failed", "color") != style(driver, ".blame .inherited", "color")
+
+    follow(driver, "3 inherited from main")
+    driver.find_element(By.CSS_SELECTOR, "li.inherited summary").click()
+
+    assert texts(driver, ":target") == ["Inherited failures"]
+    assert driver.find_element(By.LINK_TEXT, "last pass").get_property("href") == runs.URL
+    assert driver.execute_script(OVERFLOW) == 0
+    assert driver.get_log("browser") == []
+
+
 def test_the_browser_enforces_the_policy_and_reports_a_violation(driver, tmp_path):
     (tmp_path / "inline.html").write_text('<p style="display: none">x')
     with serving(tmp_path) as url:

@@ -139,6 +139,9 @@ class GitHub(ThreadingHTTPServer):
         start = (int(query.get("page", [1])[0]) - 1) * page_size
         return Reply(HTTPStatus.OK, {"total_count": len(statuses), "statuses": statuses[start : start + page_size]})
 
+    def description(self, commit, context):
+        return self._bodies[commit, context]["description"]
+
     def latest(self, commit):
         """Return the last state of each context of a commit."""
         return {context: state for sha, context, state in self.statuses if sha == commit}

@@ -9,6 +9,7 @@ from xml.sax.xmlreader import AttributesImpl
 
 from ci_lib.plan.model import Job
 from ci_lib.report.escaping import shortened, visible, web_link
+from ci_lib.report.inherited import inherited_from
 from ci_lib.report.rerun import Rerun
 from ci_lib.results.tests import JUNIT_SUITE, Cause, TestResult, TestStatus, key_of_test
 
@@ -47,6 +48,7 @@ class _Writer:
         self._stage_id = job.id
         # A test keeps its name whichever shard runs it.
         self._cell_id = job.cell_id
+        self._suites = job.stage.tests
         self._rerun = Rerun.by_replay(web_link(build_url) or "BUILD_URL")
 
     @contextmanager
@@ -66,15 +68,22 @@ class _Writer:
         attributes = {"classname": f"{self._cell_id}.{class_name}", "name": name, "time": f"{result.seconds:.3f}"}
         message = _message_of(result)
         with self.element("testcase", attributes):
-            if result.status is TestStatus.FAILED:
+            if self._fails_stage(result):
                 self._write_text("failure", {"message": message}, self._details_of(result))
                 if result.output:
                     self._write_text("system-out", {}, result.output)
                 return
-            if not result.status.has_run or result.status is TestStatus.QUARANTINED:
+            if not result.status.has_run or result.status in (TestStatus.QUARANTINED, TestStatus.INHERITED):
                 self._write_text("skipped", {"message": message}, "")
             if result.status.has_failed_once:
                 self._write_text("system-out", {}, f"{message}\n\n{self._details_of(result)}\n\n{result.output}")
+
+    def _fails_stage(self, result: TestResult) -> bool:
+        """Return whether Jenkins is to show a failure, for which it would turn a stage that has passed yellow."""
+        if result.status is TestStatus.INHERITED:
+            suite = self._suites.get(result.suite)
+            return suite is None or suite.inherited == "fail"
+        return result.status is TestStatus.FAILED
 
     def _write_text(self, tag: str, attributes: Mapping[str, str], text: str) -> None:
         with self.element(tag, attributes):
@@ -82,6 +91,8 @@ class _Writer:
 
     def _details_of(self, result: TestResult) -> str:
         lines = ["Run it again with:", self._rerun.test_command(self._stage_id, result)]
+        if result.on_base:
+            lines = [f"Not inherited: {result.on_base}", "", *lines]
         if not _is_fit_as_name(result.id):
             lines += ["", "Its full id is:", result.id]
         return "\n".join(lines)
@@ -112,7 +123,10 @@ def _as_name(text: str) -> str:
 def _message_of(result: TestResult) -> str:
     if result.status is TestStatus.UNCHANGED:
         return f"unchanged: no change has reached it since it passed in {result.vouched_by}"
-    return _PREFACES.get(result.status, "") + (result.message or result.cause or str(result.status))
+    message = result.message or result.cause or str(result.status)
+    if result.status is TestStatus.INHERITED:
+        return f"{inherited_from(result.base)}: {message}"
+    return _PREFACES.get(result.status, "") + message
 
 
 def _fit_for_xml(text: str) -> str:

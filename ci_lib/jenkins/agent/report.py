@@ -18,7 +18,7 @@ from ci_lib.lifecycle.records import agent_record_access, record_main_build
 from ci_lib.lifecycle.tests import Databases, record_tests
 from ci_lib.plan.model import Plan
 from ci_lib.report.console import summary_lines
-from ci_lib.report.summary import description, headline, report_url
+from ci_lib.report.summary import description, first_line, report_url
 from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.system import files
@@ -42,7 +42,7 @@ def report(call: AgentCall) -> StageResult:
             "build_result": _build_result(run),
             "description": _description(run, request.html_description),
             # The Jenkinsfile prints it last, so that the console ends with it.
-            "summary": f"{headline(run)}\n\n{summary_text}",
+            "summary": f"{first_line(run)}\n\n{summary_text}",
             "shard_problems": _shard_problems(run, request),
             "has_junit": protocol.as_column(has_junit),
         }

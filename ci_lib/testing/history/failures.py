@@ -5,9 +5,9 @@ commit that is built again thus keeps its place.
 """
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 
 from ci_lib.results.failures import FailureHistory, PastBuild
 from ci_lib.results.tests import TestStatus
@@ -21,9 +21,15 @@ VerdictFinder = Callable[[int, Collection[str]], Iterable[Verdict]]
 
 
 def failed_ids(record: SuiteRecord, most: int) -> list[str]:
-    """Return the first of the tests that failed in a suite's run."""
-    ids = (verdict.id for verdict in record.verdicts.values() if verdict.status == TestStatus.FAILED)
-    return list(islice((test_id for test_id in ids if len(test_id) <= _LONGEST_ID), most))
+    """Return the first of the tests that failed in a suite's run. New failures come before inherited ones."""
+    ids = chain(_ids_with(TestStatus.FAILED, record), _ids_with(TestStatus.INHERITED, record))
+    return list(islice(ids, most))
+
+
+def _ids_with(status: TestStatus, record: SuiteRecord) -> Iterator[str]:
+    for verdict in record.verdicts.values():
+        if verdict.status == status and len(verdict.id) <= _LONGEST_ID:
+            yield verdict.id
 
 
 def runs_to_quote(origin: Origin, main_runs: Mapping[int, Origin]) -> dict[int, Origin]:

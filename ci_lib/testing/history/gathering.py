@@ -21,6 +21,7 @@ _STATUSES_BY_WEIGHT = (
     TestStatus.PASSED,
     TestStatus.FLAKY,
     TestStatus.QUARANTINED,
+    TestStatus.INHERITED,
     TestStatus.FAILED,
 )
 _WEIGHTS = {status.value: weight for weight, status in enumerate(_STATUSES_BY_WEIGHT)}

@@ -45,6 +45,21 @@ def test_flaky_and_quarantined_tests_are_no_failures_but_say_what_happened(cases
     assert quarantined.findtext("system-out").endswith("\nsaid")
 
 
+@pytest.mark.parametrize(("setting", "tag"), [("fail", "failure"), ("warn", "skipped")])
+def test_an_inherited_failure_says_so_and_is_a_failure_only_if_it_fails_its_stage(tmp_path, setting, tag):
+    stage = Stage.model_validate({"tests": {"all": {"runner": "programs", "path": "t/*", "inherited": setting}}})
+    results = [
+        TestResult(suite="all", id="old", status="inherited", base="ab" * 20, message="wrong", output="said"),
+        TestResult(suite="all", id="new", status="failed", on_base="it passed there"),
+    ]
+    write_report(tmp_path / "report.xml", SHARD.model_copy(update={"stage": stage}), results, BUILD_URL)
+
+    old, new = ElementTree.parse(tmp_path / "report.xml").iter("testcase")
+    assert [child.tag for child in old] == [tag, "system-out"]
+    assert old.find(tag).get("message") == "inherited from main (ababababab): wrong"
+    assert new.findtext("failure").startswith("Not inherited: it passed there\n")
+
+
 def test_a_test_that_was_stopped_is_skipped_and_one_that_was_not_chosen_is_left_out(cases_for):
     (case,) = cases_for(
         {"id": "a", "status": "not-run", "cause": Cause.NOT_CHOSEN},

@@ -106,6 +106,12 @@ def test_only_builds_of_main_with_the_same_parameters_are_quoted(trace):
     assert in_short(*trace(earlier, build(5, "failed", parameters={"FULL": False}))) == (2, 4, 2)
 
 
+def test_new_failures_are_traced_before_inherited_ones():
+    own_record = record(1, verdict("a", "inherited"), verdict("b", "quarantined"), verdict("c", "failed"))
+
+    assert failures.failed_ids(own_record, most=5) == ["c", "a"]
+
+
 def test_tests_are_found_on_every_page_of_a_large_suite(trace):
     ids = [f"{'long' * 100}{number}" for number in range(2_000)]
 
