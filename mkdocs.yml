@@ -87,6 +87,7 @@ nav:
       - explanation/concepts.md
       - explanation/glossary.md
       - explanation/failures-and-faults.md
+      - explanation/inherited-failures.md
       - explanation/cache-keys.md
       - explanation/regression-gate.md
       - explanation/benchmark-history.md

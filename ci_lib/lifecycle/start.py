@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ci_lib.config.digest import digest
-from ci_lib.config.model import Pipeline
+from ci_lib.config.model import Pipeline, Stage
 from ci_lib.config.services import LOGIN_VARIABLES, registry_login
 from ci_lib.errors import StageFailed
 from ci_lib.lifecycle.baseline import history_partition
@@ -64,9 +64,15 @@ def make_plan(
         included_files=pipeline.origin.included_files,
         digest=digest(pipeline),
         split=history_partition(pipeline, parameters),
-        tests_packages=any(stage.install and (stage.tests or stage.benchmarks) for stage in pipeline.stages.values()),
+        tests_packages=any(_tests_packages(stage) for stage in pipeline.stages.values()),
         sets_baseline=_sets_baseline(pipeline, facts, stages),
     )
+
+
+def _tests_packages(stage: Stage) -> bool:
+    if any(suite.package for suite in stage.tests.values()):
+        return True
+    return bool(stage.install) and bool(stage.tests or stage.benchmarks)
 
 
 def _new_run_id(started: datetime) -> str:

@@ -19,13 +19,13 @@ _NUMBER = r"(?<![\d.])\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _UNIT_OF_TIMING = r"(?:[nuµm]?s|secs?|seconds?|min|[mh]|[KMGT]?(?:[Ff][Ll][Oo][Pp][Ss]?(?:/s)?|i?B/s))"
 _VARYING_TEXTS = {
     # On the host each stage has a folder of its own, and programs remember the one in which they were compiled.
-    re.compile(r"(?<![^\s'\"(=:])/[^\s'\"]*?/\.ci-lib/work/[0-9a-f]+/stages/[^/\s]+"): "<stage>",
+    re.compile(r"(?<![^\s'\"(=:])/[^\s'\"]{0,500}?/\.ci-lib/work/[0-9a-f]+/stages/[^/\s]+"): "<stage>",
     re.compile(r"/tmp/[^\s/'\"]+(?:/pytest-\d+)?"): "<temporary folder>",
     re.compile(r"\b0x[0-9a-fA-F]{6,}\b"): "<address>",
     re.compile(r"\b\d{4}-\d\d-\d\d(?=[T\s]|$)|(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?"): "<date>",
     re.compile(rf"(?<!\w){_NUMBER} ?{_UNIT_OF_TIMING}\b"): "<timing>",
     # An edit further up in a file moves every later line.
-    re.compile(r"(?<=[A-Za-z])(?::\d+){1,2}\b(?=[:)\s]|$)|(?<=\bline )\d+"): "<line>",
+    re.compile(r"(\.[A-Za-z+]{1,4}:|\bline )\d+(?::\d+)?"): r"\1<line>",
 }
 # GoogleTest's account of the cases that did not fail. A change may add some to a program that fails already.
 _PROGRESS_LINE = re.compile(r"\[(?: RUN      |       OK |  PASSED  |  SKIPPED | DISABLED |=+|-+)\]")
