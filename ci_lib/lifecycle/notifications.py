@@ -14,7 +14,7 @@ from ci_lib.lifecycle.posting import Outage, Patience, PostFailed, post_json
 from ci_lib.plan.model import Plan
 from ci_lib.report import summary
 from ci_lib.report.failure_history import describe_history
-from ci_lib.report.inherited import describe_blame
+from ci_lib.results.inherited import describe_blame
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.results.skips import SkipCause
 
@@ -161,7 +161,10 @@ def _final_status(plan: Plan, stage_id: str, result: StageResult, page: str) -> 
 
 def _describe(status: Status, blame: str, reason: str) -> str:
     """Return the description of a status. The blame comes first, since GitHub has room for little."""
-    details = "; ".join(part for part in (blame, reason) if part)
+    details = reason
+    # A stage that failed for its tests has the blame in its reason already.
+    if not reason.startswith(blame):
+        details = "; ".join(part for part in (blame, reason) if part)
     return f"{status}: {details}" if details else str(status)
 
 

@@ -9,13 +9,13 @@ from ci_lib.report import builds, summary, test_text
 from ci_lib.report.benchmarks import benchmark_lines, open_finding_lines
 from ci_lib.report.escaping import shortened, visible
 from ci_lib.report.failure_history import FailureHistories, describe_history
-from ci_lib.report.inherited import inherited_from
 from ci_lib.report.rerun import Rerun, parameter_flags, rerun_of_tests
 from ci_lib.report.shards import whole_stages
 from ci_lib.report.statuses import shown_status
 from ci_lib.report.tests import Occurrence, TestDigest, TestList, gather_tests
 from ci_lib.report.text import EMPTY_CELL, table
 from ci_lib.results.failures import FailureHistory
+from ci_lib.results.inherited import inherited_from
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.system.cancellation import format_seconds
 from ci_lib.system.wording import plural
@@ -182,7 +182,7 @@ def _failed_test(occurrence: Occurrence, history: FailureHistory | None, rerun: 
     if test.why:
         yield f"  Why it ran: {test_text.on_one_line(test.why)}"
     if test.on_base:
-        yield f"  Not inherited: {test_text.on_one_line(test.on_base)}"
+        yield f"  Not inherited: {test_text.on_one_line(test.on_base, test_text.LONGEST_ON_BASE)}"
     if history:
         yield f"  History: {test_text.on_one_line(describe_history(history))}"
     yield f"  To run it again: {rerun.test_command(occurrence.stage_id, test)}"

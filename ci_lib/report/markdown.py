@@ -14,12 +14,12 @@ from ci_lib.report.benchmarks import case_counts, finding_lines
 from ci_lib.report.cases import Cases, MeasuredCase, UnmeasuredCase
 from ci_lib.report.escaping import code_block, code_span, shortened, visible, web_link
 from ci_lib.report.failure_history import FailureHistories, describe_history
-from ci_lib.report.inherited import inherited_from
 from ci_lib.report.rerun import Rerun
 from ci_lib.report.shards import WholeStage
 from ci_lib.report.statuses import MARKS
 from ci_lib.report.tests import Occurrence, TestDigest, TestList
 from ci_lib.results.failures import FailureHistory
+from ci_lib.results.inherited import inherited_from
 from ci_lib.results.run import RunResult, SickNode, StageResult
 from ci_lib.system.cancellation import format_seconds
 from ci_lib.system.wording import plural
@@ -161,7 +161,7 @@ def _failed_test(occurrence: Occurrence, history: FailureHistory | None, rerun: 
     if test.why:
         yield f"Why it ran: {code_span(test_text.on_one_line(test.why))}"
     if test.on_base:
-        yield f"Not inherited: {code_span(test_text.on_one_line(test.on_base))}"
+        yield f"Not inherited: {code_span(test.on_base, test_text.LONGEST_ON_BASE)}"
     if history:
         yield f"History: {code_span(describe_history(history))}"
     yield "To run it again:"

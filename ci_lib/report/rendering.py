@@ -12,9 +12,9 @@ from ci_lib.perf import verdicts
 from ci_lib.report import escaping, statuses, summary, test_text
 from ci_lib.report.benchmarks import case_counts
 from ci_lib.report.failure_history import describe_history
-from ci_lib.report.inherited import describe_inherited, describe_new
 from ci_lib.report.plots import draw_plot
 from ci_lib.report.timeline import with_shards
+from ci_lib.results.inherited import describe_inherited, describe_new
 from ci_lib.system.cancellation import format_seconds
 from ci_lib.system.wording import plural
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ci_lib.report.inherited import describe_blame
 from ci_lib.report.statuses import count_statuses, rank_of
+from ci_lib.results.inherited import describe_blame
 from ci_lib.results.run import StageResult, Status, TestCounts, cell_id_of
 from ci_lib.system.wording import plural
 

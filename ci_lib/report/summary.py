@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ci_lib.report.escaping import shortened, web_link
-from ci_lib.report.inherited import describe_blame
 from ci_lib.report.shards import WholeStage, sum_of_tests, whole_stages
 from ci_lib.report.statuses import count_statuses, rank_of
 from ci_lib.report.test_text import describe_counts, describe_other_counts
 from ci_lib.results.benchmarks import BenchmarkResult
+from ci_lib.results.inherited import describe_blame
 from ci_lib.results.run import RunResult, StageResult, Status, TestCounts
 from ci_lib.system.wording import abbreviate_list, plural
 

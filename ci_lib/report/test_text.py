@@ -13,6 +13,7 @@ NOTICEABLE_SECONDS = 0.1
 # These are in characters.
 _LONGEST_CAUSE = 40
 _LONGEST_ONE_LINE = 200
+LONGEST_ON_BASE = 600
 
 # The end of an output is more likely than its start to say what went wrong.
 _SHARE_OF_START = 0.25
@@ -65,10 +66,10 @@ def plain(output: str) -> str:
     return visible(without_escapes.replace("\r\n", "\n")).strip("\n").rstrip()
 
 
-def on_one_line(message: str) -> str:
+def on_one_line(message: str, most: int = _LONGEST_ONE_LINE) -> str:
     """Return the start of a message as one short line. Its first line alone may be no more than a file's name."""
     words = plain(message).split()
-    return one_line(" ".join(words), _LONGEST_ONE_LINE)
+    return one_line(" ".join(words), most)
 
 
 def first_lines(message: str, count: int, longest: int) -> list[str]:

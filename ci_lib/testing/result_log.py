@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TextIO
 
 from ci_lib.logs.secrets import Secrets
+from ci_lib.results.inherited import describe_blame
 from ci_lib.results.run import TestCounts
 from ci_lib.results.tests import Cause, ShardCoverage, TestResult, TestStatus, read_results, results_path
 from ci_lib.system import files
-from ci_lib.system.wording import one_line, plural, short_commit
+from ci_lib.system.wording import one_line
 
 _FAILURES_IN_COUNTS = 100
 _FAILURES_IN_MESSAGE = 3
@@ -131,10 +132,10 @@ def describe_failures(tests: TestCounts) -> str:
     new_names = _first_names(tests.failures, tests.failed)
     if not tests.inherited:
         return f"{tests.failed} of {tests.total} tests failed: {new_names}"
-    inherited = f"{tests.inherited:,} inherited from {short_commit(tests.base or '')}"
+    # The counts come before the names, since a status on GitHub has room only for the start.
     if not tests.failed:
-        return f"no new failure, and {inherited}: {_first_names(tests.inherited_failures, tests.inherited)}"
-    return f"{plural(tests.failed, 'new failure')}: {new_names}; and {inherited}"
+        return f"{describe_blame(tests)}: {_first_names(tests.inherited_failures, tests.inherited)}"
+    return f"{describe_blame(tests)}; new: {new_names}"
 
 
 def _first_names(names: Sequence[str], count: int) -> str:

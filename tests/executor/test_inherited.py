@@ -35,7 +35,7 @@ def test_new_failures_are_told_from_inherited_ones(project, red_main):
     assert (results["old"]["status"], results["old"]["base"]) == ("inherited", base)
     assert results["good"]["status"] == "failed"
     assert results["good"]["on_base"] == f"it passes on the base, {base[:10]}"
-    assert stage.reason == f"1 new failure: good; and 1 inherited from {base[:10]}"
+    assert stage.reason == f"1 new test failure, 1 inherited from main ({base[:10]}); new: good"
     assert (stage.tests.failed, stage.tests.inherited, stage.tests.passed) == (1, 1, 0)
     assert "expected 4, got 5" in (project.latest / "artifacts/test/ci-lib-base.log").read_text()
     assert project.git("status", "--porcelain") == ""

@@ -1,5 +1,6 @@
 """How every form of the report tells new failures from inherited ones, and quotes the main branch's history."""
 
+import json
 import re
 
 import pytest
@@ -10,6 +11,8 @@ from tests.report import runs
 from tests.report.reading import read, written
 from tests.report.runs import BASE, past_build, result, run_of, stage_with_tests
 from tests.report.test_tests import FORMS, run_with_tests, text_of
+from tests.support import blame
+from tests.support.suites import verdicts
 
 FROM_MAIN = f"inherited from main ({BASE[:10]})"
 
@@ -30,15 +33,15 @@ def test_the_first_line_tells_new_failures_from_inherited_ones(tmp_path, new_cou
     results = [inherited(f"old{number}") for number in range(5)]
     results += [result(f"new{number}") for number in range(new_count)]
     run = run_of({"test": stage_with_tests(tmp_path, "test", results, status=status)})
-    blame = expected.partition(": ")[2]
+    phrase = expected.partition(": ")[2]
 
     page = written(tmp_path, run)
 
     assert first_line(run) == expected
     assert description(run) == expected + ("; test" if status == "failed" else "; 1 passed")
-    assert read(tmp_path, "summary.md").source.splitlines()[0].endswith(f"{blame}</h2>")
-    assert blame in page.text.lower().partition("took")[0]
-    assert f"kernels: {status} in 41m ({blame})" in text_of("terminal", run, tmp_path)
+    assert read(tmp_path, "summary.md").source.splitlines()[0].endswith(f"{phrase}</h2>")
+    assert phrase in page.text.lower().partition("took")[0]
+    assert f"kernels: {status} in 41m ({phrase})" in text_of("terminal", run, tmp_path)
 
 
 def test_a_long_description_keeps_the_blame(tmp_path):
@@ -120,3 +123,20 @@ def test_the_history_is_quoted_and_excuses_nothing(tmp_path, form, last_passed, 
     assert re.search(f"gemm.*History: {re.escape(expected)}.*conv", text)
     assert text.count("History:") == 1
     assert description(run) == "Failed: test.1of2; 2 failed tests"
+
+
+def test_a_local_run_starts_its_summary_with_the_blame_and_runs_both_kinds_again(project):
+    blame.configure(project, suite={"inherited": "warn"})
+    blame.write_checks(project, "conv", "gemm", "norm")
+    blame.write_library(project, conv="exit 1", gemm="true", norm="true")
+    base = blame.record_main(project)
+    blame.write_library(project, gemm="exit 1")
+
+    output = project.cli("run").stdout
+
+    assert f"\nFailed: 1 new test failure, 1 inherited from main ({base[:10]})\n\nSTAGE " in output
+    assert f"Not inherited: it passes on the base, {base[:10]}" in output
+    project.cli("run", "--failed")
+    assert verdicts(project) == {"conv": "inherited: failure", "gemm": "failed: failure", "norm": "not-run: not-chosen"}
+    assert "inherited" in project.cli("tests", "history", "conv").stdout
+    assert json.loads(project.cli("tests", "flaky", "--json").stdout) == []

@@ -9,8 +9,8 @@ from xml.sax.xmlreader import AttributesImpl
 
 from ci_lib.plan.model import Job
 from ci_lib.report.escaping import shortened, visible, web_link
-from ci_lib.report.inherited import inherited_from
 from ci_lib.report.rerun import Rerun
+from ci_lib.results.inherited import inherited_from
 from ci_lib.results.tests import JUNIT_SUITE, Cause, TestResult, TestStatus, key_of_test
 
 # Jenkins makes the address of a test's page from its name, and a web server refuses a long one.
