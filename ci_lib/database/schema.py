@@ -31,6 +31,7 @@ class Schema:
 BENCHMARKS = Schema(version_table="ci_lib_version", revision="0001", scripts=_MIGRATIONS / "benchmarks")
 TESTS = Schema(version_table="ci_lib_test_version", revision="0001", scripts=_MIGRATIONS / "tests")
 BUILDS = Schema(version_table="ci_lib_build_version", revision="0001", scripts=_MIGRATIONS / "builds")
+OUTCOMES = Schema(version_table="ci_lib_outcome_version", revision="0001", scripts=_MIGRATIONS / "outcomes")
 
 
 def migrate(connection: "DatabaseConnection", schema: Schema) -> None:

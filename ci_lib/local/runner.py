@@ -20,6 +20,7 @@ from ci_lib.lifecycle.baseline import local_baseline, record_if_baseline
 from ci_lib.lifecycle.builds import record_builds
 from ci_lib.lifecycle.cache import local_store_access, release
 from ci_lib.lifecycle.finish import build_run_result, result_before_start, save_report
+from ci_lib.lifecycle.outcomes import record_outcome
 from ci_lib.lifecycle.records import local_record_access, record_main_build, with_selection
 from ci_lib.lifecycle.start import plan_local_run, warn_of_missing_main_branch
 from ci_lib.lifecycle.tests import Databases, record_tests, with_test_times
@@ -278,6 +279,10 @@ def _finish_run(
     result = record_main_build(result, plan, local_record_access(plan), folder, listener.warning, deadline)
     if result.missed_tests:
         result.save(folder)
+
+    # Whoever has interrupted a run does not want to wait for a database.
+    if not stop.signal:
+        record_outcome(result, plan, listener.warning, databases, stop)
 
     result = result.model_copy(update={"folder": folder, "signal": stop.signal})
     save_report(result, plan.baseline, folder, listener.warning, rerun)

@@ -17,7 +17,7 @@ class Trust:
     may_use_secrets: bool
     may_run_on_host: bool
     may_write_store: bool
-    # Whether it may write to the histories of tests and of builds.
+    # Whether it may write to the histories of tests, of builds and of outcomes.
     may_record_history: bool
     # Whether the run may log in to a store or a registry.
     may_log_in: bool

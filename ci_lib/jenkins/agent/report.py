@@ -14,6 +14,7 @@ from ci_lib.lifecycle.baseline import database_locator, record_if_baseline
 from ci_lib.lifecycle.builds import record_builds
 from ci_lib.lifecycle.cache import agent_store_access, release
 from ci_lib.lifecycle.finish import save_report
+from ci_lib.lifecycle.outcomes import record_outcome
 from ci_lib.lifecycle.records import agent_record_access, record_main_build
 from ci_lib.lifecycle.tests import Databases, record_tests
 from ci_lib.plan.model import Plan
@@ -127,7 +128,9 @@ def _tell_services(run: RunResult, plan: Plan, warn: Callable[[str], None]) -> R
     run = record_if_baseline(run, database_locator(plan))
     databases = Databases.of_build(plan)
     run = record_tests(run, plan, RUN, warn, databases)
-    return record_builds(run, plan, ARCHIVED, warn, databases)
+    run = record_builds(run, plan, ARCHIVED, warn, databases)
+    record_outcome(run, plan, warn, databases)
+    return run
 
 
 def _with_jenkins_facts(run: RunResult, request: ReportRequest) -> RunResult:
