@@ -55,6 +55,7 @@ nav:
           - how-to/set-up-jenkins.md
           - how-to/build-pull-requests.md
           - how-to/announce-failures.md
+          - how-to/publish-trends.md
       - Benchmarks:
           - how-to/add-benchmarks.md
           - how-to/share-benchmark-history.md
@@ -77,6 +78,7 @@ nav:
       - reference/tests.md
       - reference/test-selection.md
       - reference/build-history.md
+      - reference/trends.md
       - reference/gpus.md
       - reference/jenkins-build.md
       - reference/run-folder.md

@@ -14,7 +14,7 @@ from typing import NoReturn
 import click
 
 from ci_lib import __version__
-from ci_lib.cli import agent, authoring, builds, cache, debugging, jenkins, perf, running, streams, tests
+from ci_lib.cli import agent, authoring, builds, cache, debugging, jenkins, perf, running, streams, tests, trends
 from ci_lib.cli.options import Settings, common_options
 from ci_lib.errors import CiLibError, ConfigError, Fault, Interrupted
 
@@ -25,6 +25,7 @@ _COMMANDS = (
     tests.tests,
     builds.builds,
     perf.perf,
+    trends.trends,
     cache.cache,
     jenkins.jenkins,
     agent.agent,

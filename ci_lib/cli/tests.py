@@ -21,18 +21,18 @@ if TYPE_CHECKING:
     from ci_lib.local.past_tests import PastTests
 
 # No history is older, and a far larger number of days is no date.
-_MOST_DAYS = 36_500
+MOST_DAYS = 36_500
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON list of objects.")
 _stage_option = click.option("--stage", shell_complete=completion.complete_stages, help="Only this stage or cell.")
-_database_option = click.option(
+database_option = click.option(
     "--database", metavar="URL", help="The history's database. Default: perf.database and this machine's own."
 )
 
 
 def history_options(command: CommandFunction) -> CommandFunction:
     """Add the options of every command that reads a history."""
-    return _json_option(_stage_option(_database_option(common_options(command))))
+    return _json_option(_stage_option(database_option(common_options(command))))
 
 
 def _note(text: str) -> None:
@@ -97,7 +97,7 @@ def list_command(
 @tests.command()
 @click.option(
     "--days",
-    type=click.IntRange(1, _MOST_DAYS),
+    type=click.IntRange(1, MOST_DAYS),
     default=30,
     show_default=True,
     metavar="N",

@@ -50,11 +50,14 @@ class Reader:
                 if time is not None:
                     yield PastTime(name, build, file, time / 1000)
 
-    def latest_times(self, name: StageName, stage_id: int) -> Iterator[PastTime]:
-        """Yield each file of the latest build that has times, with its time when it was last really compiled."""
+    def latest_times(self, name: StageName, stage_id: int, before: datetime | None = None) -> Iterator[PastTime]:
+        """Yield each file of the latest build that has times, with its time when it was last really compiled.
+
+        With `before`, only the builds that started earlier count.
+        """
         files = self._files(stage_id)
         awaited_numbers: set[int] | None = None
-        for build, milliseconds in self._times(stage_id):
+        for build, milliseconds in self._times(stage_id, before):
             if awaited_numbers is None:
                 # A build that is being recorded at this moment may have files that were not there a moment ago.
                 awaited_numbers = milliseconds.keys() & files.keys()
@@ -73,9 +76,12 @@ class Reader:
             files |= packing.unpack_files(row.first_number, row.content)
         return files
 
-    def _times(self, stage_id: int) -> Iterator[tuple[Build, dict[int, int | None]]]:
+    def _times(self, stage_id: int, before: datetime | None = None) -> Iterator[tuple[Build, dict[int, int | None]]]:
         """Yield each build that has times, newest first, with the milliseconds of its files by their numbers."""
-        runs = self._session.execute(_newest_first(stage_id)).all()
+        run_query = _newest_first(stage_id)
+        if before is not None:
+            run_query = run_query.where(tables.runs.c.time < columns.to_microseconds(before))
+        runs = self._session.execute(run_query).all()
         for start in range(0, len(runs), _BUILDS_IN_BATCH):
             batch = runs[start : start + _BUILDS_IN_BATCH]
             query = sa.select(tables.times).where(tables.times.c.run_id.in_([run.id for run in batch]))

@@ -39,10 +39,12 @@ class Plot(NamedTuple):
     ticks: list[Tick]
 
 
-class _VerticalAxis:
+class VerticalAxis:
     """Maps values to heights, so that all of `values` fit between the top and the bottom of the plot."""
 
-    def __init__(self, values: Sequence[float]) -> None:
+    def __init__(self, values: Sequence[float], top: int = _TOP, bottom: int = _BOTTOM) -> None:
+        self._top = top
+        self._bottom = bottom
         self._lowest = min(values)
         self._highest = max(values)
         # Every value is first divided by the largest, so that no sum or difference can overflow.
@@ -54,8 +56,15 @@ class _VerticalAxis:
 
     def y_of(self, value: float) -> int:
         share_above_middle = (value / self._magnitude - self._scaled_middle) / self._scaled_range
-        middle_y = (_TOP + _BOTTOM) / 2
-        return round(middle_y - share_above_middle * (_BOTTOM - _TOP))
+        middle_y = (self._top + self._bottom) / 2
+        return round(middle_y - share_above_middle * (self._bottom - self._top))
+
+    @property
+    def shown_range(self) -> tuple[float, float]:
+        """The values at the bottom and at the top."""
+        lowest = (self._scaled_middle - self._scaled_range / 2) * self._magnitude
+        highest = (self._scaled_middle + self._scaled_range / 2) * self._magnitude
+        return lowest, highest
 
     def ticks(self) -> list[Tick]:
         """Return labels for the highest and the lowest value, or only the first if they would overlap."""
@@ -74,10 +83,10 @@ def draw_plot(measurement: Measurement, history: Sequence[float]) -> Plot | None
     recent_history = _finite(history)[-_MOST_RUNS:]
     baseline = measurement.baseline
     if baseline is not None and math.isfinite(baseline):
-        axis = _VerticalAxis([*recent_history, *samples, baseline])
+        axis = VerticalAxis([*recent_history, *samples, baseline])
         baseline_y = axis.y_of(baseline)
     else:
-        axis = _VerticalAxis([*recent_history, *samples])
+        axis = VerticalAxis([*recent_history, *samples])
         baseline_y = None
     return Plot(
         runs=len(recent_history),
@@ -92,7 +101,7 @@ def _finite(values: Sequence[float]) -> list[float]:
     return list(filter(math.isfinite, values))
 
 
-def _history_points(history: Sequence[float], axis: _VerticalAxis) -> str:
+def _history_points(history: Sequence[float], axis: VerticalAxis) -> str:
     """Return the points of the line, which ends at the right edge of the history's part of the plot."""
     if not history:
         return ""
@@ -107,7 +116,7 @@ def _history_points(history: Sequence[float], axis: _VerticalAxis) -> str:
     return " ".join(points)
 
 
-def _samples_path(samples: Sequence[float], axis: _VerticalAxis) -> str:
+def _samples_path(samples: Sequence[float], axis: VerticalAxis) -> str:
     """Return the path of one dot for each sample, in a centered row."""
     spacing = min(_WIDEST_DOT_SPACING, _SAMPLES_WIDTH / len(samples))
     middle_index = (len(samples) - 1) / 2

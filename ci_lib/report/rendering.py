@@ -24,8 +24,8 @@ TEMPLATES = Path(__file__).with_name("templates")
 _INDENTATION = re.compile(r"^ +", re.MULTILINE)
 
 
-def render_page(name: str, variables: Mapping[str, object]) -> str:
-    return _environment().get_template(name).render(variables)
+def render_page(name: str, variables: Mapping[str, object], folder: Path = TEMPLATES) -> str:
+    return _environment(folder).get_template(name).render(variables)
 
 
 class _StripIndentation(Extension):
@@ -37,15 +37,16 @@ class _StripIndentation(Extension):
 
 def _make_visible(value: object) -> object:
     """Spell out the invisible characters of a value. Every value passes through here before it is escaped."""
-    if isinstance(value, str):
+    # What a macro returns has been through here already, and must not be escaped again.
+    if isinstance(value, str) and not hasattr(value, "__html__"):
         return escaping.visible(value)
     return value
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(folder: Path) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
+        loader=jinja2.FileSystemLoader(folder),
         extensions=[_StripIndentation],
         autoescape=True,
         finalize=_make_visible,

@@ -50,11 +50,11 @@ class SqlHistory:
     def baseline(self, pipeline: str, stages: Collection[str], history_partition: str = "") -> Baseline:
         with self._database.reading() as connection, self._reporting_damage():
             benchmarks = {}
-            for benchmark_id, labels in _read_benchmarks(connection, pipeline).items():
+            for benchmark_id, labels in read_benchmarks(connection, pipeline).items():
                 if labels["stage"] in stages and labels["split"] == history_partition:
                     benchmarks[benchmark_id] = labels
-            stored_series = _read_series(connection, benchmarks)
-            findings = tuple(finding for finding, _ in _open_findings(connection, stored_series))
+            stored_series = read_series(connection, benchmarks)
+            findings = tuple(finding for finding, _ in open_findings(connection, stored_series))
         return Baseline(series=_series_by_stage(stored_series), findings=findings)
 
     def record(self, recording: Recording) -> bool:
@@ -92,13 +92,13 @@ class SqlHistory:
             raise self._database.fault("a row of its ci_lib_ tables is damaged") from error
 
 
-def _read_benchmarks(connection: sa.Connection, pipeline: str) -> dict[int, _Labels]:
+def read_benchmarks(connection: sa.Connection, pipeline: str) -> dict[int, _Labels]:
     """Return the labels of each of a pipeline's benchmarks, by its id."""
     query = sa.select(tables.benchmarks).filter_by(pipeline_digest=columns.digest(pipeline))
     return {row.id: json.loads(row.details) for row in connection.execute(query)}
 
 
-def _read_series(connection: sa.Connection, benchmark_labels: Mapping[int, _Labels]) -> list[_StoredSeries]:
+def read_series(connection: sa.Connection, benchmark_labels: Mapping[int, _Labels]) -> list[_StoredSeries]:
     """Return every series of these benchmarks, sorted by its labels."""
     series = tables.series
     benchmarks = tables.benchmarks
@@ -131,11 +131,11 @@ def _series_by_stage(stored_series: Iterable[_StoredSeries]) -> dict[str, tuple[
 
 
 def _open_findings_of_pipeline(connection: sa.Connection, pipeline: str) -> list[_OpenFinding]:
-    benchmarks = _read_benchmarks(connection, pipeline)
-    return _open_findings(connection, _read_series(connection, benchmarks))
+    benchmarks = read_benchmarks(connection, pipeline)
+    return open_findings(connection, read_series(connection, benchmarks))
 
 
-def _open_findings(connection: sa.Connection, stored_series: Sequence[_StoredSeries]) -> list[_OpenFinding]:
+def open_findings(connection: sa.Connection, stored_series: Sequence[_StoredSeries]) -> list[_OpenFinding]:
     """Return a finding for each open slowdown of the series that are not retired, worst first."""
     slowdowns: list[tuple[_StoredSeries, SlowdownKind, Slowdown]] = []
     for series in stored_series:

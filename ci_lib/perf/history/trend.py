@@ -185,7 +185,7 @@ class Trend:
     def _update_recovery(self, regression: Regression, value: float) -> None:
         """Count a value for or against the recovery from a regression, and close it if there is proof enough."""
         regression_loss = self.loss(regression.before, regression.now)
-        sigma = _noise(regression.earlier)
+        sigma = noise_of(regression.earlier)
         allowed_loss = max(_RECOVERY_TOLERANCE, _RECOVERY_SIGMAS * sigma)
         # However noisy the series is, a value that has recovered is nearer to the old level than to the new.
         allowed_loss = min(regression_loss / 2, allowed_loss)
@@ -227,7 +227,7 @@ class Trend:
         recent = self.values[-_RECENT_VALUES:]
         best_recent = max(recent) if self.better == "higher" else min(recent)
         loss = self.loss(level, best_recent)
-        return loss > _LEAST_DRIFT and loss > _DRIFT_SIGMAS * _noise(self.values)
+        return loss > _LEAST_DRIFT and loss > _DRIFT_SIGMAS * noise_of(self.values)
 
 
 def _with_latest(values: list[float], latest: float, most: int) -> list[float]:
@@ -235,7 +235,7 @@ def _with_latest(values: list[float], latest: float, most: int) -> list[float]:
     return [*values, latest][-most:]
 
 
-def _noise(values: Sequence[float]) -> float:
+def noise_of(values: Sequence[float]) -> float:
     """Estimate the standard deviation of the values' logarithms.
 
     The estimate comes from the changes from run to run, so a step in the series hardly moves it.
