@@ -23,7 +23,8 @@ from ci_lib.logs.listener import Listener
 from ci_lib.logs.stage_log import StageLog
 from ci_lib.plan.model import Job
 from ci_lib.plan.subset import with_stage
-from ci_lib.results.run import now
+from ci_lib.results.run import StoredFile, now
+from ci_lib.store import Store
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.git import Repository
 from ci_lib.workspace.revisions import check_out_submodules, temporary_clone
@@ -62,7 +63,7 @@ def _set_up(context: StageContext, base: Base, cleanups: ExitStack) -> StageCont
     # Without a store, the base can neither be taken from the cache nor leave anything in it.
     settings = replace(context.settings, folder=folder / "run", source=source, store_access=None, records=None)
     for file in job.inputs(base.stages):
-        base.store.fetch(file, settings.folder / file.path, Deadline(stop))
+        _store_with(file, base, context).fetch(file, settings.folder / file.path, Deadline(stop))
 
     listener = _BaseListener(context.run_context.listener, context.job.id)
     home = context.run_context.home
@@ -74,6 +75,15 @@ def _set_up(context: StageContext, base: Base, cleanups: ExitStack) -> StageCont
     record = StageRecord(node=settings.node, allow_failure=False, started=now())
     stage = StageRun(job, base.plan, run_context, base.stages, secrets, log, deadline, record)
     return _start_stage(stage, context, cleanups)
+
+
+def _store_with(file: StoredFile, base: Base, context: StageContext) -> Store:
+    """A local build records itself in this machine's store, but what it took from the shared cache stays there."""
+    other_stores = context.settings.records.stores if context.settings.records else ()
+    for store in (base.store, *other_stores):
+        if store.has_file(file, Deadline(context.run_context.stop)):
+            return store
+    return base.store
 
 
 def _start_stage(stage: StageRun, lender: StageContext, cleanups: ExitStack) -> StageContext:

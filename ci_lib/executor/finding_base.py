@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from ci_lib.errors import CiLibError, Fault
+from ci_lib.errors import CiLibError, Fault, UsageError
 from ci_lib.executor.context import StageRun
 from ci_lib.impact.access import RecordAccess
 from ci_lib.plan.model import Job, Plan
@@ -45,6 +45,8 @@ def find_base(stage: StageRun, parameters: Collection[str] | None = None) -> Bas
     access = stage.settings.records
     if access is None:
         raise BaseUnavailable("this build can reach no shared store, which the records of the main branch need")
+    if not stage.plan.base_candidates:
+        raise BaseUnavailable("the checkout has no earlier commit of the main branch, as may happen in a shallow clone")
     wanted_values = stage.plan.parameters
     if parameters is not None:
         wanted_values = {name: value for name, value in wanted_values.items() if name in parameters}
@@ -53,7 +55,7 @@ def find_base(stage: StageRun, parameters: Collection[str] | None = None) -> Bas
             job = build.job_of_cell(stage.job.cell_id)
             if job and _was_built_with(wanted_values, build) and _reached_verdict_on_inputs(build, job):
                 return _base_of(stage, build, job, store)
-    except (Fault, OSError) as error:
+    except (Fault, UsageError, OSError) as error:
         raise BaseUnavailable(f"the records of the main branch cannot be read: {error}") from error
     raise BaseUnavailable("no build of the main branch before this change has recorded the stage with these parameters")
 
@@ -97,7 +99,8 @@ def _base_of(stage: StageRun, build: RecordedBuild, job: Job, store: Store) -> B
     if (job.stage.agent, job.stage.gpu) != (stage.job.stage.agent, stage.job.stage.gpu):
         raise BaseUnavailable(f"the stage asks for another agent or GPU than it does on the base, {name}")
 
-    job = with_stage(job, cache=None)
+    # The change may have added a timeout just because a test hangs on the main branch.
+    job = with_stage(job, cache=None, timeout=job.stage.timeout or stage.job.stage.timeout)
     if job.image:
         job = job.model_copy(update={"image": job.image.model_copy(update={"rebuild": None})})
     plan = with_job(_as_part_of(stage.plan, build.plan), job)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from ci_lib.errors import CiLibError, Interrupted, NoTestChosen, StageFailed
@@ -14,10 +14,14 @@ from ci_lib.executor.finding_base import Base, BaseUnavailable, find_base
 from ci_lib.executor.tests import run_suites
 from ci_lib.plan.model import TestChoice
 from ci_lib.plan.subset import with_stage
-from ci_lib.results.tests import TestResult, TestStatus
+from ci_lib.results.tests import Cause, TestResult, TestStatus
+from ci_lib.system.cancellation import Deadline
+from ci_lib.system.git import GitError, Repository
 from ci_lib.system.wording import one_line, plural
+from ci_lib.testing.failure_lines import EditedFiles
 from ci_lib.testing.result_log import TestKey
 from ci_lib.testing.same_failure import Difference, Failure, difference
+from ci_lib.workspace.changes import changed_paths
 
 # Their outputs are held in memory. With more failures than this, the change or its base is broken as a whole.
 _MOST_TESTS_RUN_AGAIN = 5_000
@@ -26,6 +30,43 @@ _LONGEST_ID = 200
 
 # The results of one test in each run of the base.
 _BaseResults = Mapping[TestKey, Sequence[TestResult]]
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """Compares the failures of a stage with what the same tests did on its base."""
+
+    context: StageContext
+    base: Base
+    edited_files: EditedFiles
+
+    def revised(self, result: TestResult, base_results: Sequence[TestResult]) -> TestResult:
+        found = self.difference(result, base_results)
+        if found:
+            return _as_new(result, found.description)
+        return result.model_copy(update={"status": TestStatus.INHERITED, "base": self.base.commit})
+
+    def difference(self, result: TestResult, base_results: Sequence[TestResult]) -> Difference | None:
+        """Return what speaks against the failure's being inherited, or None if nothing does."""
+        name = self.base.name
+        if not base_results:
+            return Difference(f"it did not run on the base, {name}")
+        for base_result in base_results:
+            if base_result.status is TestStatus.PASSED:
+                return Difference(f"it passes on the base, {name}")
+            if base_result.status is TestStatus.NOT_RUN:
+                return Difference(f"it got no verdict on the base, {name}: {base_result.message}")
+            if base_result.status is not TestStatus.FAILED:
+                return Difference(f"it is {base_result.status} on the base, {name}")
+        if not result.output and self.context.collector.test_results.has_dropped_output:
+            return Difference(f"it fails on the base, {name}, too, but there was no room to keep its output")
+
+        failure = Failure.of(result, self.context.plan.facts.revision.commit, self.edited_files)
+        base_failures = [Failure.of(base_result, self.base.commit, self.edited_files) for base_result in base_results]
+        found = difference(failure, base_failures)
+        if found is None:
+            return None
+        return replace(found, description=f"it fails in another way on the base, {name}: {found.description}")
 
 
 def mark_inherited_failures(context: StageContext) -> None:
@@ -38,23 +79,43 @@ def mark_inherited_failures(context: StageContext) -> None:
     failed_results = (result for result in results.read() if result.status is TestStatus.FAILED)
     failures = {(result.suite, result.id): result for result in islice(failed_results, _MOST_TESTS_RUN_AGAIN)}
     try:
-        base = find_base(context)
-        base_results = _run_on_base(context, base, failures)
+        with context.deadline.paused():
+            base = find_base(context)
+            edited_files = _edited_files(context, base)
+        comparison = _Comparison(context, base, edited_files)
+        base_results = _run_on_base(comparison, failures)
     except BaseUnavailable as unavailable:
         if context.job.package_inputs:
             context.log.note(f"no failure counts as inherited: {unavailable}")
         results.revise({key: _as_new(result, str(unavailable)) for key, result in failures.items()})
         return
 
-    revised = {key: _revised(context, base, result, base_results.get(key, ())) for key, result in failures.items()}
+    revised = {key: comparison.revised(result, base_results.get(key, ())) for key, result in failures.items()}
     results.revise(revised, base=base.commit)
     for result in islice(revised.values(), _MOST_LOGGED_VERDICTS):
         verdict = f"new: {result.on_base}" if result.on_base else f"inherited: it fails the same way on {base.name}"
         context.log.note(f"the failure of {one_line(result.id, _LONGEST_ID)} is {verdict}")
 
 
-def _run_on_base(context: StageContext, base: Base, failures: Mapping[TestKey, TestResult]) -> _BaseResults:
-    if not context.job.stage.benchmarks:
+def _edited_files(context: StageContext, base: Base) -> EditedFiles:
+    if not context.job.stage.checkout:
+        return EditedFiles()
+    repository = Repository(context.settings.checkout, Deadline(context.run_context.stop))
+    try:
+        return EditedFiles.of(changed_paths(repository, base.commit, context.plan.project.cone))
+    except (GitError, OSError):
+        return EditedFiles()
+
+
+def _benchmarks_may_follow(context: StageContext, failures: Collection[TestKey]) -> bool:
+    stage = context.job.stage
+    return bool(stage.benchmarks) and all(stage.tests[suite].inherited == "warn" for suite, _ in failures)
+
+
+def _run_on_base(comparison: _Comparison, failures: Mapping[TestKey, TestResult]) -> _BaseResults:
+    context = comparison.context
+    base = comparison.base
+    if not _benchmarks_may_follow(context, failures):
         # What the change has left running could hold the GPU's memory or a port, and so make the base fail too.
         context.session.finish_output(context.log.write, context.deadline)
         context.session.halt()
@@ -65,7 +126,7 @@ def _run_on_base(context: StageContext, base: Base, failures: Mapping[TestKey, T
 
         doubtful_keys = []
         for key, result in failures.items():
-            found = _difference(context, base, result, base_results.get(key, ()))
+            found = comparison.difference(result, base_results.get(key, ()))
             if found and found.is_only_in_numbers:
                 doubtful_keys.append(key)
         if doubtful_keys:
@@ -94,37 +155,9 @@ def _run_tests(base_context: StageContext, base: Base, keys: Collection[TestKey]
 def _results_by_key(base_context: StageContext) -> _BaseResults:
     results = defaultdict(list)
     for result in base_context.collector.test_results.read():
-        if result.status is not TestStatus.NOT_RUN:
+        if result.cause != Cause.NOT_CHOSEN:
             results[result.suite, result.id].append(result)
     return dict(results)
-
-
-def _difference(
-    context: StageContext, base: Base, result: TestResult, base_results: Sequence[TestResult]
-) -> Difference | None:
-    """Return what speaks against the failure's being inherited, or None if nothing does."""
-    if not base_results:
-        return Difference(f"it did not run on the base, {base.name}")
-    for base_result in base_results:
-        if base_result.status is TestStatus.PASSED:
-            return Difference(f"it passes on the base, {base.name}")
-        if base_result.status is not TestStatus.FAILED:
-            return Difference(f"it is {base_result.status} on the base, {base.name}")
-    if not result.output and context.collector.test_results.has_dropped_output:
-        return Difference(f"it fails on the base, {base.name}, too, but there was no room to keep its output")
-
-    failure = Failure.of(result, context.plan.facts.revision.commit)
-    found = difference(failure, [Failure.of(base_result, base.commit) for base_result in base_results])
-    if found is None:
-        return None
-    return replace(found, description=f"it fails in another way on the base, {base.name}: {found.description}")
-
-
-def _revised(context: StageContext, base: Base, result: TestResult, base_results: Sequence[TestResult]) -> TestResult:
-    found = _difference(context, base, result, base_results)
-    if found:
-        return _as_new(result, found.description)
-    return result.model_copy(update={"status": TestStatus.INHERITED, "base": base.commit})
 
 
 def _as_new(result: TestResult, reason: str) -> TestResult:

@@ -12,7 +12,7 @@ from ci_lib.results.base import Printable, Record
 # The tests that arrive through a stage's `junit` belong to this suite. No suite in `ci.yaml` can have its name.
 JUNIT_SUITE = "(junit)"
 
-_OPTIONAL_KEYS = ("output", "intermittent", "fingerprint", "why", "vouched_by", "base", "on_base")
+_OPTIONAL_KEYS = ("output", "intermittent", "fingerprint", "why", "vouched_by", "base", "on_base", "error_lines")
 _KEY_BYTES = 8
 _CHECKSUM_MODULUS = 1 << (8 * _KEY_BYTES)
 
@@ -95,6 +95,8 @@ class TestResult(Record):
     message: Printable = ""
     # The start and the end of what it printed in the attempt that failed.
     output: Printable = ""
+    # If `output` lacks its middle, the first lines of the whole that speak of an error, and how many more there are.
+    error_lines: Printable = ""
     # With `--repeat`, it failed in some of its runs and passed in others.
     intermittent: bool = False
     # These three are set only for the tests of a stage with `tests: changed`. A test that is `unchanged` has the build

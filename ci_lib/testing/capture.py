@@ -15,10 +15,13 @@ if TYPE_CHECKING:
 
 _LONGEST_QUOTED_LINE = 300
 # The first line with one of these words most likely says what went wrong.
-_TELLING_LINE = re.compile(r"(?i)\b(?:error|fail(?:ed|ure)|fatal|assert(?:ion)?|exception|fault|abort(?:ed)?)\b")
+_TELLING_LINE = re.compile(r"\b(?:error|fail(?:ed|ure)|fatal|assert(?:ion)?|exception|fault|abort(?:ed)?)\b")
+# Most lines lack even a piece of those words, which is far quicker to find out.
+_PIECES_OF_TELLING_WORDS = ("error", "fail", "fatal", "assert", "exception", "fault", "abort")
 # GoogleTest and Catch2 give the place of a failure on one line, and what failed on the next few.
 _PLACE_OF_FAILURE = re.compile(r"(?::\d+|unknown file): (?:Failure|FAILED:)\s*$")
 _LINES_AFTER_PLACE = 5
+_MOST_ERROR_LINES = 100
 
 
 def forbidden_patterns(fail_on: Sequence[str]) -> list["LinePattern"]:
@@ -31,12 +34,35 @@ def forbidden_patterns(fail_on: Sequence[str]) -> list["LinePattern"]:
     return [LinePattern(pattern, "fail_on") for pattern in fail_on]
 
 
+class _ErrorLines:
+    """The lines of an output that speak of an error. It keeps the first ones, and counts the others."""
+
+    def __init__(self) -> None:
+        self._first_lines: list[str] = []
+        self._count = 0
+
+    def add(self, line: str) -> None:
+        if not is_telling(line):
+            return
+        self._count += 1
+        if self._count <= _MOST_ERROR_LINES:
+            self._first_lines.append(_shortened(line.strip()))
+
+    def __str__(self) -> str:
+        lines = list(self._first_lines)
+        if self._count > len(lines):
+            lines.append(f"[... and {self._count - len(lines)} more lines about errors ...]")
+        return "\n".join(lines)
+
+
 class Capture:
     """The output of one attempt at a test."""
 
     def __init__(self, forbidden_patterns: Sequence["LinePattern"]) -> None:
         self._forbidden_patterns = forbidden_patterns
         self._excerpt: Excerpt | None = None
+        # These are collected only once the output has outgrown the excerpt.
+        self._error_lines: _ErrorLines | None = None
         # The first line that matched `fail_on`, and its pattern.
         self.forbidden_line: str | None = None
         self._matched_pattern = ""
@@ -45,7 +71,14 @@ class Capture:
         if "\x1b" in line:
             line = ANSI_ESCAPE.sub("", line)
         self._excerpt = self._excerpt or Excerpt()
-        self._excerpt.add(f"{line}\n")
+        text = f"{line}\n"
+        if self._error_lines is None and not self._excerpt.has_room_for(text):
+            self._error_lines = _ErrorLines()
+            for earlier_line in str(self._excerpt).splitlines():
+                self._error_lines.add(earlier_line)
+        if self._error_lines:
+            self._error_lines.add(line)
+        self._excerpt.add(text)
         if self._forbidden_patterns and self.forbidden_line is None:
             self._search(line)
 
@@ -55,7 +88,7 @@ class Capture:
     def complete(self, outcome: Outcome) -> Outcome:
         """Return the outcome with this output. A line that matched `fail_on` makes it a failure."""
         if self._excerpt and not outcome.output:
-            outcome = replace(outcome, output=str(self))
+            outcome = replace(outcome, output=str(self), error_lines=str(self._error_lines or ""))
         if self.forbidden_line is not None and outcome.status is not TestStatus.FAILED:
             message = f"a line of its output matches fail_on '{self._matched_pattern}': {self.forbidden_line}"
             return replace(outcome, status=TestStatus.FAILED, cause=Cause.FAIL_ON, message=message)
@@ -85,7 +118,11 @@ def likely_message(output: str) -> str:
 
 def is_telling(line: str) -> bool:
     """Return whether a line of a test's output speaks of something that went wrong."""
-    return _TELLING_LINE.search(line) is not None
+    lower_case = line.lower()
+    for piece in _PIECES_OF_TELLING_WORDS:
+        if piece in lower_case:
+            return _TELLING_LINE.search(lower_case) is not None
+    return False
 
 
 def _paragraph(lines: list[str]) -> list[str]:

@@ -21,6 +21,10 @@ class Excerpt:
         self._kept_at_end = 0
         self._total = 0
 
+    def has_room_for(self, text: str) -> bool:
+        """Return whether all would still be kept if this text were added."""
+        return self._total + len(text) <= self._start_length + self._end_length
+
     def add(self, text: str) -> None:
         self._total += len(text)
         room = self._start_length - len(self._start)

@@ -16,6 +16,8 @@ class Outcome:
     cause: str | None = None
     message: str = ""
     output: str = ""
+    # See `TestResult.error_lines`.
+    error_lines: str = ""
     # The failed attempts before this one, if the test's own framework has tried it again.
     earlier_failures: tuple["Outcome", ...] = ()
 

@@ -122,8 +122,9 @@ class ResultLog:
             "id": self._secrets.mask_name(result.id),
             "message": self._secrets.mask(result.message)[:_LONGEST_MESSAGE],
             "output": "" if self.has_dropped_output else self._secrets.mask(result.output),
+            "error_lines": "" if self.has_dropped_output else self._secrets.mask(result.error_lines),
         }
-        self._output_characters += len(texts["output"])
+        self._output_characters += len(texts["output"]) + len(texts["error_lines"])
         return result.model_copy(update=texts)
 
 

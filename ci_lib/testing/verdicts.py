@@ -84,5 +84,6 @@ class Verdicts:
             seconds=round(attempts.last.seconds, 3),
             message=message,
             output=failure.output if failure else "",
+            error_lines=failure.error_lines if failure else "",
             intermittent=self._is_repeating and attempts.passed_count > 0 and attempts.failed_count > 0,
         )

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import blame
 from tests.support.gpus import breaking_script
+from tests.support.project import Project
 from tests.support.suites import fake_gpus, results_by_id, verdicts
 
 BROKEN = "echo 'error: expected 4, got 5'; exit 1"
@@ -143,14 +144,15 @@ def test_a_test_that_the_dockerfile_or_a_mounted_file_breaks_is_not_inherited(pr
     assert verdicts(project) == {"image": "failed: failure", "mount": "failed: failure", "old": "inherited: failure"}
 
 
-def test_what_the_change_leaves_running_cannot_make_the_base_fail(project, tmp_path):
+@pytest.mark.parametrize("keys", [{}, {"benchmarks": {"b": {"run": "true", "format": "ckprofiler"}}}])
+def test_what_the_change_leaves_running_cannot_make_the_base_fail(project, tmp_path, keys):
     lock = tmp_path / "gpu-memory"
     blame.configure(project)
     blame.write_checks(project, "allocate")
     blame.write_library(project, allocate=f"flock --nonblock {lock} true")
     blame.record_main(project)
     hog = f"flock {lock} sleep 600 >/dev/null 2>&1 & while flock --nonblock {lock} true; do sleep 0.05; done"
-    blame.configure(project, stage={"run": hog})
+    blame.configure(project, stage={"run": hog, **keys})
 
     project.run()
 
@@ -192,6 +194,39 @@ def test_a_base_whose_debs_are_gone_excuses_nothing(project, red_main, tmp_path)
 
     assert str(project.run().status) == "failed"
     assert "is missing from the store" in results_by_id(project)["old"]["on_base"]
+
+
+def test_a_base_that_hangs_gets_the_timeout_of_the_change(project, red_main, tmp_path):
+    marker = tmp_path / "hang"
+    red_main(old=f"if [ -e {marker} ]; then sleep 600; fi; exit 1")
+    marker.touch()
+    blame.configure(project, stage={"timeout": "5s"})
+    blame.write_library(project, old="exit 1")
+
+    project.run()
+
+    assert "the stage timed out" in results_by_id(project)["old"]["on_base"]
+
+
+def test_a_base_finds_the_debs_that_its_build_took_from_the_shared_cache(project, red_main, tmp_path):
+    red_main(store={"url": str(tmp_path / "shared")})
+    own_blobs = next((tmp_path / "home").glob("**/blobs"))
+    shutil.move(own_blobs, tmp_path / "shared" / own_blobs.parent.name / "blobs")
+
+    project.run()
+
+    assert verdicts(project)["old"] == "inherited: failure"
+
+
+def test_a_shallow_clone_says_why_it_has_no_base(project, red_main, tmp_path):
+    red_main()
+    project.commit()
+    project.git("clone", "--quiet", "--depth=1", "--no-single-branch", project.root.as_uri(), tmp_path / "shallow")
+    clone = Project(tmp_path / "shallow")
+
+    clone.run()
+
+    assert "shallow clone" in results_by_id(clone)["old"]["on_base"]
 
 
 def test_a_record_with_other_parameters_is_no_base(project, red_main):

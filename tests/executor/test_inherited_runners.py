@@ -45,6 +45,52 @@ def test_a_program_that_fails_in_one_more_case_is_a_new_failure(project):
     }
 
 
+CRASHES = """
+#include <cassert>
+#include <cstdlib>
+#include <cstring>
+int main(int, char** arguments) {
+  int* values = new int[4];
+  if (!strcmp(arguments[1], "overflow")) return values[4];
+  if (!strcmp(arguments[1], "worse")) return values[INDEX];
+  bool pass = INDEX == 4;
+  if (!strcmp(arguments[1], "earlier")) assert(pass);
+  pass = false;
+  assert(pass);
+}
+"""
+CRASHES_CMAKE = """
+cmake_minimum_required(VERSION 3.18)
+project(crashes CXX)
+enable_testing()
+set(CMAKE_CXX_FLAGS "-g -fsanitize=address -DINDEX={index}")
+add_executable(crashes crashes.cpp {more_sources})
+foreach(name overflow worse assertion earlier)
+  add_test(NAME ${{name}} COMMAND crashes ${{name}})
+endforeach()
+"""
+
+
+def test_crashes_are_compared_by_their_kind_and_place(project):
+    require_program("cmake")
+    build = {"run": "cmake -B build && cmake --build build", "packages": {"tests": {"ctest": "build"}}}
+    project.configure({"build": build, "test": {"tests": {"all": {"runner": "ctest", "package": "tests"}}}})
+    project.write("CMakeLists.txt", CRASHES_CMAKE.format(index=4, more_sources=""))
+    project.write("crashes.cpp", CRASHES)
+    blame.record_main(project)
+    project.write("CMakeLists.txt", CRASHES_CMAKE.format(index=5, more_sources="more.cpp"))
+    project.write("more.cpp", "char* allocated_first = new char[9];")
+
+    project.run()
+
+    assert verdicts(project) == {
+        "overflow": "inherited: failure",
+        "worse": "failed: failure",
+        "assertion": "inherited: crash",
+        "earlier": "failed: crash",
+    }
+
+
 PYTEST_FILE = """
 import os, pathlib, random, signal
 
@@ -55,6 +101,9 @@ def test_same(tmp_path):
 
 def test_chance():
     assert random.random() > 1
+
+def test_passing():
+    pass
 
 def test_crash():
     os.kill(os.getpid(), signal.SIGSEGV)
@@ -77,6 +126,7 @@ def test_pytests_tracebacks_are_compared_by_what_they_say(project):
     assert verdicts(project) == {
         "test_it.py::test_same": "inherited: failure",
         "test_it.py::test_chance": "inherited: failure",
+        "test_it.py::test_passing": "passed",
         "test_it.py::test_crash": "inherited: crash",
         "test_it.py::test_worse": "failed: failure",
     }
