@@ -155,6 +155,7 @@ def _result_of(series: PastSeries) -> Result:
     name = series.benchmark
     key = series.key
     sources = [Source(*run) for run in series.runs]
+    steps = _steps_of(series)
     card = Card(
         anchor=cards.anchor_of(*name, *key.key),
         title=key.title,
@@ -162,8 +163,8 @@ def _result_of(series: PastSeries) -> Result:
         figure=_rounded(series.values[-1], key.unit),
         latest=sources[-1],
         build_count=len(sources),
-        chart=charts.draw_line(series.values, [source.started for source in sources], _UNITS),
-        markers=cards.markers_of(_steps_of(series), sources, partial(_change_of, series)),
+        chart=charts.draw_line(series.values, [source.started for source in sources], _UNITS, steps),
+        markers=cards.markers_of(steps, sources, partial(_change_of, series)),
         note="No longer measured." if series.is_retired else f"{series.better.capitalize()} is better.",
     )
     findings = sorted(series.findings, key=lambda finding: finding.kind == "drift")

@@ -16,9 +16,8 @@ from ci_lib.trends.charts import AxisUnit, LineChart
 from ci_lib.trends.scope import Scope
 from ci_lib.trends.steps import Step, find_changes, find_steps
 
-# A card shows the latest builds and steps, up to these numbers.
+# A card shows the latest builds, up to this number.
 MOST_BUILDS = 1_000
-_MOST_STEPS = 12
 # Two numbers on a chart need this much of its width between them, or they overlap on a phone.
 _PERCENT_BETWEEN_NUMBERS = 6
 
@@ -33,7 +32,7 @@ _FEWEST_TIMES_IN_LEVEL = 3
 # A time may be 0, which has no logarithm.
 _SHORTEST_SECONDS = 0.001
 
-TIME_UNITS = (AxisUnit(3600, " h"), AxisUnit(60, " min"), AxisUnit(1, " s"))
+TIME_UNITS = (AxisUnit(3600, " h"), AxisUnit(60, " min"), AxisUnit(1, " s"), AxisUnit(0.001, " ms"))
 _SIZE_UNITS = (AxisUnit(1024**3, " GB"), AxisUnit(1024**2, " MB"), AxisUnit(1024, " KB"), AxisUnit(1, " B"))
 
 
@@ -126,7 +125,7 @@ def markers_of(
     """Return the markers of the latest steps, latest first. `describe` takes the levels before and after a step."""
     markers = []
     percent_of_last_number = math.inf
-    for number, step in enumerate(reversed(steps[-_MOST_STEPS:]), start=1):
+    for number, step in enumerate(reversed(steps[-charts.MOST_STEPS :]), start=1):
         percent = charts.percent_of(step.position, len(sources))
         has_room = percent_of_last_number - percent >= _PERCENT_BETWEEN_NUMBERS
         if has_room:
@@ -140,6 +139,7 @@ def size_card(title: str, place: str, points: Sequence[Point], scope: Scope) -> 
     """Return the card of some sizes in bytes, which come oldest first."""
     sources = [point.source for point in points[-MOST_BUILDS:]]
     sizes = [max(point.value, 1) for point in points[-MOST_BUILDS:]]
+    steps = find_changes(sizes, _LEAST_STEP_OF_SIZE)
     return Card(
         anchor=anchor_of("size", title, place),
         title=title,
@@ -147,8 +147,8 @@ def size_card(title: str, place: str, points: Sequence[Point], scope: Scope) -> 
         figure=format_bytes(round(sizes[-1])),
         latest=sources[-1],
         build_count=len(sizes),
-        chart=charts.draw_line(sizes, [source.started for source in sources], _SIZE_UNITS),
-        markers=markers_of(find_changes(sizes, _LEAST_STEP_OF_SIZE), sources, _change_of_size),
+        chart=charts.draw_line(sizes, [source.started for source in sources], _SIZE_UNITS, steps),
+        markers=markers_of(steps, sources, _change_of_size),
         growth=_growth_of_size(points, scope),
     )
 
@@ -166,7 +166,7 @@ def time_card(title: str, place: str, points: Sequence[Point], scope: Scope) -> 
         figure=format_time(times[-1]),
         latest=sources[-1],
         build_count=len(times),
-        chart=charts.draw_line(times, [source.started for source in sources], TIME_UNITS),
+        chart=charts.draw_line(times, [source.started for source in sources], TIME_UNITS, long_steps),
         markers=markers_of(long_steps, sources, _change_of_time),
         growth=growth_of_time(points, scope),
     )

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ci_lib.report.plots import Tick, VerticalAxis
 from ci_lib.trends.scope import Scope, in_utc
+from ci_lib.trends.steps import Step
 
 # These are coordinates in macros.html, where y grows downwards.
 _WIDTH = 1000
@@ -22,7 +23,9 @@ _BOTTOM = 116
 _BARS_HEIGHT = 28
 
 # A longer series is drawn as a median and a band for each group of builds, so a chart's size has a bound.
-MOST_COLUMNS = 150
+COLUMNS = 150
+# A chart shows the latest steps, up to this number.
+MOST_STEPS = 12
 # This share of the values at either end is left out of a band, and may leave the chart.
 _OUTSIDE_BAND = 0.1
 _OUTSIDE_AXIS = 0.01
@@ -74,10 +77,14 @@ def percent_of(position: float, count: int) -> float:
 
 
 def draw_line(
-    values: Sequence[float], times: Sequence[datetime], units: Sequence[AxisUnit], most_columns: int = MOST_COLUMNS
+    values: Sequence[float],
+    times: Sequence[datetime],
+    units: Sequence[AxisUnit],
+    steps: Sequence[Step] = (),
+    column_count: int = COLUMNS,
 ) -> LineChart:
     """Return the chart of at least one value. Its axis counts in the first of `units` that the values fill."""
-    columns = _columns_of(values, most_columns)
+    columns = _columns_of(values, column_count, steps[-MOST_STEPS:])
     is_grouped = len(columns) < len(values)
     if is_grouped:
         lowest = _trimmed_range(sorted(column.low for column in columns), _OUTSIDE_AXIS)[0]
@@ -102,11 +109,12 @@ def draw_line(
     )
 
 
-def _columns_of(values: Sequence[float], most_columns: int) -> list[_Column]:
-    count = min(len(values), most_columns)
-    borders = [len(values) * number // count for number in range(count + 1)]
+def _columns_of(values: Sequence[float], count: int, steps: Sequence[Step]) -> list[_Column]:
+    borders = {len(values) * number // count for number in range(count + 1)}
+    # No group spans a step, or its median would hide a regression of the last few builds.
+    borders.update(step.position for step in steps)
     columns = []
-    for start, end in pairwise(borders):
+    for start, end in pairwise(sorted(borders)):
         group = sorted(values[start:end])
         low, high = _trimmed_range(group, _OUTSIDE_BAND)
         x = round(percent_of((start + end - 1) / 2, len(values)) * _WIDTH / 100)

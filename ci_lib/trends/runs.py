@@ -26,7 +26,7 @@ _KINDS = (_PULL_REQUESTS, _MAIN, _SCHEDULED, _OTHERS)
 _VERDICTS = (Status.PASSED.value, Status.FAILED.value)
 # One run differs much from the next, by what it had to compile. So these levels and groups are of many runs.
 _RUNS_IN_LEVEL = 50
-_MOST_COLUMNS = 40
+_COLUMNS = 40
 
 
 class RunKind(NamedTuple):
@@ -94,7 +94,8 @@ def _kind_of(outcome: Outcome) -> str:
 
 def _describe(kind: str, verdicts: Sequence[_Verdict], recent_statuses: Counter[str], scope: Scope) -> RunKind:
     points = [verdict.point for verdict in verdicts]
-    times = [point.value for point in points]
+    seconds = [point.value for point in points]
+    starts = [point.source.started for point in points]
     recent = [verdict for verdict in verdicts if scope.is_recent(verdict.point.source.started)]
     card = Card(
         anchor=cards.anchor_of("verdict", kind),
@@ -103,7 +104,7 @@ def _describe(kind: str, verdicts: Sequence[_Verdict], recent_statuses: Counter[
         figure=_median_time(recent or verdicts),
         latest=points[-1].source,
         build_count=len(points),
-        chart=charts.draw_line(times, [point.source.started for point in points], cards.TIME_UNITS, _MOST_COLUMNS),
+        chart=charts.draw_line(seconds, starts, cards.TIME_UNITS, column_count=_COLUMNS),
         growth=cards.growth_of_time(points, scope, _RUNS_IN_LEVEL),
         note="" if recent else "None has had a verdict lately.",
     )

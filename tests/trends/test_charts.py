@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_lib.trends.cards import TIME_UNITS
-from ci_lib.trends.charts import MOST_COLUMNS, draw_bars, draw_line
+from ci_lib.trends.charts import COLUMNS, draw_bars, draw_line
+from ci_lib.trends.steps import Step
 from tests.trends.histories import NOW, scope
 
 
@@ -28,8 +29,14 @@ def test_ticks_are_round_numbers_of_a_fitting_unit_at_their_own_heights():
 def test_a_long_series_is_grouped_and_a_wild_value_does_not_flatten_it():
     chart = chart_of([100] * 250 + [1e9] + [100] * 249 + [110] * 500)
 
-    assert len(heights(chart.line)) == MOST_COLUMNS
+    assert len(heights(chart.line)) == COLUMNS
     assert set(heights(chart.line)) == {28, 116}
+
+
+def test_a_step_in_the_last_builds_of_a_long_series_shows_in_its_line():
+    chart = draw_line([100] * 998 + [120] * 2, [NOW] * 1000, TIME_UNITS, [Step(998, 100, 120)])
+
+    assert heights(chart.line)[-2:] == [116, chart.latest_y]
 
 
 @given(st.lists(st.floats(min_value=5e-324, allow_infinity=False), min_size=1, max_size=4), st.sampled_from([1, 100]))
