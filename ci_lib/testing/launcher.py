@@ -26,6 +26,8 @@ _PIPE_BYTES = 1 << 16
 _MOST_READS_AFTER_EXIT = 32
 # A process's script finds the path of its report's pipe in this variable of the shell.
 REPORT = '"$ci_lib_report"'
+# It finds the path of the pipe that `Launcher.send` writes to in this one.
+MESSAGES = '"$ci_lib_messages"'
 # It may write into this folder, which is removed when the launcher stops.
 SCRATCH = '"$ci_lib_scratch"'
 
@@ -43,6 +45,8 @@ class Command:
     on_output: Output = _discard
     # It gets what the script writes to the file `REPORT`.
     on_report: Output | None = None
+    # Whether the script reads the file `MESSAGES`.
+    reads_messages: bool = False
     # Whether to search all processes for the daemons that it left, which costs milliseconds. If not, they live until
     # the launcher stops.
     kills_daemons: bool = False
@@ -58,6 +62,7 @@ class Process:
     pid: int | None = None
     is_killed: bool = False
     pipes: dict[int, Output] = field(default_factory=dict)
+    message_pipe: int | None = None
 
 
 @contextmanager
@@ -112,11 +117,20 @@ class Launcher:
             self._listen(process, "report", command.on_report)
             report = self._session.path(self._folder / f"{process.number}.report")
             script = f"ci_lib_report={shlex.quote(report)}\n{script}"
+        if command.reads_messages:
+            process.message_pipe = self._open_pipe(f"{process.number}.messages", os.O_RDWR)
+            messages = self._session.path(self._folder / f"{process.number}.messages")
+            script = f"ci_lib_messages={shlex.quote(messages)}\n{script}"
         self._listen(process, "output", command.on_output)
         self.write_file(f"{process.number}.sh", script)
         request = "start-swept" if command.kills_daemons else "start"
         self._request(f"{request} {process.number}")
         return process
+
+    def send(self, process: Process, line: str) -> None:
+        """Write a short line to a process that waits for one in the file `MESSAGES`."""
+        assert process.message_pipe is not None
+        os.write(process.message_pipe, f"{line}\n".encode())
 
     def kill(self, process: Process) -> None:
         """Kill a process and all that it has started. Its `on_exit` is still called."""
@@ -208,7 +222,9 @@ class Launcher:
         for pipe in process.pipes:
             self._selector.unregister(pipe)
             os.close(pipe)
-        for suffix in ("sh", "output", "report"):
+        if process.message_pipe is not None:
+            os.close(process.message_pipe)
+        for suffix in ("sh", "output", "report", "messages"):
             (self._folder / f"{process.number}.{suffix}").unlink(missing_ok=True)
 
     def _stop(self) -> None:

@@ -24,6 +24,10 @@ class Batch(ABC):
     def __init__(self, context: SuiteContext, test_ids: list[str], judge: Judge) -> None:
         self.context = context
         self.test_ids = test_ids
+        # Further tests that the process is to load, so that it can be handed some of them later.
+        self.reserve_ids: list[str] = []
+        # Whether the process has come to the end of its last test, and waits for a reply from `hand_over`.
+        self.is_asking_for_more = False
         # The outcomes so far. They stand only if the process ends in a way that agrees with them.
         self.outcomes: dict[str, Outcome] = {}
         # The tests whose outcomes are failures that the pool has not looked at yet.
@@ -33,7 +37,8 @@ class Batch(ABC):
         self.current_id: str | None = None
         # When the process last began or ended a test.
         self.last_change = time.monotonic()
-        self.has_begun_any = False
+        # When it began its first test.
+        self.first_began: float | None = None
         self.output_outside_tests = context.new_capture()
         self.output: Capture = self.output_outside_tests
         self._judge = judge
@@ -57,10 +62,17 @@ class Batch(ABC):
         """Write a file for the process to read, and return its path as the process sees it."""
         return self.context.launcher.write_file(f"batch-{next(_FILE_NUMBERS)}", text)
 
+    def hand_over(self, test_ids: list[str]) -> str:
+        """Add tests that follow each other in the reserve, or none. Return the reply: where they start and stop."""
+        self.is_asking_for_more = False
+        self.test_ids.extend(test_ids)
+        start = self.reserve_ids.index(test_ids[0]) if test_ids else 0
+        return f"{start} {start + len(test_ids)}"
+
     def begin(self, test_id: str) -> None:
         self.current_id = test_id
         self.last_change = time.monotonic()
-        self.has_begun_any = True
+        self.first_began = self.first_began or self.last_change
         self.output = self.context.new_capture()
         self._judge.started(test_id)
 

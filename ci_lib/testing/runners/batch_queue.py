@@ -5,12 +5,16 @@ longest tests go first and alone, and short ones are packed until the start hard
 round to round, where a round is one batch for each worker, so that all workers finish together. Without history, each
 program's first batches show how long its tests take. That is only a guess, since the large sizes of a kernel tend to
 come last, so no batch then gets a large part of the tests.
+
+Some processes can be handed further batches as they go. Those cost no start, so they shrink down to single tests. Such
+a process must load beforehand all that it may be handed, which is its reserve.
 """
 
 import heapq
+import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 
 from ci_lib.results.tests import SuiteTimes
@@ -41,6 +45,11 @@ class _Program:
     test_seconds: float = 0
     start_seconds: float = 0
     largest_batch: int = 0
+
+    @property
+    def most_seconds(self) -> float:
+        """How long the tests of one batch may take together."""
+        return max(_BATCH_SECONDS, _WORK_PER_START * self.start_seconds)
 
 
 class BatchQueue:
@@ -81,6 +90,11 @@ class BatchQueue:
     def __bool__(self) -> bool:
         return bool(self._put_back or self._heap)
 
+    @property
+    def put_back_count(self) -> int:
+        """How many batches wait for a process of their own."""
+        return len(self._put_back)
+
     def put_back(self, test_ids: list[str]) -> None:
         if test_ids:
             self._put_back.appendleft(test_ids)
@@ -89,6 +103,44 @@ class BatchQueue:
         """Return the ids of the next batch. They all belong to one program."""
         if self._put_back:
             return self._put_back.popleft()
+        return self._take_waiting(needs_start=True)
+
+    def reserve_for(self, test_ids: list[str], last_process_size: int | None) -> list[str]:
+        """Return the tests that a process which starts with this batch may be handed later. They stay in the queue.
+
+        `last_process_size` is how many tests the worker's last process ran, if it had one. Where processes keep ending
+        early, as by crashes, each loads only a few tests.
+        """
+        if self._worker_count == 1:
+            return []
+        size = _LARGEST_BATCH
+        if last_process_size is not None:
+            size = min(size, _GROWTH * self._worker_count * last_process_size)
+        program = self._programs[self._program_of(test_ids[0])]
+        return list(itertools.islice(program.test_ids, size))
+
+    def take_more(self, reserve_ids: Container[str], worked_seconds: float) -> list[str]:
+        """Return the next batch for a process whose tests have run for this long, or nothing if it is to end."""
+        if not self._heap:
+            return []
+        *_, name = self._heap[0]
+        program = self._programs[name]
+        next_id = program.test_ids[0]
+        # A process ends once its start hardly counts, since a crash at its exit makes all its tests run again.
+        has_worked_enough = worked_seconds + self._expected_seconds(next_id, program) > program.most_seconds
+        if has_worked_enough or next_id not in reserve_ids:
+            return []
+        return self._take_waiting(needs_start=False, only=reserve_ids)
+
+    def learn(self, test_ids: list[str], test_seconds: float, start_seconds: float) -> None:
+        """Take note of a finished batch: how long its tests took, and how long its process needed besides."""
+        program = self._programs[self._program_of(test_ids[0])]
+        program.finished_count += len(test_ids)
+        program.test_seconds += test_seconds
+        program.largest_batch = max(program.largest_batch, len(test_ids))
+        program.start_seconds = max(0, start_seconds)
+
+    def _take_waiting(self, *, needs_start: bool, only: Container[str] | None = None) -> list[str]:
         if self._taken_count % self._worker_count == 0:
             self._share_seconds = self._waiting_seconds / self._worker_count
         self._taken_count += 1
@@ -96,9 +148,9 @@ class BatchQueue:
         program = self._programs[name]
         batch = [program.test_ids.popleft()]
         seconds = self._expected_seconds(batch[0], program)
-        while program.test_ids:
+        while program.test_ids and (only is None or program.test_ids[0] in only):
             seconds += self._expected_seconds(program.test_ids[0], program)
-            if not self._fits(len(batch) + 1, seconds, program):
+            if not self._fits(len(batch) + 1, seconds, program, needs_start):
                 break
             batch.append(program.test_ids.popleft())
         self._waiting_count -= len(batch)
@@ -106,14 +158,6 @@ class BatchQueue:
         if program.test_ids:
             heapq.heappush(self._heap, self._heap_entry(name))
         return batch
-
-    def learn(self, test_ids: list[str], test_seconds: float, process_seconds: float) -> None:
-        """Take note of a finished batch: how long its tests took, and how long its whole process did."""
-        program = self._programs[self._program_of(test_ids[0])]
-        program.finished_count += len(test_ids)
-        program.test_seconds += test_seconds
-        program.largest_batch = max(program.largest_batch, len(test_ids))
-        program.start_seconds = max(0, process_seconds - test_seconds)
 
     def _priority(self, test_id: str) -> float:
         """Return a number that is lower for a test that should start earlier."""
@@ -134,15 +178,15 @@ class BatchQueue:
             return self._times.of(test_id)
         return program.test_seconds / max(1, program.finished_count)
 
-    def _fits(self, size: int, seconds: float, program: _Program) -> bool:
+    def _fits(self, size: int, seconds: float, program: _Program, needs_start: bool) -> bool:
         """Return whether a batch of this many tests, which take this long together, is small enough."""
         if size > _LARGEST_BATCH:
             return False
         if self._worker_count == 1:
             return True
-        if seconds > max(_BATCH_SECONDS, _WORK_PER_START * program.start_seconds):
+        if seconds > program.most_seconds:
             return False
-        is_worth_splitting = seconds > _LEAST_WORK_PER_START * program.start_seconds
+        is_worth_splitting = not needs_start or seconds > _LEAST_WORK_PER_START * program.start_seconds
         if self._times:
             part = _PART_FOR_ONE_ROUND if is_worth_splitting else _PART_FOR_LAST_ROUND
             return seconds <= part * self._share_seconds

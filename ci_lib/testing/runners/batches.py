@@ -6,6 +6,7 @@
   it stands alone. If none does, the suite fails.
 - On a GPU, only a process's first failure is believed. After a kernel's illegal access, every later call of that
   process fails too. So the tests that failed or skipped after it run again.
+- A process that can is handed further tests as it goes. Tests that run again get a fresh one, which is handed no more.
 
 A failure goes to the judge at once, for the sake of `fail_fast` and the GPU check. A pass waits for its process to end.
 """
@@ -35,6 +36,8 @@ class BatchRunner(Runner):
 
     # How long its process is taken to need for starting, until one has shown it.
     usual_start_seconds: float = 0
+    # Whether its process can load a reserve and ask for tests of it. See `Batch.reserve_ids`.
+    can_ask_for_more = False
 
     @abstractmethod
     def program_of(self, test_id: str) -> str:
@@ -61,6 +64,11 @@ class _Running:
     may_have_lost_gpu: bool = False
     # The tests whose outcomes have been dealt with.
     reported_ids: set[str] = field(default_factory=set)
+    # How many tests the process had when it last asked for more, and how long they had taken.
+    count_when_asked: int = 0
+    seconds_when_asked: float = 0
+    # Whether it was handed nothing, and so is about to free its worker.
+    is_leaving: bool = False
 
 
 @dataclass
@@ -83,6 +91,8 @@ class _Pool:
         self._queue = BatchQueue(test_ids, runner.program_of, times, worker_count, runner.usual_start_seconds)
         self._idle_workers = list(reversed(range(worker_count)))
         self._running: dict[int, _Running] = {}
+        # For each worker, how many tests its last process with a reserve ran.
+        self._last_process_sizes: dict[int, int] = {}
         self._suspicions: list[_Suspicion] = []
         self._ids_that_failed_outside: set[str] = set()
 
@@ -101,15 +111,31 @@ class _Pool:
 
     def _run_until_done(self) -> None:
         while self._queue or self._running:
-            while self._queue and self._idle_workers:
-                self._start(self._idle_workers.pop(), self._queue.take())
+            self._start_idle_workers()
             self._context.launcher.wait()
             self._report_new_failures()
             self._kill_overdue()
             self._judge.poll()
+            for running in self._running.values():
+                if running.batch.is_asking_for_more:
+                    self._hand_over(running)
 
-    def _start(self, worker: int, test_ids: list[str]) -> None:
+    def _start_idle_workers(self) -> None:
+        while self._queue.put_back_count and self._idle_workers:
+            self._start(self._idle_workers.pop(), self._queue.take(), reserve_ids=[])
+        # All batches are taken first, so that none of their tests is in another's reserve.
+        ids_by_worker = {}
+        while self._queue and self._idle_workers:
+            ids_by_worker[self._idle_workers.pop()] = self._queue.take()
+        for worker, test_ids in ids_by_worker.items():
+            reserve_ids = []
+            if self._runner.can_ask_for_more:
+                reserve_ids = self._queue.reserve_for(test_ids, self._last_process_sizes.get(worker))
+            self._start(worker, test_ids, reserve_ids)
+
+    def _start(self, worker: int, test_ids: list[str], reserve_ids: list[str]) -> None:
         batch = self._runner.new_batch(test_ids, self._judge)
+        batch.reserve_ids = reserve_ids
         running = _Running(batch, LineSplitter(batch.read_line), time.monotonic())
         self._running[worker] = running
         command = Command(
@@ -117,9 +143,35 @@ class _Pool:
             on_exit=partial(self._finish, worker),
             on_output=running.lines.feed,
             on_report=batch.read_report if batch.has_report else None,
+            reads_messages=bool(reserve_ids),
             kills_daemons=self._context.workers.have_gpus,
         )
         running.process = self._context.launcher.start(command)
+
+    def _hand_over(self, running: _Running) -> None:
+        """Reply to a process that asks for more tests."""
+        batch = running.batch
+        assert running.process and batch.first_began
+        worked_seconds = time.monotonic() - batch.first_began
+        self._queue.learn(
+            batch.test_ids[running.count_when_asked :],
+            test_seconds=worked_seconds - running.seconds_when_asked,
+            start_seconds=batch.first_began - running.started,
+        )
+        running.count_when_asked = len(batch.test_ids)
+        running.seconds_when_asked = worked_seconds
+        test_ids = []
+        if self._may_go_on(running):
+            test_ids = self._queue.take_more(set(batch.reserve_ids), worked_seconds)
+        running.is_leaving = not test_ids
+        self._context.launcher.send(running.process, batch.hand_over(test_ids))
+
+    def _may_go_on(self, running: _Running) -> bool:
+        if running.has_timed_out or running.may_have_lost_gpu or running.batch.has_trouble_outside_tests:
+            return False
+        # The batches that were put back go first, and each needs a worker for its fresh process.
+        leaving_count = sum(other.is_leaving for other in self._running.values())
+        return self._queue.put_back_count <= leaving_count
 
     def _report_new_failures(self) -> None:
         for running in self._running.values():
@@ -142,6 +194,8 @@ class _Pool:
         self._idle_workers.append(worker)
         running.lines.flush()
         batch = running.batch
+        if batch.reserve_ids:
+            self._last_process_sizes[worker] = max(1, len(batch.outcomes))
         has_ended_well = not running.has_timed_out and batch.finish(exit_status)
         if has_ended_well and not batch.has_trouble_outside_tests:
             self._accept_sound_end(running)
@@ -161,8 +215,9 @@ class _Pool:
 
     def _accept_sound_end(self, running: _Running) -> None:
         batch = running.batch
-        test_seconds = sum(outcome.seconds for outcome in batch.outcomes.values())
-        self._queue.learn(batch.test_ids, test_seconds, time.monotonic() - running.started)
+        if not running.count_when_asked:
+            test_seconds = sum(outcome.seconds for outcome in batch.outcomes.values())
+            self._queue.learn(batch.test_ids, test_seconds, time.monotonic() - running.started - test_seconds)
         self._report(running, batch.outcomes)
         missing_ids = _unreported_ids(running)
         if len(missing_ids) < len(batch.test_ids):
@@ -190,7 +245,8 @@ class _Pool:
     def _look_for_culprit(self, running: _Running, cause: str, ending: str) -> None:
         batch = running.batch
         failed_ids = batch.ids_with(TestStatus.FAILED)
-        if len(batch.test_ids) == 1:
+        # The cause may as well be a file that was loaded for the reserve.
+        if len(batch.test_ids) == 1 and not batch.reserve_ids:
             (test_id,) = batch.test_ids
             self._ids_that_failed_outside.add(test_id)
             if not failed_ids:
@@ -204,11 +260,11 @@ class _Pool:
         self._queue.put_back(other_ids[middle:])
         self._queue.put_back(other_ids[:middle])
         # A program that announces no test can time out merely because its tests are many.
-        is_explained = bool(failed_ids) or (cause == Cause.TIMEOUT and not batch.has_begun_any)
+        is_explained = bool(failed_ids) or (cause == Cause.TIMEOUT and batch.first_began is None)
         if not is_explained:
             program = self._runner.program_of(batch.test_ids[0])
             reason = f"{program} {ending} outside its tests, although none of them does so alone"
-            self._suspicions.append(_Suspicion(_with_hint(reason, batch), batch.test_ids))
+            self._suspicions.append(_Suspicion(_with_hint(reason, batch), batch.test_ids + batch.reserve_ids))
 
     def _report(self, running: _Running, test_ids: Iterable[str]) -> None:
         """Give the judge the outcomes of these tests, each only once. Those that are in doubt run again instead."""

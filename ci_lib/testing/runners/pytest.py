@@ -6,14 +6,14 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files as resource_files
 
 from ci_lib.errors import StageFailed
 from ci_lib.results.tests import Cause, TestStatus
 from ci_lib.testing.capture import likely_message
-from ci_lib.testing.launcher import REPORT
+from ci_lib.testing.launcher import MESSAGES, REPORT
 from ci_lib.testing.model import Outcome, Test, describe_exit, failure
 from ci_lib.testing.queries import ask
 from ci_lib.testing.runners.base import Judge, SuiteContext
@@ -53,6 +53,7 @@ def _parse_event(line: bytes) -> _Event | None:
 
 class PytestRunner(BatchRunner):
     usual_start_seconds = 0.5
+    can_ask_for_more = True
 
     def __init__(self, context: SuiteContext) -> None:
         super().__init__(context)
@@ -95,8 +96,7 @@ class PytestRunner(BatchRunner):
         return "pytest"
 
     def new_batch(self, test_ids: list[str], judge: Judge) -> Batch:
-        test_files = {self._file_by_test[test_id] for test_id in test_ids}
-        return _Session(self.context, test_ids, judge, sorted(test_files), self._script())
+        return _Session(self.context, test_ids, judge, self._file_by_test, self._script())
 
     def _script(self, options: str = "") -> str:
         """Return a script that starts pytest. Every process gets the same paths, since ids and settings follow them."""
@@ -136,17 +136,23 @@ def _message_of(event: _Event) -> str:
 class _Session(Batch):
     """One process of pytest."""
 
-    def __init__(self, context: SuiteContext, test_ids: list[str], judge: Judge, files: list[str], script: str) -> None:
+    def __init__(
+        self, context: SuiteContext, test_ids: list[str], judge: Judge, file_by_test: Mapping[str, str], script: str
+    ) -> None:
         super().__init__(context, test_ids, judge)
-        self._files = files
+        self._file_by_test = file_by_test
         self._script = script
         self._unfinished_event = bytearray()
         self._outcome = Outcome(TestStatus.PASSED)
         self._has_finished = False
 
     def script(self) -> str:
-        choice = self.write_file(json.dumps({"ids": self.test_ids, "files": self._files}))
-        return f"export CI_LIB_PYTEST_CHOICE={shlex.quote(choice)}\n{self._script}"
+        files = {self._file_by_test[test_id] for test_id in self.test_ids + self.reserve_ids}
+        choice = {"ids": self.test_ids, "reserve": self.reserve_ids, "files": sorted(files)}
+        exports = f"export CI_LIB_PYTEST_CHOICE={shlex.quote(self.write_file(json.dumps(choice)))}\n"
+        if self.reserve_ids:
+            exports += f"export CI_LIB_PYTEST_REPLIES={MESSAGES}\n"
+        return exports + self._script
 
     def read_report(self, data: bytes) -> None:
         self._unfinished_event += data
@@ -181,6 +187,8 @@ class _Session(Batch):
             self._add_phase(event)
         elif event.event == "end" and self.current_id is not None:
             self._end_test()
+        elif event.event == "more":
+            self.is_asking_for_more = True
         elif event.event == "finish":
             self._has_finished = True
 

@@ -1,5 +1,7 @@
 """Tests that share a process on a GPU."""
 
+import pytest
+
 from tests.support.suites import fake_gpus, run_suite, verdicts
 
 TESTS = """
@@ -18,11 +20,12 @@ def test_wrong_by_itself(): assert False
 """
 
 
-def test_a_test_that_breaks_the_gpu_context_costs_no_other(project, tmp_path, monkeypatch):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_test_that_breaks_the_gpu_context_costs_no_other(project, tmp_path, monkeypatch, workers):
     fake_gpus(tmp_path, monkeypatch, 1)
     project.write("test_k.py", TESTS)
 
-    run_suite(project, stage={"gpu": "amd"}, runner="pytest", path="test_k.py")
+    run_suite(project, stage={"gpu": "amd"}, runner="pytest", path="test_k.py", workers=workers)
 
     assert verdicts(project) == {
         "test_k.py::test_before": "passed",

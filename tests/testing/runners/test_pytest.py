@@ -68,6 +68,7 @@ def test_each_way_to_end_costs_one_test(project):
         "test_parameters[a b]": "passed",
         "test_parameters[c::d]": "passed",
     }
+    assert results_by_id(project)["checks/test_elsewhere.py"]["message"] == "Skipped: no card"
     failed = results_by_id(project)["checks/test_it.py::test_fails"]
     assert failed["message"] == "assert (1 + 1) == 3"
     assert failed["output"].count("the sum is\n") + failed["output"].endswith("the sum is") == 1

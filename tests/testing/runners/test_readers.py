@@ -89,7 +89,7 @@ def gtest_batch():
 
 
 def pytest_batch():
-    return _Session(CONTEXT, ["good", "bad"], Judge(), [], "")
+    return _Session(CONTEXT, ["good", "bad"], Judge(), {}, "")
 
 
 def sound_outcomes(batch, report, exit_status):
