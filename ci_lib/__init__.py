@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ci_lib.api import render_jenkinsfile, run
+    from ci_lib.api import bisect, render_jenkinsfile, run
     from ci_lib.config.benchmarks import Benchmark, Command, Files, Metric
     from ci_lib.config.caching import Cache, CompilerCache
     from ci_lib.config.containers import Container, Image, Mount
@@ -31,12 +31,14 @@ if TYPE_CHECKING:
     from ci_lib.config.steps import Ninja, Step
     from ci_lib.config.tests import Quarantine, Suite
     from ci_lib.errors import CiLibError, ConfigError, Fault, UsageError
+    from ci_lib.local.bisect.model import Bisection
     from ci_lib.logs.listener import Listener
     from ci_lib.results.run import RunResult, StageResult, Status
 
 __version__ = "0.1.0"
 __all__ = [
     "Benchmark",
+    "Bisection",
     "Budget",
     "CTestFolder",
     "Cache",
@@ -81,6 +83,7 @@ __all__ = [
     "Tree",
     "Trends",
     "UsageError",
+    "bisect",
     "load",
     "render_jenkinsfile",
     "run",
@@ -104,6 +107,7 @@ _MODULES = (
     "results.run",
     "logs.listener",
     "api",
+    "local.bisect.model",
 )
 
 

@@ -4,9 +4,11 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from ci_lib.bisection import DEFAULT_MOST_ROUNDS
 from ci_lib.config.loading import check
 from ci_lib.config.model import Pipeline
 from ci_lib.jenkins.jenkinsfile.render import render
+from ci_lib.local.bisect.model import Bisection, BisectListener, BisectRequest
 from ci_lib.local.chosen_tests import TestRequest
 from ci_lib.local.defaults import DEFAULT_PARALLEL_STAGES
 from ci_lib.local.previous_run import open_previous_run
@@ -71,6 +73,40 @@ def run(
         previous_run=previous_run,
     )
     return run_plan(plan, pipeline.origin.checkout, listener, options)
+
+
+def bisect(
+    pipeline: Pipeline,
+    stage: str,
+    *,
+    good: str,
+    bad: str = "HEAD",
+    test: str | None = None,
+    benchmark: str | None = None,
+    case: str | None = None,
+    parameters: Mapping[str, str | bool] | None = None,
+    max_rounds: int = DEFAULT_MOST_ROUNDS,
+    runtime: str | None = None,
+) -> Bisection:
+    """Find the first commit at which a test fails or a benchmark is slower, as `ci-lib bisect STAGE` does.
+
+    Each commit runs with its own version of the files that `pipeline` was loaded from.
+    """
+    # It imports the runners of tests and the formats of benchmarks, which most runs do not need.
+    from ci_lib.local.bisect.command import bisect_stage
+
+    request = BisectRequest(
+        stage=stage,
+        good=good,
+        bad=bad,
+        test=test,
+        benchmark=benchmark,
+        case=case,
+        parameters=parameters or {},
+        most_rounds=max_rounds,
+        runtime=runtime,
+    )
+    return bisect_stage(pipeline, request, BisectListener())
 
 
 def _as_collection(names: str | Collection[str]) -> Collection[str]:

@@ -14,7 +14,20 @@ from typing import NoReturn
 import click
 
 from ci_lib import __version__
-from ci_lib.cli import agent, authoring, builds, cache, debugging, jenkins, perf, running, streams, tests, trends
+from ci_lib.cli import (
+    agent,
+    authoring,
+    bisect,
+    builds,
+    cache,
+    debugging,
+    jenkins,
+    perf,
+    running,
+    streams,
+    tests,
+    trends,
+)
 from ci_lib.cli.options import Settings, common_options
 from ci_lib.errors import CiLibError, ConfigError, Fault, Interrupted
 
@@ -22,6 +35,7 @@ _COMMANDS = (
     *authoring.COMMANDS,
     *running.COMMANDS,
     *debugging.COMMANDS,
+    bisect.bisect,
     tests.tests,
     builds.builds,
     perf.perf,

@@ -58,7 +58,7 @@ def _set_up(context: StageContext, base: Base, cleanups: ExitStack) -> StageCont
     source = None
     if job.stage.checkout:
         source = _check_out(context, base, folder, cleanups)
-        job = _with_own_mounts(job, source, Repository(context.settings.checkout, Deadline(stop)))
+        job = with_own_mounts(job, source, Repository(context.settings.checkout, Deadline(stop)))
 
     # Without a store, the base can neither be taken from the cache nor leave anything in it.
     settings = replace(context.settings, folder=folder / "run", source=source, store_access=None, records=None)
@@ -123,7 +123,7 @@ def _check_out(context: StageContext, base: Base, folder: Path, cleanups: ExitSt
     return clone.root
 
 
-def _with_own_mounts(job: Job, source: Path, checkout: Repository) -> Job:
+def with_own_mounts(job: Job, source: Path, checkout: Repository) -> Job:
     """Let the base mount its own version of tracked files. What git does not track has only the checkout's."""
     container = job.stage.container
     if container is None or not container.mounts:

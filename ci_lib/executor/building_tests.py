@@ -59,7 +59,10 @@ def build_tests(context: StageContext, step: Ninja, ninja: NinjaBuild) -> None:
         tests = tests_of(entries)
         finder = UnitFinder(graph, entries, tests)
         unit_ids: Collection[str] = finder.units
-        if step.tests == "changed":
+        if step.folder in context.job.only_tests:
+            unit_ids = finder.needed_for(context.job.only_tests[step.folder])
+            context.log.note(f"building {len(unit_ids):,} of {len(finder.units):,} tests")
+        elif step.tests == "changed":
             unit_ids = _select_units(context, step, ninja, graph, finder, tests, launcher)
             context.log.note(f"selecting the tests took {time.monotonic() - started:.2f} s")
     _build_nodes(ninja, finder.roots_of(finder.units[unit_id] for unit_id in unit_ids))

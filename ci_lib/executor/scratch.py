@@ -39,6 +39,15 @@ def open_run_context(
         yield run_context
 
 
+@contextmanager
+def open_scratch_folder(home: Path, stop: StopSignal) -> Iterator[Path]:
+    """Make a scratch folder under `home` for work that runs no stage in it. A later run removes it if this cannot."""
+    scratch_root = files.make_ignored_folder(home / STATE_FOLDER) / "work"
+    with ownership.ownership() as owner, _scratch_folder(scratch_root, owner, stop) as scratch:
+        _remove_scratch_of_dead_runs(scratch_root, owner, stop)
+        yield scratch
+
+
 def _write_dockerfiles(plan: Plan, snapshot: Path) -> None:
     snapshot.mkdir()
     for name, text in plan.dockerfiles.items():

@@ -7,7 +7,7 @@ cases are not known yet.
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import JsonValue
@@ -97,6 +97,21 @@ class UnitFinder:
         if enabled_units:
             roots |= dict.fromkeys(self.common_roots)
         return list(roots)
+
+    def needed_for(self, names: Collection[str]) -> set[str]:
+        """Return the ids of the units that a test needs, given its id and perhaps the name of its program."""
+        unit_ids = self.units.keys() & names
+        if names and not unit_ids:
+            # It may be a case that CTest discovers only once its program is built.
+            programs = {unit.id: unit.discovered_program for unit in self.units.values() if unit.discovered_program}
+            unit_ids = {unit_id for unit_id, node in programs.items() if os.path.basename(node.outputs[0]) in names}
+            unit_ids = unit_ids or set(programs)
+        pending = list(unit_ids)
+        while pending:
+            companions = (self.units[pending.pop()].companions & self.units.keys()) - unit_ids
+            unit_ids |= companions
+            pending += companions
+        return unit_ids
 
     def add_named_products(self, products_by_node: Mapping[Node, Sequence[Node]]) -> None:
         """Give each test the products that are named by any node which is built for it."""

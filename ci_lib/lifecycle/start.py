@@ -44,7 +44,7 @@ def make_plan(
     jobs = plan_jobs(pipeline, parameters, facts, changes, stages, benchmarks, project)
     return Plan(
         pipeline=pipeline.name,
-        id=run_id or _new_run_id(started),
+        id=run_id or new_run_id(started),
         started=started,
         url=url,
         facts=facts,
@@ -75,7 +75,7 @@ def _tests_packages(stage: Stage) -> bool:
     return bool(stage.install) and bool(stage.tests or stage.benchmarks)
 
 
-def _new_run_id(started: datetime) -> str:
+def new_run_id(started: datetime) -> str:
     random_suffix = uuid.uuid4().hex[:6]
     return f"{started:%Y%m%d-%H%M%S}-{random_suffix}"
 

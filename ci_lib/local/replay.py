@@ -67,7 +67,7 @@ def prepare_replay(
     run = previous_run.run
     stage_id = _choose_stage(run, stage_name, warn)
     with _sources_of(run, checkout, warn) as sources:
-        pipeline = _load_configuration(sources, checkout, run, config_files, warn)
+        pipeline = load_configuration(sources, checkout, run, config_files, warn)
         plan = _plan_replay(pipeline, previous_run, stage_id, warn)
         yield Replay(plan, plan.jobs[stage_id], source=sources.root, recorded=run.stages[stage_id])
 
@@ -150,10 +150,10 @@ def _broken_stages(run: RunResult, stage_ids: Sequence[str]) -> list[str]:
 def _check_out_run(clone: Repository, run: RunResult, warn: Warn) -> None:
     """Check out the run's commit, merged with its base if the run was of a pull request."""
     commits = [commit for commit in (run.commit, run.base) if commit]
-    if not run.commit or not all(_is_commit_id(commit) for commit in commits):
+    if not run.commit or not all(is_commit_id(commit) for commit in commits):
         raise UsageError("that run recorded no commit", hint="To use its packages: ci-lib run --packages-from")
     for commit in commits:
-        _fetch_if_missing(clone, commit, run.pull_request)
+        fetch_if_missing(clone, commit, run.pull_request)
 
     try:
         check_out_merged(clone, run.commit, run.base)
@@ -166,11 +166,11 @@ def _check_out_run(clone: Repository, run: RunResult, warn: Warn) -> None:
         warn("not matched: the tree, because merging the run's commit with its base gives a different one here")
 
 
-def _is_commit_id(text: str) -> bool:
+def is_commit_id(text: str) -> bool:
     return re.fullmatch(_COMMIT_ID, text) is not None
 
 
-def _fetch_if_missing(clone: Repository, commit: str, pull_request: int | None) -> None:
+def fetch_if_missing(clone: Repository, commit: str, pull_request: int | None) -> None:
     # A server may refuse to hand out a commit by its id, so the names that may lead to it are tried too.
     refspecs = [commit]
     if pull_request is not None:
@@ -184,7 +184,7 @@ def _fetch_if_missing(clone: Repository, commit: str, pull_request: int | None) 
         raise UsageError(f"neither this repository nor its origin has the commit {commit}; fetch it first")
 
 
-def _load_configuration(
+def load_configuration(
     clone: Repository, checkout: Path, run: RunResult, config_files: Sequence[str], warn: Warn
 ) -> Pipeline:
     """Load the run's configuration from its commit, with the user's own files laid over it."""
@@ -266,16 +266,16 @@ def _plan_as_recorded(pipeline: Pipeline, previous_run: PreviousRun, stage_id: s
     return make_plan(
         pipeline,
         parameters,
-        _build_context_of(run),
+        build_context_of(run),
         unknown_changes,
         stages=[stage_id, *passed_ids],
         benchmarks=benchmarks,
     )
 
 
-def _build_context_of(run: RunResult) -> BuildContext:
+def build_context_of(run: RunResult) -> BuildContext:
     since = None
-    if run.since and _is_commit_id(run.since):
+    if run.since and is_commit_id(run.since):
         since = run.since
     return BuildContext(
         trigger=run.trigger,

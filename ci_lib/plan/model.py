@@ -98,6 +98,8 @@ class Job(Record):
     # The share of the cell's tests that it takes. A shard that is to run or list them all has none.
     shard: Shard | None = None
     test_choice: TestChoice | None = None
+    # For a build folder, the ids or programs of the only tests to build. A job with these must not be cached.
+    only_tests: dict[str, tuple[str, ...]] = {}
     # The next three are for a job with `tests: changed`. The first is a digest of its stage as it is written.
     definition: str = ""
     selects_tests: bool = False

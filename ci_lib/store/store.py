@@ -100,6 +100,16 @@ class Store:
                 latest_time = item.modified
         return max(candidates, key=lambda entry: entry.created.timestamp(), default=None)
 
+    def cached_commits(self, pipeline: str, stage: str, scopes: Sequence[str], deadline: Deadline) -> set[str]:
+        """Return the commits at which the stage has left a reusable entry in any of the scopes."""
+        commits = set()
+        for scope in scopes:
+            for item in entries.own_items(self._backend, layout.entry_folder(pipeline, stage, scope), deadline):
+                entry = self._read_entry(item.name, deadline)
+                if entry and entry.is_reusable and entry.commit:
+                    commits.add(entry.commit)
+        return commits
+
     def fetch(self, file: StoredFile, target: Path, deadline: Deadline) -> None:
         """Download a file to `target`, which is replaced only once the whole file has been checked."""
         _require_valid_file(file)

@@ -105,6 +105,10 @@ class Deadline:
         if elapsed > self._seconds:
             raise TimedOut(f"timed out after {format_seconds(self._seconds)}")
 
+    def restart(self) -> None:
+        """Give the work its whole time limit again."""
+        self._started_at = time.monotonic()
+
     def sleep_briefly(self) -> None:
         """Sleep for one round of a polling loop, and then check the deadline."""
         time.sleep(POLL_SECONDS)
