@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ci_lib.report import builds, summary, test_text
 from ci_lib.report.benchmarks import benchmark_lines, open_finding_lines
+from ci_lib.report.bisect_commands import BisectCommands
 from ci_lib.report.escaping import shortened, visible
 from ci_lib.report.failure_history import FailureHistories, describe_history
 from ci_lib.report.rerun import Rerun, parameter_flags, rerun_of_tests
@@ -14,7 +15,6 @@ from ci_lib.report.shards import whole_stages
 from ci_lib.report.statuses import shown_status
 from ci_lib.report.tests import Occurrence, TestDigest, TestList, gather_tests
 from ci_lib.report.text import EMPTY_CELL, table
-from ci_lib.results.failures import FailureHistory
 from ci_lib.results.inherited import inherited_from
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.system.cancellation import format_seconds
@@ -46,7 +46,7 @@ def summary_lines(run: RunResult, folder: Path, rerun: Rerun | None = None) -> I
     test_rerun = rerun_of_tests(run, folder, rerun)
     stages = summary.shown_stages(run)
     tests = gather_tests(_stages_with_test_failures(stages), folder, _MOST_FAILED_TESTS)
-    histories = FailureHistories(run)
+    histories = FailureHistories(run, folder)
 
     yield from _stage_table(stages)
     yield from _benchmark_sections(stages)
@@ -65,6 +65,8 @@ def summary_lines(run: RunResult, folder: Path, rerun: Rerun | None = None) -> I
     yield _verdict_line(run)
     yield from _report_locations(run)
     yield from _command_for_failed_tests(tests, test_rerun)
+    if command := BisectCommands(run, folder).for_worst_regression():
+        yield f"To find the commit behind the worst regression: {command}"
     yield from _commands_for_failures(stages, rerun.for_stages_of(run), run.url)
 
 
@@ -163,14 +165,14 @@ def _failed_tests(tests: TestList, histories: FailureHistories, rerun: Rerun) ->
         yield f"{plural(group.total, 'test')} failed in {summary.name_some_stages(group.cell_ids)}:"
         for first, *_ in group.tests:
             yield ""
-            yield from _failed_test(first, histories.of(first), rerun)
+            yield from _failed_test(first, histories, rerun)
     left_out = tests.total - tests.shown_count
     if left_out:
         yield ""
         yield f"Not shown here: {plural(left_out, 'more failed test')}. See the report."
 
 
-def _failed_test(occurrence: Occurrence, history: FailureHistory | None, rerun: Rerun) -> Iterator[str]:
+def _failed_test(occurrence: Occurrence, histories: FailureHistories, rerun: Rerun) -> Iterator[str]:
     test = occurrence.result
     heading = f"{FAILED_TEST_MARK} {occurrence.name(_LONGEST_ID)}"
     attempts = test_text.describe_attempts(test)
@@ -183,9 +185,11 @@ def _failed_test(occurrence: Occurrence, history: FailureHistory | None, rerun: 
         yield f"  Why it ran: {test_text.on_one_line(test.why)}"
     if test.on_base:
         yield f"  Not inherited: {test_text.on_one_line(test.on_base, test_text.LONGEST_ON_BASE)}"
-    if history:
+    if history := histories.of(occurrence):
         yield f"  History: {test_text.on_one_line(describe_history(history))}"
     yield f"  To run it again: {rerun.test_command(occurrence.stage_id, test)}"
+    if command := histories.bisect_command(occurrence):
+        yield f"  To find the commit that broke it: {command}"
 
 
 def _rest(left_out: int) -> Iterator[str]:

@@ -1,5 +1,8 @@
 """Quotes what the main branch has done with a failed test."""
 
+from pathlib import Path
+
+from ci_lib.report.bisect_commands import BisectCommands
 from ci_lib.report.summary import short_commit
 from ci_lib.report.tests import Occurrence
 from ci_lib.results.failures import FailureHistory
@@ -8,15 +11,19 @@ from ci_lib.system.wording import plural
 
 
 class FailureHistories:
-    """Finds the history of each of a run's failed tests."""
+    """Finds the history of each of a run's failed tests. The run's files are in `folder`."""
 
-    def __init__(self, run: RunResult) -> None:
+    def __init__(self, run: RunResult, folder: Path) -> None:
+        self._bisect_commands = BisectCommands(run, folder)
         self._stages = run.stages
         self._histories = {(history.stage, history.suite, history.id): history for history in run.failure_histories}
 
     def of(self, test: Occurrence) -> FailureHistory | None:
         cell_id = cell_id_of(test.stage_id, self._stages[test.stage_id])
         return self._histories.get((cell_id, test.result.suite, test.result.id))
+
+    def bisect_command(self, test: Occurrence) -> str | None:
+        return self._bisect_commands.for_test(test.result, self.of(test))
 
 
 def describe_history(history: FailureHistory) -> str:

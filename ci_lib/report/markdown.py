@@ -11,6 +11,7 @@ from ci_lib.perf.verdicts import describe_verdict
 from ci_lib.report import builds, summary, test_text
 from ci_lib.report.absent_tests import NOT_RUN
 from ci_lib.report.benchmarks import case_counts, finding_lines
+from ci_lib.report.bisect_commands import BisectCommands
 from ci_lib.report.cases import Cases, MeasuredCase, UnmeasuredCase
 from ci_lib.report.escaping import code_block, code_span, shortened, visible, web_link
 from ci_lib.report.failure_history import FailureHistories, describe_history
@@ -18,7 +19,6 @@ from ci_lib.report.rerun import Rerun
 from ci_lib.report.shards import WholeStage
 from ci_lib.report.statuses import MARKS
 from ci_lib.report.tests import Occurrence, TestDigest, TestList
-from ci_lib.results.failures import FailureHistory
 from ci_lib.results.inherited import inherited_from
 from ci_lib.results.run import RunResult, SickNode, StageResult
 from ci_lib.system.cancellation import format_seconds
@@ -43,7 +43,7 @@ _UNQUOTED_IN_LINKS = ":/%?=#@+,"
 
 def summary_markdown(run: RunResult, cases: Cases, tests: TestDigest, test_rerun: Rerun, folder: Path) -> str:
     """Return the content of `summary.md`, for the run whose files are in `folder`."""
-    histories = FailureHistories(run)
+    histories = FailureHistories(run, folder)
     blocks = [
         *_opening(run),
         *map(code_block, builds.missed_tests_warning(run)),
@@ -57,6 +57,7 @@ def summary_markdown(run: RunResult, cases: Cases, tests: TestDigest, test_rerun
         *_selections(run),
         *_section("Sick nodes", [_sick_node_item(sick_node) for sick_node in run.sick_nodes]),
         *_benchmarks(cases),
+        *_bisect_of_regression(run, folder),
         *_section("Open on the main branch", [code_span(line) for line in finding_lines(run.findings)]),
     ]
     return "\n\n".join(blocks) + "\n"
@@ -139,14 +140,14 @@ def _failed_tests(tests: TestDigest, histories: FailureHistories, rerun: Rerun) 
     for group in failed.shown_groups:
         yield f"### {plural(group.total, 'test')} failed in {_names(group.cell_ids)}"
         for first, *_ in group.tests:
-            yield from _failed_test(first, histories.of(first), rerun)
+            yield from _failed_test(first, histories, rerun)
     left_out = failed.total - failed.shown_count
     if left_out:
         yield f"Not shown here: {plural(left_out, 'more failed test')}. See the report."
     yield from _section("Results that could not be read", [code_span(problem) for problem in tests.problems])
 
 
-def _failed_test(occurrence: Occurrence, history: FailureHistory | None, rerun: Rerun) -> Iterator[str]:
+def _failed_test(occurrence: Occurrence, histories: FailureHistories, rerun: Rerun) -> Iterator[str]:
     test = occurrence.result
     heading = f"#### {code_span(occurrence.name(_LONGEST_CASE_TITLE))}"
     attempts = test_text.describe_attempts(test)
@@ -162,10 +163,13 @@ def _failed_test(occurrence: Occurrence, history: FailureHistory | None, rerun: 
         yield f"Why it ran: {code_span(test_text.on_one_line(test.why))}"
     if test.on_base:
         yield f"Not inherited: {code_span(test.on_base, test_text.LONGEST_ON_BASE)}"
-    if history:
+    if history := histories.of(occurrence):
         yield f"History: {code_span(describe_history(history))}"
     yield "To run it again:"
     yield code_block(rerun.test_command(occurrence.stage_id, test))
+    if command := histories.bisect_command(occurrence):
+        yield "To find the commit that broke it:"
+        yield code_block(command)
 
 
 def _excused_tests(title: str, tests: TestList) -> Iterator[str]:
@@ -243,6 +247,12 @@ def _benchmarks(cases: Cases) -> Iterator[str]:
     for kind, unmeasured in cases.unmeasured.items():
         items = [_unmeasured_item(case) for case in unmeasured[:_MOST_LIST_ITEMS]]
         yield from _section(f"{kind.capitalize()} cases", items, total=len(unmeasured))
+
+
+def _bisect_of_regression(run: RunResult, folder: Path) -> Iterator[str]:
+    if command := BisectCommands(run, folder).for_worst_regression():
+        yield "To find the commit behind the worst regression:"
+        yield code_block(command)
 
 
 def _change_item(case: MeasuredCase) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ci_lib.report import builds, summary
 from ci_lib.report.benchmarks import worst_findings_first
+from ci_lib.report.bisect_commands import BisectCommands
 from ci_lib.report.cases import Cases, gather_cases
 from ci_lib.report.escaping import shortened
 from ci_lib.report.failure_history import FailureHistories
@@ -84,7 +85,7 @@ def write_report(run: RunResult, baseline: Baseline, folder: Path, rerun: Rerun 
         "tests": tests,
         "test_totals": sum_of_tests(stages.values()) or TestCounts(),
         "test_rerun": test_rerun,
-        "histories": FailureHistories(run),
+        "histories": FailureHistories(run, folder),
         "builds": builds,
         "build_stages": [(stage_id, stage) for stage_id, stage in stages.items() if builds.has_compiled(stage)],
         "package_rows": builds.package_rows(stages),
@@ -93,6 +94,7 @@ def write_report(run: RunResult, baseline: Baseline, folder: Path, rerun: Rerun 
         "first_page_rows": first_page_rows,
         "stage_links": _stage_links(timeline.rows, first_page_rows, failures),
         "cases": cases,
+        "regression_bisect_command": BisectCommands(run, folder).for_worst_regression(),
         "history_problem": baseline.problem,
         "findings": worst_findings_first(run.findings),
         "has_stages_page": has_stages_page,

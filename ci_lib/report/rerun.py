@@ -75,7 +75,7 @@ class Rerun:
         if test.suite == JUNIT_SUITE:
             # The stage's own script ran it, and ci-lib cannot tell that which tests to run.
             return shlex.join(words)
-        if _can_be_typed(test.id):
+        if can_be_typed(test.id):
             repeat = _REPEATS_OF_FLAKY_TEST if test.status is TestStatus.FLAKY else self.repeat
             return shlex.join([*words, "--test", test.id, *_repeat_flags(repeat)])
         if test.status.is_failure:
@@ -118,7 +118,7 @@ def _repeat_flags(repeat: int) -> list[str]:
     return ["--repeat", str(repeat)]
 
 
-def _can_be_typed(test_id: str) -> bool:
-    """Return whether the id is short, and is still the same once it has been copied from a page or a terminal."""
-    has_escaped_bytes = name_on_disk(test_id) != test_id
-    return len(test_id) <= _LONGEST_TEST_ID and test_id.isprintable() and not has_escaped_bytes
+def can_be_typed(name: str) -> bool:
+    """Return whether the name is short, and is still the same once it has been copied from a page or a terminal."""
+    has_escaped_bytes = name_on_disk(name) != name
+    return len(name) <= _LONGEST_TEST_ID and name.isprintable() and not has_escaped_bytes

@@ -89,9 +89,9 @@ def with_text_in_tests(folder, text):
     results = [result(text, status, seconds=1, **texts) for status in statuses]
     lost_test = LostTest(stage="test.a", suite=text, id=text, now="gone")
     stages = {stage_id: stage_with_tests(folder, stage_id, results, reason=text) for stage_id in ("test.a", "test.b")}
-    builds = {"last_passed": past_build(text, url=text), "first_failed": past_build(f"x{text}", url=text)}
+    builds = {"last_passed": past_build(text, url=text), "first_failed": past_build(text, url=text)}
     history = FailureHistory(stage="test.a", suite=text, id=text, **builds)
-    return run_of(stages, lost_tests=[lost_test], lost_test_count=1, failure_histories=[history], sets_baseline=True)
+    return run_of(stages, lost_tests=[lost_test], lost_test_count=1, failure_histories=[history])
 
 
 def benchmark(slowdowns, stage_id="perf", **fields):

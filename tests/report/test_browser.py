@@ -58,6 +58,7 @@ def test_the_head_leads_to_the_inherited_failures_and_fits_a_phone(driver, show,
     driver.find_element(By.CSS_SELECTOR, "li.inherited summary").click()
 
     assert texts(driver, ":target") == ["Inherited failures"]
+    assert f"ci-lib bisect {runs.URL} --test Conv3d.Dilated" in texts(driver, "[open] .command")
     assert driver.find_element(By.LINK_TEXT, "last pass").get_property("href") == runs.URL
     assert driver.execute_script(OVERFLOW) == 0
     assert driver.get_log("browser") == []

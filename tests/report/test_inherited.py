@@ -125,6 +125,31 @@ def test_the_history_is_quoted_and_excuses_nothing(tmp_path, form, last_passed, 
     assert description(run) == "Failed: test.1of2; 2 failed tests"
 
 
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("is_main", "last_passed", "is_offered"),
+    [(True, "a", True), (True, "b", False), (True, None, False), (False, "a", False)],
+    ids=["main", "passed at that commit", "never passed", "a change's own failure"],
+)
+def test_a_bisect_is_offered_for_a_test_that_a_commit_of_main_broke(tmp_path, form, is_main, last_passed, is_offered):
+    builds = {"last_passed": last_passed and past_build(last_passed * 40), "first_failed": past_build("b" * 40)}
+    history = FailureHistory(stage="test", suite="all", id="odd k", failed_builds=1, **builds)
+    run = run_with_tests(tmp_path, {"test": [result("odd k")]}, failure_histories=[history], sets_baseline=is_main)
+
+    assert (f"ci-lib bisect {runs.URL} --test 'odd k'" in text_of(form, run, tmp_path)) == is_offered
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_bisect_is_offered_for_the_worst_regression_unless_edits_may_have_caused_it(tmp_path, form):
+    run, _ = runs.regressing()
+    local_run = run.model_copy(update={"url": None})
+    flags = "--benchmark gemm --case 'K=4096 M=768'"
+
+    assert f"ci-lib bisect {runs.URL} {flags}" in text_of(form, run, tmp_path)
+    assert f"ci-lib bisect {tmp_path} {flags}" in text_of(form, local_run, tmp_path)
+    assert "bisect " not in text_of(form, run.model_copy(update={"edited": True}), tmp_path)
+
+
 def test_a_local_run_starts_its_summary_with_the_blame_and_runs_both_kinds_again(project):
     blame.configure(project, suite={"inherited": "warn"})
     blame.write_checks(project, "conv", "gemm", "norm")

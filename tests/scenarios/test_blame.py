@@ -70,6 +70,7 @@ def test_a_branch_of_a_red_main_is_told_which_failures_are_its_own(project, make
     assert red.description.startswith("Failed: test, bare; 2 failed tests")
     quote = f"History: failing on main since {red_commit[:10]} (1 build), last passed at {good_commit[:10]}"
     assert quote in "\n".join(summary_of(red))
+    assert f"ci-lib bisect {RunResult.load(red.artifacts).url} --test conv\n" in red.log
     last_passes = [past.last_passed.url for past in RunResult.load(red.artifacts).failure_histories]
     assert last_passes == [RunResult.load(green.artifacts).url] * 2
 
