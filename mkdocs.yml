@@ -51,6 +51,7 @@ nav:
           - how-to/use-a-compiler-cache.md
           - how-to/compose-a-configuration.md
           - how-to/debug-a-failure.md
+          - how-to/bisect.md
       - Jenkins:
           - how-to/set-up-jenkins.md
           - how-to/build-pull-requests.md
@@ -77,6 +78,7 @@ nav:
       - reference/runtimes.md
       - reference/tests.md
       - reference/test-selection.md
+      - reference/bisect.md
       - reference/build-history.md
       - reference/trends.md
       - reference/gpus.md

@@ -31,6 +31,10 @@ class Untestable(Exception):
         self.reason = reason
 
 
+class NothingToRun(Untestable):
+    """A commit lacks the test, or the cases of the benchmark. At the bad end, that is a mistake in the request."""
+
+
 class Runner(Protocol):
     """Runs the test or the benchmark at given commits."""
 

@@ -14,7 +14,7 @@ attempt starts with nothing but the builds.
 from dataclasses import replace
 
 from ci_lib.bisection.graph import CommitGraph
-from ci_lib.bisection.model import Evidence, Untestable, Verdict
+from ci_lib.bisection.model import Evidence, NothingToRun, Untestable, Verdict
 from ci_lib.bisection.posterior import Posterior
 from ci_lib.bisection.symptoms import Symptom
 
@@ -61,9 +61,12 @@ class Search:
         self._untestable: dict[str, str] = {}
 
     def run(self) -> Verdict:
+        """Raises NothingToRun if the bad end lacks what is searched for."""
         try:
             return self._make_attempts()
         except Untestable as error:
+            if isinstance(error, NothingToRun) and error.commit == self._graph.bad:
+                raise
             self._give_up_on(error)
             end = "good" if error.commit == self._graph.good else "bad"
             return Verdict(None, tuple(self._graph.commits), f"the {end} end cannot be tested: {error.reason}")

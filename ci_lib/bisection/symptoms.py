@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from statistics import fmean, median
 
-from ci_lib.bisection.model import TEST_FAILED, Evidence, Result, Round, Runner, Untestable
+from ci_lib.bisection.model import TEST_FAILED, Evidence, NothingToRun, Result, Round, Runner, Untestable
 from ci_lib.bisection.posterior import Posterior
 from ci_lib.bisection.sign_test import SignTest
 
@@ -144,7 +144,7 @@ class Failure(Symptom):
         if commit == self._good:
             self._is_new_test = True
         if commit == self._bad or not self._is_new_test:
-            raise Untestable(commit, "it lacks the test, or skips it")
+            raise NothingToRun(commit, "it lacks the test, or skips it")
         return False
 
 

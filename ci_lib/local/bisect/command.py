@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ci_lib.bisection import FEWEST_ROUNDS
 from ci_lib.bisection.graph import CommitGraph
-from ci_lib.bisection.model import Evidence, Untestable, Verdict
+from ci_lib.bisection.model import Evidence, NothingToRun, Untestable, Verdict
 from ci_lib.bisection.search import Search
 from ci_lib.bisection.symptoms import Failure, Slowdown
 from ci_lib.config.model import Pipeline
@@ -85,6 +85,10 @@ def _answer(
         workplace = Workplace(sources, home, folder, runtime, stop, listener)
         try:
             bisection = _Bisect(question, request.most_rounds, workplace).run()
+        except NothingToRun as error:
+            folder.finish()
+            problem = f"{question.subject} cannot run at the bad end, {short_commit(error.commit)}: {error.reason}"
+            raise UsageError(problem) from error
         except Interrupted as error:
             raise Interrupted(error.problem, hint=_HINT_TO_RESUME) from error
         except Fault as error:

@@ -13,11 +13,12 @@ from ci_lib.local.chosen_tests import recorded_results
 from ci_lib.local.previous_run import PreviousRun
 from ci_lib.local.replay import build_context_of, fetch_if_missing, is_commit_id, load_configuration
 from ci_lib.perf.verdicts import worst_first
+from ci_lib.plan.model import BuildContext
 from ci_lib.results.benchmarks import MetricKey
 from ci_lib.results.run import Revision, RunResult, cell_id_of
 from ci_lib.results.tests import JUNIT_SUITE, TestStatus
 from ci_lib.system.id_globs import matching_ids
-from ci_lib.system.wording import one_line, plural
+from ci_lib.system.wording import one_line
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ def question_of_run(
     sources.check_out(run.commit)
     pipeline = load_configuration(sources.clone, sources.checkout.root, run, config_files, warn)
 
+    facts = build_context_of(run).model_copy(update={"revision": Revision()})
+    if lead.bad_on_main and run.pull_request is not None and not run.fork:
+        # Built as a pull request is, the main branch's commits might not match their stored debs.
+        facts = BuildContext(trigger="push", branch=pipeline.main_branch)
     bad = run.commit
     if request.bad is not None:
         bad = find_commit(sources.checkout, request.bad)
@@ -61,7 +66,7 @@ def question_of_run(
         good="",
         bad=bad,
         parameters={**previous_run.usable_parameters(pipeline, warn), **request.parameters},
-        facts=build_context_of(run).model_copy(update={"revision": Revision()}),
+        facts=facts,
         layers=pipeline.origin.layers,
     )
     if request.good is not None:
@@ -109,8 +114,10 @@ def _choose_lead(request: BisectRequest, previous_run: PreviousRun, warn: Callab
             hint="To look into a step that failed, use: ci-lib replay",
         )
     if len(leads) > 1:
-        others = plural(len(leads) - 1, "other failure")
-        warn(f"following {one_line(str(leads[0].subject))}. To follow one of {others}, give --test or --benchmark")
+        subject = one_line(str(leads[0].subject))
+        warn(
+            f"of {len(leads):,} things that are wrong, this follows {subject}. For another, give --test or --benchmark"
+        )
     return leads[0]
 
 

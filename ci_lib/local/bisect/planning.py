@@ -56,7 +56,15 @@ def plan_commit(pipeline: Pipeline, question: Question, revision: Revision, run_
     plan = plan_stage(pipeline, question.cell_id, question.subject, parameters, facts, run_id)
     job = _narrowed(find_single_job(plan, question.cell_id), question.subject)
     plan = subset(with_job(plan, job), [job.id], {}, inputs_only=True)
+    plan = plan.model_copy(update={"jobs": {other.id: _reusing_image(other) for other in plan.jobs.values()}})
     return CommitPlan(str(revision.commit), pipeline, plan, plan.jobs[job.id])
+
+
+def _reusing_image(job: Job) -> Job:
+    """A nightly build may rebuild its images, which a bisect must not do each time that it sets a stage up."""
+    if job.image is None:
+        return job
+    return job.model_copy(update={"image": job.image.model_copy(update={"rebuild": None})})
 
 
 def _narrowed(job: Job, subject: ChosenTest | ChosenBenchmark) -> Job:

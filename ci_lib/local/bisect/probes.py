@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from ci_lib.bisection.model import TEST_FAILED, Result, Sample
+from ci_lib.bisection.model import TEST_FAILED, NothingToRun, Result, Sample
 from ci_lib.errors import NoTestChosen, StageFailed
 from ci_lib.executor.benchmarks.cases import CaseRunner, open_case_runner
 from ci_lib.executor.benchmarks.measure import hardware_name
@@ -65,6 +65,7 @@ class _TestProbe(Probe):
 
     def run(self, _part: str) -> Sample:
         context = self._context
+        context.deadline.restart()
         failure = None
         # Each run has results of its own.
         with closing(ResultLog(context.job.id, context.settings.folder, context.secrets)) as result_log:
@@ -106,7 +107,8 @@ class _BenchmarkProbe(Probe):
             matching_cases = matching_ids([benchmark.case], runner.cases)
             if not matching_cases:
                 listing = abbreviate_list([repr(case) for case in runner.cases], _MOST_NAMED_CASES)
-                raise StageFailed(f"no case of {benchmark.name} matches {benchmark.case!r}. It has {listing}")
+                commit = str(context.plan.facts.revision.commit)
+                raise NothingToRun(commit, f"no case matches {benchmark.case!r}. The cases are {listing}")
             self._cases = [case for case in runner.cases if case in matching_cases]
 
     def parts(self, cases: Collection[str] | None) -> Sequence[str]:

@@ -143,20 +143,20 @@ class _Visit:
 
     def _body(self, context: StageContext) -> None:
         run_scripts(context)
-        with open_probe(context, self._subject) as probe:
-            self._probes[self._current] = probe
-            for program in probe.programs():
-                self._journal.add_program(program)
-            try:
+        try:
+            with open_probe(context, self._subject) as probe:
+                self._probes[self._current] = probe
+                for program in probe.programs():
+                    self._journal.add_program(program)
                 if len(self._probes) < len(self._visited):
-                    with context.deadline.paused():
-                        self._run_stage(self._visited[len(self._probes)], context.gpus)
+                    self._run_stage(self._visited[len(self._probes)], context.gpus)
                 else:
                     self._run_rounds()
-            except (Untestable, CommitFault) as error:
-                self._held_error = error
-            finally:
-                context.deadline.restart()
+        except (Untestable, CommitFault) as error:
+            self._held_error = error
+        finally:
+            # The stage's time limit is for its setting up, and for each run. Closing it is not to exceed that.
+            context.deadline.restart()
 
     def _run_rounds(self) -> None:
         for number in itertools.count():

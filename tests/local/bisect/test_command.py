@@ -222,3 +222,17 @@ def test_a_wrong_request_is_refused_before_anything_is_built(library, options, w
     with pytest.raises(UsageError, match=words):
         library.bisect(**options)
     assert library.take_builds() == []
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"test": "gem"}, "the test gem cannot run at the bad end"),
+        ({"stage": "perf", "benchmark": "gemm", "case": "N=3"}, "The cases are 'N=1', 'N=2'"),
+    ],
+)
+def test_a_test_or_a_case_that_the_bad_end_lacks_is_a_mistake(library, options, words):
+    library.commit(GOOD, FAILING)
+
+    with pytest.raises(UsageError, match=words):
+        library.bisect(**options)
