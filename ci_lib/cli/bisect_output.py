@@ -15,7 +15,7 @@ from ci_lib.system.wording import one_line, plural, short_commit
 # Work that takes long says at most this often how far it is.
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 20
 _LONGEST_SUBJECT = 60
-_LONGEST_PROBLEM = 120
+_LONGEST_PROBLEM = 300
 _MOST_LISTED_CANDIDATES = 30
 
 
@@ -93,7 +93,7 @@ def report_lines(bisection: Bisection) -> Iterator[str]:
         (
             short_commit(tried.evidence.commit),
             tried.packages or "-",
-            _describe(tried.evidence),
+            "none, see below" if tried.evidence.problem else _describe(tried.evidence),
             one_line(tried.subject, _LONGEST_SUBJECT),
         )
         for tried in bisection.tried
@@ -102,6 +102,8 @@ def report_lines(bisection: Bisection) -> Iterator[str]:
     if rows:
         yield f"{bisection.stage}: {one_line(bisection.followed)}"
         yield from table([("COMMIT", "PACKAGES", "EVIDENCE", "SUBJECT"), *rows])
+        for evidence in (tried.evidence for tried in bisection.tried if tried.evidence.problem):
+            yield f"{short_commit(evidence.commit)}: {_describe(evidence)}"
         yield ""
     yield from _answer_lines(bisection)
     yield f"Logs: {bisection.folder}"

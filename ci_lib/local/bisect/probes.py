@@ -105,13 +105,13 @@ class _BenchmarkProbe(Probe):
         self._cases = list(runner.cases)
         if benchmark.case is not None:
             matching_cases = matching_ids([benchmark.case], runner.cases)
-            if not matching_cases:
-                listing = abbreviate_list([repr(case) for case in runner.cases], _MOST_NAMED_CASES)
-                commit = str(context.plan.facts.revision.commit)
-                raise NothingToRun(commit, f"no case matches {benchmark.case!r}. The cases are {listing}")
             self._cases = [case for case in runner.cases if case in matching_cases]
 
     def parts(self, cases: Collection[str] | None) -> Sequence[str]:
+        if not self._cases:
+            listing = abbreviate_list([repr(case) for case in self._runner.cases], _MOST_NAMED_CASES)
+            commit = str(self._context.plan.facts.revision.commit)
+            raise NothingToRun(commit, f"no case matches {self._benchmark.case!r}. The cases are {listing}")
         return [case for case in self._cases if cases is None or case in cases]
 
     def run(self, case: str) -> Sample:

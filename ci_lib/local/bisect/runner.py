@@ -165,7 +165,8 @@ class _Visit:
         self._is_complete = True
 
     def _run_round(self, number: int) -> Round:
-        parts = {commit: dict.fromkeys(probe.parts(self._cases)) for commit, probe in self._probes.items()}
+        # The later commit is asked first. If neither has the case, it is the bad end's lack of it that matters.
+        parts = {commit: dict.fromkeys(self._probes[commit].parts(self._cases)) for commit in reversed(self._visited)}
         samples: Mapping[str, dict[Result, float]] = {commit: {} for commit in self._visited}
         failures: dict[str, CaseFailed] = {}
         for part in dict.fromkeys(itertools.chain.from_iterable(parts.values())):
