@@ -118,7 +118,8 @@ def _columns_of(values: Sequence[float], count: int, steps: Sequence[Step]) -> l
         group = sorted(values[start:end])
         low, high = _trimmed_range(group, _OUTSIDE_BAND)
         x = round(percent_of((start + end - 1) / 2, len(values)) * _WIDTH / 100)
-        columns.append(_Column(x, low, median(group), high))
+        # The median of two huge values overflows.
+        columns.append(_Column(x, low, min(median(group), high), high))
     return columns
 
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ci_lib.trends.cards import TIME_UNITS
@@ -40,6 +40,8 @@ def test_a_step_in_the_last_builds_of_a_long_series_shows_in_its_line():
 
 
 @given(st.lists(st.floats(min_value=5e-324, allow_infinity=False), min_size=1, max_size=4), st.sampled_from([1, 100]))
+@example([1.7e308] * 3, 100)
+@example([5e-324, 1.7e308], 100)
 def test_any_positive_values_fit_into_a_chart(values, repeats):
     chart = chart_of(values * repeats)
 
