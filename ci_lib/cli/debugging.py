@@ -89,14 +89,15 @@ def replay(
     from ci_lib.report.rerun import Rerun, flags_with_values
     from ci_lib.runtime import choose_runtime
     from ci_lib.system.git import find_checkout
+    from ci_lib.system.wording import short_commit
 
     previous_run = open_previous_run(build)
     display = PlainDisplay()
     checkout = find_checkout(Path("ci.yaml"))
     with prepare_replay(previous_run, stage, checkout, settings.files, display.warning) as prepared:
         job = prepared.job
-        short_commit = str(previous_run.run.commit)[:10]
-        display.write(f"Replaying {job.id} of {previous_run.name} at {short_commit}\n")
+        commit = short_commit(str(previous_run.run.commit))
+        display.write(f"Replaying {job.id} of {previous_run.name} at {commit}\n")
 
         request = TestRequest(test_globs, previous_run if failed else None, repeat)
         plan = narrow_replay(prepared.plan, previous_run, request).model_copy(update={"fail_fast": fail_fast})

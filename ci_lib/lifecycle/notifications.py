@@ -17,6 +17,7 @@ from ci_lib.report.failure_history import describe_history
 from ci_lib.results.inherited import describe_blame
 from ci_lib.results.run import RunResult, StageResult, Status
 from ci_lib.results.skips import SkipCause
+from ci_lib.system.wording import short_commit
 
 Warn = Callable[[str], None]
 
@@ -223,7 +224,7 @@ def notify_webhook(run: RunResult, warn: Warn) -> None:
 def _describe_broken_run(run: RunResult) -> str:
     headline = f"{run.pipeline}: {run.status} on {run.branch}"
     if run.commit:
-        headline += f" at {run.commit[:10]}"
+        headline += f" at {short_commit(run.commit)}"
     if blame := summary.blame(run):
         headline += f": {blame}"
     lines = [headline]

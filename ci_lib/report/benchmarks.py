@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ci_lib.perf.verdicts import describe_change, describe_verdict, quantity, worst_first
-from ci_lib.report.summary import short_commit
 from ci_lib.results.benchmarks import BenchmarkResult, CaseNote, Finding, Measurement, result_title
-from ci_lib.system.wording import plural
+from ci_lib.system.wording import plural, short_commit
 
 LOST_REASON = "the baseline has it, this run has not"
 

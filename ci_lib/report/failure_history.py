@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from ci_lib.report.bisect_commands import BisectCommands
-from ci_lib.report.summary import short_commit
 from ci_lib.report.tests import Occurrence
 from ci_lib.results.failures import FailureHistory
 from ci_lib.results.run import RunResult, cell_id_of
-from ci_lib.system.wording import plural
+from ci_lib.system.wording import plural, short_commit
 
 
 class FailureHistories:

@@ -22,7 +22,7 @@ from ci_lib.report.tests import Occurrence, TestDigest, TestList
 from ci_lib.results.inherited import inherited_from
 from ci_lib.results.run import RunResult, SickNode, StageResult
 from ci_lib.system.cancellation import format_seconds
-from ci_lib.system.wording import plural
+from ci_lib.system.wording import plural, short_commit
 
 _MOST_DETAILED_FAILURES = 5
 _MOST_LIST_ITEMS = 10
@@ -91,7 +91,7 @@ def _facts(run: RunResult) -> Iterator[str]:
     if tag_or_branch:
         yield _name(tag_or_branch)
     if run.commit:
-        yield _name(summary.short_commit(run.commit))
+        yield _name(short_commit(run.commit))
     build_url = web_link(run.url)
     if build_url:
         yield f"[build]({quote(build_url, safe=_UNQUOTED_IN_LINKS)})"

@@ -24,6 +24,7 @@ from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import RunResult, TestCounts
 from ci_lib.system import files
 from ci_lib.system.cancellation import format_seconds
+from ci_lib.system.wording import short_commit
 
 # The first page shows this many. The other pages exist only when there are more.
 _MOST_STAGES = 40
@@ -178,9 +179,9 @@ def _unabridged_facts(run: RunResult) -> Iterator[tuple[str, str]]:
         yield "Tag", run.tag
     if run.commit:
         edits = " with edits" if run.edited else ""
-        yield "Commit", summary.short_commit(run.commit) + edits
+        yield "Commit", short_commit(run.commit) + edits
     if run.base:
-        yield "Merged with", summary.short_commit(run.base)
+        yield "Merged with", short_commit(run.base)
     if run.trigger:
         yield "Trigger", run.trigger
     if run.started:

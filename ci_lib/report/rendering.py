@@ -16,7 +16,7 @@ from ci_lib.report.plots import draw_plot
 from ci_lib.report.timeline import with_shards
 from ci_lib.results.inherited import describe_inherited, describe_new
 from ci_lib.system.cancellation import format_seconds
-from ci_lib.system.wording import plural
+from ci_lib.system.wording import plural, short_commit
 
 # A template is compiled when it is first included, so a run pays only for the sections that it has.
 TEMPLATES = Path(__file__).with_name("templates")
@@ -70,7 +70,7 @@ def _environment(folder: Path) -> jinja2.Environment:
         name_some_stages=summary.name_some_stages,
         plural=plural,
         quantity=verdicts.quantity,
-        short_commit=summary.short_commit,
+        short_commit=short_commit,
         shortened=escaping.shortened,
         shown_status=statuses.shown_status,
         start_and_end=test_text.start_and_end,

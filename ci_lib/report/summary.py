@@ -24,7 +24,6 @@ _MOST_NAMED_STAGES = 3
 _LONGEST_STAGE_NAME = 40
 _LONGEST_REASON = 80
 _LONGEST_DESCRIPTION = 200
-_SHORT_COMMIT_LENGTH = 10
 
 # This matches all but the characters that mean the same in plain text and in HTML.
 _UNSAFE_IN_DESCRIPTION = re.compile(r"[^\w .,:;()/+=%…-]")
@@ -95,10 +94,6 @@ def report_url(run: RunResult) -> str | None:
     if build_url is None:
         return None
     return f"{build_url}artifact/report/index.html"
-
-
-def short_commit(commit: str) -> str:
-    return commit[:_SHORT_COMMIT_LENGTH]
 
 
 def name_some_stages(stage_ids: Iterable[str]) -> str:

@@ -2,10 +2,13 @@
 
 import pytest
 
+from ci_lib.config.services import WEBHOOK
 from ci_lib.lifecycle import notifications
 from ci_lib.lifecycle.start import plan_local_run
+from ci_lib.results.failures import FailureHistory
 from ci_lib.results.run import RunResult, StageResult, Status, TestCounts
 from ci_lib.results.skips import SkipCause
+from tests.report.runs import past_build
 from tests.support.github import TOKEN
 
 PASSED = StageResult(status=Status.PASSED, log="logs/a.log")
@@ -93,6 +96,18 @@ def test_a_status_tells_new_failures_from_inherited_ones_however_long_its_reason
     expected = "failed: 2 new test failures, 5 inherited from main (ababababab); "
     assert github.description(commit, "CI") == expected + "a"
     assert github.description(commit, "ci-lib/a") == (expected + stage.reason)[:140]
+
+
+def test_the_webhook_names_the_last_commit_at_which_a_failed_test_passed(github, monkeypatch):
+    monkeypatch.setenv(WEBHOOK, f"{github.url}/hook/secret-part")
+    builds = {"last_passed": past_build("a" * 40), "first_failed": past_build("b" * 40), "failed_builds": 2}
+    history = FailureHistory(stage="test", suite="all", id="<!channel>\ngemm", **builds)
+
+    notifications.notify_webhook(RunResult(status=Status.FAILED, failure_histories=[history]), pytest.fail)
+
+    [message] = github.messages
+    quote = "failing on main since bbbbbbbbbb (2 builds), last passed at aaaaaaaaaa"
+    assert message.splitlines()[-1] == f"&lt;!channel&gt; gemm in test: {quote}"
 
 
 def test_an_expired_token_is_explained(plan, monkeypatch):
