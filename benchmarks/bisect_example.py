@@ -1,6 +1,6 @@
 """Hides a slowdown of about 5% among 16 commits of the example, and bisects it on a GPU. Exits with 1 on a miss.
 
-    python benchmarks/bisect_example.py [--backend cuda|hip] [--arch sm_90] [--runtime host] [--culprit N] [--stored]
+    python benchmarks/bisect_example.py [--backend cuda|hip] [--arch sm_90] [--runtime host] [--case GLOB] [--stored]
 
 It needs a GPU and its compiler, so `make bench` leaves it out.
 """
@@ -19,7 +19,7 @@ COMMITS = 16
 MOST_BUILDS = math.log2(COMMITS) + 3
 # The further steps multiply only zeros, so the product stays right.
 FAST_LOOP = "start < k; start += DEPTH"
-SLOW_LOOP = "start < k + k / 16; start += DEPTH"
+SLOW_LOOP = "start < k + k / 20; start += DEPTH"
 
 
 def make_history(root: Path, culprit: int) -> list[str]:
@@ -51,6 +51,7 @@ def main() -> int:
     parser.add_argument("--arch", default="sm_90")
     parser.add_argument("--runtime", default="docker")
     parser.add_argument("--culprit", type=int, choices=range(1, COMMITS + 1), default=11, metavar="N")
+    parser.add_argument("--case", default="*", metavar="GLOB", help="the cases that the bisect may follow")
     parser.add_argument("--stored", action="store_true", help="first record a build of every commit")
     arguments = parser.parse_args()
     ci_lib = [sys.executable, "-m", "ci_lib", "-f", "examples/gemm/ci.yaml"]
@@ -62,10 +63,11 @@ def main() -> int:
         for commit in commits if arguments.stored else ():
             git(root, "reset", "--quiet", "--hard", commit)
             harness.execute(*ci_lib, "run", "build", *options, cwd=root)
-        question = [f"perf-{arguments.backend}", "--good", commits[0], "--benchmark", "gemm"]
-        finished = harness.execute(*ci_lib, "bisect", *question, *options, "--json", cwd=root)
+        question = [f"perf-{arguments.backend}", "--good", commits[0], "--benchmark", "gemm", "--case", arguments.case]
+        finished = harness.execute(*ci_lib, "bisect", *question, *options, cwd=root)
+        (answer_file,) = root.glob(".ci-lib/runs/*/answer.json")
+        answer = json.loads(answer_file.read_text())
 
-    answer = json.loads(finished.output)
     for item in answer["evidence"]:
         print(f"     {item['subject']}: {item['packages']}, {item['runs']} runs, {item['slowdown'] or 0:+.1%}")
     builds = sum(item["packages"] == "built" for item in answer["evidence"])

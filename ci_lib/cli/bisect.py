@@ -50,7 +50,7 @@ def bisect(
     A STAGE needs --good, and --test or --benchmark. A Jenkins build's URL, or the folder of a run, supplies them.
     After an interruption, the same command resumes. The exit status is 0 with a culprit, and 1 without.
     """
-    from ci_lib.cli.bisect_output import BisectDisplay, WarningCollector, as_json_text, report_lines
+    from ci_lib.cli.bisect_output import BisectDisplay, WarningsOnly, as_json_text, report_lines
     from ci_lib.local.bisect.command import bisect_run, bisect_stage
     from ci_lib.local.bisect.model import BisectRequest
     from ci_lib.system.git import find_checkout
@@ -68,14 +68,13 @@ def bisect(
         most_rounds=max_rounds,
         runtime=runtime,
     )
-    collector = WarningCollector()
-    listener = collector if as_json else BisectDisplay()
+    listener = WarningsOnly() if as_json else BisectDisplay()
     if names_run:
         bisection = bisect_run(find_checkout(Path("ci.yaml")), settings.files, request, listener)
     else:
         bisection = bisect_stage(settings.load(), request, listener)
 
-    click.echo(as_json_text(bisection, collector.warnings) if as_json else "\n".join(report_lines(bisection)))
+    click.echo(as_json_text(bisection) if as_json else "\n".join(report_lines(bisection)))
     return 0 if bisection.culprit else StageFailed.exit_code
 
 

@@ -2,9 +2,10 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator
 from pathlib import Path
+
+import click
 
 from ci_lib.bisection.model import Evidence
 from ci_lib.cli.display import PlainDisplay
@@ -19,12 +20,11 @@ _LONGEST_PROBLEM = 300
 _MOST_LISTED_CANDIDATES = 30
 
 
-class WarningCollector(BisectListener):
-    def __init__(self) -> None:
-        self.warnings: list[str] = []
+class WarningsOnly(BisectListener):
+    """Shows no progress, and leaves standard output to the answer."""
 
     def warning(self, text: str) -> None:
-        self.warnings.append(text)
+        click.echo(f"Warning: {text}", err=True)
 
 
 class BisectDisplay(BisectListener):
@@ -124,21 +124,5 @@ def _answer_lines(bisection: Bisection) -> Iterator[str]:
         yield f"  and {len(bisection.candidates) - _MOST_LISTED_CANDIDATES:,} more, which --json lists"
 
 
-def as_json_text(bisection: Bisection, warnings: Sequence[str]) -> str:
-    document = {
-        "culprit": bisection.culprit,
-        "candidates": bisection.candidates,
-        "reason": bisection.reason,
-        "stage": bisection.stage,
-        "followed": bisection.followed,
-        "good": bisection.good,
-        "bad": bisection.bad,
-        "slowdown": bisection.slowdown,
-        "evidence": [
-            {**asdict(tried.evidence), "subject": tried.subject, "packages": tried.packages or None}
-            for tried in bisection.tried
-        ],
-        "warnings": warnings,
-        "folder": str(bisection.folder),
-    }
-    return json.dumps(document, indent=2)
+def as_json_text(bisection: Bisection) -> str:
+    return json.dumps({"culprit": bisection.culprit, "candidates": bisection.candidates})

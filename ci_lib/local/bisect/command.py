@@ -93,6 +93,7 @@ def _answer(
             raise Interrupted(error.problem, hint=_HINT_TO_RESUME) from error
         except Fault as error:
             raise Fault(str(error).removesuffix("."), hint=_HINT_TO_RESUME) from error
+        folder.write_answer(bisection)
         folder.finish()
     return bisection
 

@@ -2,18 +2,20 @@
 
 unfinished-<question>.jsonl   the journal, by which the same command finds the folder again
 journal.jsonl                 the same, once the bisect has ended
+answer.json                   the answer with its evidence
 <commit>/                     the commit's logs and, until the bisect has ended, its packages
 """
 
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from ci_lib.errors import UsageError
 from ci_lib.lifecycle.start import new_run_id
-from ci_lib.local.bisect.model import Question
+from ci_lib.local.bisect.model import Bisection, Question
 from ci_lib.local.run_folder import open_run_folder
 from ci_lib.results.run import now
 from ci_lib.system import files
@@ -32,6 +34,23 @@ class BisectFolder:
         folder = self.path / short_commit(commit)
         folder.mkdir(exist_ok=True)
         return folder
+
+    def write_answer(self, bisection: Bisection) -> None:
+        document = {
+            "culprit": bisection.culprit,
+            "candidates": bisection.candidates,
+            "reason": bisection.reason,
+            "stage": bisection.stage,
+            "followed": bisection.followed,
+            "good": bisection.good,
+            "bad": bisection.bad,
+            "slowdown": bisection.slowdown,
+            "evidence": [
+                {**asdict(tried.evidence), "subject": tried.subject, "packages": tried.packages or None}
+                for tried in bisection.tried
+            ],
+        }
+        files.write_text(self.path / "answer.json", json.dumps(document, indent=2) + "\n")
 
     def finish(self) -> None:
         """Keep only the logs and the journal. The same command then starts a new search."""

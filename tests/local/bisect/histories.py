@@ -63,9 +63,14 @@ class Library:
         return ci_lib.bisect(self.project.load(), stage, **options)
 
     def bisect_as_json(self, *arguments):
+        """Return the exit status and answer.json, after checking what was printed against that."""
         done = self.project.cli("bisect", *arguments, "--json")
         assert done.returncode in (0, 1), done.stdout
-        return done.returncode, json.loads(done.stdout)
+        newest = max(self.project.root.glob(".ci-lib/runs/*/answer.json"), key=lambda path: path.stat().st_mtime_ns)
+        answer = json.loads(newest.read_text())
+        (printed,) = [line for line in done.stdout.splitlines() if not line.startswith("Warning: ")]
+        assert json.loads(printed) == {"culprit": answer["culprit"], "candidates": answer["candidates"]}
+        return done.returncode, answer
 
 
 def _take_lines(path):
