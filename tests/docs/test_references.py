@@ -47,6 +47,7 @@ def test_every_variable_that_ci_lib_reads_is_documented():
         "CI_LIB_END",
         "CI_LIB_GO",
         "CI_LIB_PYTEST_CHOICE",
+        "CI_LIB_PYTEST_REPLIES",
         "CI_LIB_PYTEST_REPORT",
         "CI_LIB_GPU_CHECK_SCRIPT",
         "CI_LIB_GPU_IDENTIFY_SCRIPT",
