@@ -9,6 +9,8 @@
    the margin clears the case.
 4. While every sample is beyond the margin, the case is a *suspect*, and the gate asks for another sample. The case
    has regressed when it is still a suspect after the last sample allowed, or sooner if the evidence is overwhelming.
+5. A case that jumps between two modes would need a margin as wide as the jump. If it may take enough samples, it is
+   judged by its fast mode instead (`fast_mode.py`).
 
 All arithmetic is on *costs*: logarithms of the values, signed so that more is worse. A difference of two costs is a
 ratio of two times, so neither the unit nor the direction of a metric matters. A sample's *excess* is its cost less the
@@ -23,6 +25,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import NormalDist, fmean, median
 
+from ci_lib.perf.fast_mode import FastMode, deciles
 from ci_lib.results.benchmarks import Better, Judgement
 
 # The share of good builds that may fail. It is divided evenly among a build's cases.
@@ -60,6 +63,10 @@ _SCATTER_SLACK = 3
 _MOST_SIGMAS = 8
 # This far beyond the worst run in history, nothing is put down to noise.
 _GROSS_SLOWDOWN = math.log(3)
+# Fewer samples than this hold too few fast ones, so a case with two modes is then judged like any other.
+_FEWEST_SAMPLES_FOR_MODES = 16
+# Modes that are closer than this are within any case's ordinary margin.
+_LEAST_MODE_GAP = math.log1p(0.05)
 # The exponential of a larger cost would overflow a float.
 _LARGEST_COST = 700
 
@@ -107,19 +114,25 @@ def judge(
         tolerance = TOLERANCE
 
     sign = cost_sign(better)
-    history_costs = [sign * math.log(value) for value in history]
-    model = _CaseModel.from_history(history_costs[-NOISE_RUNS:], tolerance)
-    excesses = [sign * math.log(value) - model.baseline for value in samples]
+    history_costs = [sign * math.log(value) for value in history[-NOISE_RUNS:]]
+    model = _CaseModel.from_history(history_costs, tolerance)
+    costs = [sign * math.log(value) for value in samples]
+    excesses = [cost - model.baseline for cost in costs]
 
     sample_limit = _sample_limit(len(samples), cases, most_samples)
     risk = FALSE_ALARMS / (cases or USUAL_CASES)
     status, margin = _decide(model, excesses, sample_limit, risk)
-    return Verdict(
-        status,
-        baseline=math.exp(sign * model.baseline),
-        slowdown=_share_of_time(median(excesses)),
-        detectable=_share_of_time(model.detectable(margin, sample_limit)),
-    )
+    if fast_mode := _sharper_fast_mode(model, history_costs, sample_limit, risk):
+        fast_status, margin = _decide_by_fast_mode(fast_mode, model, costs, sample_limit, risk)
+        is_gross = status == "regressed" and min(excesses) > model.worst_excess
+        if not is_gross and status != "improved":
+            status = fast_status
+        return _verdict(status, sign, fast_mode.level, fast_mode.shift(costs), margin)
+    return _verdict(status, sign, model.baseline, median(excesses), model.detectable(margin, sample_limit))
+
+
+def _verdict(status: Judgement, sign: int, baseline: float, excess: float, detectable: float) -> Verdict:
+    return Verdict(status, math.exp(sign * baseline), _share_of_time(excess), _share_of_time(detectable))
 
 
 def cost_sign(better: Better) -> int:
@@ -157,10 +170,18 @@ class _CaseModel:
             tolerance=math.log1p(tolerance),
         )
 
+    @property
+    def least_noise(self) -> float:
+        return min(_LEAST_NOISE, self.tolerance / _TOLERANCE_PER_LEAST_NOISE)
+
+    @property
+    def should_detect(self) -> float:
+        """The slowdown that a case must be able to detect, or else be called noisy."""
+        return max(math.log1p(ORDINARY_SLOWDOWN), 2 * self.tolerance)
+
     def margin(self, sample_count: int, risk: float) -> float:
         """Return the excess that this many samples of unchanged code all exceed with no greater chance than `risk`."""
-        least_noise = min(_LEAST_NOISE, self.tolerance / _TOLERANCE_PER_LEAST_NOISE)
-        margin = self._margin_in_sigmas(sample_count, risk) * max(self.noise, least_noise)
+        margin = self._margin_in_sigmas(sample_count, risk) * max(self.noise, self.least_noise)
         if sample_count < USUAL_SAMPLES:
             # So few samples cannot outlast a slow spell, and the next spell may be worse than the last.
             margin = max(margin, 2 * self.worst_recent_excess)
@@ -204,8 +225,7 @@ class _CaseModel:
         That is a property of the case, so it depends neither on this build's size nor on its samples.
         """
         usual_margin = self.margin(USUAL_SAMPLES, _USUAL_RISK)
-        should_detect = max(math.log1p(ORDINARY_SLOWDOWN), 2 * self.tolerance)
-        return self.detectable(usual_margin, USUAL_SAMPLES) > should_detect
+        return self.detectable(usual_margin, USUAL_SAMPLES) > self.should_detect
 
 
 def _noise(costs: Sequence[float]) -> float:
@@ -250,6 +270,44 @@ def _decide(model: _CaseModel, excesses: Sequence[float], sample_limit: int, ris
     if sample_count >= USUAL_SAMPLES and best_excess > early_margin:
         return "regressed", clearing_margin
     return "remeasure", clearing_margin
+
+
+def _sharper_fast_mode(model: _CaseModel, costs: Sequence[float], sample_limit: int, risk: float) -> FastMode | None:
+    """Return the history's fast mode, if it has one that shows a smaller slowdown than the ordinary margin does."""
+    if sample_limit < _FEWEST_SAMPLES_FOR_MODES or max(costs) - min(costs) < _LEAST_MODE_GAP:
+        return None
+    fast_mode = FastMode.of(costs, model.least_noise)
+    if fast_mode is None or fast_mode.slow_edge - fast_mode.level < _LEAST_MODE_GAP:
+        return None
+    # The ordinary rule sees a slowdown only once it has lifted the best of the samples over the margin.
+    ordinary_detectable = model.baseline + model.margin(sample_limit, risk) - deciles(costs)[0] + fast_mode.noise / 2
+    if max(model.tolerance, fast_mode.usual_margin(sample_limit, risk)) >= ordinary_detectable:
+        return None
+    return fast_mode
+
+
+def _decide_by_fast_mode(
+    fast_mode: FastMode, model: _CaseModel, costs: Sequence[float], sample_limit: int, risk: float
+) -> tuple[Judgement, float]:
+    """Return the status of a case that has two modes, and the margin that it rests on."""
+    usual_margin = max(model.tolerance, fast_mode.usual_margin(sample_limit, risk))
+    is_last_sample = len(costs) >= sample_limit
+    status_when_cleared: Judgement = "noisy" if usual_margin > model.should_detect else "ok"
+    # A wide margin is no reason to stop early, since the samples themselves narrow it.
+    if fast_mode.clears(costs, min(usual_margin, model.should_detect)):
+        return status_when_cleared, usual_margin
+    if not is_last_sample:
+        return "remeasure", usual_margin
+
+    margin = max(model.tolerance, fast_mode.margin(costs, risk))
+    excesses = [cost - model.baseline for cost in costs]
+    offset = model.shared_offset(excesses, risk)
+    could_be_offset = offset > 0 and min(excesses) <= offset
+    if fast_mode.shift(costs) <= margin:
+        return status_when_cleared, margin
+    if could_be_offset or fast_mode.could_be_slow_spell(costs):
+        return "noisy", margin
+    return "regressed", margin
 
 
 def _status_when_cleared(model: _CaseModel, excesses: Sequence[float]) -> Judgement:

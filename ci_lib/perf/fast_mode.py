@@ -1,0 +1,113 @@
+"""Judges a case that jumps between a fast and a slow mode by its fast mode alone.
+
+How often such a case is slow changes from minute to minute, and says nothing of the code. Where its fast mode lies is
+much steadier. So the runs of the history and the samples are each split into fast and slow ones, and a t-test compares
+the fast ones. As in the gate, all values are costs.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from statistics import NormalDist, fmean
+
+# Fewer runs cannot show two modes.
+_FEWEST_RUNS = 10
+# One fast run may be a fluke.
+_FEWEST_FAST_RUNS = 2
+# A history that crosses its divide only once has taken a step.
+_FEWEST_SPELLS = 3
+# The fast mode itself wanders, by this share of its noise, and no number of samples averages that away.
+_WANDER = 1 / 4
+
+_NORMAL = NormalDist()
+
+
+@dataclass(frozen=True)
+class FastMode:
+    """The fast runs of a case's history, and what tells them from the slow ones."""
+
+    level: float
+    # The standard deviation of a fast run.
+    noise: float
+    runs: int
+    # The share of the history's runs that were fast.
+    share: float
+    # A run that costs more than this is slow.
+    divide: float
+    # Nine runs in ten cost no more than this.
+    slow_edge: float
+
+    @classmethod
+    def of(cls, costs: Sequence[float], least_noise: float) -> "FastMode | None":
+        """Return the fast mode of a history, or None if it does not keep coming back to one."""
+        if len(costs) < _FEWEST_RUNS:
+            return None
+        # The deciles, because a single outlier on either side must not move the divide.
+        fast_edge, slow_edge = deciles(costs)
+        divide = (fast_edge + slow_edge) / 2
+        fast_costs = [cost for cost in costs if cost <= divide]
+        spells = list(groupby(cost <= divide for cost in costs))
+        if len(fast_costs) < _FEWEST_FAST_RUNS or len(spells) < _FEWEST_SPELLS:
+            return None
+        noise = max(_deviation(fast_costs), least_noise)
+        return cls(_level(fast_costs), noise, len(fast_costs), len(fast_costs) / len(costs), divide, slow_edge)
+
+    def shift(self, costs: Sequence[float]) -> float:
+        """Return how far the fast mode of these samples lies beyond the history's."""
+        return _level(self._fast_samples(costs)) - self.level
+
+    def usual_margin(self, sample_count: int, risk: float) -> float:
+        """Return the margin that this many samples will have, if they are fast as often as the history's runs were."""
+        return self._margin(self.noise, max(1, round(sample_count * self.share)), risk)
+
+    def margin(self, costs: Sequence[float], risk: float) -> float:
+        """Return the shift that such samples of unchanged code exceed with no greater chance than `risk`."""
+        fast_samples = self._fast_samples(costs)
+        squares = (self.runs - 1) * self.noise**2 + (len(fast_samples) - 1) * _deviation(fast_samples) ** 2
+        pooled_noise = math.sqrt(squares / (self.runs + len(fast_samples) - 2))
+        return self._margin(pooled_noise, len(fast_samples), risk)
+
+    def clears(self, costs: Sequence[float], slowdown: float) -> bool:
+        """Return whether the samples so far speak against a slowdown of this size."""
+        standard_error = self.noise / math.sqrt(len(self._fast_samples(costs)))
+        return self.shift(costs) + standard_error <= slowdown
+
+    def could_be_slow_spell(self, costs: Sequence[float]) -> bool:
+        """Return whether the samples look like the history's slow mode, and no worse. A spell can outlast them all."""
+        # A slowdown that lifts every sample over the divide lifts the slow ones by as much.
+        _, slow_edge = deciles(costs)
+        return min(costs) > self.divide and slow_edge - self.slow_edge <= self.divide - self.level
+
+    def _fast_samples(self, costs: Sequence[float]) -> list[float]:
+        # A slowdown moves the divide too. It counts from the best sample, which may be the only fast one.
+        _, slow_edge = deciles(costs)
+        divide = max(self.divide, (min(costs) + slow_edge) / 2)
+        return [cost for cost in costs if cost <= divide]
+
+    def _margin(self, noise: float, fast_samples: int, risk: float) -> float:
+        standard_error = noise * math.sqrt(1 / self.runs + 1 / fast_samples + _WANDER**2)
+        return standard_error * _student_quantile(risk, self.runs + fast_samples - 2)
+
+
+def deciles(costs: Sequence[float]) -> tuple[float, float]:
+    """Return the lowest and the highest value, after leaving out a tenth of the values at each end."""
+    ordered = sorted(costs)
+    outliers = len(ordered) // 10
+    return ordered[outliers], ordered[-1 - outliers]
+
+
+def _level(fast_costs: Sequence[float]) -> float:
+    """Return the mean of the better three quarters. The rest may be runs that were slow for a part of their time."""
+    return fmean(sorted(fast_costs)[: math.ceil(len(fast_costs) * 3 / 4)])
+
+
+def _deviation(costs: Sequence[float]) -> float:
+    mean = fmean(costs)
+    return math.sqrt(sum((cost - mean) ** 2 for cost in costs) / max(1, len(costs) - 1))
+
+
+def _student_quantile(risk: float, degrees_of_freedom: int) -> float:
+    """Return the value that Student's t exceeds with the chance `risk`, by Wallace's approximation."""
+    sigmas = -_NORMAL.inv_cdf(risk) * (8 * degrees_of_freedom + 3) / (8 * degrees_of_freedom + 1)
+    return math.sqrt(degrees_of_freedom * math.expm1(sigmas**2 / degrees_of_freedom))
