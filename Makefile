@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest
 IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 EXAMPLE := $(BIN)/ci-lib -f examples/gemm/ci.yaml
 BENCHMARKS ?= generate_speed run_overhead cache_key deb_handover run_scale monorepo log_memory parse_speed history_scale \
-	gate_accuracy suite_speed suite_memory shard_balance gpu_workers history_of_tests history_of_builds \
+	gate_accuracy paired_gate suite_speed suite_memory shard_balance gpu_workers history_of_tests history_of_builds \
 	selection_speed selection_scale bisect_accuracy trends_scale
 
 .PHONY: demo test test-fast test-engine coverage test-jenkins lint hooks bench docs docs-site

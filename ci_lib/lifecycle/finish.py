@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ci_lib.errors import Cancelled
+from ci_lib.perf.verdicts import describe_odd_node
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.shards import shard_problems
 from ci_lib.report.rerun import Rerun
@@ -88,12 +89,17 @@ def _check_of_chosen_tests(plan: Plan, stages: Mapping[str, StageResult]) -> dic
 
 
 def _sick_nodes(stages: Mapping[str, StageResult]) -> tuple[SickNode, ...]:
-    """Return an entry for each fault that the node on which it happened may have caused."""
+    """Return an entry for each fault that the node on which it happened may have caused, and each slow node."""
     sick_nodes = []
     for stage_id, stage in stages.items():
         for fault in stage.faults:
             if fault.node and fault.blame in ("node", "node-or-change"):
                 sick_nodes.append(SickNode(node=fault.node, stage=stage_id, reason=fault.reason))
+        for name, benchmark in stage.benchmarks.items():
+            odd_node = benchmark.odd_node
+            if stage.node and odd_node and odd_node.slowdown > 0:
+                reason = describe_odd_node(name, odd_node)
+                sick_nodes.append(SickNode(node=stage.node, stage=stage_id, reason=reason, slowdown=odd_node.slowdown))
     return tuple(sick_nodes)
 
 

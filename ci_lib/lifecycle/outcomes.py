@@ -65,6 +65,7 @@ def _outcome_of(run: RunResult, plan: Plan) -> Outcome:
         is_partial=bool(run.selected) or run.tests_narrowed,
         attempts=Counter(_nodes_of_attempts(run)),
         faults=tuple(islice(_faults(run), _MOST_INCIDENTS)),
+        slow_nodes=tuple(islice(_slow_nodes(run), _MOST_INCIDENTS)),
     )
 
 
@@ -100,6 +101,13 @@ def _faults_of_own_steps(run: RunResult) -> Iterator[Incident]:
     for sick_node in run.sick_nodes:
         if sick_node.stage not in run.stages:
             yield _incident(sick_node.stage, sick_node.node, "node", sick_node.reason)
+
+
+def _slow_nodes(run: RunResult) -> Iterator[Incident]:
+    """Yield one incident for each stage whose node was slow, however many of its benchmarks showed that."""
+    slow_nodes_by_stage = {node.stage: node for node in run.sick_nodes if node.slowdown is not None}
+    for slow_node in slow_nodes_by_stage.values():
+        yield _incident(slow_node.stage, slow_node.node, "", slow_node.reason)
 
 
 def _incident(stage_id: str, node: str | None, blame: str, reason: str) -> Incident:

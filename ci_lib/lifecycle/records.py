@@ -124,7 +124,11 @@ def _recorded_build(run: RunResult, commit: str, plan: Plan) -> RecordedBuild:
 
 
 def _files_of(stage: StageResult) -> StageResult:
-    return StageResult(status=stage.status, packages=stage.packages, outputs=stage.outputs)
+    files = StageResult(status=stage.status, packages=stage.packages, outputs=stage.outputs)
+    if not stage.benchmarks:
+        return files
+    # By these a later build tells a slow node from a base that was slow already.
+    return files.model_copy(update={"benchmarks": stage.benchmarks, "gpu_model": stage.gpu_model, "image": stage.image})
 
 
 def _store_files(run: RunResult, store: Store, folder: Path, deadline: Deadline) -> None:

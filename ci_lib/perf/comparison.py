@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from ci_lib.perf.gate import cost_sign
 from ci_lib.results.benchmarks import Better, MetricKey
@@ -19,6 +19,8 @@ RISK = 0.05
 TOLERANCE = 0.01
 # Each case has two intervals, with two ends each. All four hold together, so the narrower may be picked afterwards.
 _INTERVAL_ENDS = 4
+
+_Build = TypeVar("_Build")
 
 DifferenceStatus = Literal["slower", "faster", "same", "unclear"]
 
@@ -49,6 +51,11 @@ class Difference:
     status: DifferenceStatus
 
 
+def in_turn(old: _Build, new: _Build, round_index: int) -> tuple[_Build, _Build]:
+    """Return two builds in a round's order. Each goes first half of the time, so that warming up favours neither."""
+    return (new, old) if round_index % 2 == 1 else (old, new)
+
+
 def difference(
     measured: MetricKey,
     old: Sequence[float],
@@ -57,6 +64,7 @@ def difference(
     *,
     cases: int = 1,
     tolerance: float | None = None,
+    risk: float = RISK,
 ) -> Difference:
     """Compare two builds' values of one metric.
 
@@ -65,7 +73,7 @@ def difference(
     if tolerance is None:
         tolerance = TOLERANCE
     best_of = min if better == "lower" else max
-    slowdown = _slowdown_interval(old, new, better, risk=RISK / cases / _INTERVAL_ENDS)
+    slowdown = _slowdown_interval(old, new, better, risk=risk / cases / _INTERVAL_ENDS)
     return Difference(measured, best_of(old), best_of(new), slowdown, _status(slowdown, tolerance))
 
 

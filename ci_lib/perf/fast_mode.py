@@ -13,6 +13,8 @@ from statistics import NormalDist, fmean
 
 # Fewer runs cannot show two modes.
 _FEWEST_RUNS = 10
+# Runs that lie closer together than this count as one mode.
+_LEAST_GAP = math.log1p(0.05)
 # One fast run may be a fluke.
 _FEWEST_FAST_RUNS = 2
 # A history that crosses its divide only once has taken a step.
@@ -39,12 +41,14 @@ class FastMode:
     slow_edge: float
 
     @classmethod
-    def of(cls, costs: Sequence[float], least_noise: float) -> "FastMode | None":
+    def of(cls, costs: Sequence[float], least_noise: float = 0) -> "FastMode | None":
         """Return the fast mode of a history, or None if it does not keep coming back to one."""
         if len(costs) < _FEWEST_RUNS:
             return None
         # The deciles, because a single outlier on either side must not move the divide.
         fast_edge, slow_edge = deciles(costs)
+        if slow_edge - fast_edge < _LEAST_GAP:
+            return None
         divide = (fast_edge + slow_edge) / 2
         fast_costs = [cost for cost in costs if cost <= divide]
         spells = list(groupby(cost <= divide for cost in costs))

@@ -24,6 +24,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import NormalDist, fmean, median
+from typing import Literal
 
 from ci_lib.perf.fast_mode import FastMode, deciles
 from ci_lib.results.benchmarks import Better, Judgement
@@ -65,10 +66,10 @@ _MOST_SIGMAS = 8
 _GROSS_SLOWDOWN = math.log(3)
 # Fewer samples than this hold too few fast ones, so a case with two modes is then judged like any other.
 _FEWEST_SAMPLES_FOR_MODES = 16
-# Modes that are closer than this are within any case's ordinary margin.
-_LEAST_MODE_GAP = math.log1p(0.05)
 # The exponential of a larger cost would overflow a float.
 _LARGEST_COST = 700
+
+_Status = Judgement | Literal["unconfirmed"]
 
 _NORMAL = NormalDist()
 _USUAL_RISK = FALSE_ALARMS / USUAL_CASES
@@ -81,13 +82,14 @@ class Verdict:
 
     `baseline` is in the metric's own unit. `slowdown` compares the median sample with it, and `detectable` is the
     slowdown that this case would catch half of the time. Both are shares of time: 0.1 is 10% more time for the same
-    work.
+    work. A `noisy` case is `unconfirmed` if its last sample left it neither cleared nor confirmed.
     """
 
     status: Judgement
     baseline: float | None = None
     slowdown: float | None = None
     detectable: float | None = None
+    unconfirmed: bool = False
 
 
 def judge(
@@ -131,8 +133,14 @@ def judge(
     return _verdict(status, sign, model.baseline, median(excesses), model.detectable(margin, sample_limit))
 
 
-def _verdict(status: Judgement, sign: int, baseline: float, excess: float, detectable: float) -> Verdict:
-    return Verdict(status, math.exp(sign * baseline), _share_of_time(excess), _share_of_time(detectable))
+def _verdict(status: _Status, sign: int, baseline: float, excess: float, detectable: float) -> Verdict:
+    return Verdict(
+        status="noisy" if status == "unconfirmed" else status,
+        baseline=math.exp(sign * baseline),
+        slowdown=share_of_time(excess),
+        detectable=share_of_time(detectable),
+        unconfirmed=status == "unconfirmed",
+    )
 
 
 def cost_sign(better: Better) -> int:
@@ -160,7 +168,7 @@ class _CaseModel:
         # A step that main has taken is not this build's fault, though the median is slow to follow it.
         baseline = max(median(recent), min(costs[-STEP_RUNS:]))
         # A few runs can agree by luck, so a short history counts as noisier than it looks.
-        noise = _noise(costs) * LEVEL_RUNS / len(recent)
+        noise = noise_of(costs) * LEVEL_RUNS / len(recent)
         return cls(
             baseline=baseline,
             noise=noise,
@@ -228,7 +236,7 @@ class _CaseModel:
         return self.detectable(usual_margin, USUAL_SAMPLES) > self.should_detect
 
 
-def _noise(costs: Sequence[float]) -> float:
+def noise_of(costs: Sequence[float]) -> float:
     """Estimate a run's standard deviation from the smaller three quarters of the changes from run to run.
 
     Steps, drift and outliers hardly move this estimate.
@@ -251,7 +259,7 @@ def _sample_limit(samples_taken: int, cases: int | None, most_samples: int | Non
     return max(samples_taken, limit)
 
 
-def _decide(model: _CaseModel, excesses: Sequence[float], sample_limit: int, risk: float) -> tuple[Judgement, float]:
+def _decide(model: _CaseModel, excesses: Sequence[float], sample_limit: int, risk: float) -> tuple[_Status, float]:
     """Return the status of a case, and the margin that it rests on."""
     best_excess = min(excesses)
     clearing_margin = model.margin(sample_limit, risk)
@@ -263,7 +271,7 @@ def _decide(model: _CaseModel, excesses: Sequence[float], sample_limit: int, ris
     if sample_count >= sample_limit:
         if best_excess > confirming_margin:
             return "regressed", confirming_margin
-        return "noisy", confirming_margin
+        return "unconfirmed", confirming_margin
 
     # Each early look is another chance to err, so deciding before the limit takes twice the evidence.
     early_margin = max(2 * confirming_margin, model.worst_excess)
@@ -274,10 +282,10 @@ def _decide(model: _CaseModel, excesses: Sequence[float], sample_limit: int, ris
 
 def _sharper_fast_mode(model: _CaseModel, costs: Sequence[float], sample_limit: int, risk: float) -> FastMode | None:
     """Return the history's fast mode, if it has one that shows a smaller slowdown than the ordinary margin does."""
-    if sample_limit < _FEWEST_SAMPLES_FOR_MODES or max(costs) - min(costs) < _LEAST_MODE_GAP:
+    if sample_limit < _FEWEST_SAMPLES_FOR_MODES:
         return None
     fast_mode = FastMode.of(costs, model.least_noise)
-    if fast_mode is None or fast_mode.slow_edge - fast_mode.level < _LEAST_MODE_GAP:
+    if fast_mode is None:
         return None
     # The ordinary rule sees a slowdown only once it has lifted the best of the samples over the margin.
     ordinary_detectable = model.baseline + model.margin(sample_limit, risk) - deciles(costs)[0] + fast_mode.noise / 2
@@ -288,7 +296,7 @@ def _sharper_fast_mode(model: _CaseModel, costs: Sequence[float], sample_limit: 
 
 def _decide_by_fast_mode(
     fast_mode: FastMode, model: _CaseModel, costs: Sequence[float], sample_limit: int, risk: float
-) -> tuple[Judgement, float]:
+) -> tuple[_Status, float]:
     """Return the status of a case that has two modes, and the margin that it rests on."""
     usual_margin = max(model.tolerance, fast_mode.usual_margin(sample_limit, risk))
     is_last_sample = len(costs) >= sample_limit
@@ -306,7 +314,7 @@ def _decide_by_fast_mode(
     if fast_mode.shift(costs) <= margin:
         return status_when_cleared, margin
     if could_be_offset or fast_mode.could_be_slow_spell(costs):
-        return "noisy", margin
+        return "unconfirmed", margin
     return "regressed", margin
 
 
@@ -320,7 +328,7 @@ def _status_when_cleared(model: _CaseModel, excesses: Sequence[float]) -> Judgem
     return "ok"
 
 
-def _share_of_time(excess: float) -> float:
+def share_of_time(excess: float) -> float:
     """Turn a difference of costs into the share of time that it adds: 0.1 is 10% more."""
     return math.expm1(min(excess, _LARGEST_COST))
 

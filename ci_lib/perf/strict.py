@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import median
 
 from ci_lib.perf.gate import FEWEST_RUNS, TOLERANCE
 from ci_lib.perf.verdicts import describe_change, describe_verdict, first_of, quantity
@@ -30,7 +29,7 @@ def _reasons_for_doubt(name: str, result: BenchmarkResult, findings: Sequence[Fi
         if measurement.status == "new":
             verdict = describe_verdict(measurement)
             yield f"{measurement.title}: {verdict}, which takes {FEWEST_RUNS} runs of the main branch"
-        elif measurement.status == "noisy":
+        elif measurement.status == "noisy" or (measurement.paired and measurement.paired.slow_base == "main"):
             yield f"{measurement.title}: {describe_verdict(measurement)}"
         else:
             yield from _inherited_slowdowns(measurement, findings_by_key[measurement.key])
@@ -55,7 +54,7 @@ def _inherited_slowdowns(measurement: Measurement, findings: Sequence[Finding]) 
 
 def _slowdown_from(reference: float, measurement: Measurement) -> float:
     """Return the share of time that the measurement takes beyond a reference value."""
-    ratio = median(measurement.samples) / reference
+    ratio = measurement.usual_value / reference
     if measurement.better == "lower":
         return ratio - 1
     return 1 / ratio - 1

@@ -2,7 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from ci_lib.results.benchmarks import BenchmarkResult, Measurement, result_title
+from ci_lib.results.benchmarks import BenchmarkResult, Measurement, OddNode, Pairing, result_title
+from ci_lib.system.wording import plural, short_commit
+
+_SLOW_BASE_PHRASES = {
+    None: "",
+    "node": ", and this node is slow for both",
+    "main": ", and the base is slower than the history too",
+}
 
 
 def percent(share: float) -> str:
@@ -33,9 +40,29 @@ def describe_verdict(measurement: Measurement) -> str:
         text += f" in {len(measurement.samples)} samples"
     if measurement.detectable is not None:
         text += f"; the smallest detectable slowdown is {percent(measurement.detectable)}"
+    if measurement.paired:
+        text += f"; {_describe_pairing(measurement.paired)}"
     if measurement.status == "noisy":
         return f"too noisy to judge: {text}"
     return text
+
+
+def _describe_pairing(pairing: Pairing) -> str:
+    rounds = plural(len(pairing.samples), "paired run")
+    text = f"{describe_change(pairing.slowdown)} than the base, {short_commit(pairing.base)}, in {rounds}"
+    return text + _SLOW_BASE_PHRASES[pairing.slow_base]
+
+
+def describe_odd_node(benchmark: str, node: OddNode) -> str:
+    """Say how a node's speed differs, and what that means for the baseline."""
+    speed = "slower" if node.slowdown > 0 else "faster"
+    text = (
+        f"the node is {percent(node.slowdown)} {speed} than usual in {plural(node.results, 'result')} of {benchmark}, "
+        "with the base's debs too"
+    )
+    if node.is_new_normal:
+        return f"{text}; after {node.builds_in_a_row} such builds in a row, the baseline follows"
+    return f"{text}; its figures do not enter the baseline"
 
 
 def worst_first(benchmarks: Mapping[str, BenchmarkResult]) -> list[Measurement]:

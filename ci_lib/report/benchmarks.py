@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ci_lib.perf.verdicts import describe_change, describe_verdict, quantity, worst_first
+from ci_lib.perf.verdicts import describe_change, describe_odd_node, describe_verdict, quantity, worst_first
 from ci_lib.results.benchmarks import BenchmarkResult, CaseNote, Finding, Measurement, result_title
 from ci_lib.system.wording import plural, short_commit
 
@@ -19,6 +19,9 @@ _STATUS_PHRASES = {"new": "with too little history", "noisy": "too noisy to judg
 def case_counts(result: BenchmarkResult) -> str:
     """Return how a benchmark's cases came out: "35 cases: 33 ok, 2 regressed"."""
     counts: Counter[str] = Counter(measurement.status for measurement in result.measurements)
+    slow_on_main = sum(map(is_slow_on_main, result.measurements))
+    counts["ok"] -= slow_on_main
+    counts["slow on main too"] = slow_on_main
     counts["failed"] = len(result.failures)
     counts["skipped"] = len(result.skipped)
     counts["lost"] = len(result.lost)
@@ -37,6 +40,9 @@ def benchmark_lines(benchmarks: Mapping[str, BenchmarkResult]) -> Iterator[str]:
     """Yield the lines for a stage's benchmarks: all of a small one, and what is out of the ordinary in a large one."""
     for name, result in benchmarks.items():
         yield f"{name}: {case_counts(result)}"
+        # A slow node is listed with the sick ones.
+        if result.odd_node and result.odd_node.slowdown < 0:
+            yield f"  {describe_odd_node(name, result.odd_node)}"
         yield from _first_lines([_note_line("failed", name, note) for note in result.failures])
         yield from _first_lines([_note_line("skipped", name, note) for note in result.skipped])
         yield from _first_lines([_measurement_line(measurement) for measurement in _worth_showing(name, result)])
@@ -47,7 +53,16 @@ def _worth_showing(name: str, result: BenchmarkResult) -> list[Measurement]:
     measurements = worst_first({name: result})
     if len(measurements) <= _MOST_LINES:
         return measurements
-    return [measurement for measurement in measurements if measurement.status in ("regressed", "improved")]
+    return [
+        measurement
+        for measurement in measurements
+        if measurement.status in ("regressed", "improved") or is_slow_on_main(measurement)
+    ]
+
+
+def is_slow_on_main(measurement: Measurement) -> bool:
+    """Return whether a measurement is slower than the history, and passes only because the base is too."""
+    return measurement.status == "ok" and measurement.paired is not None and measurement.paired.slow_base == "main"
 
 
 def _note_line(status: str, benchmark: str, note: CaseNote) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from statistics import median
 from typing import Literal
 
 from ci_lib.results.base import Printable, Record
@@ -39,6 +40,19 @@ class MetricKey(Record):
         return f"{result_title(self.benchmark, self.case, self.name)} {self.metric}"
 
 
+class Pairing(Record):
+    """The runs of one result in turn with the base's, on the same GPU."""
+
+    # The base's commit.
+    base: str
+    base_samples: tuple[float, ...]
+    samples: tuple[float, ...]
+    # The share of time that this build takes beyond the base.
+    slowdown: float
+    # Why the base is slower than the history too, if it is: for the node's sake, or since the main branch is.
+    slow_base: Literal["node", "main"] | None = None
+
+
 class Measurement(MetricKey):
     """The samples of one result in this run, and how the gate judged them."""
 
@@ -54,6 +68,26 @@ class Measurement(MetricKey):
     tolerance: float | None = None
     # What else the benchmark reported, such as the name of the fastest kernel.
     note: Printable = ""
+    # The share of time by which `baseline` was moved from the history's, because this node is slower or faster.
+    node_slowdown: float | None = None
+    paired: Pairing | None = None
+
+    @property
+    def usual_baseline(self) -> float | None:
+        """The baseline as it is on a usual node."""
+        if self.baseline is None or not self.node_slowdown:
+            return self.baseline
+        return self._slowed(self.baseline, 1 / (1 + self.node_slowdown))
+
+    @property
+    def usual_value(self) -> float:
+        """The one value that stands for all the samples, as it would be on a usual node."""
+        if self.usual_baseline is None or self.slowdown is None or self.slowdown <= -1:
+            return median(self.samples)
+        return self._slowed(self.usual_baseline, 1 + self.slowdown)
+
+    def _slowed(self, value: float, time_factor: float) -> float:
+        return value * time_factor if self.better == "lower" else value / time_factor
 
 
 class CaseNote(Record):
@@ -62,6 +96,18 @@ class CaseNote(Record):
     case: Printable = ""
     name: Printable = ""
     reason: Printable
+
+
+class OddNode(Record):
+    """The node ran the base's benchmark slower or faster than the base's own build, and the history, have it."""
+
+    # It is the median of the results that show it. A negative value means faster.
+    slowdown: float
+    results: int
+    # The number of builds that have met such a node: this one, its base, that one's base, and so on.
+    builds_in_a_row: int = 1
+    # Whether so many have that this speed counts as the usual one from now on.
+    is_new_normal: bool = False
 
 
 class BenchmarkResult(Record):
@@ -75,6 +121,7 @@ class BenchmarkResult(Record):
     skipped: tuple[CaseNote, ...] = ()
     # The results that the baseline has, and this run does not.
     lost: tuple[MetricKey, ...] = ()
+    odd_node: OddNode | None = None
 
 
 class Series(MetricKey):

@@ -232,11 +232,13 @@ def cell_id_of(stage_id: str, stage: StageResult) -> str:
 
 
 class SickNode(Record):
-    """A node that was blamed for a fault in a stage."""
+    """A node that was blamed for a fault in a stage, or that ran its benchmarks slowly."""
 
     node: str
     stage: str
     reason: Printable
+    # For a slow node, the share of time that it adds.
+    slowdown: float | None = None
 
 
 class RunResult(Record):

@@ -26,7 +26,7 @@ class RecordedBuild(Record):
     format: int = _FORMAT
     commit: str
     plan: Plan
-    # Each stage's status, with its packages and outputs, which are marked as being in the store.
+    # Each stage's status, with its packages and outputs, which are marked as being in the store, and its benchmarks.
     stages: dict[str, StageResult]
 
     def job_of_cell(self, cell_id: str) -> Job | None:

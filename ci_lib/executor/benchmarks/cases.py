@@ -27,17 +27,26 @@ from ci_lib.system import files
 _MOST_FAILURES_QUOTED = 5
 _MOST_LINES_QUOTED = 10
 _LONGEST_QUOTED_LINE = 300
+_LONGEST_CASE_IN_HEADING = 200
+
+
+def case_heading(benchmark: str, purpose: str, case: str) -> str:
+    """Return the line of the stage's log that announces a run of a case: "gemm: case 2 of 35: M=64"."""
+    heading = f"{benchmark}: {purpose}"
+    if case:
+        heading += f": {case[:_LONGEST_CASE_IN_HEADING]}"
+    return heading
 
 
 @contextmanager
 def open_case_runner(
-    context: StageContext, name: str, gpu: str, other_build: "CaseRunner | None" = None
+    context: StageContext, name: str, gpu: str, other_build: "CaseRunner | None" = None, log_path: Path | None = None
 ) -> Iterator["CaseRunner"]:
     """Start the log of the benchmark `name`, and yield a runner that writes to it.
 
     If the command of an axis fails, the axis takes the values that it has in `other_build`.
     """
-    path = context.collector.own_artifact(f"perf_{name}.log")
+    path = log_path or context.collector.own_artifact(f"perf_{name}.log")
     header = {"stage": context.job.id, "gpu": gpu, "branch": context.plan.facts.branch}
     with closing(StageLog(context.job.id, path, context.secrets.masker(), Listener())) as log:
         log.write(mark_line(HEADER_MARK, header))

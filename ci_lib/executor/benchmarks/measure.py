@@ -1,21 +1,23 @@
-"""Runs a stage's benchmarks: each case once, and then the suspects again, in the same container on the same GPU."""
+"""Runs a stage's benchmarks: each case once, and then the suspects again and on the base, all on the same GPU."""
 
 import platform
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from ci_lib.errors import HistoryUnavailable, StageFailed
-from ci_lib.executor.benchmarks.cases import CaseRunner, open_case_runner
+from ci_lib.executor.benchmarks.cases import CaseRunner, case_heading, open_case_runner
+from ci_lib.executor.benchmarks.on_base import BaseStage, open_base_stage
 from ci_lib.executor.context import StageContext
 from ci_lib.gpu.identify import identify_card
+from ci_lib.perf.formats.model import Row
 from ci_lib.perf.judging import SampleCollector, StageBaseline
+from ci_lib.perf.paired_gate import GateSettings, PairedGate
 from ci_lib.perf.strict import strict_failure_reason
-from ci_lib.perf.verdicts import failure_reason
+from ci_lib.perf.verdicts import describe_odd_node, failure_reason
 from ci_lib.results.benchmarks import BenchmarkResult, gpu_model
 
 _PROCESSOR_MODEL = re.compile(r"(?m)^model name\s*:\s*(?P<model>.+)")
-_LONGEST_CASE_IN_HEADING = 200
 
 
 def hardware_name(context: StageContext) -> str:
@@ -46,30 +48,28 @@ def measure(context: StageContext) -> None:
     """
     gpu = hardware_name(context)
     baseline = _stage_baseline(context, gpu)
-    # Each of these could raise a false alarm, so the gate must know how many there are.
-    expected_count = len(baseline.expected(context.job.stage.benchmarks))
-
     results: dict[str, BenchmarkResult] = {}
     context.record.gpu_model = gpu
     context.record.benchmarks = results
 
     # These fail the stage although no case has failed.
     other_reasons = []
-    for name, benchmark in context.job.stage.benchmarks.items():
-        collector = SampleCollector(name, baseline)
-        finished = False
-        with open_case_runner(context, name, gpu) as runner:
-            try:
-                _measure_until_decided(context, name, runner, collector, expected_count)
-                collector.add_failures(runner.missing_files())
-                collector.require_steady_names(benchmark)
-                finished = True
-            finally:
-                results[name] = collector.result(finished=finished)
-        if runner.log.forbidden:
-            other_reasons.append(runner.log.forbidden)
-        if reason := collector.why_nothing_ran():
-            other_reasons.append(f"{name} {reason}")
+    with open_base_stage(context, gpu) as base_stage:
+        for name, benchmark in context.job.stage.benchmarks.items():
+            collector = SampleCollector(name, baseline)
+            finished = False
+            with open_case_runner(context, name, gpu) as runner:
+                try:
+                    _measure_benchmark(context, runner, collector, base_stage)
+                    collector.add_failures(runner.missing_files())
+                    collector.require_steady_names(benchmark)
+                    finished = True
+                finally:
+                    results[name] = collector.result(finished=finished)
+            if runner.log.forbidden:
+                other_reasons.append(runner.log.forbidden)
+            if reason := collector.why_nothing_ran():
+                other_reasons.append(f"{name} {reason}")
 
     if reason := failure_reason(results):
         raise StageFailed(reason)
@@ -86,43 +86,26 @@ def _stage_baseline(context: StageContext, gpu: str) -> StageBaseline:
     return StageBaseline.of(baseline.series.get(context.job.id, ()), gpu)
 
 
-def _measure_until_decided(
-    context: StageContext, name: str, runner: CaseRunner, collector: SampleCollector, expected_count: int
+def _measure_benchmark(
+    context: StageContext, runner: CaseRunner, collector: SampleCollector, base_stage: BaseStage | None
 ) -> None:
-    """Run every case once, and then the suspects in rounds, until the gate has cleared or confirmed each of them."""
+    """Run the cases of one benchmark, here and on the base, until the gate has a verdict on each."""
+    name = collector.benchmark
+
+    def run_case(case: str, purpose: str) -> list[Row]:
+        context.log.begin(case_heading(name, purpose, case))
+        return runner.run(case)
+
     remeasure = context.job.stage.benchmarks[name].remeasure
-    most_samples = None if remeasure is None else remeasure + 1
-
-    def judged_count() -> int:
-        return max(expected_count, len(collector.measurements))
-
-    pending = list(runner.cases)
-    heading = f"{name}: case"
-    while pending:
-        # A case that gave no usable sample is dropped, or it would be asked for again and again.
-        productive_cases = _run_round(context, runner, collector, pending, heading)
-        suspects = collector.judge(judged_count(), most_samples)
-        suspect_cases = {measurement.case for measurement in suspects}
-        pending = [case for case in productive_cases if case in suspect_cases]
-        heading = f"{name}: measuring again, suspected slowdown"
-    collector.judge_final(judged_count())
-
-
-def _run_round(
-    context: StageContext, runner: CaseRunner, collector: SampleCollector, cases: Sequence[str], heading: str
-) -> list[str]:
-    """Run each of these cases once, and return those that gave a sample that the collector could use."""
-    productive_cases = []
-    for number, case in enumerate(cases, 1):
-        progress = f"{heading} {number} of {len(cases)}"
-        if case:
-            progress += f": {case[:_LONGEST_CASE_IN_HEADING]}"
-        context.log.begin(progress)
-
-        rows = runner.run(case)
-        if collector.add(case, rows):
-            productive_cases.append(case)
-    return productive_cases
+    settings = GateSettings(
+        expected_results=len(collector.baseline.expected(context.job.stage.benchmarks)),
+        most_samples=None if remeasure is None else remeasure + 1,
+        excuses_main=context.plan.is_change,
+    )
+    base = base_stage.benchmark(name) if base_stage else None
+    PairedGate(collector, settings, run_case).measure(list(runner.cases), base)
+    if collector.odd_node:
+        context.log.note(f"{context.settings.node}: {describe_odd_node(name, collector.odd_node)}")
 
 
 def _require_history(context: StageContext, results: Mapping[str, BenchmarkResult]) -> None:

@@ -9,6 +9,7 @@ from ci_lib.errors import StageFailed
 from ci_lib.executor.benchmarks.cases import CaseRunner, open_case_runner
 from ci_lib.executor.benchmarks.measure import hardware_name
 from ci_lib.executor.context import StageContext
+from ci_lib.perf.comparison import in_turn
 from ci_lib.perf.formats.model import Reading
 from ci_lib.results.benchmarks import MetricKey, result_title
 
@@ -59,14 +60,11 @@ def _run_round(
     benchmark: str, old_runner: CaseRunner, new_runner: CaseRunner, round_index: int
 ) -> Iterator[tuple[_Build, MetricKey, Reading]]:
     """Run each case in one build and straight away in the other, and yield every reading."""
-    turns: list[tuple[_Build, CaseRunner]] = [("old", old_runner), ("new", new_runner)]
-    # Each build goes first half of the time, so that warming up favours neither.
-    if round_index % 2 == 1:
-        turns.reverse()
-
+    old_turn: tuple[_Build, CaseRunner] = ("old", old_runner)
+    new_turn: tuple[_Build, CaseRunner] = ("new", new_runner)
     cases_of_either_build = old_runner.cases | new_runner.cases
     for case in cases_of_either_build:
-        for build, runner in turns:
+        for build, runner in in_turn(old_turn, new_turn, round_index):
             for key, reading in _run_case(benchmark, case, build, runner):
                 yield build, key, reading
 

@@ -147,7 +147,7 @@ class _LogBatch:
 
         sources = []
         for parsed_log, collector in zip(self._parsed_logs, collectors, strict=True):
-            collector.judge_final(case_count)
+            collector.judge_final(collector.baseline, case_count)
             log = parsed_log.log
             benchmarks = {log.benchmark: collector.result()}
             sources.append(JudgedSource(str(log.path), log.stage or "", log.gpu or "", benchmarks))

@@ -10,6 +10,8 @@ from itertools import pairwise
 from statistics import NormalDist, median
 from typing import Literal, NamedTuple
 
+from ci_lib.perf.fast_mode import FastMode
+from ci_lib.perf.gate import cost_sign
 from ci_lib.results.benchmarks import Better
 
 SlowdownKind = Literal["regression", "drift"]
@@ -171,6 +173,8 @@ class Trend:
     def _open_regression(self, point: Point) -> None:
         """Open a regression at this point, or deepen the open one, and scale the older values to the new level."""
         level = median(self.values[-_RECENT_VALUES:]) if self.values else point.value
+        if point.baseline and (fast_mode := self._fast_mode_near(point.baseline, self.values)):
+            level = math.exp(cost_sign(self.better) * fast_mode.level)
         if self.regression is None:
             before = point.baseline or level
             self.regression = Regression(point.run, before, point.value, earlier=self.values, slow=[], good=[])
@@ -186,6 +190,11 @@ class Trend:
         """Count a value for or against the recovery from a regression, and close it if there is proof enough."""
         regression_loss = self.loss(regression.before, regression.now)
         sigma = noise_of(regression.earlier)
+        if fast_mode := self._fast_mode_near(regression.before, regression.earlier):
+            if self._cost(value) > fast_mode.divide:
+                # The old code was as slow in its slow mode, so this value says nothing.
+                return
+            sigma = fast_mode.noise
         allowed_loss = max(_RECOVERY_TOLERANCE, _RECOVERY_SIGMAS * sigma)
         # However noisy the series is, a value that has recovered is nearer to the old level than to the new.
         allowed_loss = min(regression_loss / 2, allowed_loss)
@@ -201,6 +210,18 @@ class Trend:
             restored = regression.earlier + regression.good
             self.values = restored[-_VALUES_KEPT:]
             self.regression = None
+
+    def _fast_mode_near(self, baseline: float, values: Sequence[float]) -> FastMode | None:
+        """Return the fast mode of these values, if the gate took its baseline from that and not from their median."""
+        costs = [self._cost(value) for value in values]
+        fast_mode = FastMode.of(costs)
+        if fast_mode is None:
+            return None
+        distance_to_median = abs(median(costs[-_RECENT_VALUES:]) - self._cost(baseline))
+        return fast_mode if abs(fast_mode.level - self._cost(baseline)) < distance_to_median else None
+
+    def _cost(self, value: float) -> float:
+        return cost_sign(self.better) * math.log(value)
 
     def _update_best_level(self) -> None:
         # A young series gets its first level early, so that it has something to drift from.

@@ -2,8 +2,7 @@
 
 import json
 import math
-import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -49,7 +48,7 @@ class Writer:
 
         run = self._insert_run(recording, run_digest)
         for stage_id, stage in recording.stages.items():
-            for name, result in stage.benchmarks.items():
+            for name, result in _fit_for_baseline(stage.benchmarks).items():
                 benchmark_id = self._benchmark_id(recording, stage_id, stage.gpu, name)
                 self._add_measurements(benchmark_id, run, result)
                 if result.complete:
@@ -155,13 +154,29 @@ class Writer:
             self._unwritten_measurements = []
 
 
+def _fit_for_baseline(benchmarks: Mapping[str, BenchmarkResult]) -> Mapping[str, BenchmarkResult]:
+    """Leave out what a stage measured on a node of an odd speed.
+
+    Its regressions stay, since they are recorded as on a usual node. The next build's base has them too, so that
+    build could not find them.
+    """
+    if not any(result.odd_node and not result.odd_node.is_new_normal for result in benchmarks.values()):
+        return benchmarks
+    fit_results = {}
+    for name, result in benchmarks.items():
+        regressions = tuple(measurement for measurement in result.measurements if measurement.status == "regressed")
+        # A complete run would retire every series that it lacks.
+        fit_results[name] = result.model_copy(update={"measurements": regressions, "complete": False})
+    return fit_results
+
+
 def _is_usable(value: float | None) -> bool:
     """Return whether a value has the finite logarithm that the gate and the trends need."""
     return value is not None and 0 < value < math.inf
 
 
 def _measurement_row(measurement: Measurement, series_id: int, run: _StoredRun, complete: bool) -> dict[str, object]:
-    baseline = measurement.baseline if _is_usable(measurement.baseline) else None
+    baseline = measurement.usual_baseline if _is_usable(measurement.baseline) else None
     details = None
     if measurement.note or len(measurement.samples) > 1:
         details = json.dumps({"samples": measurement.samples, "note": measurement.note})
@@ -180,7 +195,7 @@ def _measurement_row(measurement: Measurement, series_id: int, run: _StoredRun, 
 
 def _value_for_series(measurement: Measurement) -> float:
     """Return the one value that stands for a measurement's samples."""
-    if measurement.status == "regressed":
-        return statistics.median(measurement.samples)
+    if measurement.status == "regressed" and _is_usable(measurement.usual_value):
+        return measurement.usual_value
     # Only a bad first sample is followed by more, so counting the later ones would bias the series.
     return measurement.samples[0]
