@@ -267,7 +267,10 @@ class _BaseComparison:
             slowdown = share_of_time(base_excess + math.log1p(pairing.slowdown))
             update |= {"baseline": suspect.usual_baseline, "slowdown": slowdown, "node_slowdown": None}
         elif pair.is_steady or slow_base == "node" or status != suspect.status:
-            node_slowdown = share_of_time(pair.base_cost() - _usual_cost(suspect))
+            node_slowdown: float | None = share_of_time(pair.base_cost() - _usual_cost(suspect))
+            if base_excess < 0 and not self._was_as_usual(suspect.key, _usual_cost(suspect), base_excess):
+                # The base is faster by itself, and the history has yet to follow.
+                node_slowdown = None
             update |= {"baseline": pair.base_value(), "slowdown": pairing.slowdown, "node_slowdown": node_slowdown}
         samples = self._collector.measurements[suspect.key].samples
         update |= {"status": status, "samples": samples}

@@ -1,0 +1,67 @@
+"""The gate and the history on kernels that jump between a fast and a slow mode."""
+
+import math
+import random
+
+import pytest
+
+from ci_lib.perf import judge
+from ci_lib.perf.history.trend import Point, Trend
+from tests.perf.test_gate import TWO_MODES, measure
+
+
+def two_modes(rng, count, slow_share=0.5, factor=1):
+    return [factor * math.exp(0.35 * (rng.random() < slow_share) + rng.gauss(0, 0.03)) for _ in range(count)]
+
+
+def count_regressed(builds, **sample_keys):
+    rng = random.Random(0)
+    verdicts = [measure(two_modes(rng, 30), two_modes(rng, 32, **sample_keys), cases=50)[0] for _ in range(builds)]
+    return sum(verdict.status == "regressed" for verdict in verdicts)
+
+
+@pytest.mark.parametrize(("factor", "least"), [(1.1, 43), (1.2, 49), (math.exp(0.35), 49)])
+def test_a_slowdown_within_the_gap_between_the_modes_is_caught(factor, least):
+    assert count_regressed(50, factor=factor) >= least
+
+
+@pytest.mark.parametrize("slow_share", [0, 0.5, 0.9, 1])
+def test_the_share_of_slow_samples_is_no_regression(slow_share):
+    assert count_regressed(100, slow_share=slow_share) == 0
+
+
+@pytest.mark.parametrize("better", ["lower", "higher"])
+def test_the_figures_are_those_of_the_fast_mode(better):
+    power = 1 if better == "lower" else -1
+    history = [time**power for time in TWO_MODES]
+
+    verdict, count = measure(history, [(1.1 * time) ** power for time in TWO_MODES], better, cases=50)
+
+    assert (verdict.status, count) == ("regressed", 32)
+    assert (verdict.baseline**power, verdict.slowdown) == pytest.approx((100, 0.1), rel=0.02)
+
+
+def test_one_fast_sample_clears_a_case_and_slow_ones_leave_it_unconfirmed():
+    assert judge(TWO_MODES, [140, 141, 100], "lower", cases=50).status == "ok"
+    verdict = judge(TWO_MODES, [140, 141] * 16, "lower", cases=50)
+    assert (verdict.status, verdict.unconfirmed) == ("noisy", True)
+
+
+def test_a_step_is_not_taken_for_a_second_mode():
+    assert measure([100] * 15 + [140] * 15, [140], cases=50) == (judge([140] * 30, [140], "lower", cases=50), 1)
+
+
+def test_a_regression_of_the_fast_mode_moves_the_history_by_its_size_and_can_recover():
+    trend = Trend(better="lower")
+
+    def add(*values, status="ok"):
+        for value in values:
+            trend.add(Point(0, 0, value, "lower", status, 100, complete=True))
+
+    add(*[140, 100, 141, 139, 101] * 6)
+    add(120, status="regressed")
+    add(168, 121, 169)
+    assert (min(trend.values), trend.regression.now) == pytest.approx((120, 120), rel=0.01)
+
+    add(100, 140, 101, 139, 141, 100)
+    assert trend.regression is None
