@@ -15,12 +15,21 @@ from statistics import NormalDist, fmean
 _FEWEST_RUNS = 10
 # Runs that lie closer together than this count as one mode.
 _LEAST_GAP = math.log1p(0.05)
+# The deciles of a single normal mode lie about four deviations of its faster half apart.
+_DISTINCT_SIGMAS = 8
 # One fast run may be a fluke.
 _FEWEST_FAST_RUNS = 2
 # A history that crosses its divide only once has taken a step.
 _FEWEST_SPELLS = 3
 # The fast mode itself wanders, by this share of its noise, and no number of samples averages that away.
-_WANDER = 1 / 4
+_WANDER = 1 / 2
+# Runs that were slow for a part of their time inflate the noise, and a few fast runs inflate Student's t. So a slowdown
+# is plain whatever the t-test says, if the fast samples and the best sample have both moved far. Each must have moved
+# by a share of the gap between the modes, and by a least amount.
+_PLAIN_SHIFT_PER_GAP = 1 / 5
+_LEAST_PLAIN_SHIFT = math.log1p(0.1)
+_PLAIN_LIFT_PER_GAP = 1 / 8
+_LEAST_PLAIN_LIFT = math.log1p(0.06)
 
 _NORMAL = NormalDist()
 
@@ -35,9 +44,8 @@ class FastMode:
     runs: int
     # The share of the history's runs that were fast.
     share: float
-    # A run that costs more than this is slow.
-    divide: float
-    # Nine runs in ten cost no more than this.
+    # The history's deciles: one run in ten costs less than the first, and one in ten more than the second.
+    fast_edge: float
     slow_edge: float
 
     @classmethod
@@ -55,7 +63,17 @@ class FastMode:
         if len(fast_costs) < _FEWEST_FAST_RUNS or len(spells) < _FEWEST_SPELLS:
             return None
         noise = max(_deviation(fast_costs), least_noise)
-        return cls(_level(fast_costs), noise, len(fast_costs), len(fast_costs) / len(costs), divide, slow_edge)
+        return cls(_level(fast_costs), noise, len(fast_costs), len(fast_costs) / len(costs), fast_edge, slow_edge)
+
+    @property
+    def divide(self) -> float:
+        """A run that costs more than this is slow."""
+        return (self.fast_edge + self.slow_edge) / 2
+
+    @property
+    def is_distinct(self) -> bool:
+        """Whether the modes lie so far apart that they cannot be the two halves of one wide mode."""
+        return self.slow_edge - self.fast_edge > _DISTINCT_SIGMAS * self.noise
 
     def shift(self, costs: Sequence[float]) -> float:
         """Return how far the fast mode of these samples lies beyond the history's."""
@@ -63,14 +81,18 @@ class FastMode:
 
     def usual_margin(self, sample_count: int, risk: float) -> float:
         """Return the margin that this many samples will have, if they are fast as often as the history's runs were."""
-        return self._margin(self.noise, max(1, round(sample_count * self.share)), risk)
+        fast_samples = max(1, round(sample_count * self.share))
+        return min(self._margin(self.noise, fast_samples, risk), self._plain_shift)
 
     def margin(self, costs: Sequence[float], risk: float) -> float:
         """Return the shift that such samples of unchanged code exceed with no greater chance than `risk`."""
         fast_samples = self._fast_samples(costs)
         squares = (self.runs - 1) * self.noise**2 + (len(fast_samples) - 1) * _deviation(fast_samples) ** 2
         pooled_noise = math.sqrt(squares / (self.runs + len(fast_samples) - 2))
-        return self._margin(pooled_noise, len(fast_samples), risk)
+        margin = self._margin(pooled_noise, len(fast_samples), risk)
+        if min(costs) - self.fast_edge > self._plain_lift:
+            return min(margin, self._plain_shift)
+        return margin
 
     def clears(self, costs: Sequence[float], slowdown: float) -> bool:
         """Return whether the samples so far speak against a slowdown of this size."""
@@ -82,6 +104,14 @@ class FastMode:
         # A slowdown that lifts every sample over the divide lifts the slow ones by as much.
         _, slow_edge = deciles(costs)
         return min(costs) > self.divide and slow_edge - self.slow_edge <= self.divide - self.level
+
+    @property
+    def _plain_shift(self) -> float:
+        return max(_LEAST_PLAIN_SHIFT, _PLAIN_SHIFT_PER_GAP * (self.slow_edge - self.fast_edge))
+
+    @property
+    def _plain_lift(self) -> float:
+        return max(_LEAST_PLAIN_LIFT, _PLAIN_LIFT_PER_GAP * (self.slow_edge - self.fast_edge))
 
     def _fast_samples(self, costs: Sequence[float]) -> list[float]:
         # A slowdown moves the divide too. It counts from the best sample, which may be the only fast one.

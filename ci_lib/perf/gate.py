@@ -124,10 +124,12 @@ def judge(
     sample_limit = _sample_limit(len(samples), cases, most_samples)
     risk = FALSE_ALARMS / (cases or USUAL_CASES)
     status, margin = _decide(model, excesses, sample_limit, risk)
-    if fast_mode := _sharper_fast_mode(model, history_costs, sample_limit, risk):
+    if fast_mode := _fast_mode_to_judge_by(model, history_costs, sample_limit, risk):
         fast_status, margin = _decide_by_fast_mode(fast_mode, model, costs, sample_limit, risk)
         is_gross = status == "regressed" and min(excesses) > model.worst_excess
-        if not is_gross and status != "improved":
+        # The ordinary baseline may lie in the slow mode, and then any fast sample beats it.
+        has_improved = status == "improved" and fast_mode.shift(costs) < -margin
+        if not is_gross and not has_improved:
             status = fast_status
         return _verdict(status, sign, fast_mode.level, fast_mode.shift(costs), margin)
     return _verdict(status, sign, model.baseline, median(excesses), model.detectable(margin, sample_limit))
@@ -280,13 +282,18 @@ def _decide(model: _CaseModel, excesses: Sequence[float], sample_limit: int, ris
     return "remeasure", clearing_margin
 
 
-def _sharper_fast_mode(model: _CaseModel, costs: Sequence[float], sample_limit: int, risk: float) -> FastMode | None:
-    """Return the history's fast mode, if it has one that shows a smaller slowdown than the ordinary margin does."""
+def _fast_mode_to_judge_by(
+    model: _CaseModel, costs: Sequence[float], sample_limit: int, risk: float
+) -> FastMode | None:
+    """Return the history's fast mode, if the case is better judged by that than by the ordinary margin."""
     if sample_limit < _FEWEST_SAMPLES_FOR_MODES:
         return None
     fast_mode = FastMode.of(costs, model.least_noise)
     if fast_mode is None:
         return None
+    # However narrow the ordinary margin is, it would take a long slow spell for a regression.
+    if fast_mode.is_distinct:
+        return fast_mode
     # The ordinary rule sees a slowdown only once it has lifted the best of the samples over the margin.
     ordinary_detectable = model.baseline + model.margin(sample_limit, risk) - deciles(costs)[0] + fast_mode.noise / 2
     if max(model.tolerance, fast_mode.usual_margin(sample_limit, risk)) >= ordinary_detectable:

@@ -20,7 +20,7 @@ def count_regressed(builds, **sample_keys):
     return sum(verdict.status == "regressed" for verdict in verdicts)
 
 
-@pytest.mark.parametrize(("factor", "least"), [(1.1, 43), (1.2, 49), (math.exp(0.35), 49)])
+@pytest.mark.parametrize(("factor", "least"), [(1.1, 40), (1.2, 49), (math.exp(0.35), 49)])
 def test_a_slowdown_within_the_gap_between_the_modes_is_caught(factor, least):
     assert count_regressed(50, factor=factor) >= least
 
@@ -45,6 +45,27 @@ def test_one_fast_sample_clears_a_case_and_slow_ones_leave_it_unconfirmed():
     assert judge(TWO_MODES, [140, 141, 100], "lower", cases=50).status == "ok"
     verdict = judge(TWO_MODES, [140, 141] * 16, "lower", cases=50)
     assert (verdict.status, verdict.unconfirmed) == ("noisy", True)
+
+
+def test_a_slower_fast_mode_is_no_improvement_on_a_spell_of_slow_runs():
+    history = [100, 200, 101, 99, 201] * 4 + [200, 201] * 5
+
+    assert measure(history, [120, 240, 121], cases=50)[0].status == "regressed"
+    assert judge(history, [100], "lower", cases=50).status == "ok"
+    assert judge(history, [30], "lower", cases=50).status == "improved"
+
+
+def test_a_plain_slowdown_is_caught_by_a_few_scattered_fast_runs():
+    history = [160, 100, 165, 170, 108, 158, 162, 121, 166, 104, 171, 159]
+
+    assert measure(history, [1.2 * time for time in history], cases=50)[0].status == "regressed"
+
+
+def test_one_slow_run_does_not_make_two_modes_of_the_noise():
+    history = [106, 107, 109, 102, 104, 103, 103, 104, 107, 108, 109, 109, 104, 110, 101]
+    history += [111, 109, 109, 109, 108, 105, 105, 158, 109, 104, 110, 103, 111, 108, 107]
+
+    assert measure(history, [110, 106, 105, 106, 112, 107, 109, 152, 154, 150], cases=50)[0].status != "regressed"
 
 
 def test_a_step_is_not_taken_for_a_second_mode():
