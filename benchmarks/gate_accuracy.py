@@ -217,8 +217,13 @@ def score_folder(folder: Path, unchanged: bool, by_file: bool) -> bool:
     if not unchanged:
         rng = random.Random(0)
         points = [shuffled(point, rng) for point in points]
+    # A run that is given twice would count as evidence twice.
+    runs_at_hand = min(len(point.later) for point in points)
     for cases in SMALL_BUILD, CK_CASES:
-        verdicts.append(show(f"{cases} cases", score_resampled(points, cases), FEW_FALSE_ALARMS))
+        score = score_resampled(points, cases, runs_at_hand)
+        verdicts.append(show(f"{cases} cases, most_samples={runs_at_hand}", score, FEW_FALSE_ALARMS))
+    if runs_at_hand < MOST_SAMPLES:
+        show(f"{SMALL_BUILD} cases, runs repeated", score_resampled(points, SMALL_BUILD))
     for most_samples in 3, 1:
         for cases in SMALL_BUILD, CK_CASES:
             show(f"{cases} cases, most_samples={most_samples}", score_resampled(points, cases, most_samples))

@@ -13,8 +13,8 @@ from statistics import NormalDist, fmean
 
 # Fewer runs cannot show two modes.
 _FEWEST_RUNS = 10
-# Runs that lie closer together than this count as one mode.
-_LEAST_GAP = math.log1p(0.05)
+# Runs that lie closer together than this count as one mode. Nodes, and small changes of the code, differ by as much.
+_LEAST_GAP = math.log1p(0.15)
 # The deciles of a single normal mode lie about four deviations of its faster half apart.
 _DISTINCT_SIGMAS = 8
 # One fast run may be a fluke.
@@ -47,6 +47,8 @@ class FastMode:
     # The history's deciles: one run in ten costs less than the first, and one in ten more than the second.
     fast_edge: float
     slow_edge: float
+    # The last few runs of the history, whatever their mode.
+    latest: Sequence[float]
 
     @classmethod
     def of(cls, costs: Sequence[float], least_noise: float = 0) -> "FastMode | None":
@@ -63,7 +65,8 @@ class FastMode:
         if len(fast_costs) < _FEWEST_FAST_RUNS or len(spells) < _FEWEST_SPELLS:
             return None
         noise = max(_deviation(fast_costs), least_noise)
-        return cls(_level(fast_costs), noise, len(fast_costs), len(fast_costs) / len(costs), fast_edge, slow_edge)
+        share = len(fast_costs) / len(costs)
+        return cls(_level(fast_costs), noise, len(fast_costs), share, fast_edge, slow_edge, costs[-_FEWEST_RUNS:])
 
     @property
     def divide(self) -> float:
@@ -104,6 +107,11 @@ class FastMode:
         # A slowdown that lifts every sample over the divide lifts the slow ones by as much.
         _, slow_edge = deciles(costs)
         return min(costs) > self.divide and slow_edge - self.slow_edge <= self.divide - self.level
+
+    def is_like_latest_runs(self, costs: Sequence[float], margin: float) -> bool:
+        """Return whether the latest runs were no better at either end. The main branch may have lost its fast mode."""
+        _, slow_edge = deciles(costs)
+        return max(min(costs) - min(self.latest), slow_edge - max(self.latest)) <= margin / 2
 
     @property
     def _plain_shift(self) -> float:

@@ -55,7 +55,7 @@ class Pair:
         if not is_last_round:
             return None
         # The rounds have proved nothing by themselves, so they can only bear the history out.
-        if is_confirmed and is_base_as_usual:
+        if is_confirmed and is_base_as_usual and self._slowdown() > (suspect.slowdown or 0) / 2:
             return "regressed"
         is_too_short_for_proof = change.slowdown is None
         if is_too_short_for_proof and self._best_slowdown() > (suspect.detectable or 0):
@@ -67,7 +67,7 @@ class Pair:
             base=base,
             base_samples=tuple(self.base_samples),
             samples=tuple(self.samples),
-            slowdown=share_of_time(median(self._better_half(self.samples)) - self.base_cost()),
+            slowdown=self._slowdown(),
             slow_base=slow_base,
         )
 
@@ -87,6 +87,9 @@ class Pair:
 
     def _better_half(self, values: list[float]) -> list[float]:
         return self._costs(values)[: math.ceil(len(values) / 2)]
+
+    def _slowdown(self) -> float:
+        return share_of_time(median(self._better_half(self.samples)) - self.base_cost())
 
     def _best_slowdown(self) -> float:
         return share_of_time(self._costs(self.samples)[0] - self._costs(self.base_samples)[0])

@@ -68,6 +68,12 @@ def test_one_slow_run_does_not_make_two_modes_of_the_noise():
     assert measure(history, [110, 106, 105, 106, 112, 107, 109, 152, 154, 150], cases=50)[0].status != "regressed"
 
 
+def test_a_fast_mode_that_main_has_lost_is_not_this_builds_fault():
+    history = [100, 140, 101, 99, 141] * 4 + [114, 150, 115, 113, 151] * 2
+
+    assert measure(history, [114, 150, 115, 113, 151], cases=50)[0].status != "regressed"
+
+
 def test_a_step_is_not_taken_for_a_second_mode():
     assert measure([100] * 15 + [140] * 15, [140], cases=50) == (judge([140] * 30, [140], "lower", cases=50), 1)
 

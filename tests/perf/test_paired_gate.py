@@ -10,7 +10,8 @@ import pytest
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.judging import SampleCollector, StageBaseline
 from ci_lib.perf.paired_gate import GateSettings, PairedGate
-from ci_lib.results.benchmarks import Series
+from ci_lib.perf.pairs import Pair
+from ci_lib.results.benchmarks import Measurement, Series
 
 UNLIKE_NODES = (0.95, 1.05, 1, 0.97, 1.03, 1)
 
@@ -155,3 +156,12 @@ def test_a_limit_on_samples_limits_the_rounds_too(node, change, expected):
     result = bench.build(node, change, most_samples=1)
 
     assert (regressed(result), bench.runs) == (expected, {"change": 2, "base": 1})
+
+
+def test_one_lucky_run_of_the_base_does_not_bear_out_the_historys_verdict():
+    key = {"benchmark": "b", "case": "c", "metric": "m"}
+    suspect = Measurement(**key, better="lower", samples=(115,), status="regressed", baseline=100, slowdown=0.15)
+    samples = [100, 140, 103, 145] * 8
+    pair = Pair(suspect, is_steady=False, base_samples=[92, *samples[1:]], samples=samples)
+
+    assert pair.status(pairs=1, most_rounds=32, base_slowdown=0) == "noisy"

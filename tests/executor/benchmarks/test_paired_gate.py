@@ -1,5 +1,9 @@
 """Suspect benchmarks are settled against the base's debs, through whole runs with a real history and real debs."""
 
+import os
+import shutil
+from pathlib import Path
+
 import pytest
 
 from ci_lib.database.settings import default_database
@@ -145,6 +149,16 @@ def test_a_base_that_fails_settles_nothing(new_farm, where):
 
     assert (run.status, regressed(run), run.sick_nodes) == ("failed", set(SHAPES), ())
     assert new_farm.base[:10] in new_farm.project.log("perf")
+
+
+def test_without_the_bases_debs_the_history_alone_judges(farm):
+    shutil.rmtree(Path(os.environ["CI_LIB_HOME"], "store/ci-lib-v1/blobs"))
+    farm.set_node(110)
+
+    run = farm.build_change()
+
+    assert (regressed(run), run.sick_nodes) == (set(SHAPES), ())
+    assert "judged by the history alone" in farm.project.log("perf")
 
 
 def test_a_regression_that_main_never_measured_passes_a_change_and_fails_main(farm):
