@@ -19,6 +19,8 @@ _LEAST_GAP = math.log1p(0.15)
 _DISTINCT_SIGMAS = 8
 # One fast run may be a fluke.
 _FEWEST_FAST_RUNS = 2
+# Fast runs that are rarer than this may be mere outliers.
+_RARE_SHARE = 1 / 3
 # A history that crosses its divide only once has taken a step.
 _FEWEST_SPELLS = 3
 # The fast mode itself wanders, by this share of its noise, and no number of samples averages that away.
@@ -105,8 +107,11 @@ class FastMode:
     def could_be_slow_spell(self, costs: Sequence[float]) -> bool:
         """Return whether the samples look like the history's slow mode, and no worse. A spell can outlast them all."""
         # A slowdown that lifts every sample over the divide lifts the slow ones by as much.
-        _, slow_edge = deciles(costs)
-        return min(costs) > self.divide and slow_edge - self.slow_edge <= self.divide - self.level
+        fast_edge, slow_edge = deciles(costs)
+        slow_lift = slow_edge - self.slow_edge
+        if self.share < _RARE_SHARE and fast_edge > self.divide and slow_lift <= self._plain_lift:
+            return True
+        return min(costs) > self.divide and slow_lift <= self.divide - self.level
 
     def is_like_latest_runs(self, costs: Sequence[float], margin: float) -> bool:
         """Return whether the latest runs were no better at either end. The main branch may have lost its fast mode."""

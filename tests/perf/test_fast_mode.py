@@ -74,6 +74,15 @@ def test_a_fast_mode_that_main_has_lost_is_not_this_builds_fault():
     assert measure(history, [114, 150, 115, 113, 151], cases=50)[0].status != "regressed"
 
 
+def test_a_few_fast_outliers_in_the_history_are_not_demanded_again():
+    history = (
+        [100, 101, 99, 75, 100, 85, 101, 99, 100, 100, 84, 100, 101, 99, 100] + [100, 99, 101, 86, 100] + [100] * 9
+    )
+    samples = [92, *[100, 101, 99] * 11]
+
+    assert measure(history, samples, cases=50)[0].status != "regressed"
+
+
 def test_a_step_is_not_taken_for_a_second_mode():
     assert measure([100] * 15 + [140] * 15, [140], cases=50) == (judge([140] * 30, [140], "lower", cases=50), 1)
 
