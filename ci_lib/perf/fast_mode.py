@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from statistics import NormalDist, fmean
+from statistics import NormalDist, fmean, median
 
 # Fewer runs cannot show two modes.
 _FEWEST_RUNS = 10
@@ -49,6 +49,8 @@ class FastMode:
     # The history's deciles: one run in ten costs less than the first, and one in ten more than the second.
     fast_edge: float
     slow_edge: float
+    # The median of all runs.
+    middle: float
     # The last few runs of the history, whatever their mode.
     latest: Sequence[float]
 
@@ -67,8 +69,16 @@ class FastMode:
         if len(fast_costs) < _FEWEST_FAST_RUNS or len(spells) < _FEWEST_SPELLS:
             return None
         noise = max(_deviation(fast_costs), least_noise)
-        share = len(fast_costs) / len(costs)
-        return cls(_level(fast_costs), noise, len(fast_costs), share, fast_edge, slow_edge, costs[-_FEWEST_RUNS:])
+        return cls(
+            level=_level(fast_costs),
+            noise=noise,
+            runs=len(fast_costs),
+            share=len(fast_costs) / len(costs),
+            fast_edge=fast_edge,
+            slow_edge=slow_edge,
+            middle=median(costs),
+            latest=costs[-_FEWEST_RUNS:],
+        )
 
     @property
     def divide(self) -> float:
@@ -107,11 +117,12 @@ class FastMode:
     def could_be_slow_spell(self, costs: Sequence[float]) -> bool:
         """Return whether the samples look like the history's slow mode, and no worse. A spell can outlast them all."""
         # A slowdown that lifts every sample over the divide lifts the slow ones by as much.
-        fast_edge, slow_edge = deciles(costs)
-        slow_lift = slow_edge - self.slow_edge
-        if self.share < _RARE_SHARE and fast_edge > self.divide and slow_lift <= self._plain_lift:
-            return True
-        return min(costs) > self.divide and slow_lift <= self.divide - self.level
+        _, slow_edge = deciles(costs)
+        return min(costs) > self.divide and slow_edge - self.slow_edge <= self.divide - self.level
+
+    def lacks_only_outliers(self, costs: Sequence[float]) -> bool:
+        """Return whether the history's fast runs were rare, and most samples are where most of its runs were."""
+        return self.share < _RARE_SHARE and abs(median(costs) - self.middle) <= self._plain_lift / 2
 
     def is_like_latest_runs(self, costs: Sequence[float], margin: float) -> bool:
         """Return whether the latest runs were no better at either end. The main branch may have lost its fast mode."""

@@ -320,7 +320,8 @@ def _decide_by_fast_mode(
     could_be_offset = offset > 0 and min(excesses) <= offset
     if fast_mode.shift(costs) <= margin:
         return status_when_cleared, margin
-    if could_be_offset or fast_mode.could_be_slow_spell(costs) or fast_mode.is_like_latest_runs(costs, margin):
+    could_be_chance = fast_mode.could_be_slow_spell(costs) or fast_mode.lacks_only_outliers(costs)
+    if could_be_offset or could_be_chance or fast_mode.is_like_latest_runs(costs, margin):
         return "unconfirmed", margin
     return "regressed", margin
 
