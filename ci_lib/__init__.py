@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ci_lib.api import bisect, render_jenkinsfile, run
+    from ci_lib.api import bisect, publish, render_jenkinsfile, run
     from ci_lib.config.benchmarks import Benchmark, Command, Files, Metric
     from ci_lib.config.caching import Cache, CompilerCache
     from ci_lib.config.containers import Container, Image, Mount
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ci_lib.config.loading import load
     from ci_lib.config.model import Defaults, Parameter, Pipeline, Schedule, Stage
     from ci_lib.config.packages import Budget, CTestFolder, Debs, Tree
+    from ci_lib.config.publishing import Apt, Publish
     from ci_lib.config.sections import Conditional
     from ci_lib.config.services import (
         FromVariable,
@@ -33,10 +34,12 @@ if TYPE_CHECKING:
     from ci_lib.errors import CiLibError, ConfigError, Fault, UsageError
     from ci_lib.local.bisect.model import Bisection
     from ci_lib.logs.listener import Listener
+    from ci_lib.results.publication import Publication
     from ci_lib.results.run import RunResult, StageResult, Status
 
 __version__ = "0.1.0"
 __all__ = [
+    "Apt",
     "Benchmark",
     "Bisection",
     "Budget",
@@ -67,6 +70,8 @@ __all__ = [
     "Parameter",
     "Perf",
     "Pipeline",
+    "Publication",
+    "Publish",
     "Quarantine",
     "RunResult",
     "Schedule",
@@ -85,6 +90,7 @@ __all__ = [
     "UsageError",
     "bisect",
     "load",
+    "publish",
     "render_jenkinsfile",
     "run",
 ]
@@ -97,6 +103,7 @@ _MODULES = (
     "config.gpus",
     "config.model",
     "config.packages",
+    "config.publishing",
     "config.steps",
     "config.tests",
     "config.sections",
@@ -105,6 +112,7 @@ _MODULES = (
     "config.caching",
     "config.loading",
     "results.run",
+    "results.publication",
     "logs.listener",
     "api",
     "local.bisect.model",

@@ -14,6 +14,7 @@ from ci_lib.local.defaults import DEFAULT_PARALLEL_STAGES
 from ci_lib.local.previous_run import open_previous_run
 from ci_lib.local.runner import LocalRunOptions, plan_run, run_plan
 from ci_lib.logs.listener import Listener
+from ci_lib.results.publication import Publication
 from ci_lib.results.run import RunResult
 
 
@@ -71,6 +72,7 @@ def run(
         skip_missing_gpu=skip_missing_gpu,
         use_cache=use_cache,
         previous_run=previous_run,
+        may_publish=True,
     )
     return run_plan(plan, pipeline.origin.checkout, listener, options)
 
@@ -107,6 +109,19 @@ def bisect(
         runtime=runtime,
     )
     return bisect_stage(pipeline, request, BisectListener())
+
+
+def publish(
+    pipeline: Pipeline, run: str | os.PathLike[str], stage: str, *, listener: Listener | None = None
+) -> dict[str, Publication]:
+    """Publish the packages of a finished run, as `ci-lib publish` does. Return what each cell of the stage published.
+
+    `run` is a run's folder or a build's URL.
+    """
+    from ci_lib.local.promote import promote
+
+    check(pipeline)
+    return promote(pipeline, open_previous_run(run), stage, listener or Listener())
 
 
 def _as_collection(names: str | Collection[str]) -> Collection[str]:

@@ -13,6 +13,7 @@ from tests.support import engine
 from tests.support.project import Project
 
 pytest_plugins = [
+    "tests.support.apt",
     "tests.support.databases",
     "tests.support.fast",
     "tests.support.github",

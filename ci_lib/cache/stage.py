@@ -14,6 +14,7 @@ from ci_lib.cache.access import CacheHit, CacheMiss, StoreAccess, why_never_cach
 from ci_lib.cache.content import with_content_digest
 from ci_lib.cache.key import StageInputs
 from ci_lib.cache.machine import Machine
+from ci_lib.cache.repacking import needs_repacking, repacked
 from ci_lib.cache.scripts import read_stage_scripts
 from ci_lib.cache.sources import Sources
 from ci_lib.cache.upstream import with_upstream
@@ -25,6 +26,7 @@ from ci_lib.runtime import runtime_for
 from ci_lib.runtime.base import Runtime
 from ci_lib.runtime.image_spec import image_of
 from ci_lib.store.model import Entry
+from ci_lib.system import files
 from ci_lib.system.cancellation import Deadline
 
 
@@ -95,9 +97,12 @@ class StageCache:
         hands_files_on = access.transfers_files and bool(result.files)
         if not self._is_reusable and not hands_files_on:
             return result
+        return self._save(access, result, is_reusable=self._is_reusable)
+
+    def _save(self, access: StoreAccess, result: StageResult, *, is_reusable: bool) -> StageResult:
         self.log.begin(f"storing its result in {access.store.location}")
         try:
-            access.store.save(self._entry_for(result), self.run_folder, self.deadline)
+            access.store.save(self._entry_for(result, is_reusable=is_reusable), self.run_folder, self.deadline)
         except (Fault, TimedOut, OSError) as error:
             self.warn(f"{self.job.id} passed, but was not stored: {error}")
             return result
@@ -148,24 +153,31 @@ class StageCache:
         lookup = access.look_up(self._inputs, image, self._machine.possible_facts(gpus), self.deadline)
         if isinstance(lookup, CacheMiss):
             return lookup
-        if access.transfers_files:
+        if access.transfers_files and not needs_repacking(self.job, lookup.result):
             return CacheHit(with_files_in_store(lookup.result))
-        self._download_files(access, lookup.result)
-        return lookup
+        return CacheHit(self._download(access, lookup.result))
 
-    def _download_files(self, access: StoreAccess, result: StageResult) -> None:
-        """Download all of the result's files, or none."""
+    def _download(self, access: StoreAccess, stored: StageResult) -> StageResult:
+        """Put all files of a stored pass into the run's folder, or none. Its trees get this commit's version."""
         try:
-            for file in result.files:
+            for file in stored.files:
                 access.store.fetch(file, self.run_folder / file.path, self.deadline)
+            if not needs_repacking(self.job, stored):
+                return stored
+            self.log.begin(f"packing the stored files again as {self.job.version}")
+            result = repacked(self.job, stored, self.run_folder, self.deadline)
         except BaseException:
             # They would lie beside those that the stage is about to make.
-            for file in result.files:
-                (self.run_folder / file.path).unlink(missing_ok=True)
+            for file in stored.files:
+                files.remove_tree((self.run_folder / file.path).parent)
             raise
+        if access.transfers_files and access.can_write:
+            # The entry that was found stays, since it names the build that compiled the files.
+            return self._save(access, result, is_reusable=False)
+        return result
 
-    def _entry_for(self, result: StageResult) -> Entry:
-        parts = self._key_parts(result) if self._is_reusable else {}
+    def _entry_for(self, result: StageResult, *, is_reusable: bool) -> Entry:
+        parts = self._key_parts(result) if is_reusable else {}
         # An entry that only carries files to later stages gets a key that nothing will ask for.
         entry_key = key.key_of(parts or {"unique": uuid.uuid4().hex})
         # The reports and the results are files of this run, and are not stored.
@@ -181,7 +193,13 @@ class StageCache:
             url=self.plan.url,
             commit=self.plan.facts.revision.commit,
             result=StageResult(
-                status=Status.PASSED, image=result.image, packages=result.packages, outputs=result.outputs, tests=tests
+                status=Status.PASSED,
+                image=result.image,
+                gpus=result.gpus,
+                packages=result.packages,
+                outputs=result.outputs,
+                version=result.version,
+                tests=tests,
             ),
         )
 

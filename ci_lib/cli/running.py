@@ -125,6 +125,7 @@ def run(
         shell_on_failure=shell_on_failure,
         previous_run=previous_run,
         rerun=rerun,
+        may_publish=True,
     )
     # A shell needs the terminal for itself, so there is no live list of stages then.
     with open_display(plan, live=not shell_on_failure) as display:

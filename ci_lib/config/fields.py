@@ -210,5 +210,6 @@ Repository = Annotated[
 DebianName = Annotated[Text, check_after_substitution(matching(r"[a-z0-9][a-z0-9.+-]+", "a Debian name"))]
 DebianDependency = Annotated[Text, check_after_substitution(matching(r"[a-z0-9][ -~]*", "a Debian dependency"))]
 DebianVersion = Annotated[
-    Text, check_after_substitution(matching(r"[0-9][A-Za-z0-9.+~:-]*(?<![:-])", "a Debian version, like 1.0.0"))
+    Text,
+    check_after_substitution(matching(r"git|[0-9][A-Za-z0-9.+~:-]*(?<![:-])", "a Debian version, like 1.0.0, or git")),
 ]

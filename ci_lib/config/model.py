@@ -16,6 +16,7 @@ from ci_lib.config.containers import Container, Image
 from ci_lib.config.fields import Many, OneOrMore
 from ci_lib.config.gpus import Gpu
 from ci_lib.config.packages import Package
+from ci_lib.config.publishing import Publish
 from ci_lib.config.sections import Choice, ImageChoice, Section
 from ci_lib.config.services import GitHub, Jenkins, Notify, Perf, Secret, Store, Trends
 from ci_lib.config.steps import ScriptOrStep
@@ -138,6 +139,12 @@ class Stage(Defaults):
     benchmarks: dict[fields.Name, Benchmark] = Field(
         default={}, description="Benchmarks to measure after the tests, and to judge by their history."
     )
+    publish: Publish | None = Field(default=None, description="Where the fetched packages go, after the steps.")
+
+    @property
+    def needs_session(self) -> bool:
+        """Whether it needs an image and a workspace, as every stage does but one that only publishes."""
+        return self.publish is None or bool(self.run or self.install)
 
 
 def _with_defaults(stage: Stage, defaults: Defaults) -> Stage:
@@ -194,6 +201,9 @@ class Pipeline(Section):
         default=None, description="The other folders that stages need. The rest is neither checked out nor copied."
     )
     main_branch: fields.Line = "main"
+    tag_prefix: fields.Line | None = Field(
+        default=None, description="The text before the number in a version's tag. Default: v, or nothing."
+    )
     fail_fast: fields.Condition | None = Field(
         default=None, description="While this holds, the first failure stops all other stages and tests."
     )

@@ -1,5 +1,6 @@
 """The keys of `ci.yaml` that describe a stage's packages."""
 
+import re
 from typing import Annotated
 
 from pydantic import Discriminator, Field, Tag
@@ -7,6 +8,11 @@ from pydantic import Discriminator, Field, Tag
 from ci_lib.config import fields
 from ci_lib.config.fields import Many, OneOrMore
 from ci_lib.config.sections import MAPPING_TAG, TEXT_TAG, Section
+
+_GIT = "git"
+# The version in a relation such as "libgemm (= git)".
+_GIT_IN_RELATION = re.compile(rf"(?P<operator>[=<>] *){_GIT}(?= *\))")
+RELATIONS = ("depends", "replaces", "conflicts", "provides")
 
 
 class Budget(Section):
@@ -20,7 +26,7 @@ class Tree(Section):
     """A deb made from an install tree."""
 
     tree: fields.CheckoutPath = Field(description="The folder that becomes / when the package is installed.")
-    version: fields.DebianVersion = "0.0.0"
+    version: fields.DebianVersion = Field(default="0.0.0", description="With git, it follows from the tags.")
     depends: Many[fields.DebianDependency] = []
     replaces: Many[fields.DebianDependency] = Field(default=[], description="Packages whose files it may overwrite.")
     conflicts: Many[fields.DebianDependency] = Field(default=[], description="Packages that cannot stay beside it.")
@@ -28,6 +34,20 @@ class Tree(Section):
     name: fields.DebianName | None = None
     budget: Budget | None = None
     when: fields.Condition | None = Field(default=None, description="The package is made only while this holds.")
+
+    @property
+    def uses_git_version(self) -> bool:
+        relations = [relation for key in RELATIONS for relation in getattr(self, key)]
+        return self.version == _GIT or any(map(_GIT_IN_RELATION.search, relations))
+
+    def with_git_version(self, version: str) -> "Tree":
+        """Return the tree with this version wherever it says git: as its own version, and in its relations."""
+        update: dict[str, object] = {}
+        if self.version == _GIT:
+            update["version"] = version
+        for key in RELATIONS:
+            update[key] = [_GIT_IN_RELATION.sub(rf"\g<operator>{version}", text) for text in getattr(self, key)]
+        return self.model_copy(update=update)
 
 
 class Debs(Section):

@@ -4,7 +4,7 @@ import os
 import re
 from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from ci_lib.config import fields
 from ci_lib.config.fields import Many
@@ -18,7 +18,9 @@ DATABASE_LOGIN = ("CI_LIB_DATABASE_PASSWORD", "CI_LIB_DATABASE_USER")
 GITHUB_LOGIN = ("CI_LIB_GITHUB_TOKEN", "CI_LIB_GITHUB_USER")
 WEBHOOK = "CI_LIB_WEBHOOK"
 _SSH_LOGIN = ("CI_LIB_SSH_KEY", "CI_LIB_SSH_PASSWORD", "CI_LIB_SSH_USER")
-LOGIN_VARIABLES = (*STORE_LOGIN, *DATABASE_LOGIN, *GITHUB_LOGIN, *_SSH_LOGIN, WEBHOOK)
+APT_LOGIN = ("CI_LIB_APT_PASSWORD", "CI_LIB_APT_USER")
+APT_KEY = "CI_LIB_APT_KEY"
+LOGIN_VARIABLES = (*STORE_LOGIN, *DATABASE_LOGIN, *GITHUB_LOGIN, *_SSH_LOGIN, WEBHOOK, *APT_LOGIN, APT_KEY)
 
 # SQLAlchemy lets a driver follow the name, as in mysql+pymysql.
 _DATABASE_SCHEMES = r"(sqlite|mysql|mariadb|postgres|postgresql)(\+\w+)?"
@@ -163,8 +165,8 @@ class Trends(Section):
         return self
 
 
-class Store(Section):
-    """Where packages and cache entries are kept for all machines."""
+class Storage(Section):
+    """A folder, or a place on S3."""
 
     url: Address = Field(description="s3://bucket/prefix, or the absolute path of a folder that every agent shares.")
     endpoint: Address | None = Field(default=None, description="The S3 server. Default: Amazon's.")
@@ -173,12 +175,16 @@ class Store(Section):
     )
 
     @model_validator(mode="after")
-    def _check_addresses(self) -> "Store":
-        if isinstance(self.url, str):
+    def _check_addresses(self, info: ValidationInfo) -> "Storage":
+        if isinstance(self.url, str) and self._is_final(self.url, info):
             self._check_url(self.url)
-        if isinstance(self.endpoint, str):
+        if isinstance(self.endpoint, str) and self._is_final(self.endpoint, info):
             fields.check_url(self.endpoint, scheme_pattern="https?", example="https://s3.example.com")
         return self
+
+    def _is_final(self, address: str, info: ValidationInfo) -> bool:
+        """Return whether no placeholder in the address is still to be filled."""
+        return True
 
     def _check_url(self, url: str) -> None:
         if not url.startswith("/"):
@@ -186,6 +192,10 @@ class Store(Section):
         has_s3_keys = self.endpoint or self.credentials
         if has_s3_keys and not url.startswith("s3:"):
             raise ValueError("'endpoint' and 'credentials' go with an s3:// URL")
+
+
+class Store(Storage):
+    """Where packages and cache entries are kept for all machines."""
 
 
 class SshLogin(Section):

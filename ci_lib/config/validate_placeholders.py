@@ -17,6 +17,7 @@ from ci_lib.config.validate_fields import problems_in
 
 # The Jenkinsfile holds the values of these keys, so they cannot depend on a build's parameters.
 _KEYS_IN_JENKINSFILE = (*graph.DEPENDENCY_KEYS, "secrets")
+_PATHS_OF_CREDENTIALS = (("credentials",), ("publish", "apt", "credentials"), ("publish", "apt", "key"))
 _MOST_CONDITIONS_TRIED = 20
 _BOOLEAN_BY_WORD = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
@@ -39,8 +40,7 @@ def name_problems(
             if name not in types:
                 yield unknown_name_problem(path, "name", name, types, _placeholder_hint(name, path[len(under) :]))
                 continue
-            key = path[len(under)]
-            reason = _why_not_usable(name, section, key, is_axis=name in axes)
+            reason = _why_not_usable(name, section, path[len(under) :], is_axis=name in axes)
             if reason:
                 yield UnlocatedProblem(path, reason)
 
@@ -64,10 +64,11 @@ def condition_problems(condition: str, path: KeyPath, types: Mapping[str, type])
         yield UnlocatedProblem(path, message)
 
 
-def _why_not_usable(name: str, section: Section, key: str | int, *, is_axis: bool) -> str | None:
-    """Return why `${name}` cannot stand under this key of the section, or None if it can."""
-    if key == "credentials":
-        return "'credentials' is fixed in the Jenkinsfile, so it cannot hold ${...}"
+def _why_not_usable(name: str, section: Section, path: KeyPath, *, is_axis: bool) -> str | None:
+    """Return why `${name}` cannot stand at this path of the section, or None if it can."""
+    if path in _PATHS_OF_CREDENTIALS:
+        return f"{path[-1]!r} is fixed in the Jenkinsfile, so it cannot hold ${{...}}"
+    key = path[0]
     if key not in _KEYS_IN_JENKINSFILE:
         return None
     if not is_axis:

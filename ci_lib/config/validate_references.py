@@ -12,6 +12,7 @@ from ci_lib.config.resolve import axis_types
 from ci_lib.config.sections import Section
 from ci_lib.config.validate_paths import checkout_problems, sparse_problems, stage_sparse_problems
 from ci_lib.config.validate_placeholders import condition_problems, name_problems, value_problems
+from ci_lib.config.validate_publishing import publishing_problems
 from ci_lib.config.validate_tests import suite_problems
 
 # Jenkins writes a schedule as one line, "cron % NAME=value;NAME=value", and has no way to escape these.
@@ -169,8 +170,8 @@ def _stage_problems(pipeline: Pipeline, name: str, cells: list[Cell]) -> Iterato
     path = ("stages", name)
     axes = axis_types(stage)
 
-    if not stage.run and not stage.tests and not stage.benchmarks:
-        message = f"stage {name!r} has nothing to do; give it 'run', 'tests' or 'benchmarks'"
+    if not stage.run and not stage.tests and not stage.benchmarks and not stage.publish:
+        message = f"stage {name!r} has nothing to do; give it 'run', 'tests', 'benchmarks' or 'publish'"
         yield UnlocatedProblem(path, message, unless_dropped=path)
     for axis in axes:
         if axis in pipeline.parameters:
@@ -183,6 +184,7 @@ def _stage_problems(pipeline: Pipeline, name: str, cells: list[Cell]) -> Iterato
     yield from _case_axis_clashes(stage, path, variables.union(stage.secrets))
 
     yield from suite_problems(pipeline, stage, path)
+    yield from publishing_problems(pipeline, stage, path)
     yield from checkout_problems(pipeline, stage, path)
     yield from stage_sparse_problems(pipeline, stage, path)
 

@@ -40,6 +40,8 @@ class RunSettings:
     source: Path | None = None
     # The seconds by which a stop signal may reach the stage's processes before it reaches this one.
     signal_lag: float = 0
+    # A replay, a bisect or a comparison runs stages too, but must never publish.
+    may_publish: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class StageRecord:
     node: str
     allow_failure: bool
     started: datetime
+    version: str | None = None
     log: str | None = None
     tail: str | None = None
     image: ImageUsed | None = None

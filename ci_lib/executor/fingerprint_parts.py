@@ -12,7 +12,7 @@ from ci_lib.executor.context import StageContext
 from ci_lib.gpu.vendors import VENDORS
 from ci_lib.impact.conditions_of_testing import UnknownConditions, conditions_digest
 from ci_lib.impact.digests import digest_of
-from ci_lib.plan.model import Job
+from ci_lib.plan.model import VERSION_VARIABLE, Job
 from ci_lib.plan.subset import with_stage
 from ci_lib.runtime import runtime_for
 from ci_lib.runtime.image_spec import image_of
@@ -24,7 +24,11 @@ def building_environment(context: StageContext) -> str:
     # The scans cover what a container reads from its mounts, and its image covers the compilers.
     host_facts = {} if context.session.image else _machine_for(context, job).possible_facts([])[0]
     inputs = [file.content_digest or file.sha256 for file in job.inputs(context.finished_stages)]
-    return digest_of(job.definition, job.variables, _used_image_id(context), host_facts, inputs)
+    variables = dict(job.variables)
+    if job.version:
+        # It differs in every commit. Where it enters a test, it does so through a command line or a file.
+        variables.pop(VERSION_VARIABLE, None)
+    return digest_of(job.definition, variables, _used_image_id(context), host_facts, inputs)
 
 
 def foreseen_conditions(context: StageContext, job: Job, suite: str, package_digests: Mapping[str, str]) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ci_lib.cache import compiler
 from ci_lib.config.containers import Container, Mount
 from ci_lib.config.extensions import extensions_in
+from ci_lib.config.services import APT_KEY
 from ci_lib.errors import ServiceFault, StageFailed
 from ci_lib.executor.context import StageRun
 from ci_lib.executor.extensions import extend_variables
@@ -40,10 +41,14 @@ _ROOT_USERS = ("root", "0", "0:0")
 
 
 def secrets_of(job: Job) -> Secrets:
-    """Return the stage's secrets, and the passwords in its compiler cache's address, which must be masked too."""
+    """Return the stage's secrets. Its signing key and its compiler cache's passwords are masked, but not given."""
     secrets = read_secrets(job.id, job.stage.secrets)
-    passwords = [os.fsencode(password) for password in compiler.remote_passwords(job)]
-    return replace(secrets, masked_texts=(*secrets.masked_texts, *passwords))
+    masked_texts = [*secrets.masked_texts, *map(os.fsencode, compiler.remote_passwords(job))]
+    if job.stage.publish and os.environ.get(APT_KEY):
+        from ci_lib.publishing.release import read_key
+
+        masked_texts += read_key(job).masked_texts
+    return replace(secrets, masked_texts=tuple(masked_texts))
 
 
 def prepare_runtime(stage: StageRun, stage_folder: StageFolder) -> AbstractContextManager[PreparedRuntime]:

@@ -41,18 +41,41 @@ def run_stage(
     """
     start = time.monotonic()
     deadline = Deadline(run_context.stop, seconds_in(job.stage.timeout) if job.stage.timeout else None)
-    record = StageRecord(node=run_context.settings.node, allow_failure=job.stage.allow_failure, started=now())
+    node = run_context.settings.node
+    record = StageRecord(node=node, allow_failure=job.stage.allow_failure, started=now(), version=job.version)
     secrets = Secrets()
     try:
         with own_errors(run_context.listener.warning), machine_errors():
             secrets = setup.secrets_of(job)
             with _open_log(job, run_context, secrets, record) as log:
                 stage = StageRun(job, plan, run_context, finished_stages, secrets, log, deadline, record)
-                result = _push_images(stage) if job.images_to_push else _run_steps(stage, body, lent_gpus)
+                result = _do_work(stage, body, lent_gpus)
                 log.note(_closing_line(result))
     except CiLibError as error:
         result = record.complete(final_result(error, run_context, secrets))
     return result.model_copy(update={"seconds": round(time.monotonic() - start, 3)})
+
+
+def _do_work(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -> StageResult:
+    if stage.job.images_to_push:
+        return _push_images(stage)
+    if stage.job.stage.publish:
+        return _check_and_publish(stage, body, lent_gpus)
+    return _run_steps(stage, body, lent_gpus)
+
+
+def _check_and_publish(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -> StageResult:
+    """Run a stage that publishes. Its own steps, if it has any, are the last check of its packages."""
+    from ci_lib.executor.publish import publish, require_right_to_publish
+
+    require_right_to_publish(stage)
+    if stage.job.stage.needs_session:
+        _run_steps(stage, body, lent_gpus)
+    else:
+        _require_whole_shards(stage)
+        with stage.deadline.paused():
+            _cache_of(stage).fetch_inputs()
+    return publish(stage)
 
 
 def _run_steps(stage: StageRun, body: StageBody, lent_gpus: Sequence[GpuInfo]) -> StageResult:

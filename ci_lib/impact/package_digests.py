@@ -5,7 +5,7 @@ import stat
 import tarfile
 from pathlib import Path
 
-from ci_lib.config.packages import Debs, Tree
+from ci_lib.config.packages import RELATIONS, Debs, Tree
 from ci_lib.impact.digests import digest_of, new_hash
 from ci_lib.packages import deb
 from ci_lib.system import files
@@ -20,7 +20,7 @@ def digest_of_package(source: Tree | Debs | list[str], workspace_files: Workspac
     root = workspace_files.root
     if isinstance(source, Tree):
         names = workspace_files.files_of_tree(source.tree)
-        relations = source.model_dump(include={"depends", "replaces", "conflicts", "provides"})
+        relations = source.model_dump(include=set(RELATIONS))
         return digest_of(relations, [(name, _digest_of_file(root / name, deadline)) for name in names])
     patterns = source.debs if isinstance(source, Debs) else source
     return digest_of(

@@ -9,6 +9,7 @@ from pathlib import Path
 from ci_lib.cache.access import CacheHit, CacheMiss, ExpectedImage, StoreAccess, why_never_cached, with_files_in_store
 from ci_lib.cache.key import StageInputs
 from ci_lib.cache.machine import Machine
+from ci_lib.cache.repacking import needs_repacking
 from ci_lib.cache.scripts import read_stage_scripts
 from ci_lib.cache.sources import Sources
 from ci_lib.cache.upstream import with_upstream
@@ -163,9 +164,11 @@ class _CacheLookup:
 
         inputs = StageInputs(job, self._plan, script_names, sources, self._foreseen_results)
         lookup = self._store_access.look_up(inputs, self._image(job), machine.possible_facts(gpus), self._deadline)
-        if isinstance(lookup, CacheHit):
-            return CacheHit(with_files_in_store(lookup.result))
-        return lookup
+        if isinstance(lookup, CacheMiss):
+            return lookup
+        if needs_repacking(job, lookup.result):
+            return CacheMiss(f"its stored files are packed again as {job.version}, with nothing compiled")
+        return CacheHit(with_files_in_store(lookup.result))
 
     def _could_run_here(self, job: Job) -> bool:
         """Return whether the job might be given this very machine, whose facts then serve as well as any other's."""

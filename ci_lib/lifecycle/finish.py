@@ -126,6 +126,8 @@ def _with_details_of_plan(run: RunResult, plan: Plan) -> RunResult:
         "pull_request": plan.facts.pull_request,
         "fork": plan.facts.fork,
         **dict(plan.facts.revision),
+        "version": plan.version,
+        "packages_from": plan.packages_from,
         "selected": plan.selected,
         "tests_narrowed": any(job.test_choice and job.test_choice.is_narrowing for job in plan.jobs.values()),
         "sparse": None if plan.project.cone.is_whole else plan.project.cone.folders,

@@ -78,6 +78,9 @@ def _reason_for_all_tests(plan: Plan, access: RecordAccess | None, all_tests: bo
         return "--all-tests was given"
     if any(job.test_choice for job in plan.jobs.values()):
         return "tests were chosen by hand"
+    # A local run is refused instead, since its user may not expect to wait for them all.
+    if plan.facts.trigger != "local" and any(job.stage.publish for job in plan.jobs.values()):
+        return "this build publishes"
     if access is None:
         return "this build can reach no shared store, which the records of the main branch need"
     try:

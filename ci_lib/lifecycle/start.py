@@ -13,6 +13,7 @@ from ci_lib.config.services import LOGIN_VARIABLES, registry_login
 from ci_lib.errors import StageFailed
 from ci_lib.lifecycle.baseline import history_partition
 from ci_lib.lifecycle.project import cone_with_configuration, describe_project
+from ci_lib.lifecycle.version import version_of, with_version
 from ci_lib.plan.model import BuildContext, Job, Plan
 from ci_lib.plan.planner import Changes, fails_fast, plan_jobs, read_parameters, trust_in
 from ci_lib.results.run import Revision, now
@@ -32,16 +33,18 @@ def make_plan(
     benchmarks: Collection[str] = (),
     run_id: str | None = None,
     url: str | None = None,
+    version: str | None = None,
 ) -> Plan:
     """Decide everything about a run that starts at this moment.
 
     A parameter that `parameter_values` lacks gets its default. `stages` and `benchmarks` narrow the run to those
-    names, unless they are empty.
+    names, unless they are empty. Without `version`, the jobs that ask for one get it from the checkout's tags.
     """
     parameters = read_parameters(pipeline, parameter_values)
     started = now()
     project = describe_project(pipeline)
     jobs = plan_jobs(pipeline, parameters, facts, changes, stages, benchmarks, project)
+    jobs = with_version(jobs, lambda: version or version_of(pipeline, facts), pipeline.origin.checkout)
     return Plan(
         pipeline=pipeline.name,
         id=run_id or new_run_id(started),

@@ -87,6 +87,23 @@ class PreviousRun:
         reason = f"from {self.name}"
         return StageResult(status=Status.CACHED, reason=reason, packages=packages, outputs=outputs)
 
+    def results_for(self, job: Job, plan: Plan) -> dict[str, StageResult]:
+        """Return this run's result for each stage whose files the job receives."""
+        # This run need only have the packages that the job receives, so look at a plan of the job alone.
+        placeholders = dict.fromkeys(job.producers, StageResult(status=Status.CACHED))
+        plan_of_job_alone = subset(plan, [job.id], placeholders, inputs_only=True)
+
+        results = {}
+        for producer in job.producers:
+            result = self.cached_result_for(plan.jobs[producer], plan_of_job_alone)
+            if result is None:
+                raise UsageError(
+                    f"{job.id} needs files from {producer}, which made none in that run",
+                    hint="Replay that stage instead, or name another run.",
+                )
+            results[producer] = result
+        return results
+
     def fetch_inputs(self, plan: Plan, folder: Path, listener: Listener, deadline: Deadline) -> None:
         """Copy into a new run's folder the files that the jobs of its plan receive from this run, and no others."""
         cached_results = {job.id: job.cached for job in plan.jobs.values() if job.cached}
@@ -221,7 +238,7 @@ def with_packages_from(plan: Plan, previous_run: PreviousRun, warn: Callable[[st
     rebuilt_ids = [job.id for job in builders if plan.jobs[job.id].action == "run"]
     if rebuilt_ids:
         warn(f"{previous_run.name} lacks the files of {', '.join(rebuilt_ids)}, which will be built here")
-    return plan.model_copy(update={"sets_baseline": False})
+    return plan.model_copy(update={"sets_baseline": False, "packages_from": previous_run.name})
 
 
 def _refuse_partial_package(previous_run: PreviousRun, stage_id: str) -> None:

@@ -39,6 +39,7 @@ from ci_lib.workspace.revisions import check_out_submodules, temporary_clone
 Warn = Callable[[str], None]
 
 _COMMIT_ID = "[0-9a-f]{40}|[0-9a-f]{64}"
+_VERSION = "[0-9][A-Za-z0-9.+~]{0,200}"
 _IMAGE_DIGEST_SUFFIX = r"@sha256:[0-9a-f]{64}$"
 _IMAGE_TAG_AND_DIGEST = r"(:[^:/@]+)?(@.*)?$"
 _FETCH_SECONDS = 600
@@ -247,8 +248,8 @@ def _plan_replay(pipeline: Pipeline, previous_run: PreviousRun, stage_id: str, w
     plan = _plan_as_recorded(pipeline, previous_run, stage_id, warn)
     job = _job_as_recorded(find_single_job(plan, stage_id), previous_run.run)
     plan = with_job(plan, job)
-    plan = subset(plan, [stage_id], _producer_results(job, plan, previous_run), inputs_only=True)
-    return plan.model_copy(update={"sets_baseline": False, "selected": (stage_id,)})
+    plan = subset(plan, [stage_id], previous_run.results_for(job, plan), inputs_only=True)
+    return plan.model_copy(update={"sets_baseline": False, "selected": (stage_id,), "packages_from": previous_run.name})
 
 
 def _plan_as_recorded(pipeline: Pipeline, previous_run: PreviousRun, stage_id: str, warn: Warn) -> Plan:
@@ -270,7 +271,12 @@ def _plan_as_recorded(pipeline: Pipeline, previous_run: PreviousRun, stage_id: s
         unknown_changes,
         stages=[stage_id, *passed_ids],
         benchmarks=benchmarks,
+        version=run.version if _is_version(run.version) else None,
     )
+
+
+def _is_version(text: str | None) -> bool:
+    return text is not None and re.fullmatch(_VERSION, text) is not None
 
 
 def build_context_of(run: RunResult) -> BuildContext:
@@ -295,23 +301,6 @@ def _job_as_recorded(job: Job, run: RunResult) -> Job:
     image = _pin_image(job.image, run, job.id) if job.image else None
     job = job.model_copy(update={"package_inputs": package_inputs, "outputs_from": outputs_from, "image": image})
     return with_stage(job, cache=None, allow_failure=False)
-
-
-def _producer_results(job: Job, plan: Plan, previous_run: PreviousRun) -> dict[str, StageResult]:
-    """Return the previous run's result for each stage whose files the job receives."""
-    # The previous run need only have the packages that this job receives, so look at a plan of the job alone.
-    placeholders = dict.fromkeys(job.producers, StageResult(status=Status.CACHED))
-    plan_of_job_alone = subset(plan, [job.id], placeholders, inputs_only=True)
-
-    results = {}
-    for producer in job.producers:
-        result = previous_run.cached_result_for(plan.jobs[producer], plan_of_job_alone)
-        if result is None:
-            raise UsageError(
-                f"{job.id} needs files from {producer}, which made none in that run", hint="Replay that stage instead."
-            )
-        results[producer] = result
-    return results
 
 
 def _pin_image(image: Image, run: RunResult, stage_id: str) -> Image:

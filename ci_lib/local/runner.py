@@ -24,6 +24,7 @@ from ci_lib.lifecycle.outcomes import record_outcome
 from ci_lib.lifecycle.records import local_record_access, record_main_build, with_selection
 from ci_lib.lifecycle.start import plan_local_run, warn_of_missing_main_branch
 from ci_lib.lifecycle.tests import Databases, record_tests, with_test_times
+from ci_lib.lifecycle.version import warn_of_unexpected_version
 from ci_lib.local.chosen_tests import TestRequest, narrow_to_tests
 from ci_lib.local.defaults import DEFAULT_PARALLEL_STAGES
 from ci_lib.local.old_runs import chosen_run_count, prune_runs
@@ -68,6 +69,7 @@ class LocalRunOptions:
     source: Path | None = None
     # The command that started the run, which the report offers for running a test again.
     rerun: Rerun | None = None
+    may_publish: bool = False
 
     def body_of(self, job: Job) -> StageBody:
         """Return what runs in the job's stage once it is set up."""
@@ -115,6 +117,7 @@ def plan_run(
     plan = plan_local_run(pipeline, parameter_values, stages, branch, benchmarks)
     require_runnable(plan)
     warn_of_missing_main_branch(pipeline, plan.facts, warn)
+    warn_of_unexpected_version(pipeline, plan, warn)
     if benchmarks:
         _require_any_benchmark(plan, benchmarks)
     if tests:
@@ -162,6 +165,7 @@ def run_plan(plan: Plan, checkout: Path, listener: Listener, options: LocalRunOp
             store_access=store_access,
             records=local_record_access(plan),
             source=options.source,
+            may_publish=options.may_publish,
         )
         with reserve_space_for_result(folder, len(plan.jobs)):
             stages = _run_jobs(plan, settings, options, stop, listener)
@@ -190,6 +194,18 @@ def _check_usage(plan: Plan, options: LocalRunOptions) -> None:
     chosen_run_count()
     for job in plan.jobs.values():
         read_secrets(job.id, job.stage.secrets)
+        if job.stage.publish:
+            _require_ability_to_publish(plan, job)
+
+
+def _require_ability_to_publish(plan: Plan, job: Job) -> None:
+    from ci_lib.publishing.refusals import refusal_of_plan
+    from ci_lib.publishing.release import signer_of
+
+    refusal = refusal_of_plan(plan, job)
+    if refusal:
+        raise UsageError(f"{job.id} cannot publish, since {refusal}")
+    signer_of(job)
 
 
 def _with_baseline(plan: Plan, listener: Listener) -> Plan:

@@ -35,7 +35,7 @@ def plan_for_shell(plan: Plan, job: Job, runtime: Runtime, warn: Callable[[str],
     A shell is useful even without the stage's GPU or secrets, so whichever is missing is left out with a warning.
     """
     job = without_what_is_missing(job, runtime, lambda missing: warn(f"the shell opens without {missing}"))
-    job = with_stage(job, cache=None)
+    job = with_stage(job, cache=None, publish=None)
     plan = subset(with_job(plan, job), [job.id], {}, inputs_only=True)
     return plan.model_copy(update={"sets_baseline": False})
 

@@ -157,11 +157,46 @@ def _read_control(path: Path) -> Message | None:
 
 def pack_tree(root: Path, name: str, tree: Tree, folder: Path, deadline: Deadline) -> Path:
     """Make a deb in `folder` that installs the contents of `root` at /, and return its path."""
-    package = tree.name or name.lower().replace("_", "-")
     machine = platform.machine()
     architecture = _DEBIAN_ARCHITECTURES.get(machine, machine)
+    path = folder / _file_name(name, tree, architecture)
+    with files.replacing(path) as file:
+        _write_description(file, name, tree, architecture)
+        _write_data_member(file, root, deadline)
+    return path
+
+
+def repack_tree(packed: Path, name: str, tree: Tree, deadline: Deadline) -> Path:
+    """Replace a deb that `pack_tree` made by one of the same files, but with this tree's version and relations.
+
+    The new deb has the bytes that packing the files anew would give. Returns its path.
+    """
+    architecture = packed.stem.rpartition("_")[2]
+    path = packed.with_name(_file_name(name, tree, architecture))
+    data = data_member(packed)
+    with packed.open("rb") as old_file, files.replacing(path) as file:
+        _write_description(file, name, tree, architecture)
+        old_file.seek(data.offset - _AR_HEADER_BYTES)
+        files.copy_stream(old_file, file, deadline.check)
+    if path != packed:
+        packed.unlink()
+    path.chmod(0o644)
+    return path
+
+
+def _package_name(name: str, tree: Tree) -> str:
+    return tree.name or name.lower().replace("_", "-")
+
+
+def _file_name(name: str, tree: Tree, architecture: str) -> str:
+    version_without_epoch = tree.version.rpartition(":")[2]
+    return f"{_package_name(name, tree)}_{version_without_epoch}_{architecture}.deb"
+
+
+def _write_description(file: BinaryIO, name: str, tree: Tree, architecture: str) -> None:
+    """Write all of a deb that comes before its files."""
     fields = {
-        "Package": package,
+        "Package": _package_name(name, tree),
         "Version": tree.version,
         "Architecture": architecture,
         "Maintainer": "ci-lib",
@@ -172,14 +207,9 @@ def pack_tree(root: Path, name: str, tree: Tree, folder: Path, deadline: Deadlin
         "Description": f"{name}, packed by ci-lib from an install tree",
     }
     control = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
-    version_without_epoch = tree.version.rpartition(":")[2]
-    path = folder / f"{package}_{version_without_epoch}_{architecture}.deb"
-    with files.replacing(path) as file:
-        file.write(_AR_MAGIC)
-        _write_member(file, "debian-binary", b"2.0\n")
-        _write_member(file, "control.tar", _control_archive(control))
-        _write_data_member(file, root, deadline)
-    return path
+    file.write(_AR_MAGIC)
+    _write_member(file, "debian-binary", b"2.0\n")
+    _write_member(file, "control.tar", _control_archive(control))
 
 
 def _write_member(file: BinaryIO, name: str, content: bytes) -> None:

@@ -31,7 +31,8 @@ def store_packages(
     for name, source in job.stage.packages.items():
         if isinstance(source, Tree):
             _require_own_tree(name, source, workspace_files)
-            debs = [_pack_tree(name, source, stage_folder, deadline)]
+            tree = source.with_git_version(job.version) if job.version else source
+            debs = [_pack_tree(name, tree, stage_folder, deadline)]
         elif isinstance(source, CTestFolder):
             debs = [_pack_tests(name, test_trees[name], stage_folder, deadline)]
         else:

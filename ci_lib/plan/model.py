@@ -10,7 +10,7 @@ from pydantic import AliasChoices, Field, model_validator
 from ci_lib.config.containers import Image
 from ci_lib.config.graph import PackageInput, Shard
 from ci_lib.config.model import Stage
-from ci_lib.config.packages import CTestFolder
+from ci_lib.config.packages import CTestFolder, Tree
 from ci_lib.config.services import GitHub, Perf, Store
 from ci_lib.plan.project import WHOLE_CHECKOUT, Project
 from ci_lib.plan.trust import Trust, trust_for
@@ -19,6 +19,8 @@ from ci_lib.results.benchmarks import Baseline
 from ci_lib.results.run import Printable, Record, Revision, StageResult, Status, StoredFile
 from ci_lib.results.skips import SkipCause, with_skip_cause
 from ci_lib.results.tests import SuiteTimes
+
+VERSION_VARIABLE = "CI_VERSION"
 
 
 class BuildContext(Record):
@@ -104,6 +106,8 @@ class Job(Record):
     definition: str = ""
     selects_tests: bool = False
     reason_for_all_tests: str = ""
+    # The commit's version, if the job packs or reads it.
+    version: str | None = None
 
     _with_skip_cause = model_validator(mode="before")(staticmethod(with_skip_cause))
 
@@ -144,6 +148,12 @@ class Job(Record):
             if result is not None and result.outputs:
                 files.append(result.outputs)
         return files
+
+    @property
+    def trees_with_git_version(self) -> dict[str, Tree]:
+        """The job's packages that have `version: git`, by their names."""
+        trees = {name: source for name, source in self.stage.packages.items() if isinstance(source, Tree)}
+        return {name: tree for name, tree in trees.items() if tree.uses_git_version}
 
     def package_of_tests_in(self, build_folder: str) -> str | None:
         """Return the name of the job's package that holds the tests of a build folder."""
@@ -221,6 +231,8 @@ class Plan(Record):
     trends_url: str | None = None
     # The stages that the run was asked for by name. None are listed for a run of the whole pipeline.
     selected: tuple[str, ...] = ()
+    # The earlier run whose packages it takes in place of building its own.
+    packages_from: str | None = None
     # The files that the pipeline was read from, and their digest.
     configuration: tuple[Layer, ...] = ()
     digest: str = ""
@@ -245,6 +257,20 @@ class Plan(Record):
     @property
     def root(self) -> str:
         return self.project.root
+
+    @property
+    def version(self) -> str | None:
+        """The commit's version, if any job packs or reads it."""
+        return next((job.version for job in self.jobs.values() if job.version), None)
+
+    def upstream_of(self, job: Job) -> list[Job]:
+        """Return the jobs that this one waits for, directly or through others, in the order of the plan."""
+        upstream_ids = set(job.waits_for)
+        for earlier in reversed(self.jobs.values()):
+            # On Jenkins, nothing waits for the needs of a job that is skipped.
+            if earlier.id in upstream_ids and earlier.action != "skipped":
+                upstream_ids.update(earlier.waits_for)
+        return [earlier for earlier in self.jobs.values() if earlier.id in upstream_ids]
 
     @property
     def why_nothing_is_built(self) -> str | None:

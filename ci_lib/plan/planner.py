@@ -47,6 +47,8 @@ class _Skip:
 
 
 _NOT_SELECTED = _Skip(SkipCause.NOT_SELECTED, skips.NOT_SELECTED_REASON)
+# A stage that only publishes spares its agent the clone, and the image that it would get from `defaults`.
+_WITHOUT_SESSION = {"checkout": False, "image": None, "gpu": None}
 
 
 def read_parameters(pipeline: Pipeline, overrides: Mapping[str, str | bool]) -> dict[str, str | bool]:
@@ -189,6 +191,7 @@ class _Planner:
         self._parameters = parameters
         self._selection = selection
         self._is_local = facts.trigger == "local"
+        self._is_pull_request = facts.pull_request is not None or facts.fork
         self._trust = trust_in(pipeline, facts)
         self._build_values = _build_values(facts, changed_files)
         self._root = Root(pipeline.root)
@@ -218,6 +221,7 @@ class _Planner:
 
         skip = (
             self._skip_for_condition(cell, evaluate)
+            or self._skip_for_publishing(cell)
             or self._skip_for_needs(cell)
             or self._skip_for_packages(cell)
             or self._skip_for_secrets(cell)
@@ -228,7 +232,7 @@ class _Planner:
         benchmarks = self._benchmarks_to_run(cell, evaluate)
         suites = self._suites_to_run(cell, evaluate)
         steps = [step for step in cell.stage.run if _holds(step, evaluate)]
-        if not benchmarks and not suites and not steps:
+        if not benchmarks and not suites and not steps and not cell.stage.publish:
             return _skipped_job(cell, _Skip(SkipCause.CONDITION, f"the conditions of its {_work_of(cell)} are false"))
 
         values = as_variables(cell_values)
@@ -237,6 +241,8 @@ class _Planner:
         }
         work = {"run": steps, "tests": suites, "benchmarks": benchmarks, "packages": packages}
         unresolved_stage = cell.stage.model_copy(update={"matrix": [], **work})
+        if not unresolved_stage.needs_session:
+            unresolved_stage = unresolved_stage.model_copy(update=_WITHOUT_SESSION)
         stage = stage_from_top(resolve(unresolved_stage, values, evaluate), self._root)
         if stage.image is None and not self._trust.may_run_on_host:
             return _skipped_job(cell, _Skip(SkipCause.FORK, skips.FORK_HOST_REASON))
@@ -253,7 +259,16 @@ class _Planner:
         if cell.id not in self._selection.named:
             return False
         # A comment must not make a pull request publish, so on Jenkins a stage with secrets keeps its condition.
-        return self._is_local or not cell.stage.secrets
+        return self._is_local or not (cell.stage.secrets or cell.stage.publish)
+
+    def _skip_for_publishing(self, cell: Cell) -> _Skip | None:
+        if not cell.stage.publish:
+            return None
+        if self._is_pull_request:
+            return _Skip(SkipCause.NOT_PUBLISHING, "a pull request publishes nothing")
+        if self._is_local and cell.id not in self._selection.named:
+            return _Skip(SkipCause.NOT_PUBLISHING, "a local run publishes only if the stage is named")
+        return None
 
     def _skip_for_needs(self, cell: Cell) -> _Skip | None:
         for group in cell.needs:

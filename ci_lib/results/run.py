@@ -18,6 +18,7 @@ from ci_lib.results.benchmarks import BenchmarkResult, Finding
 from ci_lib.results.costs import CompileTimes, PackageSize
 from ci_lib.results.failures import FailureHistory
 from ci_lib.results.impact import MissedTest, SelectionSummary
+from ci_lib.results.publication import Publication
 from ci_lib.results.skips import SkipCause, with_skip_cause
 from ci_lib.results.tests import LostTest, ShardCoverage
 from ci_lib.system import files
@@ -186,7 +187,9 @@ class StageResult(Record):
     gpus: tuple[GpuInfo, ...] = ()
     packages: dict[str, tuple[StoredFile, ...]] = {}
     outputs: StoredFile | None = None
-    # If it has neither, a digest of the packages and outputs that led to it. The keys of later stages cover that.
+    # The commit's version, if the stage packed or read it.
+    version: str | None = None
+    # If it has neither packages nor outputs, a digest of those that led to it. The keys of later stages cover that.
     upstream: str | None = None
     artifacts: tuple[Printable, ...] = ()
     tests: TestCounts | None = None
@@ -200,6 +203,7 @@ class StageResult(Record):
     compiler_cache: CompilerHits | None = None
     # For the content tag of each image that it pushed, the image's reference by digest.
     pushed: dict[str, str] = {}
+    published: Publication | None = None
     # The name under which history knows its GPUs.
     gpu_model: Printable = ""
     benchmarks: dict[str, BenchmarkResult] = {}
@@ -268,6 +272,10 @@ class RunResult(Record):
     tree: str | None = None
     edited: bool = False
     since: str | None = None
+    # The commit's version, if a stage packed or read it.
+    version: str | None = None
+    # The earlier run whose packages it took in place of building its own.
+    packages_from: Printable | None = None
     # The only folders that its stages got, if the pipeline sets `sparse`.
     sparse: tuple[str, ...] | None = None
     configuration: tuple[Layer, ...] = ()

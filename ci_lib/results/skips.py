@@ -14,6 +14,8 @@ class SkipCause(str, Enum):
     SKIPPED_NEED = "skipped-need"
     # The change touches only other projects of the repository.
     OTHER_PROJECT = "other-project"
+    # It publishes, which neither a pull request does, nor a local run that does not name it.
+    NOT_PUBLISHING = "not-publishing"
 
 
 # The first release stored only these sentences. Its agents still go by them, so the planner keeps to them too.

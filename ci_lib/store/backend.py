@@ -3,7 +3,23 @@
 from collections.abc import Generator, Iterable
 from typing import NamedTuple, Protocol
 
+from ci_lib.config.services import STORE_LOGIN
 from ci_lib.system.cancellation import Deadline
+
+
+class Purpose(NamedTuple):
+    """What a backend is used for."""
+
+    # What messages call it, and the key of `ci.yaml` under which it is set up.
+    noun: str
+    key: str
+    # The variables that hold its secret key and its access key.
+    login: tuple[str, str]
+    # Whether a write must outlast a power cut. What the store loses can be made again.
+    is_durable: bool
+
+
+STORE = Purpose("store", "store", STORE_LOGIN, is_durable=False)
 
 
 class Item(NamedTuple):
@@ -34,6 +50,9 @@ class Backend(Protocol):
 
     def write(self, name: str, chunks: Iterable[bytes], size: int, deadline: Deadline) -> None:
         """Create or replace an item, whole or not at all: if `chunks` raises, even at its end, nothing changes."""
+
+    def write_if_unchanged(self, name: str, content: bytes, version: str | None, deadline: Deadline) -> bool:
+        """Write an item if it still has this version, and return whether it had. None stands for no such item."""
 
     def stat(self, name: str, deadline: Deadline) -> Item | None:
         """Return the item of that name, or None if there is none."""

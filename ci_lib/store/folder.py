@@ -10,14 +10,17 @@ from typing import BinaryIO
 
 from ci_lib.errors import ServiceFault
 from ci_lib.store import layout
-from ci_lib.store.backend import Item, Missing
+from ci_lib.store.backend import STORE, Item, Missing, Purpose
 from ci_lib.system.cancellation import Deadline
 from ci_lib.system.files import CHUNK, partial_beside
+from ci_lib.system.locks import Lock
 
 # This matches the names that `partial_beside` returns.
 _PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
 _ABSENT_ERRORS = (FileNotFoundError, NotADirectoryError)
 _CREATE_RETRIES = 5
+# Each pull request has entry folders of its own, and each published deb has a folder. They would stay behind empty.
+_FOLDERS_WITH_PASSING_SUBFOLDERS = (layout.ENTRIES, "pool/")
 # The bits of the root's mode that a new file and a new folder inherit. A folder also passes on its group.
 _FILE_MODE_MASK = 0o666
 _FOLDER_MODE_MASK = 0o777 | stat.S_ISGID
@@ -28,8 +31,9 @@ _KEEP_OWNER = -1
 class FolderBackend:
     """Implements `Backend` with one file for each item."""
 
-    def __init__(self, root: Path, *, shared: bool) -> None:
+    def __init__(self, root: Path, *, shared: bool, purpose: Purpose = STORE) -> None:
         self._root = root
+        self._purpose = purpose
         self.location = str(root)
         self.shared = shared
 
@@ -60,6 +64,24 @@ class FolderBackend:
                     partial.unlink()
                 raise
 
+    def write_if_unchanged(self, name: str, content: bytes, version: str | None, deadline: Deadline) -> bool:
+        path = self._root / name
+        lock = Lock(path.with_name(f".{path.name}.lock"))
+        with self._translate_errors():
+            self._make_folder(path.parent)
+            while not lock.try_acquire():
+                deadline.sleep_briefly()
+            try:
+                self._refresh_nfs_cache(name)
+                item = self._stat_regular_file(name)
+                current_version = item.version if item else None
+                if current_version != version:
+                    return False
+                self.write(name, [content], len(content), deadline)
+                return True
+            finally:
+                lock.release()
+
     def stat(self, name: str, deadline: Deadline) -> Item | None:
         with self._translate_errors():
             item = self._stat_regular_file(name)
@@ -77,8 +99,7 @@ class FolderBackend:
         path = self._root / name
         with self._translate_errors(), suppress(*_ABSENT_ERRORS):
             path.unlink()
-        if name.startswith(layout.ENTRIES):
-            # Each pull request has entry folders of its own, which would otherwise stay behind empty.
+        if name.startswith(_FOLDERS_WITH_PASSING_SUBFOLDERS):
             with suppress(OSError):
                 path.parent.rmdir()
 
@@ -95,10 +116,9 @@ class FolderBackend:
     def _translate_errors(self) -> Iterator[None]:
         """Turn trouble with a shared folder into a ServiceFault. Trouble with this machine's own stays an OSError."""
         # Making the folder would hide a missing mount: each agent would fill its own disk, and share nothing.
+        title = f"the {self._purpose.noun} {self.location}"
         if self.shared and not os.path.isdir(self._root):
-            raise ServiceFault(
-                f"the store {self.location} is not a folder on this machine. Mount the share, or make the folder."
-            )
+            raise ServiceFault(f"{title} is not a folder on this machine. Mount the share, or make the folder.")
         try:
             yield
         except OSError as error:
@@ -107,7 +127,7 @@ class FolderBackend:
             problem = error.strerror
             if isinstance(error.filename, str):
                 problem = f"{error.filename}: {problem}"
-            raise ServiceFault(f"cannot use the store {self.location}: {problem}") from error
+            raise ServiceFault(f"cannot use {title}: {problem}") from error
 
     def _stat_regular_file(self, name: str) -> Item | None:
         """Return the item of that name, or None if there is no such file. A link counts as none."""
@@ -150,6 +170,9 @@ class FolderBackend:
             for chunk in chunks:
                 deadline.check()
                 file.write(chunk)
+            if self._purpose.is_durable:
+                file.flush()
+                os.fsync(file.fileno())
 
     def _create_file(self, path: Path) -> BinaryIO:
         # A prune may remove the folder while it is still empty.

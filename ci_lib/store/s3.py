@@ -24,7 +24,7 @@ from urllib3.exceptions import HTTPError
 
 from ci_lib.errors import CiLibError, ServiceFault
 from ci_lib.store import layout
-from ci_lib.store.backend import Item, Missing
+from ci_lib.store.backend import Item, Missing, Purpose
 from ci_lib.system.background import BackgroundCall
 from ci_lib.system.cancellation import Deadline
 
@@ -58,7 +58,8 @@ _TIMEOUT_ERRORS = (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError, 
 _REQUEST_ERRORS = (exceptions.ClientError, exceptions.BotoCoreError, HTTPError, OSError)
 _BAD_LOGIN_CODES = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken")
 _SILENT_SERVER = "the server does not answer"
-_LOGIN_HINT = "Check store.credentials, or CI_LIB_STORE_USER and CI_LIB_STORE_PASSWORD."
+# The second means that another conditional write was under way, and the last that the object is gone.
+_UNMET_CONDITION_CODES = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
 
 class _Piece(NamedTuple):
@@ -74,12 +75,22 @@ class _Checksum(TypedDict, total=False):
     ContentMD5: str
 
 
+class _Condition(TypedDict, total=False):
+    """The argument by which an upload says what it may replace."""
+
+    IfMatch: str
+    IfNoneMatch: str
+
+
 class S3Backend:
     """Implements `Backend` with one object for each item. `login` is an access key and its secret key."""
 
     shared = True
 
-    def __init__(self, bucket: str, prefix: str, endpoint: str | None, login: tuple[str, str] | None) -> None:
+    def __init__(
+        self, bucket: str, prefix: str, endpoint: str | None, login: tuple[str, str] | None, purpose: Purpose
+    ) -> None:
+        self._purpose = purpose
         self.location = f"s3://{bucket}/{prefix}".rstrip("/")
         self._bucket = bucket
         self._key_prefix = f"{prefix}/" if prefix else ""
@@ -110,6 +121,28 @@ class S3Backend:
             body = b"".join(chunks)
             checksum = self._checksum_of(body)
             self._call(lambda: self._client.put_object(Bucket=self._bucket, Key=key, Body=body, **checksum), deadline)
+
+    def write_if_unchanged(self, name: str, content: bytes, version: str | None, deadline: Deadline) -> bool:
+        condition: _Condition = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
+
+        def upload() -> bool:
+            try:
+                self._client.put_object(
+                    Bucket=self._bucket,
+                    Key=self._key_of(name),
+                    Body=content,
+                    # An object that is written in this way changes, so a cache in front of the bucket must ask again.
+                    CacheControl="no-cache",
+                    **condition,
+                    **self._checksum_of(content),
+                )
+            except exceptions.ClientError as error:
+                if _error_code(error) in _UNMET_CONDITION_CODES:
+                    return False
+                raise
+            return True
+
+        return self._call(upload, deadline)
 
     def stat(self, name: str, deadline: Deadline) -> Item | None:
         # The answer to HEAD has no body, so it does not tell a missing bucket from a missing key.
@@ -313,11 +346,11 @@ class S3Backend:
                 raise Missing from None
             if isinstance(error, _TIMEOUT_ERRORS):
                 self._silent_until = time.monotonic() + _OUTAGE_SECONDS
-            raise self._fault(_explain(error)) from error
+            raise self._fault(_explain(error, self._purpose)) from error
 
     def _fault(self, problem: str) -> ServiceFault:
         server = f" at {self._endpoint}" if self._endpoint else ""
-        return ServiceFault(f"cannot use the store {self.location}{server}: {problem}")
+        return ServiceFault(f"cannot use the {self._purpose.noun} {self.location}{server}: {problem}")
 
 
 def _make_client(endpoint: str | None, login: tuple[str, str] | None) -> "S3Client":
@@ -367,14 +400,16 @@ def _error_code(error: Exception) -> str:
     return error.response.get("Error", {}).get("Code", "")
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception, purpose: Purpose) -> str:
     code = _error_code(error)
+    secret_key_variable, access_key_variable = purpose.login
+    login_hint = f"Check {purpose.key}.credentials, or {access_key_variable} and {secret_key_variable}."
     if code == "NoSuchBucket":
-        return "there is no such bucket. Make it, or correct store.url."
+        return f"there is no such bucket. Make it, or correct {purpose.key}.url."
     if code in _BAD_LOGIN_CODES:
-        return f"the server refused the login ({code}). {_LOGIN_HINT}"
+        return f"the server refused the login ({code}). {login_hint}"
     if isinstance(error, exceptions.NoCredentialsError):
-        return f"there is no login. {_LOGIN_HINT}"
+        return f"there is no login. {login_hint}"
     if isinstance(error, exceptions.EndpointConnectionError | exceptions.ConnectTimeoutError):
         return "cannot connect to the server"
     if isinstance(error, exceptions.ReadTimeoutError | TimeoutError):

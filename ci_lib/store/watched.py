@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from ci_lib.errors import ServiceFault
-from ci_lib.store.backend import Backend, Item
+from ci_lib.store.backend import Backend, Item, Purpose
 from ci_lib.system.background import BackgroundCall
 from ci_lib.system.cancellation import Deadline
 
@@ -47,8 +47,9 @@ class _Progress(Deadline):
 class WatchedBackend:
     """Implements `Backend` with another, whose operations may block for ever."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, purpose: Purpose) -> None:
         self._backend = backend
+        self._title = f"the {purpose.noun} {backend.location}"
         self.location = backend.location
         self.shared = backend.shared
         # This time is by `time.monotonic`.
@@ -67,6 +68,9 @@ class WatchedBackend:
 
     def write(self, name: str, chunks: Iterable[bytes], size: int, deadline: Deadline) -> None:
         self._call(partial(self._backend.write, name, chunks, size), deadline)
+
+    def write_if_unchanged(self, name: str, content: bytes, version: str | None, deadline: Deadline) -> bool:
+        return self._call(partial(self._backend.write_if_unchanged, name, content, version), deadline)
 
     def stat(self, name: str, deadline: Deadline) -> Item | None:
         return self._call(partial(self._backend.stat, name), deadline)
@@ -105,6 +109,6 @@ class WatchedBackend:
 
     def _stall_fault(self) -> ServiceFault:
         return ServiceFault(
-            f"cannot use the store {self.location}: its file system gave no answer for {STALL_SECONDS} seconds",
+            f"cannot use {self._title}: its file system gave no answer for {STALL_SECONDS} seconds",
             hint="Check the share's server, and its mount.",
         )

@@ -12,6 +12,7 @@ _HEAVY_FIXTURES = frozenset({"docker", "mariadb", "postgresql", "redis", "regist
 # The tests here run whole pipelines or wait for real time limits, and nearly all take seconds each.
 _SLOW_PATHS = (
     "tests/acceptance/",
+    "tests/apt/test_concurrency.py",
     "tests/docs/test_examples.py",
     "tests/jenkins/agent/test_supervision.py",
     "tests/scenarios/",

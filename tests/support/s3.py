@@ -11,7 +11,7 @@ import tempfile
 import time
 import uuid
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import boto3
@@ -23,6 +23,8 @@ from tests.support.databases import START_ATTEMPTS
 from tests.support.parts import require_program
 
 BUCKET = "ci-lib"
+# Anybody may read this one, as apt must.
+PUBLIC_BUCKET = "public"
 ACCESS_KEY = "TESTACCESSKEY"
 SECRET_KEY = "test/Secret+Key0123456789"
 _START_SECONDS = 120
@@ -107,7 +109,8 @@ def _weed(folder):
         "credentials": [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}],
         "actions": ["Admin"],
     }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    anybody = {"name": "anonymous", "actions": [f"Read:{PUBLIC_BUCKET}"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity, anybody]}))
     ports = _choose_ports()
     command = _weed_command(folder, ports)
     with (folder / "log").open("w") as log:
@@ -169,3 +172,11 @@ def s3(pytestconfig, monkeypatch):
         pytestconfig.stash[_SERVER] = stack.enter_context(_serving())
     endpoint, client = pytestconfig.stash[_SERVER]
     return S3(endpoint, client, prefix=uuid.uuid4().hex)
+
+
+@pytest.fixture
+def public_s3(s3):
+    """A fresh prefix in a bucket that anybody may read."""
+    if PUBLIC_BUCKET not in [bucket["Name"] for bucket in s3.client.list_buckets()["Buckets"]]:
+        s3.client.create_bucket(Bucket=PUBLIC_BUCKET)
+    return replace(s3, bucket=PUBLIC_BUCKET)

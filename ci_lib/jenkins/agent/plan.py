@@ -22,6 +22,7 @@ from ci_lib.lifecycle.cache import agent_store_access, mark_cached_jobs
 from ci_lib.lifecycle.records import agent_record_access, with_selection
 from ci_lib.lifecycle.start import changes_in, make_plan, warn_of_missing_main_branch
 from ci_lib.lifecycle.tests import with_test_times
+from ci_lib.lifecycle.version import warn_of_unexpected_version
 from ci_lib.plan.model import Plan
 from ci_lib.plan.subset import require_runnable
 from ci_lib.results.run import StageResult, Status
@@ -77,6 +78,7 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
         run_id=run_id_for(os.environ.get("BUILD_TAG", "")),
         url=os.environ.get("BUILD_URL"),
     )
+    warn_of_unexpected_version(pipeline, build_plan, call.listener.warning)
     _require_fork_to_be_tested(build_plan)
     require_runnable(build_plan)
     if not build_plan.why_nothing_is_built:

@@ -35,6 +35,7 @@ def write_schedule(plan: Plan) -> None:
                 "gives": " ".join(folders_given(job)),
                 "agent": job.stage.agent or "",
                 "checkout": protocol.as_column(job.stage.checkout),
+                "upstream": " ".join(earlier.id for earlier in plan.upstream_of(job)) if job.stage.publish else "",
             }
         )
     protocol.write_table(RUN / "schedule.tsv", rows)

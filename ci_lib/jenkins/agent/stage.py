@@ -47,6 +47,7 @@ def _make_attempt(request: StageRequest, listener: Listener, signal_lag: float) 
         store_access=store_access,
         records=agent_record_access(plan),
         signal_lag=signal_lag,
+        may_publish=True,
     )
 
     notifications.stage_started(plan, job.id, listener.warning)

@@ -3,7 +3,15 @@
 from ci_lib.config import placeholders
 from ci_lib.config.graph import Cell
 from ci_lib.config.model import Pipeline
-from ci_lib.config.services import DATABASE_LOGIN, GITHUB_LOGIN, STORE_LOGIN, WEBHOOK, registry_login
+from ci_lib.config.services import (
+    APT_KEY,
+    APT_LOGIN,
+    DATABASE_LOGIN,
+    GITHUB_LOGIN,
+    STORE_LOGIN,
+    WEBHOOK,
+    registry_login,
+)
 from ci_lib.jenkins.jenkinsfile.groovy import Call
 
 # For each kind of secret: Jenkins' name for its binding, and the arguments that name its variables.
@@ -16,11 +24,16 @@ _BINDINGS = {
 
 
 def stage_secrets(cell: Cell) -> list[Call]:
-    """Return the bindings of the secrets that the stage's own scripts get."""
+    """Return the bindings of the secrets that only this stage needs: for its scripts, or for ci-lib to publish."""
     bindings = []
     for name, secret in cell.stage.secrets.items():
         credential_id = placeholders.fill(secret.id, cell.values)
         bindings.append(_binding(secret.kind, credential_id, *secret.variables(name)))
+    if cell.stage.publish:
+        apt = cell.stage.publish.apt
+        bindings.append(_binding("file", apt.key, APT_KEY))
+        if apt.credentials:
+            bindings.append(_binding("password", apt.credentials, *APT_LOGIN))
     return bindings
 
 

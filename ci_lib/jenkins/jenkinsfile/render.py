@@ -83,7 +83,8 @@ def render(pipeline: Pipeline) -> str:
         cancel_superseded=pipeline.github.cancel_superseded,
         service_logins=service_logins,
         control_logins=" + ".join(all_logins) or "[]",
-        secrets=bool(all_logins) or any(cell.stage.secrets for cell in cells),
+        secrets=bool(all_logins) or any(credentials.stage_secrets(cell) for cell in cells),
+        publishes=any(cell.stage.publish for cell in cells),
         has_parameters=bool(pipeline.parameters),
         html_description=pipeline.jenkins.html_description,
         bootstrap=pipeline.jenkins.ci_lib is not None,
@@ -132,8 +133,9 @@ def _stage_row(cell: Cell) -> Mapping[str, Value]:
         row["needs"] = Words(cell.waits_for)
     if cell.needs_allowed_to_fail:
         row["mayFail"] = Words(cell.needs_allowed_to_fail)
-    if cell.stage.secrets:
-        row["secrets"] = credentials.stage_secrets(cell)
+    secrets = credentials.stage_secrets(cell)
+    if secrets:
+        row["secrets"] = secrets
     return row
 
 

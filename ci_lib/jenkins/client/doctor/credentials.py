@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ci_lib.config import placeholders
-from ci_lib.config.graph import cells_of
+from ci_lib.config.graph import Cell, cells_of
 from ci_lib.config.model import Pipeline
 from ci_lib.config.problems import suggestion
 from ci_lib.jenkins.client.connection import Connection
@@ -40,8 +40,7 @@ def examine(connection: Connection, pipeline: Pipeline, job: tuple[str, ...]) ->
 def _bound(pipeline: Pipeline) -> Iterator[tuple[str, str, str]]:
     """Yield the configuration's key, the id and the kind of each credential."""
     for cell in cells_of(pipeline).values():
-        for name, secret in cell.stage.secrets.items():
-            yield f"stages.{cell.name}.secrets.{name}", placeholders.fill(secret.id, cell.values), secret.kind
+        yield from _bound_in(cell)
     for name, image in pipeline.images.items():
         if image.credentials:
             yield f"images.{name}.credentials", image.credentials, "password"
@@ -55,6 +54,16 @@ def _bound(pipeline: Pipeline) -> Iterator[tuple[str, str, str]]:
         yield "perf.credentials", pipeline.perf.credentials, "password"
     if pipeline.perf.ssh and (login := pipeline.perf.ssh.credentials):
         yield "perf.ssh.credentials", login.id, login.kind
+
+
+def _bound_in(cell: Cell) -> Iterator[tuple[str, str, str]]:
+    for name, secret in cell.stage.secrets.items():
+        yield f"stages.{cell.name}.secrets.{name}", placeholders.fill(secret.id, cell.values), secret.kind
+    if cell.stage.publish:
+        apt = cell.stage.publish.apt
+        yield f"stages.{cell.name}.publish.apt.key", apt.key, "file"
+        if apt.credentials:
+            yield f"stages.{cell.name}.publish.apt.credentials", apt.credentials, "password"
 
 
 def _judge(wanted: _Wanted, keys: str, usable: UsableCredentials) -> Check:

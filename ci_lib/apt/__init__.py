@@ -1,0 +1,1 @@
+"""Signed apt repositories, in a folder or on S3. This package knows nothing of runs and stages."""

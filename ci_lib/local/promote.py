@@ -1,0 +1,111 @@
+"""`ci-lib publish`: publishes the packages of a finished run, with nothing compiled and nothing tested."""
+
+from collections.abc import Iterator
+
+from ci_lib.config.digest import digest
+from ci_lib.config.model import Pipeline
+from ci_lib.errors import UsageError
+from ci_lib.executor.diagnosis import machine_errors
+from ci_lib.executor.scratch import open_scratch_folder
+from ci_lib.lifecycle.start import make_plan, unknown_changes
+from ci_lib.local.previous_run import PreviousRun
+from ci_lib.local.replay import build_context_of, is_commit_id
+from ci_lib.logs.listener import Listener
+from ci_lib.plan.model import Job, Plan
+from ci_lib.plan.subset import subset, with_job
+from ci_lib.publishing.refusals import refusal_of_plan, refusal_of_results
+from ci_lib.publishing.release import packages_to_publish, publish_packages, signer_of
+from ci_lib.results.publication import Publication
+from ci_lib.results.run import RunResult, Status
+from ci_lib.system.cancellation import Deadline, stop_on_signals
+from ci_lib.workspace.git_version import UNCOMMITTED_VERSION
+
+
+def promote(pipeline: Pipeline, previous_run: PreviousRun, stage: str, listener: Listener) -> dict[str, Publication]:
+    """Do for a finished run what each cell of the stage would have done. Return the publications by the cells' ids.
+
+    The repository and the stage's needs are those of `pipeline`. Nothing that the run says decides where debs go.
+    """
+    plan = _plan_as_recorded(pipeline, previous_run, stage, listener)
+    jobs = _publishing_jobs(plan, stage)
+    for job in jobs:
+        refusal = next(filter(None, _refusals(plan, job, previous_run.run)), None)
+        if refusal:
+            raise UsageError(f"{job.id} cannot publish {previous_run.name}, since {refusal}")
+        signer_of(job)
+    if any(job.stage.needs_session for job in jobs):
+        listener.warning(f"{stage} only publishes here: its own steps do not run, and it installs nothing")
+    return {job.id: _publish(pipeline, plan, job, previous_run, listener) for job in jobs}
+
+
+def _plan_as_recorded(pipeline: Pipeline, previous_run: PreviousRun, stage: str, listener: Listener) -> Plan:
+    """Plan the stage and its needs under the run's circumstances, to learn what the run had to pass."""
+    run = previous_run.run
+    if run.pipeline != pipeline.name:
+        raise UsageError(f"{previous_run.name} is a run of {run.pipeline!r}, and not of {pipeline.name!r}")
+    if run.digest != digest(pipeline):
+        listener.warning("the configuration has changed since that run, so the run is held to today's")
+
+    facts = build_context_of(run)
+    plan = make_plan(
+        _without_condition(pipeline, stage),
+        previous_run.usable_parameters(pipeline, listener.warning),
+        facts.model_copy(update={"pull_request": None, "fork": False}),
+        unknown_changes,
+        stages=[stage],
+        run_id=run.id,
+        url=run.url,
+        # Nothing is packed, so the checkout's tags need not be read.
+        version=UNCOMMITTED_VERSION,
+    )
+    recorded = {"facts": facts, "parameters": run.parameters, "packages_from": run.packages_from}
+    return plan.model_copy(update={**recorded, "started": run.started or plan.started})
+
+
+def _without_condition(pipeline: Pipeline, stage: str) -> Pipeline:
+    """Whoever names a stage at their desk overrides its `when`, although a build on Jenkins could not."""
+    name = stage.partition(".")[0]
+    if name not in pipeline.stages:
+        return pipeline
+    unconditional = pipeline.stages[name].model_copy(update={"when": None})
+    return pipeline.model_copy(update={"stages": {**pipeline.stages, name: unconditional}})
+
+
+def _publishing_jobs(plan: Plan, stage: str) -> list[Job]:
+    named_jobs = [job for job in plan.jobs.values() if job.is_called(stage)]
+    jobs = [job for job in named_jobs if job.action == "run"]
+    if not jobs:
+        raise UsageError(f"{named_jobs[0].id} does not apply to that run: {named_jobs[0].reason}")
+    if not all(job.stage.publish for job in jobs):
+        raise UsageError(f"the stage {stage} has no 'publish'", hint="Name the stage that publishes.")
+    return jobs
+
+
+def _refusals(plan: Plan, job: Job, run: RunResult) -> Iterator[str | None]:
+    yield refusal_of_plan(plan, job)
+    if not is_commit_id(run.commit or ""):
+        yield "the run names no valid commit"
+    if run.tests_narrowed:
+        yield "the run had only chosen tests"
+    yield refusal_of_results(plan, job, run.stages)
+    own_result = run.stages.get(job.id)
+    if job.stage.needs_session and own_result and own_result.status is Status.FAILED:
+        yield f"{job.id} itself failed there, perhaps in its own steps"
+
+
+def _publish(pipeline: Pipeline, plan: Plan, job: Job, previous_run: PreviousRun, listener: Listener) -> Publication:
+    def note(text: str) -> None:
+        listener.output(job.id, f"--- {text}\n")
+
+    plan_of_files = _plan_of_files(plan, job, previous_run)
+    home = pipeline.origin.checkout / pipeline.root
+    with stop_on_signals() as stop, machine_errors(), open_scratch_folder(home, stop) as folder:
+        previous_run.fetch_inputs(plan_of_files, folder, listener, Deadline(stop))
+        return publish_packages(plan, job, previous_run.run.stages, folder, note, Deadline(stop))
+
+
+def _plan_of_files(plan: Plan, job: Job, previous_run: PreviousRun) -> Plan:
+    """Return a plan in which the job takes only the packages that it publishes, and those from the previous run."""
+    job = job.model_copy(update={"package_inputs": tuple(packages_to_publish(job)), "outputs_from": ()})
+    supplied = previous_run.results_for(job, with_job(plan, job))
+    return subset(with_job(plan, job), [job.id], supplied, inputs_only=True)

@@ -1,0 +1,1 @@
+"""Publishes the packages of a run: whether it may, with what provenance, and the act itself."""
