@@ -19,9 +19,9 @@ def find_single_job(plan: Plan, name: str) -> Job:
         skipped_job = named_jobs[0]
         raise UsageError(f"{skipped_job.id} is skipped: {skipped_job.reason}")
     # The shards of a cell are set up alike, so the first stands for them all.
-    if len({job.cell_id for job in runnable_jobs}) > 1:
-        cell_ids = ", ".join(job.id for job in runnable_jobs)
-        raise UsageError(f"{name} has several cells; name one of {cell_ids}")
+    cell_ids = dict.fromkeys(job.cell_id for job in runnable_jobs)
+    if len(cell_ids) > 1:
+        raise UsageError(f"{name} has several cells; name one of {', '.join(cell_ids)}")
 
     job = runnable_jobs[0]
     if job.images_to_push:

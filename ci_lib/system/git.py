@@ -157,6 +157,9 @@ class Repository:
     def is_enabled(self, setting: str) -> bool:
         return self.try_run("config", "--type=bool", "--get", setting) == "true"
 
+    def is_shallow(self) -> bool:
+        return self.run("rev-parse", "--is-shallow-repository") == "true"
+
     def git_path(self, name: str) -> Path:
         """Return where git keeps one of its own files, which is not in `.git` for a submodule or a linked worktree."""
         return self.root / self.run("rev-parse", "--git-path", name)

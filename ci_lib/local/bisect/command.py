@@ -28,12 +28,14 @@ from ci_lib.runtime import choose_runtime
 from ci_lib.system.cancellation import Deadline, StopSignal, stop_on_signals
 from ci_lib.system.cone import WHOLE, Cone
 from ci_lib.system.git import Repository
-from ci_lib.system.wording import short_commit
+from ci_lib.system.wording import one_line, short_commit
 from ci_lib.workspace.revisions import temporary_clone
 
 # If a good end that ci-lib chose fails too, it is moved back by each of these numbers of commits in turn.
 _STEPS_BACK = (4, 16, 64)
 _HINT_TO_RESUME = "The same command goes on from here."
+_HINT_ON_TEST_IDS = "--test takes one whole id, and no glob. See the ids with: ci-lib tests list STAGE"
+_LONGEST_PROBLEM = 1000
 
 
 def bisect_stage(pipeline: Pipeline, request: BisectRequest, listener: BisectListener) -> Bisection:
@@ -88,7 +90,8 @@ def _answer(
         except NothingToRun as error:
             folder.finish()
             problem = f"{question.subject} cannot run at the bad end, {short_commit(error.commit)}: {error.reason}"
-            raise UsageError(problem) from error
+            hint = _HINT_ON_TEST_IDS if isinstance(question.subject, ChosenTest) else ""
+            raise UsageError(one_line(problem, _LONGEST_PROBLEM), hint=hint) from error
         except Interrupted as error:
             raise Interrupted(error.problem, hint=_HINT_TO_RESUME) from error
         except Fault as error:

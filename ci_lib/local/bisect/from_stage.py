@@ -9,7 +9,7 @@ from ci_lib.errors import UsageError
 from ci_lib.gpu.preflight import missing_gpus
 from ci_lib.local.bisect.model import BisectRequest, ChosenBenchmark, ChosenTest, Question
 from ci_lib.local.bisect.planning import plan_stage
-from ci_lib.local.bisect.sources import Sources
+from ci_lib.local.bisect.sources import HINT_TO_UNSHALLOW, Sources
 from ci_lib.local.shell import find_single_job
 from ci_lib.logs.secrets import read_secrets
 from ci_lib.plan.model import BuildContext, Job
@@ -20,6 +20,10 @@ from ci_lib.system.wording import short_commit
 
 
 def requested_subject(request: BisectRequest) -> ChosenTest | ChosenBenchmark | None:
+    # An unset variable of a script gives an empty value. Without this, it would be refused only after two builds.
+    for option, value in {"--test": request.test, "--benchmark": request.benchmark, "--case": request.case}.items():
+        if value == "":
+            raise UsageError(f"{option} is empty", hint="Give it a value, or leave it out.")
     if request.test is not None and request.benchmark is not None:
         raise UsageError("a bisect follows either a test or a benchmark", hint="Leave out --test or --benchmark.")
     if request.benchmark is not None:
@@ -32,7 +36,8 @@ def requested_subject(request: BisectRequest) -> ChosenTest | ChosenBenchmark | 
 def find_commit(repository: Repository, revision: str) -> str:
     commit = repository.commit(revision)
     if not commit:
-        raise UsageError(f"{revision!r} is not a commit of this repository", hint="Check the name, or fetch it first.")
+        hint = HINT_TO_UNSHALLOW if repository.is_shallow() else "Check the name, or fetch it first."
+        raise UsageError(f"{revision!r} is not a commit of this repository", hint=hint)
     return commit
 
 
@@ -42,7 +47,7 @@ def question_of_stage(request: BisectRequest, pipeline: Pipeline, sources: Sourc
         raise UsageError("a bisect of a stage needs something to follow", hint="Give --test ID or --benchmark NAME.")
     if request.good is None:
         raise UsageError("a bisect of a stage needs a commit at which it was good", hint="Give --good REV.")
-    bad = find_commit(sources.checkout, request.bad or "HEAD")
+    bad = find_commit(sources.checkout, "HEAD" if request.bad is None else request.bad)
     return Question(
         cell_id=str(request.stage),
         subject=subject,

@@ -17,6 +17,8 @@ from ci_lib.system.wording import short_commit
 from ci_lib.workspace.git_index import Index
 from ci_lib.workspace.revisions import check_out_submodules
 
+HINT_TO_UNSHALLOW = "This is a shallow clone. To get its whole history, run: git fetch --unshallow"
+
 
 class Sources:
     """`clone` has been limited to `cone`. A stage copies its sources, so the clone may move on while one is open."""
@@ -77,6 +79,8 @@ class Sources:
         parents: dict[str, list[str]] = {}
         for line in listing.split("\n"):
             commit, *own_parents = line.split()
+            if not own_parents:
+                self._require_true_root(commit)
             kept_parents = list(dict.fromkeys(stand_ins.get(parent, parent) for parent in own_parents))
             if own_parents and not self._concerns(project, own_parents[0], commit):
                 stand_ins[commit] = kept_parents[0]
@@ -101,7 +105,14 @@ class Sources:
         merge_base = self.clone.try_run("merge-base", good, bad)
         if merge_base:
             raise UsageError(problem, hint=f"Try their merge base: --good {short_commit(merge_base)}")
-        raise UsageError(problem, hint="If this is a shallow clone, run: git fetch --unshallow")
+        raise UsageError(problem, hint=HINT_TO_UNSHALLOW if self.clone.is_shallow() else "They share no history.")
+
+    def _require_true_root(self, commit: str) -> None:
+        """Refuse a commit whose parents a shallow clone hides, since it would be blamed for what they did."""
+        header = self.clone.run("cat-file", "commit", commit).partition("\n\n")[0]
+        if "\nparent " in header:
+            problem = f"a branch that was merged between the ends lacks the commits before {short_commit(commit)}"
+            raise UsageError(problem, hint=HINT_TO_UNSHALLOW)
 
     def _concerns(self, project: Project, parent: str, commit: str) -> bool:
         if project.is_whole_checkout:

@@ -206,6 +206,10 @@ def test_a_ninja_step_builds_only_the_test_and_such_a_package_is_never_cached(pr
     ("options", "words"),
     [
         ({"good": "nothing"}, "'nothing' is not a commit"),
+        ({"bad": ""}, "'' is not a commit"),
+        ({"test": ""}, "--test is empty"),
+        ({"stage": "perf", "benchmark": "gemm", "case": ""}, "--case is empty"),
+        ({"stage": "cells"}, r"name one of cells\.a, cells\.b$"),
         ({"good": "HEAD"}, "are both"),
         ({"good": "HEAD", "bad": "HEAD~"}, "may be swapped"),
         ({"test": None}, "--test ID or --benchmark NAME"),
@@ -217,6 +221,7 @@ def test_a_ninja_step_builds_only_the_test_and_such_a_package_is_never_cached(pr
     ],
 )
 def test_a_wrong_request_is_refused_before_anything_is_built(library, options, words):
+    library.stages["cells"] = library.stages["test"] | {"matrix": {"KIND": ["a", "b"]}, "shards": 2}
     library.commit(GOOD, FAILING)
 
     with pytest.raises(UsageError, match=words):
@@ -228,6 +233,7 @@ def test_a_wrong_request_is_refused_before_anything_is_built(library, options, w
     ("options", "words"),
     [
         ({"test": "gem"}, "the test gem cannot run at the bad end"),
+        ({"test": "ge*\nm"}, r"the test ge\* m cannot run at the bad end.*no glob"),
         ({"stage": "perf", "benchmark": "gemm", "case": "N=3"}, "The cases are 'N=1', 'N=2'"),
     ],
 )
@@ -236,3 +242,26 @@ def test_a_test_or_a_case_that_the_bad_end_lacks_is_a_mistake(library, options, 
 
     with pytest.raises(UsageError, match=words):
         library.bisect(**options)
+
+
+def test_a_shallow_clone_that_cuts_off_a_merged_branch_is_refused(library, project):
+    """The oldest commit that the clone has of the branch would otherwise be blamed for those before it."""
+    library.commit(GOOD)
+    project.git("checkout", "--quiet", "-b", "topic")
+    library.commit(FAILING, FAILING, FAILING)
+    project.git("checkout", "--quiet", "main")
+    project.git("merge", "--quiet", "--no-ff", "--message=Merge", "topic")
+    project.write(".git/shallow", f"{library.commits[0]}\n{library.commits[2]}\n")
+
+    with pytest.raises(UsageError, match=f"lacks the commits before {library.commits[2][:10]}.*--unshallow"):
+        library.bisect()
+    assert library.take_builds() == []
+
+
+def test_a_shallow_clone_serves_as_far_back_as_it_reaches(library, project):
+    library.commit(GOOD, GOOD, FAILING)
+    project.write(".git/shallow", f"{library.commits[1]}\n")
+
+    assert library.bisect(good="HEAD~").culprit == library.commits[2]
+    with pytest.raises(UsageError, match=r"'HEAD~2' is not a commit.*shallow.*--unshallow"):
+        library.bisect(good="HEAD~2")
