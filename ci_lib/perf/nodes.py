@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median, quantiles
 
-from ci_lib.perf.fast_mode import deciles
+from ci_lib.perf.fast_mode import FastMode, deciles
 from ci_lib.perf.gate import FEWEST_RUNS, LEVEL_RUNS, NOISE_RUNS, TOLERANCE, cost_sign, noise_of, share_of_time
 from ci_lib.perf.judging import StageBaseline
 from ci_lib.results.benchmarks import Measurement
@@ -64,7 +64,8 @@ class CaseHistory:
 
     @property
     def is_steady(self) -> bool:
-        return self.noise <= _STEADY_NOISE
+        # A case that changes its mode only now and then has little noise from run to run.
+        return self.noise <= _STEADY_NOISE and FastMode.of(self.costs) is None
 
     def is_clearly_beaten_by(self, cost: float) -> bool:
         return self.level - cost > max(math.log1p(TOLERANCE), _SIGMAS * self.noise)

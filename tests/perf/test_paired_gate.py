@@ -9,6 +9,7 @@ import pytest
 
 from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.judging import SampleCollector, StageBaseline
+from ci_lib.perf.nodes import CaseHistory
 from ci_lib.perf.paired_gate import GateSettings, PairedGate
 from ci_lib.perf.pairs import Pair
 from ci_lib.results.benchmarks import Measurement, Series
@@ -165,3 +166,8 @@ def test_one_lucky_run_of_the_base_does_not_bear_out_the_historys_verdict():
     pair = Pair(suspect, is_steady=False, base_samples=[92, *samples[1:]], samples=samples)
 
     assert pair.status(pairs=1, most_rounds=32, base_slowdown=0) == "noisy"
+
+
+def test_a_case_with_long_spells_in_two_modes_is_not_steady():
+    assert CaseHistory.of([0.0] * 30).is_steady
+    assert not CaseHistory.of(([0.0] * 5 + [0.3] * 5) * 3).is_steady
