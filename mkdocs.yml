@@ -52,6 +52,7 @@ nav:
           - how-to/compose-a-configuration.md
           - how-to/debug-a-failure.md
           - how-to/bisect.md
+      - how-to/publish-releases.md
       - Jenkins:
           - how-to/set-up-jenkins.md
           - how-to/build-pull-requests.md
@@ -79,6 +80,7 @@ nav:
       - reference/tests.md
       - reference/test-selection.md
       - reference/bisect.md
+      - reference/publishing.md
       - reference/build-history.md
       - reference/trends.md
       - reference/gpus.md
