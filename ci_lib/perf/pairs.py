@@ -122,9 +122,8 @@ def was_as_usual(earlier: Measurement | None, usual_cost: float, excess_now: flo
         return earlier_cost - usual_cost > -halfway
     if earlier.status == "regressed":
         return earlier_cost - usual_cost < halfway
-    if earlier.paired is None:
-        # It was its best sample that cleared it.
-        best_cost = min(cost_of(earlier, sample) for sample in earlier.samples)
-        earlier_cost = min(earlier_cost, best_cost - math.log1p(earlier.node_slowdown or 0))
+    # It was its best sample that cleared it, whether it was paired or not.
+    best_cost = min(cost_of(earlier, sample) for sample in earlier.samples)
+    earlier_cost = min(earlier_cost, best_cost - math.log1p(earlier.node_slowdown or 0))
     # A result that passed may lie anywhere within its margin, and the history's level has moved a little since.
     return earlier_cost - usual_cost < max(halfway, 2 * math.log1p(earlier.detectable or 0))

@@ -11,8 +11,8 @@ from ci_lib.perf.formats.model import Reading, Row
 from ci_lib.perf.judging import SampleCollector, StageBaseline
 from ci_lib.perf.nodes import CaseHistory
 from ci_lib.perf.paired_gate import GateSettings, PairedGate
-from ci_lib.perf.pairs import Pair
-from ci_lib.results.benchmarks import Measurement, Series
+from ci_lib.perf.pairs import Pair, was_as_usual
+from ci_lib.results.benchmarks import Measurement, Pairing, Series
 
 UNLIKE_NODES = (0.95, 1.05, 1, 0.97, 1.03, 1)
 
@@ -171,3 +171,11 @@ def test_one_lucky_run_of_the_base_does_not_bear_out_the_historys_verdict():
 def test_a_case_with_long_spells_in_two_modes_is_not_steady():
     assert CaseHistory.of([0.0] * 30).is_steady
     assert not CaseHistory.of(([0.0] * 5 + [0.3] * 5) * 3).is_steady
+
+
+def test_a_base_that_passed_in_spite_of_a_slow_spell_was_as_usual():
+    pairing = Pairing(base="b", base_samples=(100, 101), samples=(118, 100), slowdown=0.09)
+    figures = {"samples": (118, 100, 119), "baseline": 100, "slowdown": 0.09, "paired": pairing}
+    earlier = Measurement(benchmark="b", case="c", metric="m", better="lower", status="ok", **figures)
+
+    assert was_as_usual(earlier, usual_cost=math.log(100), excess_now=0.1)
