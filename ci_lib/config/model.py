@@ -201,7 +201,7 @@ class Pipeline(Section):
         default=None, description="The other folders that stages need. The rest is neither checked out nor copied."
     )
     main_branch: fields.Line = "main"
-    tag_prefix: fields.Line | None = Field(
+    tag_prefix: OneOrMore[fields.Line] | None = Field(
         default=None, description="The text before the number in a version's tag. Default: v, or nothing."
     )
     fail_fast: fields.Condition | None = Field(

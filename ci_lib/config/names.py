@@ -36,7 +36,9 @@ _ESSENTIAL_VARIABLES = re.compile(
 
 _JINJA_CONSTANTS = ("true", "false", "none", "True", "False", "None")
 _JINJA_KEYWORDS = ("and", "or", "not", "in", "is", "if", "else", "self")
-_WORDS_OF_CONDITIONS = {*BUILD_VARIABLES, *FUNCTIONS, *_JINJA_CONSTANTS, *_JINJA_KEYWORDS}
+# This name was free for users before conditions knew it. Their parameter or axis takes its place.
+_LATER_WORDS = {"version_tag"}
+_WORDS_OF_CONDITIONS = {*BUILD_VARIABLES, *FUNCTIONS, *_JINJA_CONSTANTS, *_JINJA_KEYWORDS} - _LATER_WORDS
 
 _NAME_PATTERN = rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{limits.NAME_LENGTH - 1}}}"
 _NAME_RULE = f"a name: use up to {limits.NAME_LENGTH} letters, digits, '-' and '_', starting with a letter or digit"

@@ -7,7 +7,8 @@ from ci_lib.cache.scripts import read_steps
 from ci_lib.config.model import Pipeline
 from ci_lib.plan.model import VERSION_VARIABLE, BuildContext, Job, Plan
 from ci_lib.system.git import Repository
-from ci_lib.workspace.git_version import BEFORE_FIRST_RELEASE, UNCOMMITTED_VERSION, git_version, version_of_tag
+from ci_lib.system.version_tags import version_of_tag
+from ci_lib.workspace.git_version import BEFORE_FIRST_RELEASE, UNCOMMITTED_VERSION, git_version
 
 _FETCH_SECONDS = 120
 
@@ -47,7 +48,7 @@ def version_of(pipeline: Pipeline, facts: BuildContext) -> str:
     if facts.trigger != "local" and not facts.tag:
         _fetch_tags(repository)
     return git_version(
-        repository, revision.commit, own_tag=facts.tag, prefix=pipeline.tag_prefix, edited=revision.edited
+        repository, revision.commit, own_tag=facts.tag, prefixes=pipeline.tag_prefix, edited=revision.edited
     )
 
 
@@ -63,7 +64,7 @@ def warn_of_unexpected_version(pipeline: Pipeline, plan: Plan, warn: Callable[[s
     if plan.version is None:
         return
     tag = plan.facts.tag
-    example = f"{pipeline.tag_prefix or 'v'}1.2.3"
+    example = " or ".join(f"{prefix}1.2.3" for prefix in pipeline.tag_prefix or ["v"])
     consequence = f"so the version is {plan.version}"
     publishes = any(job.stage.publish for job in plan.jobs.values())
     if tag and not version_of_tag(tag, pipeline.tag_prefix):

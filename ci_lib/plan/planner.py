@@ -31,6 +31,7 @@ from ci_lib.plan.selection import Selection, select
 from ci_lib.plan.trust import Trust, trust_for
 from ci_lib.results import skips
 from ci_lib.results.skips import SkipCause
+from ci_lib.system.version_tags import version_of_tag
 
 # Lists the paths that a build changes, or returns None if they are unknown. It is called only if a condition asks.
 Changes = Callable[[], Sequence[str] | None]
@@ -120,7 +121,7 @@ def fails_fast(
     """Return whether the pipeline's `fail_fast` holds in this run."""
     if pipeline.fail_fast is None:
         return False
-    build_values = _build_values(facts, _changed_files(facts, changes, project))
+    build_values = _build_values(pipeline, facts, _changed_files(facts, changes, project))
     try:
         return conditions.holds(pipeline.fail_fast, {**build_values, **parameters})
     except ValueError as error:
@@ -164,11 +165,13 @@ def _changed_files(facts: BuildContext, changes: Changes, project: Project) -> C
     return ChangedFiles(changes, project)
 
 
-def _build_values(facts: BuildContext, changed_files: ChangedFiles) -> dict[str, object]:
+def _build_values(pipeline: Pipeline, facts: BuildContext, changed_files: ChangedFiles) -> dict[str, object]:
     """Return what a condition may use beside parameters and axes."""
+    tag = facts.tag or ""
     return {
         "branch": facts.branch,
-        "tag": facts.tag or "",
+        "tag": tag,
+        "version_tag": tag if version_of_tag(tag, pipeline.tag_prefix) else "",
         "pull_request": facts.pull_request,
         "trigger": facts.trigger,
         "changed": changed_files.changed,
@@ -193,7 +196,7 @@ class _Planner:
         self._is_local = facts.trigger == "local"
         self._is_pull_request = facts.pull_request is not None or facts.fork
         self._trust = trust_in(pipeline, facts)
-        self._build_values = _build_values(facts, changed_files)
+        self._build_values = _build_values(pipeline, facts, changed_files)
         self._root = Root(pipeline.root)
         self._reason_for_all_tests = _reason_for_all_tests(pipeline, facts)
         self._jobs: dict[str, Job] = {}

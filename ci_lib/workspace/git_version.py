@@ -1,14 +1,14 @@
 """Gives a commit a Debian version from the repository's tags. A commit's version sorts after those of its ancestors."""
 
-import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ci_lib.errors import UsageError
 from ci_lib.system.debian_versions import DebianVersion
 from ci_lib.system.git import Repository
+from ci_lib.system.version_tags import version_of_tag
 from ci_lib.system.wording import short_commit
 
-_NUMBERED = re.compile(r"(?P<release>[0-9]+(?:\.[0-9]+)*)(?:-(?P<prerelease>[A-Za-z0-9][A-Za-z0-9.-]*))?")
 BEFORE_FIRST_RELEASE = "0.0.0"
 _EDITED_SUFFIX = ".edited"
 # The version of files that are in no commit.
@@ -21,29 +21,14 @@ class _VersionTag(NamedTuple):
     name: str
 
 
-def version_of_tag(tag: str, prefix: str | None) -> str | None:
-    """Return "1.2.3~rc1" for the tag v1.2.3-rc1, or None if the tag names no version.
-
-    Without a prefix, a tag either starts with "v", or is a number with a dot in it, which a date is not.
-    """
-    if prefix is None:
-        prefix = "" if re.match(r"[0-9]+\.", tag) else "v"
-    match = _NUMBERED.fullmatch(tag.removeprefix(prefix))
-    if not tag.startswith(prefix) or not match:
-        return None
-    if not match["prerelease"]:
-        return match["release"]
-    # To dpkg, a hyphen would start the packager's revision, which sorts after the release.
-    prerelease = match["prerelease"].replace("-", ".")
-    return f"{match['release']}~{prerelease}"
-
-
-def git_version(repository: Repository, commit: str, *, own_tag: str | None, prefix: str | None, edited: bool) -> str:
+def git_version(
+    repository: Repository, commit: str, *, own_tag: str | None, prefixes: Sequence[str] | None, edited: bool
+) -> str:
     """Return the version of a commit. `own_tag` is the tag that is being built, if one is.
 
     Raises UsageError if the clone lacks the history or the tags from which the version follows.
     """
-    tag = _deciding_tag(repository, commit, own_tag, prefix)
+    tag = _deciding_tag(repository, commit, own_tag, prefixes)
     if tag and tag.commit == commit and not edited:
         return tag.version.text
 
@@ -57,27 +42,29 @@ def git_version(repository: Repository, commit: str, *, own_tag: str | None, pre
     return version + _EDITED_SUFFIX if edited else version
 
 
-def _deciding_tag(repository: Repository, commit: str, own_tag: str | None, prefix: str | None) -> _VersionTag | None:
+def _deciding_tag(
+    repository: Repository, commit: str, own_tag: str | None, prefixes: Sequence[str] | None
+) -> _VersionTag | None:
     """Return the build's own tag, or else the highest of the commit, or else the highest of its ancestors.
 
     The nearest tag would not do: after the merge of a maintenance release, the version would go down.
     """
-    own_version = version_of_tag(own_tag, prefix) if own_tag else None
+    own_version = version_of_tag(own_tag, prefixes) if own_tag else None
     if own_tag and own_version:
         return _VersionTag(DebianVersion(own_version), commit, own_tag)
-    tags = _version_tags_up_to(repository, commit, prefix)
+    tags = _version_tags_up_to(repository, commit, prefixes)
     tags_of_commit = [tag for tag in tags if tag.commit == commit]
     return max(tags_of_commit or tags, default=None)
 
 
-def _version_tags_up_to(repository: Repository, commit: str, prefix: str | None) -> list[_VersionTag]:
+def _version_tags_up_to(repository: Repository, commit: str, prefixes: Sequence[str] | None) -> list[_VersionTag]:
     # Only an annotated tag has the last field, which is then its commit.
     line_format = "%(refname:strip=2) %(objectname) %(*objectname)"
     listing = repository.run("for-each-ref", f"--merged={commit}", f"--format={line_format}", "refs/tags")
     tags = []
     for line in filter(None, listing.split("\n")):
         name, *hashes = line.strip().split(" ")
-        version = version_of_tag(name, prefix)
+        version = version_of_tag(name, prefixes)
         if version:
             tags.append(_VersionTag(DebianVersion(version), hashes[-1], name))
     return tags

@@ -1,7 +1,8 @@
 """A ci.yaml that an earlier `ci-lib init` wrote keeps its digest, or its Jenkinsfile would be refused as stale.
 
 templates/first/ holds the files of release 0.1, and templates/second/ the last ones without includes and fragments.
-Their digests are those of the Jenkinsfiles that the same code generated. Neither is ever made anew.
+templates/third/ holds the last ones that did not publish, with ck's files merged into one.
+Their digests are those of the Jenkinsfiles that the same code generated. None is ever made anew.
 """
 
 from pathlib import Path

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from ci_lib.errors import ConfigError, UsageError
+from ci_lib.plan.model import BuildContext
+from ci_lib.plan.planner import plan_jobs
 from tests.support.apt import client_of, files_in
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 from tests.support.project import statuses
@@ -221,3 +223,17 @@ def test_a_wrong_configuration_is_refused(project, release, apt, problem):
 
     with pytest.raises(ConfigError, match=problem):
         project.configure(stages).load()
+
+
+@pytest.mark.parametrize(
+    ("tag", "action"), [("gemm-v1.0", "run"), ("blas-v1.0", "skipped"), ("gemm-verified", "skipped"), (None, "skipped")]
+)
+def test_version_tag_holds_only_for_a_version_of_this_project(project, tag, action):
+    project.configure({"release": {"when": "version_tag", "run": "true"}}, tag_prefix="gemm-v")
+    assert plan_jobs(project.load(), {}, BuildContext(tag=tag))["release"].action == action
+
+
+def test_a_parameter_may_still_be_called_version_tag(project):
+    stages = {"release": {"when": "version_tag", "run": "true"}}
+    project.configure(stages, parameters={"version_tag": {"type": "boolean"}})
+    assert plan_jobs(project.load(), {"version_tag": True}, BuildContext())["release"].action == "run"

@@ -7,14 +7,15 @@ import pytest
 
 from ci_lib.errors import UsageError
 from ci_lib.system.git import Repository
-from ci_lib.workspace.git_version import git_version, version_of_tag
+from ci_lib.system.version_tags import version_of_tag
+from ci_lib.workspace.git_version import git_version
 from tests.support.parts import require_program
 from tests.support.project import Project
 
 
-def version_at(project, revision="HEAD", *, own_tag=None, prefix=None, edited=False):
+def version_at(project, revision="HEAD", *, own_tag=None, prefixes=None, edited=False):
     commit = project.git("rev-parse", f"{revision}^{{commit}}")
-    return git_version(Repository(project.root), commit, own_tag=own_tag, prefix=prefix, edited=edited)
+    return git_version(Repository(project.root), commit, own_tag=own_tag, prefixes=prefixes, edited=edited)
 
 
 def clone_of(project, *options):
@@ -24,25 +25,27 @@ def clone_of(project, *options):
 
 
 @pytest.mark.parametrize(
-    ("tag", "prefix", "version"),
+    ("tag", "prefixes", "version"),
     [
         ("v1.2.3", None, "1.2.3"),
         ("1.2.3", None, "1.2.3"),
         ("v2", None, "2"),
         ("v1.2.3-rc1", None, "1.2.3~rc1"),
         ("v1.2.3-beta-2.1", None, "1.2.3~beta.2.1"),
-        ("rocm-7.0.2", "rocm-", "7.0.2"),
-        ("rpp/v2.0", "rpp/v", "2.0"),
+        ("rocm-7.0.2", ["rocm-"], "7.0.2"),
+        ("rpp/v2.0", ["rpp/v"], "2.0"),
+        ("therock-7.13", ["rocm-", "therock-"], "7.13"),
+        ("rocm-test-09212024", ["rocm-", "therock-"], None),
         ("rocm-7.0.2", None, None),
-        ("7.0.2", "rocm-", None),
+        ("7.0.2", ["rocm-"], None),
         ("2026-01-31", None, None),
         ("verified", None, None),
         ("v1.2.3\n", None, None),
         ("v\u0661.2", None, None),
     ],
 )
-def test_a_tag_names_a_version_or_none(tag, prefix, version):
-    assert version_of_tag(tag, prefix) == version
+def test_a_tag_names_a_version_or_none(tag, prefixes, version):
+    assert version_of_tag(tag, prefixes) == version
 
 
 def test_each_commit_sorts_after_its_ancestors(project):

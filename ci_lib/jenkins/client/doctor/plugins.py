@@ -81,7 +81,8 @@ def _multibranch_needs(pipeline: Pipeline) -> Iterator[_Need]:
 
 def _asks_for_tag(pipeline: Pipeline) -> bool:
     texts = placeholders.walk([pipeline.defaults, pipeline.images, pipeline.stages])
-    return any("tag" in conditions.names_in(text) for _, kind, text in texts if kind == "when")
+    names = {name for _, kind, text in texts if kind == "when" for name in conditions.names_in(text)}
+    return not names.isdisjoint({"tag", "version_tag"})
 
 
 def _judge(need: _Need, plugin: _Plugin | None) -> Check:
