@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from ci_lib.results.publication import Publication
     from ci_lib.results.run import RunResult, StageResult, Status
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Apt",
     "Benchmark",
