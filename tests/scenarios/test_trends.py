@@ -1,7 +1,9 @@
 """Builds record their outcomes, and the manual's job publishes them."""
 
 from tests.docs.pages import blocks
+from tests.report.browser import POLICY
 from tests.simulator import Agent
+from tests.support import controller
 from tests.support.farm import gpu_agent
 from tests.trends.histories import pages_in
 
@@ -31,3 +33,7 @@ def test_the_manuals_job_publishes_a_site_that_names_a_sick_node(project, make_j
     assert "Without trouble well1 stage" in pages["nodes.html"].text
     assert "The main branch" in pages["runs.html"].text
     assert (publishing.artifacts / "trends/trends.css").is_file()
+    if controller.LOGIN:
+        # The tests in a browser serve the pages with a copy of Jenkins' policy.
+        path = publishing.url.removeprefix(job.jenkins.api.url) + "artifact/trends/index.html"
+        assert job.jenkins.api.get(path).headers["Content-Security-Policy"] == POLICY
