@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ci_lib.api import bisect, publish, render_jenkinsfile, run
-    from ci_lib.config.benchmarks import Benchmark, Command, Files, Metric
+    from ci_lib.config.benchmarks import Benchmark, Command, CsvLayout, Files, Metric
     from ci_lib.config.caching import Cache, CompilerCache
     from ci_lib.config.containers import Container, Image, Mount
     from ci_lib.config.gpus import Gpu
@@ -51,6 +51,7 @@ __all__ = [
     "Conditional",
     "ConfigError",
     "Container",
+    "CsvLayout",
     "Debs",
     "Defaults",
     "Fault",

@@ -1,11 +1,28 @@
+from typing import get_args
+
 import pytest
 
 import ci_lib
 from ci_lib import Pipeline, Stage
+from ci_lib.config.sections import Section
 
 
 def test_every_exported_name_is_there():
     assert all(getattr(ci_lib, name).__name__ == name for name in ci_lib.__all__)
+
+
+def test_every_mapping_of_the_configuration_has_a_public_class():
+    names = set()
+    pending = [Pipeline]
+    while pending:
+        annotation = pending.pop()
+        pending += get_args(annotation)
+        is_section = isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, Section)
+        if is_section and annotation.__name__ not in names:
+            names.add(annotation.__name__)
+            pending += [field.annotation for field in annotation.model_fields.values()]
+
+    assert {"Stage", "Mount", "CsvLayout"} <= names <= set(ci_lib.__all__)
 
 
 def test_a_pipeline_built_in_code_runs_and_renders_like_its_saved_file(project, monkeypatch):
