@@ -8,9 +8,11 @@ import ci_lib
 from tests.simulator import Agent, PullRequest
 from tests.support import controller, selection
 from tests.support.apt import AptClient, client_of, files_in
-from tests.support.farm import archived_results, gpu_agent, nodes_of
+from tests.support.controller.git_server import serve_repositories
+from tests.support.farm import archived_results, gpu_agent, nodes_of, publish
 from tests.support.project import read_run, statuses
 from tests.support.releases import release_stages, write_sources
+from tests.support.rest.site import open_sandbox
 from tests.support.suites import write_programs
 
 
@@ -129,3 +131,33 @@ def test_a_build_is_promoted_by_its_url(project, make_job, repository, credentia
 
     [deb] = build.artifacts.glob("packages/gemm/*.deb")
     assert client_of(repository).download("gemm") == deb.read_bytes()
+
+
+@pytest.mark.controller_only("Jenkins itself must decide to build the tag")
+def test_pushing_a_tag_is_all_that_a_release_takes_in_the_job_that_sync_makes(
+    project, tmp_path, repository, credentials, agent_downloads, monkeypatch
+):
+    with (
+        open_sandbox(None, monkeypatch) as server,
+        controller.open_jenkins(
+            tmp_path / "jenkins", [Agent("one", executors=2)], downloads=agent_downloads, credentials=credentials
+        ) as jenkins,
+        serve_repositories(tmp_path, tmp_path / "git.log") as git_url,
+    ):
+        job = f"{jenkins.folder}/gemm"
+        write_sources(project)
+        settings = {"job": job, "repository": git_url + project.root.name}
+        publish(project.configure(release_stages({"url": str(repository)}), jenkins=settings))
+        assert project.cli("jenkins", "sync").returncode == 0
+        server.scan(job)
+
+        project.git("tag", "v1.0.0")
+        write_programs(project, other="false")
+        project.commit()
+        project.git("tag", "v1.0.1")
+        # A webhook would start this scan.
+        for name in server.scan(job):
+            server.wait_until_idle(f"{job}/{name}")
+
+        assert "Finished: FAILURE" in project.cli("jenkins", "logs", "--branch", "v1.0.1").stdout
+    assert client_of(repository).versions("gemm") == ["1.0.0"]
