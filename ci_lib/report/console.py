@@ -150,6 +150,8 @@ def _inherited_tests(all_tests: TestList, histories: FailureHistories) -> Iterat
             yield _name_and_message(first)
             if history := histories.of(first):
                 yield f"{_INDENT}History: {test_text.on_one_line(describe_history(history))}"
+            if command := histories.bisect_command(first):
+                yield f"{_INDENT}To find the commit that broke it: {command}"
     yield from _rest(tests.total - tests.shown_count)
 
 

@@ -139,6 +139,15 @@ def test_a_bisect_is_offered_for_a_test_that_a_commit_of_main_broke(tmp_path, fo
     assert (f"ci-lib bisect {runs.URL} --test 'odd k'" in text_of(form, run, tmp_path)) == is_offered
 
 
+@pytest.mark.parametrize("form", ["terminal", "index.html"])
+def test_a_bisect_is_offered_for_an_inherited_failure(tmp_path, form):
+    builds = {"last_passed": past_build("a" * 40), "first_failed": past_build("b" * 40)}
+    history = FailureHistory(stage="test", suite="all", id="conv", failed_builds=1, **builds)
+    run = run_with_tests(tmp_path, {"test": [inherited("conv")]}, failure_histories=[history])
+
+    assert f"ci-lib bisect {runs.URL} --test conv" in text_of(form, run, tmp_path)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_a_bisect_is_offered_for_the_worst_regression_unless_edits_may_have_caused_it(tmp_path, form):
     run, _ = runs.regressing()
