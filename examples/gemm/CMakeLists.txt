@@ -70,11 +70,12 @@ install(EXPORT gemm FILE gemm-config.cmake NAMESPACE gemm:: DESTINATION lib/cmak
 install(FILES "${PROJECT_BINARY_DIR}/gemm-config-version.cmake" DESTINATION lib/cmake/gemm COMPONENT library)
 
 set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_VERSION ${PROJECT_VERSION} CACHE STRING "The version of the debs")
 set(CPACK_PACKAGE_CONTACT "The ci_lib authors")
 set(CPACK_PACKAGING_INSTALL_PREFIX /opt/gemm)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-set(CPACK_DEBIAN_PROFILER_PACKAGE_DEPENDS "gemm-library (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_PROFILER_PACKAGE_DEPENDS "gemm-library (= ${CPACK_PACKAGE_VERSION})")
 # CPack asks dpkg for the architecture, and without dpkg it writes i386.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE amd64)

@@ -1,6 +1,8 @@
 # Paths are relative to the root of the checkout, and scripts start there.
 version: 1
 name: gemm
+# The repository's other tags are those of ci_lib.
+tag_prefix: gemm-v
 
 parameters:
   BACKEND: {type: choice, choices: [cpu, hip, cuda], description: Where the library computes}
@@ -49,11 +51,19 @@ x-perf: &perf
       run: gemm-profiler $SHAPE
       cases: {SHAPE: [512 512 512, 1024 2048 1024, 4096 4096 4096]}
 
+x-apt: &apt
+  url: {env: GEMM_APT_REPOSITORY}
+  suite: stable
+  key: apt-signing-key
+
 stages:
   build:
     compiler_cache: ccache
     run:
       - cmake -G Ninja -S examples/gemm -B build/gemm -DGEMM_BACKEND="$BACKEND" -DGEMM_GPU_ARCH="$GPU_ARCH"
+      # Only a release asks for the version, so that other commits can reuse a build.
+      - when: version_tag
+        script: cmake -DCPACK_PACKAGE_VERSION="$CI_VERSION" build/gemm
       - ninja:
           folder: build/gemm
           targets: package
@@ -70,6 +80,7 @@ stages:
   test-cpu:
     <<: *test
     when: BACKEND == 'cpu'
+    shards: 2
 
   test-hip:
     <<: *test
@@ -114,3 +125,19 @@ stages:
       cmake --build build/client
       # This stage takes no GPU, so for hip and cuda it stops at linking.
       if [ "$BACKEND" = cpu ]; then build/client/gemm-client; fi
+
+  release-cpu:
+    when: version_tag
+    needs: [perf-cpu, client]
+    fetch: [library, profiler]
+    publish:
+      apt: {<<: *apt, component: cpu}
+
+  # One of the two benchmarking stages is skipped, and under `after` that holds nothing back.
+  release-gpu:
+    when: version_tag and BACKEND != 'cpu'
+    needs: client
+    after: [perf-hip, perf-cuda]
+    fetch: [library, profiler]
+    publish:
+      apt: {<<: *apt, component: "${GPU_ARCH}"}

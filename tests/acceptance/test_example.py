@@ -3,14 +3,21 @@
 import os
 import shutil
 import subprocess
+from itertools import filterfalse
 
 import pytest
 
 from tests.docs.pages import blocks
+from tests.support.apt import client_of
 from tests.support.parts import require_program
-from tests.support.project import ROOT, statuses
+from tests.support.project import ROOT, Project, statuses
 
 EXAMPLE = ("-f", "examples/gemm/ci.yaml")
+README = "examples/gemm/README.md"
+
+
+def is_of_release(block):
+    return "trial" in block or "release-cpu" in block
 
 
 @pytest.fixture
@@ -27,17 +34,35 @@ def test_its_jenkinsfile_is_current(example):
     assert done.returncode == 0, done.stdout
 
 
-def test_it_passes_on_a_cpu_in_containers(example, image):
-    done = example.cli(*EXAMPLE, "run", "-p", f"BASE_IMAGE={image}")
+def test_its_readme_leads_from_a_tag_to_apt_install(example, image, tmp_path):
+    for program in "gpg", "dpkg-deb", "docker":
+        require_program(program)
+    script = "".join(filter(is_of_release, blocks(README, "sh")))
+    script = script.replace("debian:12-slim", image).replace("ci-lib run", f"ci-lib run -p BASE_IMAGE={image}")
+    script = script.replace("mktemp -d", f"mktemp -d {tmp_path}/trial.XXX")
 
-    assert done.returncode == 0, done.stdout
-    assert example.result()["stages"]["test-cpu"]["tests"]["total"] == 21
-    assert example.git("status", "--porcelain") == ""
+    done = subprocess.run(["bash", "-e", "-c", script], cwd=example.root, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Setting up gemm-library (1.0.1)" in done.stdout
+    assert done.stdout.splitlines()[-1].startswith("Best Perf: ")
+    [trial] = tmp_path.glob("trial.*")
+    clone = Project(trial / "checkout")
+    stages = clone.result()["stages"]
+    assert sum(stages[shard]["tests"]["total"] for shard in ("test-cpu.1of2", "test-cpu.2of2")) == 21
+    tested = clone.latest / stages["build"]["packages"]["library"][0]["path"]
+    assert client_of(trial / "apt", "stable-cpu.sources").download("gemm-library") == tested.read_bytes()
+    assert (clone.git("status", "--porcelain"), example.git("tag")) == ("", "")
 
 
 def test_make_demo_runs_on_the_host_and_says_so_when_docker_cannot(example, tmp_path):
     for program in "make", "cmake", "ninja", "c++":
         require_program(program)
+    # A shallow clone with an edit, of a repository with a tag, has no version. The demo must need none.
+    example.git("tag", "gemm-v1.0.0")
+    example.commit()
+    example.git("clone", "--quiet", "--depth=1", example.root.as_uri(), str(tmp_path / "shallow"))
+    example = Project(tmp_path / "shallow")
     shutil.copy(ROOT / "Makefile", example.root)
     ci_lib = f"EXAMPLE={require_program('ci-lib')} {' '.join(EXAMPLE)}"
     variables = {**os.environ, "DOCKER_HOST": f"unix://{tmp_path}/absent.sock", "MAKEFLAGS": "", "ARGS": ""}
@@ -53,6 +78,7 @@ def test_make_demo_runs_on_the_host_and_says_so_when_docker_cannot(example, tmp_
     assert done.returncode == 0, done.stdout + done.stderr
     assert "so it runs on the host" in done.stdout
     assert statuses(example.result())["client"] == "passed"
+    assert statuses(example.result())["release-cpu"] == "skipped"
 
 
 def test_hipcc_builds_it_for_gfx90a_and_its_gpu_stage_faults_without_a_gpu(example, rocm_image):
@@ -75,7 +101,7 @@ def test_hipcc_builds_it_for_gfx90a_and_its_gpu_stage_faults_without_a_gpu(examp
 def test_the_commands_of_its_readme_work(example):
     """The tests above run the pipeline; here `plan` stands for `run`."""
     require_program("cmake")
-    script = "".join(blocks("examples/gemm/README.md", "sh")).replace("ci-lib run", "ci-lib plan")
+    script = "".join(filterfalse(is_of_release, blocks(README, "sh"))).replace("ci-lib run", "ci-lib plan")
 
     done = subprocess.run(["bash", "-e", "-c", script], cwd=example.root, capture_output=True, text=True)
 

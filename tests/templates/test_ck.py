@@ -8,17 +8,21 @@ import subprocess
 import pytest
 
 import ci_lib
+from ci_lib.config.graph import cells_of
 from ci_lib.jenkins.jenkinsfile.render import render
 from ci_lib.lifecycle.baseline import history_partition
 from ci_lib.plan.model import BuildContext
 from ci_lib.plan.planner import plan_jobs, read_parameters
+from ci_lib.plan.selection import select
 from ci_lib.results.tests import read_results, results_path
 from tests.simulator import Agent, Jenkins, PullRequest
+from tests.support.apt import client_of
 from tests.support.farm import nodes_of
 from tests.support.github import TOKEN
 from tests.support.gpus import path_with
 from tests.support.parts import require_program
 from tests.support.project import statuses
+from tests.support.releases import check_out_tag
 from tests.templates.ck_checkout import FOLDER, TEMPLATE, Checkout, write_tools
 from tests.templates.monorepo import copy_stand_in
 
@@ -101,6 +105,25 @@ def test_a_change_starts_only_the_stages_that_it_can_reach(pipeline, changes, ex
     assert set(planned(pipeline, changes)) == expected
 
 
+@pytest.mark.parametrize(
+    ("tag", "gpus"), [("rocm-7.2.0", USUAL_GPUS), ("therock-7.13", USUAL_GPUS), ("rocm-cmake-1.0", ()), ("v1.0", ())]
+)
+def test_only_a_tag_of_rocm_publishes_and_each_gpu_has_its_component(pipeline, tag, gpus):
+    jobs = plan_jobs(pipeline, read_parameters(pipeline, {}), BuildContext(trigger="manual", tag=tag))
+
+    components = {name: job.stage.publish.apt.component for name, job in jobs.items() if job.stage.publish}
+    assert components == {f"release.{gpu}": gpu for gpu in gpus}
+
+
+def test_every_gpu_has_a_release_which_waits_for_all_other_stages(pipeline):
+    all_cells = cells_of(pipeline)
+    releases = {name for name in all_cells if name.startswith("release.")}
+
+    assert releases == {name.replace("build.", "release.") for name in all_cells if name.startswith("build.")}
+    for release in releases:
+        assert select(all_cells, [release], ()).included == all_cells.keys() - releases | {release}
+
+
 def test_a_push_builds_everything_and_a_target_need_not_be_the_gpu(pipeline):
     jobs = planned(pipeline, trigger="push", BUILD_GFX103=True)
 
@@ -180,15 +203,23 @@ def ids_with(status, folder, stage):
     return {result.id for result in read_results(folder / results_path(stage)) if result.status == status}
 
 
-def test_every_entry_of_ctest_runs_from_the_deb_and_the_client_builds_on_the_library(monorepo):
+def test_every_entry_of_ctest_runs_from_the_deb_and_a_tag_publishes_the_debs_that_were_tried(
+    monorepo, apt_key, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CK_APT_REPOSITORY", str(tmp_path / "repository"))
     monorepo.write("projects/rpp/new.cpp", "// This is badly laid out.\n")
     only_gfx942 = dict.fromkeys(["BUILD_GFX90A", "BUILD_GFX950", "BUILD_GFX11", "BUILD_GFX12", "BUILD_GFX1250"], False)
     only_gfx942 |= {"RUN_TILE_ENGINE_BASIC_TESTS": False, "RUN_INDUCTOR_TESTS": False}
-    monorepo.commit()
+    check_out_tag(monorepo, "therock-7.13")
 
-    main = monorepo.run(parameters={**only_gfx942, "BUILD_PACKAGES": True})
+    main = monorepo.run("release", parameters=only_gfx942)
 
-    assert ran(main) == dict.fromkeys(["static", "build.gfx942", "test.gfx942", "client.gfx942"], "passed")
+    stages = cells(["build", "test", "client", "perf", "release"], ["gfx942"])
+    assert ran(main) == dict.fromkeys(["static", *stages], "passed")
+    client = client_of(tmp_path / "repository", "stable-gfx942.sources")
+    for package, name in ("dev", "composablekernel-dev"), ("profiler", "composablekernel-ckprofiler"):
+        [tried] = main.folder.glob(f"packages/{package}.gfx942/*.deb")
+        assert client.download(f"{name}=7.13") == tried.read_bytes()
     assert ids_with("passed", main.folder, "test.gfx942") == TESTS_OF_GFX942
     [tests_deb] = main.folder.glob("packages/tests.gfx942/*.deb")
     contents = subprocess.run(["dpkg-deb", "--contents", tests_deb], capture_output=True, text=True, check=True).stdout

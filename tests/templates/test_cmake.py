@@ -1,10 +1,13 @@
 """The default template, unchanged, on small CMake projects."""
 
+import hashlib
+import os
 import re
 
 import pytest
 
 from tests.acceptance.test_install import CMAKE
+from tests.support.apt import client_of
 from tests.support.farm import make_job
 from tests.support.parts import require_program
 from tests.support.project import read_run, statuses
@@ -38,7 +41,7 @@ USE_STAGE = """
     install: project
     run: test "$(which-release)" = new
 """
-ALL_PASSED = {"build": "passed", "test": "passed", "test-package": "passed"}
+ALL_PASSED = {"build": "passed", "test": "passed", "test-package": "passed", "release": "skipped"}
 
 
 def init(project, cmake_lists):
@@ -56,21 +59,29 @@ def append(project, name, text):
     project.write(name, (project.root / name).read_text() + text)
 
 
-def test_on_jenkins_it_tests_in_a_stage_of_its_own_and_compiles_nothing_twice(project, image):
+def test_on_jenkins_it_compiles_nothing_twice_and_publishes_only_a_green_tag(project, image, secret_key, tmp_path):
     init(project, CMAKE)
     project.write("ci.yaml", (project.root / "ci.yaml").read_text().replace("ubuntu:24.04", image))
-    job = make_job(project)
+    repository = tmp_path / "repository"
+    credentials = {"apt-signing-key": {"kind": "file", "content": secret_key.decode()}}
+    job = make_job(project, env={**os.environ, "APT_REPOSITORY": repository}, credentials=credentials)
 
-    healthy = job.build()
+    project.git("tag", "v1.2.3")
+    healthy = job.build(tag="v1.2.3")
     append(project, "CMakeLists.txt", "add_test(NAME broken COMMAND false)")
     project.commit()
-    broken = job.build()
+    project.git("tag", "v1.2.4")
+    broken = job.build(tag="v1.2.4")
 
     assert (healthy.result, broken.result) == ("SUCCESS", "FAILURE"), healthy.log
     run = read_run(broken.artifacts)
-    assert statuses(run) == ALL_PASSED | {"test": "failed"}
+    assert statuses(run) == ALL_PASSED | {"test": "failed", "release": "blocked"}
     assert (run["stages"]["test"]["tests"]["total"], run["stages"]["test"]["tests"]["failed"]) == (2, 1)
     assert re.search(r"ccache: ([1-9]) of \1 compilations came from the cache", broken.log)
+    client = client_of(repository)
+    assert client.versions("project") == ["1.2.3"]
+    [tested] = read_run(healthy.artifacts)["stages"]["build"]["packages"]["project"]
+    assert hashlib.sha256(client.download("project")).hexdigest() == tested["sha256"]
 
 
 def test_a_project_without_install_rules_passes_is_then_cached_and_selects_its_tests(project):
@@ -97,7 +108,7 @@ def test_a_project_whose_tests_need_an_option_says_so_and_then_takes_it(project)
     init(project, cmake_lists)
 
     without_tests = project.run(runtime="host")
-    assert statuses(without_tests) == {"build": "failed", "test": "blocked", "test-package": "blocked"}
+    assert statuses(without_tests) == ALL_PASSED | {"build": "failed", "test": "blocked", "test-package": "blocked"}
     assert "there is no CTestTestfile.cmake" in without_tests.stages["build"].reason
     assert "option" in project.log("build").splitlines()[-1]
 

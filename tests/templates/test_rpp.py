@@ -10,9 +10,13 @@ import pytest
 
 from ci_lib.database.settings import default_database
 from ci_lib.lifecycle.baseline import record_run
+from ci_lib.plan.model import BuildContext
+from ci_lib.plan.planner import plan_jobs, read_parameters
+from tests.support.apt import client_of
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 from tests.support.parts import require_program
 from tests.support.project import Project, statuses
+from tests.support.releases import check_out_tag
 from tests.templates.monorepo import STAND_INS, Library, copy_stand_in, log_of, passed_tests
 
 STAGES = ("build", "test", "timings", "mivisionx", "rocal", "train", "release")
@@ -95,17 +99,17 @@ def repeat_in_history(run):
         record_run(default_database(), run.model_copy(update={"id": f"night-{number}"}))
 
 
-def test_a_tag_ships_the_debs_that_were_trained_on_whatever_apt_offers(rocm_image, tmp_path, monkeypatch):
+def test_a_tag_ships_the_debs_that_were_trained_on_whatever_apt_offers(rocm_image, apt_key, tmp_path, monkeypatch):
+    monkeypatch.setenv("RPP_APT_REPOSITORY", str(tmp_path / "repository"))
     rpp = adopt(tmp_path, in_monorepo=False)
     monkeypatch.delenv("CI_LIB_RUNTIME")
     overlay = container_overlay(tmp_path, rocm_image)
     overlay["stages"]["train"]["benchmarks"] = {"loader": {"strict": None}}
     overlay["stages"]["timings"]["benchmarks"] = {"image": {"cases": {"CASE": 0}}}
     rpp.overlay(overlay)
-    rpp.git("tag", "v1")
-    rpp.git("checkout", "v1")
+    check_out_tag(rpp, "rocm-7.0.0")
 
-    run = rpp.run()
+    run = rpp.run("release")
 
     assert statuses(run) == ALL_PASSED
     installed = log_of(run, "train")
@@ -113,7 +117,22 @@ def test_a_tag_ships_the_debs_that_were_trained_on_whatever_apt_offers(rocm_imag
     assert "rpp (99)" not in installed and "rpp-dev (99)" not in installed
     built = {deb.name: deb.read_bytes() for deb in run.folder.glob("packages/rpp*/*.deb")}
     assert sorted(name.partition("_")[0] for name in built) == ["rpp", "rpp-dev", "rpp-test"]
-    assert {deb.name: deb.read_bytes() for deb in run.folder.glob("artifacts/release/release/*.deb")} == built
+    client = client_of(tmp_path / "repository", "stable-gfx90a.sources")
+    for name in "rpp", "rpp-dev", "rpp-test":
+        assert client.download(f"{name}=3.2.0.7.0.0-1") == built[f"{name}_3.2.0.7.0.0-1_amd64.deb"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "is_release"),
+    [("therock-7.13", True), ("rocm-test-09212024", False), ("hipblas-v3.0", False), (None, False)],
+)
+def test_only_a_tag_of_rocm_trains_and_publishes_and_other_builds_take_no_version(tmp_path, tag, is_release):
+    pipeline = Library(tmp_path / "rpp", "rpp", in_monorepo=True).load()
+
+    jobs = plan_jobs(pipeline, read_parameters(pipeline, {}), BuildContext(trigger="push", tag=tag))
+
+    assert (jobs["train"].action == "run", jobs["release"].action == "run") == (is_release, is_release)
+    assert ("CI_VERSION" in jobs["build"].model_dump_json()) == is_release
 
 
 def failure_reason(rpp, previous_run, stage, monkeypatch, variables):
@@ -126,12 +145,16 @@ def failure_reason(rpp, previous_run, stage, monkeypatch, variables):
     return result.reason
 
 
-def test_in_the_monorepo_a_release_needs_history_and_nothing_that_fails_in_silence_is_green(tmp_path, monkeypatch):
+def test_in_the_monorepo_a_release_needs_history_and_nothing_that_fails_in_silence_is_green(
+    apt_key, tmp_path, monkeypatch
+):
     rpp = adopt(tmp_path, in_monorepo=True)
+    monkeypatch.setenv("RPP_APT_REPOSITORY", str(tmp_path / "repository"))
 
-    first = rpp.run(parameters=RELEASE)
+    first = rpp.run("release", parameters=RELEASE)
 
     assert statuses(first) == {**ALL_PASSED, "train": "failed", "release": "blocked"}
+    assert not (tmp_path / "repository").exists()
     assert "epoch: too little history to judge" in first.stages["train"].reason
     assert not any(result.failures for result in first.stages["train"].benchmarks.values())
     assert passed_tests(first, "test") == [

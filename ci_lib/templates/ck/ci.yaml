@@ -18,6 +18,7 @@ include:
   - ci/suites.yaml      # the tests that need a build of their own
   - ci/hiptensor.yaml   # hipTensor on this CK
   - ci/benchmarks.yaml  # perf
+  - ci/release.yaml     # release
 
 # The main branch goes on after a failure, since pull requests rely on its verdict on every test.
 fail_fast: pull_request

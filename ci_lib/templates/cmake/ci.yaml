@@ -63,8 +63,9 @@ stages:
         find ci-build -name 'lib*.so*' -printf '%f\n' > $lists/built-libraries
         find ci-staging -type f \( -executable -o -name '*.so*' \) -printf '%P\n' > $lists/installed-binaries
     packages:
-      project: {tree: ci-staging, version: 0.1.0}
-      # For a project without tests, remove this package, the stage `test`, and `tests: changed` above.
+      # The tag v1.2.3 makes the version 1.2.3. A shallow clone must reach back to the latest such tag.
+      project: {tree: ci-staging, version: git}
+      # For a project without tests, remove this package, `tests: changed` above, and `test` as a stage and a need.
       tests: {ctest: ci-build, config: "${BUILD_TYPE}"}
     cache: true
 
@@ -97,3 +98,22 @@ stages:
         done < <(ldd "./$file" 2>&1 | grep ' => ')
       done < $lists/installed-binaries
       echo "No library is missing. Programs and libraries checked: $(wc -l < $lists/installed-binaries)"
+
+  # A tag like v1.2.3 publishes the deb that was tested to a signed apt repository. If your tags have another form, or
+  # the repository holds other projects, set `tag_prefix` at the top of this file.
+  release:
+    when: version_tag
+    # Add every other stage that a release must wait for.
+    needs: [test, test-package]
+    fetch: project
+    publish:
+      apt:
+        # Set this variable on Jenkins to the absolute path of a folder on the agents, or to s3://bucket/prefix.
+        url: {env: APT_REPOSITORY}
+        # For S3, also name a credential that holds the access key and the secret key:
+        # credentials: apt-writer
+        suite: stable
+        # Builds for several GPU architectures need a component each, such as "${ARCH}".
+        component: main
+        # Add a Jenkins credential of the kind "Secret file": an armoured gpg key without a passphrase.
+        key: apt-signing-key

@@ -11,6 +11,9 @@ main_branch: develop
 root: projects/rpp
 sparse: [shared/ctest]
 
+# These are ROCm's own tags, such as rocm-7.0.0 and therock-7.13. No other tag publishes anything.
+tag_prefix: [rocm-, therock-]
+
 parameters:
   BACKEND:
     type: choice
@@ -27,7 +30,7 @@ parameters:
   RELEASE:
     type: boolean
     default: false
-    description: Train and judge the release, as a tag's build does
+    description: Train and judge the release, as a tag's build does, but publish nothing
 
   # These three must be of RPP's own age, so move them together. The defaults are those of ROCm 7.0 and RPP 2.0.
   BASE_IMAGE:
@@ -129,6 +132,9 @@ stages:
           fi
       - ninja:
           folder: build
+      # For the tag rocm-7.0.0, RPP 2.0.0 becomes 2.0.0.7.0.0-1. Other builds take no version, and so stay cached.
+      - when: RELEASE or version_tag
+        script: ROCM_LIBPATCH_VERSION=$CI_VERSION CPACK_DEBIAN_PACKAGE_RELEASE=1 cmake build
       - cd build && cpack -G DEB
     # The debs are listed by name, since rpp-asan holds a second librpp.
     packages:
@@ -172,7 +178,7 @@ stages:
   # Each stage from here on installs `rpp` itself. Otherwise apt would look for ROCm's own.
   mivisionx:
     extends: downstream
-    when: BACKEND == 'HIP' and (TRAIN or RELEASE or tag)
+    when: BACKEND == 'HIP' and (TRAIN or RELEASE or version_tag)
     install: rpp
     env:
       REPOSITORY: https://github.com/ROCm/MIVisionX.git
@@ -223,7 +229,7 @@ stages:
           BATCH: 256
         remeasure: 2
         # A release also fails while there is too little history to judge, or while develop is slower than it was.
-        strict: RELEASE or tag
+        strict: RELEASE or version_tag
         metrics:
           epoch:
             pattern: 'Avg epoch Dataloader time: +(\S+)'
@@ -253,15 +259,19 @@ stages:
             better: lower
             max: 7
 
-  # Publish from here: these are the debs that were tested and trained on.
+  # This publishes the debs that were tested and trained on to a signed apt repository. A build with RELEASE stops
+  # before it; `ci-lib publish BUILD_URL release` then publishes that build's debs.
   release:
-    when: RELEASE or tag
+    when: version_tag
     needs: [test, timings, train]
-    checkout: false
     fetch: [rpp, rpp-test]
-    run: |
-      mkdir release
-      cp "$CI_PACKAGES"/*/*.deb release
-      cd release
-      sha256sum -- *.deb | tee SHA256SUMS
-    artifacts: release
+    publish:
+      apt:
+        # Set this variable on Jenkins to the absolute path of a folder on the agents, or to s3://bucket/prefix.
+        url: {env: RPP_APT_REPOSITORY}
+        # For S3, also name a credential that holds the access key and the secret key:
+        # credentials: rpp-apt
+        suite: stable
+        component: ${ARCH}
+        # Add a Jenkins credential of the kind "Secret file": an armoured gpg key without a passphrase.
+        key: apt-signing-key

@@ -9,8 +9,8 @@ parameters:
 stages:
   perf:
     extends: [each-gpu, on-gpu]
-    # The benchmarks take too long on gfx1030.
-    when: RUN_PERFORMANCE_TESTS and ARCH != 'gfx1030'
+    # The benchmarks take too long on gfx1030, except for a release, whose profiler no other stage tries.
+    when: version_tag or RUN_PERFORMANCE_TESTS and ARCH != 'gfx1030'
     install: profiler
     timeout: 20h
     env:

@@ -92,14 +92,14 @@ stages:
       - when: RUN_ALL_UNIT_TESTS
         ninja: {folder: build, tests: all, memory_per_job: 4g}
 
-      - when: trigger in ['push', 'schedule'] or BUILD_PACKAGES or hipTensor_test
+      - when: trigger in ['push', 'schedule'] or version_tag or BUILD_PACKAGES or hipTensor_test
         ninja: {folder: build, targets: all, memory_per_job: 4g}
-      - when: trigger in ['push', 'schedule'] or BUILD_PACKAGES or hipTensor_test
+      - when: trigger in ['push', 'schedule'] or version_tag or BUILD_PACKAGES or hipTensor_test
         script: DESTDIR=$PWD/staging/dev cmake --install build --component devel
 
-      - when: trigger in ['push', 'schedule'] or BUILD_PACKAGES or RUN_PERFORMANCE_TESTS
+      - when: trigger in ['push', 'schedule'] or version_tag or BUILD_PACKAGES or RUN_PERFORMANCE_TESTS
         ninja: {folder: build, targets: ckProfiler, memory_per_job: 4g}
-      - when: trigger in ['push', 'schedule'] or BUILD_PACKAGES or RUN_PERFORMANCE_TESTS
+      - when: trigger in ['push', 'schedule'] or version_tag or BUILD_PACKAGES or RUN_PERFORMANCE_TESTS
         script: DESTDIR=$PWD/staging/profiler cmake --install build --component profiler
     packages:
       tests:
@@ -107,13 +107,15 @@ stages:
         # These take gigabytes, and no test opens them.
         files: ["!build/lib/*.a", "!build/bin/ckProfiler"]
       dev:
-        when: trigger in ['push', 'schedule'] or BUILD_PACKAGES or hipTensor_test
+        when: trigger in ['push', 'schedule'] or version_tag or BUILD_PACKAGES or hipTensor_test
         tree: staging/dev
         name: composablekernel-dev
+        version: git
       profiler:
-        when: trigger in ['push', 'schedule'] or BUILD_PACKAGES or RUN_PERFORMANCE_TESTS
+        when: trigger in ['push', 'schedule'] or version_tag or BUILD_PACKAGES or RUN_PERFORMANCE_TESTS
         tree: staging/profiler
         name: composablekernel-ckprofiler
+        version: git
 
   # The two suites together are all that CTest knows, the examples included. A few entries have neither of CK's labels.
   test:
@@ -152,7 +154,7 @@ stages:
       ARCH: gfx1250
     when: >-
       BUILD_GFX1250 and not RUN_FULL_QA and not BUILD_INSTANCES_ONLY
-      and (trigger in ['push', 'schedule'] or BUILD_PACKAGES)
+      and (trigger in ['push', 'schedule'] or version_tag or BUILD_PACKAGES)
       and not only_changed('/docs', '/.github', '/LICENSE', '*.md', '.gitignore', '//projects/hiptensor')
     image:
       when: GFX1250_IMAGE
