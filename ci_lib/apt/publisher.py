@@ -80,11 +80,16 @@ def publish(
 
     publisher = _Publisher(repository, config, uploads, note)
     old, new = publisher.commit()
+    if new is not old:
+        # Whatever goes wrong from here on, the log must not suggest that nothing has happened.
+        note(f"the suite {config.suite} has its new index, which users see from now on")
 
     url = (config.public_url or url_of(place)).rstrip("/")
-    sources_file = sources_name(config.suite, config.component)
     repository.update_file(PUBLIC_KEYS, signer.public_keys)
-    repository.update_file(sources_file, sources_text(url, config.suite, config.component, signer.public_keys))
+    # One signature covers all components, so the users of each must learn of a new key.
+    for component in new.suite.components:
+        sources = sources_text(url, config.suite, component, signer.public_keys)
+        repository.update_file(sources_name(config.suite, component), sources)
     repository.write_plain_indexes(config.suite)
     repository.remove_expired_files(old, new)
 
@@ -92,7 +97,7 @@ def publish(
         url=url,
         suite=config.suite,
         component=config.component,
-        sources_file=sources_file,
+        sources_file=sources_name(config.suite, config.component),
         debs=tuple(publisher.outcome_of(upload, new) for upload in uploads),
         pruned=tuple(entry.title for entry in publisher.entries_in(old) if entry.path not in new.paths),
     )

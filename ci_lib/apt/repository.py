@@ -22,6 +22,8 @@ _CHANGE_OF_KEY_HINT = "To change keys, publish once with both the old and the ne
 _DIGITS_OF_UPLOAD = 12
 _UPLOAD = re.compile(rf"pool/[^/]+/[^/]+/[0-9a-f]{{{_DIGITS_OF_UPLOAD}}}/[^/]+")
 _SECOND = timedelta(seconds=1)
+# A client reads the indexes a moment after `InRelease`, however soon the configuration wants old debs gone.
+_SHORTEST_GRACE_OF_INDEX = timedelta(hours=1)
 # A file that no state names may belong to a publisher that is still at work. After this long, it is a killed one's.
 _LONGEST_PUBLICATION = timedelta(hours=24)
 
@@ -134,7 +136,7 @@ class Repository:
         indexes = package_indexes(suite)
 
         current_paths = Snapshot(suite, hashes=_hashes_of(indexes)).paths
-        retired = {path: left for path, left in old.suite.retired.items() if left + grace > date}
+        retired = {path: left for path, left in old.suite.retired.items() if left + _grace_of(path, grace) > date}
         retired |= dict.fromkeys(sorted(old.paths), date)
         suite = replace(suite, retired={path: left for path, left in retired.items() if path not in current_paths})
         indexes |= ledger_index(suite)
@@ -216,6 +218,12 @@ class Repository:
     def remove_files(self, paths: Iterable[str]) -> None:
         for path in sorted(paths):
             self.backend.delete(path, self.deadline)
+
+
+def _grace_of(path: str, grace: timedelta) -> timedelta:
+    if path.startswith("dists/"):
+        return max(grace, _SHORTEST_GRACE_OF_INDEX)
+    return grace
 
 
 def _in_release_of(suite: Suite) -> str:

@@ -58,9 +58,7 @@ class Suite:
     @property
     def architectures(self) -> list[str]:
         architectures = {entry.architecture for entries in self.components.values() for entry in entries}
-        if architectures <= {_ANY_ARCHITECTURE}:
-            architectures.add(_USUAL_ARCHITECTURE)
-        return sorted(architectures)
+        return sorted(architectures | {_USUAL_ARCHITECTURE})
 
     def path_by_hash(self, index: str, sha256: str) -> str:
         """Return where an index of the suite lies under the name of its content."""

@@ -273,3 +273,29 @@ def test_a_web_server_can_read_a_repository_that_was_made_under_a_private_umask(
         os.umask(old_umask)
 
     assert [path for path in [repository, *repository.rglob("*")] if not path.stat().st_mode & 0o004] == []
+
+
+def test_a_short_grace_spares_the_indexes_that_a_client_is_about_to_read(tmp_path, repository, no_waiting):
+    config = apt_config(repository, keep=1, grace="1s")
+    publish_debs(config, make_deb(tmp_path, version="1"))
+    first_indexes = list(repository.glob("dists/**/by-hash/SHA256/*"))
+
+    for version in "2", "3":
+        publish_debs(config, make_deb(tmp_path, version=version))
+
+    assert pooled_debs(repository) == ["gemm_2_all.deb", "gemm_3_all.deb"]
+    assert [path.exists() for path in first_indexes] == [True] * 5
+
+
+def test_a_new_key_reaches_the_users_of_every_component(tmp_path, repository, apt_key, no_waiting):
+    deb = make_deb(tmp_path)
+    publish_debs(apt_config(repository, component="gfx90a"), deb)
+    new_key = make_key("new")
+    apt_key.write_bytes(apt_key.read_bytes() + new_key)
+    publish_debs(apt_config(repository, component="gfx942"), deb)
+    sources = (repository / "stable-gfx90a.sources").read_text()
+
+    apt_key.write_bytes(new_key)
+    publish_debs(apt_config(repository, component="gfx942"), deb)
+
+    assert AptClient(tmp_path / "client", sources).update().versions("gemm") == ["1.0"]
