@@ -51,6 +51,8 @@ class Cell:
     # Cells that must pass unless they are skipped.
     after: list[str] = field(default_factory=list)
     package_inputs: list[PackageInput] = field(default_factory=list)
+    # The names in the run of the packages under its `fetch`. It may install some of them too.
+    fetched_packages: list[str] = field(default_factory=list)
     # The cells whose `outputs` this one receives.
     outputs_from: list[str] = field(default_factory=list)
     # The cells that it waits for, but whose failure does not block it.

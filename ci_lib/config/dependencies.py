@@ -99,6 +99,8 @@ class Linker:
             cell.needs.append(tuple(dependency_ids))
         if key in _PACKAGE_KEYS:
             self._add_package_inputs(cell, name, dependencies, path, install=key == "install")
+        if key == "fetch":
+            cell.fetched_packages += [name + producer.suffix for producer in dependencies]
 
     def _find_stage(self, key: str, name: str, path: KeyPath) -> str | None:
         """Return the stage that `name` means under `key`: the stage of that name, or the one that makes the package."""

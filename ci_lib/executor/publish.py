@@ -2,6 +2,7 @@
 
 from ci_lib.errors import StageFailed
 from ci_lib.executor.context import StageRun
+from ci_lib.publishing.provenance import Evidence
 from ci_lib.publishing.refusals import refusal_of_plan, refusal_of_results
 from ci_lib.publishing.release import publish_packages
 from ci_lib.results.run import StageResult, Status
@@ -18,9 +19,8 @@ def require_right_to_publish(stage: StageRun) -> None:
 def publish(stage: StageRun) -> StageResult:
     """Publish from ci-lib's own process, so that no session ever holds the signing key."""
     stage.log.begin("publishing")
-    publication = publish_packages(
-        stage.plan, stage.job, stage.finished_stages, stage.settings.folder, stage.log.begin, stage.deadline
-    )
+    evidence = Evidence(stage.plan, stage.job, stage.finished_stages)
+    publication = publish_packages(evidence, stage.settings.folder, stage.log.begin, stage.deadline)
     for line in publication.lines():
         stage.log.note(line)
     return stage.record.complete(StageResult(status=Status.PASSED, reason=publication.summary, published=publication))

@@ -72,7 +72,6 @@ def _check_and_publish(stage: StageRun, body: StageBody, lent_gpus: Sequence[Gpu
     if stage.job.stage.needs_session:
         _run_steps(stage, body, lent_gpus)
     else:
-        _require_whole_shards(stage)
         with stage.deadline.paused():
             _cache_of(stage).fetch_inputs()
     return publish(stage)

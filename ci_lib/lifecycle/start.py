@@ -18,9 +18,9 @@ from ci_lib.plan.model import BuildContext, Job, Plan
 from ci_lib.plan.planner import Changes, fails_fast, plan_jobs, read_parameters, trust_in
 from ci_lib.results.run import Revision, now
 from ci_lib.system.cancellation import Deadline
-from ci_lib.system.cone import Cone
 from ci_lib.system.git import GitError, Repository
 from ci_lib.workspace.changes import changed_paths, is_edited
+from ci_lib.workspace.git_version import highest_tag_of
 
 
 def make_plan(
@@ -34,6 +34,7 @@ def make_plan(
     run_id: str | None = None,
     url: str | None = None,
     version: str | None = None,
+    on_agent: bool = False,
 ) -> Plan:
     """Decide everything about a run that starts at this moment.
 
@@ -44,7 +45,9 @@ def make_plan(
     started = now()
     project = describe_project(pipeline)
     jobs = plan_jobs(pipeline, parameters, facts, changes, stages, benchmarks, project)
-    jobs = with_version(jobs, lambda: version or version_of(pipeline, facts), pipeline.origin.checkout)
+    jobs = with_version(
+        jobs, lambda: version or version_of(pipeline, facts, on_agent=on_agent), pipeline.origin.checkout
+    )
     return Plan(
         pipeline=pipeline.name,
         id=run_id or new_run_id(started),
@@ -63,6 +66,7 @@ def make_plan(
         github=pipeline.github,
         trends_url=pipeline.trends.url if pipeline.trends else None,
         selected=tuple(stages),
+        chosen_benchmarks=tuple(benchmarks),
         configuration=pipeline.origin.layers,
         included_files=pipeline.origin.included_files,
         digest=digest(pipeline),
@@ -135,7 +139,7 @@ def plan_local_run(
         facts = BuildContext(branch=branch or "", revision=Revision(edited=True))
         return make_plan(pipeline, parameter_values, facts, unknown_changes, stages=stages, benchmarks=benchmarks)
 
-    facts = _describe_checkout(repository, branch, pipeline.main_branch, cone_with_configuration(pipeline))
+    facts = _describe_checkout(repository, branch, pipeline)
     changes = changes_in(repository, facts)
     plan = make_plan(pipeline, parameter_values, facts, changes, stages=stages, benchmarks=benchmarks)
 
@@ -145,18 +149,27 @@ def plan_local_run(
     return plan
 
 
-def _describe_checkout(repository: Repository, branch: str | None, main_branch: str, cone: Cone) -> BuildContext:
+def _describe_checkout(repository: Repository, branch: str | None, pipeline: Pipeline) -> BuildContext:
     branch = branch or repository.branch() or ""
-    if branch == main_branch:
+    if branch == pipeline.main_branch:
         # On the main branch, changes count from the last successful build, which only Jenkins knows.
         since = None
     else:
-        since = repository.fork_point(main_branch)
-    edited = is_edited(repository, cone)
+        since = repository.fork_point(pipeline.main_branch)
+    edited = is_edited(repository, cone_with_configuration(pipeline))
     revision = Revision(commit=repository.commit(), tree=repository.tree(), edited=edited, since=since)
     # As on Jenkins, a run is of a branch or of a tag. Tagging a branch's commit does not make its runs releases.
-    tag = None if branch else repository.tag()
+    tag = None if branch else _tag_of_checkout(repository, pipeline)
     return BuildContext(branch=branch, tag=tag, revision=revision)
+
+
+def _tag_of_checkout(repository: Repository, pipeline: Pipeline) -> str | None:
+    """Of several tags of HEAD's commit, return the one that was checked out, or else that of the highest version."""
+    any_tag = repository.any_tag()
+    if any_tag is None:
+        return None
+    highest_tag = highest_tag_of(repository, str(repository.commit()), pipeline.tag_prefix)
+    return repository.checked_out_tag() or highest_tag or any_tag
 
 
 def _has_left_branch(repository: Repository, head_commit: str | None, branch: str) -> bool:

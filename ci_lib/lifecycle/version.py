@@ -39,13 +39,13 @@ def _reads_version(job: Job, checkout: Path) -> bool:
     return VERSION_VARIABLE in read_steps(job, checkout).words
 
 
-def version_of(pipeline: Pipeline, facts: BuildContext) -> str:
-    """Return the version of what a run builds."""
+def version_of(pipeline: Pipeline, facts: BuildContext, *, on_agent: bool) -> str:
+    """Return the version of what a run builds. Only an agent's checkout is ci-lib's to fetch tags into."""
     revision = facts.revision
     if revision.commit is None:
         return UNCOMMITTED_VERSION
     repository = Repository(pipeline.origin.checkout)
-    if facts.trigger != "local" and not facts.tag:
+    if on_agent and not facts.tag:
         _fetch_tags(repository)
     return git_version(
         repository, revision.commit, own_tag=facts.tag, prefixes=pipeline.tag_prefix, edited=revision.edited

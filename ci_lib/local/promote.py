@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ci_lib.config.digest import digest
+from ci_lib.config.graph import cells_of
 from ci_lib.config.model import Pipeline
 from ci_lib.errors import UsageError
 from ci_lib.executor.diagnosis import machine_errors
@@ -13,10 +14,12 @@ from ci_lib.local.replay import build_context_of, is_commit_id
 from ci_lib.logs.listener import Listener
 from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.subset import subset, with_job
+from ci_lib.publishing.provenance import Evidence
 from ci_lib.publishing.refusals import refusal_of_plan, refusal_of_results
 from ci_lib.publishing.release import packages_to_publish, publish_packages, signer_of
 from ci_lib.results.publication import Publication
 from ci_lib.results.run import RunResult, Status
+from ci_lib.results.skips import SkipCause
 from ci_lib.system.cancellation import Deadline, stop_on_signals
 from ci_lib.workspace.git_version import UNCOMMITTED_VERSION
 
@@ -52,7 +55,7 @@ def _plan_as_recorded(pipeline: Pipeline, previous_run: PreviousRun, stage: str,
         previous_run.usable_parameters(pipeline, listener.warning),
         facts.model_copy(update={"pull_request": None, "fork": False}),
         unknown_changes,
-        stages=[stage],
+        stages=[stage, *_named_stages(pipeline, run)],
         run_id=run.id,
         url=run.url,
         # Nothing is packed, so the checkout's tags need not be read.
@@ -60,6 +63,12 @@ def _plan_as_recorded(pipeline: Pipeline, previous_run: PreviousRun, stage: str,
     )
     recorded = {"facts": facts, "parameters": run.parameters, "packages_from": run.packages_from}
     return plan.model_copy(update={**recorded, "started": run.started or plan.started})
+
+
+def _named_stages(pipeline: Pipeline, run: RunResult) -> list[str]:
+    """Return the stages that the run was asked for by name, and so ran whatever their conditions say."""
+    names = {name for cell in cells_of(pipeline).values() for name in cell.names}
+    return [name for name in run.selected if name in names]
 
 
 def _without_condition(pipeline: Pipeline, stage: str) -> Pipeline:
@@ -87,10 +96,26 @@ def _refusals(plan: Plan, job: Job, run: RunResult) -> Iterator[str | None]:
         yield "the run names no valid commit"
     if run.tests_narrowed:
         yield "the run had only chosen tests"
+    if not run.url and "packages_from" not in run.model_fields_set:
+        yield "an earlier ci-lib made that run, and did not record whether it built its packages itself"
+    yield from _refusals_of_other_configuration(plan, job, run)
     yield refusal_of_results(plan, job, run.stages)
     own_result = run.stages.get(job.id)
     if job.stage.needs_session and own_result and own_result.status is Status.FAILED:
         yield f"{job.id} itself failed there, perhaps in its own steps"
+
+
+def _refusals_of_other_configuration(plan: Plan, job: Job, run: RunResult) -> Iterator[str]:
+    """Yield what the run's own configuration may have left out, if that is not today's."""
+    if run.digest == plan.digest:
+        return
+    # A file of the checkout is in the commit, for all to see. Any other may have changed the steps or the tests.
+    if any(layer.path is None and layer not in plan.configuration for layer in run.configuration):
+        yield "the run had a configuration file from outside the checkout, which this command was not given with -f"
+    for earlier in plan.upstream_of(job):
+        result = run.stages.get(earlier.id)
+        if earlier.action == "run" and result and result.skip_cause is SkipCause.CONDITION:
+            yield f"the run skipped {earlier.id}, which today's configuration may not"
 
 
 def _publish(pipeline: Pipeline, plan: Plan, job: Job, previous_run: PreviousRun, listener: Listener) -> Publication:
@@ -101,7 +126,12 @@ def _publish(pipeline: Pipeline, plan: Plan, job: Job, previous_run: PreviousRun
     home = pipeline.origin.checkout / pipeline.root
     with stop_on_signals() as stop, machine_errors(), open_scratch_folder(home, stop) as folder:
         previous_run.fetch_inputs(plan_of_files, folder, listener, Deadline(stop))
-        return publish_packages(plan, job, previous_run.run.stages, folder, note, Deadline(stop))
+        run = previous_run.run
+        evidence = Evidence(plan, job, run.stages, ran_as_planned=run.digest == plan.digest)
+        publication = publish_packages(evidence, folder, note, Deadline(stop))
+    # A later cell may fail, and this one's debs are public all the same.
+    note(publication.summary)
+    return publication
 
 
 def _plan_of_files(plan: Plan, job: Job, previous_run: PreviousRun) -> Plan:

@@ -88,6 +88,8 @@ class Job(Record):
     waits_for: tuple[str, ...] = ()
     needs_allowed_to_fail: tuple[str, ...] = _stored_as("despite", "needs_allowed_to_fail")
     package_inputs: tuple[PackageInput, ...] = _stored_as("takes", "package_inputs")
+    # If it publishes, the names in the run of the packages under its `fetch`.
+    published_packages: tuple[str, ...] = ()
     outputs_from: tuple[str, ...] = ()
     # The parameters that are outside its cache key, and that its scripts therefore do not see.
     uncached_parameters: tuple[str, ...] = _stored_as("hidden", "uncached_parameters")
@@ -231,6 +233,8 @@ class Plan(Record):
     trends_url: str | None = None
     # The stages that the run was asked for by name. None are listed for a run of the whole pipeline.
     selected: tuple[str, ...] = ()
+    # The benchmarks that it was asked for by name. Their stages run no others, and no tests.
+    chosen_benchmarks: tuple[str, ...] = ()
     # The earlier run whose packages it takes in place of building its own.
     packages_from: str | None = None
     # The files that the pipeline was read from, and their digest.

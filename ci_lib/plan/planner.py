@@ -205,12 +205,32 @@ class _Planner:
         """Return a job for each cell. Those that push images are skipped, since it is not yet known who uses them."""
         for cell in cells.values():
             try:
-                self._jobs[cell.id] = self._plan_cell(cell)
+                job = self._plan_cell(cell)
+                self._jobs[cell.id] = self._waiting_through_skips(job, cells) if job.stage.publish else job
             except ValidationError as error:
                 raise UsageError(f"{cell.id}: {problems_in(error)[0].message}") from None
             except ValueError as error:
                 raise UsageError(f"{cell.id}: {error}") from None
         return self._jobs
+
+    def _waiting_through_skips(self, job: Job, cells: Mapping[str, Cell]) -> Job:
+        """Let a release wait for the needs of the skipped stages before it, which would not pass a failure on."""
+        upstream_ids = set(job.waits_for)
+        needs_of_skipped = []
+        for earlier in reversed(self._jobs.values()):
+            if earlier.id in upstream_ids:
+                upstream_ids.update(earlier.waits_for)
+                if earlier.action == "skipped":
+                    needs_of_skipped += earlier.waits_for
+        more_ids = tuple(
+            need for need in dict.fromkeys(needs_of_skipped) if need not in job.waits_for and not self._is_skipped(need)
+        )
+        optional_ids = tuple(need for need in more_ids if cells[need].stage.allow_failure)
+        waits = {
+            "waits_for": job.waits_for + more_ids,
+            "needs_allowed_to_fail": job.needs_allowed_to_fail + optional_ids,
+        }
+        return job.model_copy(update=waits)
 
     def _plan_cell(self, cell: Cell) -> Job:
         if cell.image_to_push or cell.id not in self._selection.included:
@@ -341,6 +361,7 @@ class _Planner:
             waits_for=tuple(cell.waits_for),
             needs_allowed_to_fail=tuple(cell.needs_allowed_to_fail),
             package_inputs=tuple(package_inputs),
+            published_packages=tuple(cell.fetched_packages) if stage.publish else (),
             outputs_from=tuple(outputs_from),
             is_shard=cell.shard is not None,
             shard=cell.shard,

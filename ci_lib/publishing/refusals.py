@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from ci_lib.plan.model import Job, Plan
+from ci_lib.plan.shards import shard_problems
 from ci_lib.results.run import StageResult, Status
 from ci_lib.results.skips import SkipCause
 
@@ -23,7 +24,11 @@ def refusal_of_plan(plan: Plan, job: Job) -> str | None:
     if plan.packages_from:
         return f"the run takes its packages from {plan.packages_from}. To publish that run's, use: ci-lib publish"
     if any(other.test_choice for other in plan.jobs.values()):
-        return "the run has only chosen tests"
+        return "the run has only chosen tests, by --test, --failed or --repeat"
+    if plan.chosen_benchmarks:
+        return "the run has only chosen benchmarks, by --benchmark"
+    if not any(package.package in job.published_packages for package in job.package_inputs):
+        return "the conditions of all the packages under its 'fetch' are false"
     for earlier in plan.upstream_of(job):
         if earlier.selects_tests:
             return f"{earlier.id} builds only the tests that the change reaches. {_ALL_TESTS_HINT}"
@@ -54,6 +59,10 @@ def _problems(plan: Plan, job: Job, results: Mapping[str, StageResult]) -> Itera
     for group in job.needs:
         if not any(need in results and results[need].status.succeeded for need in group):
             yield f"{group[0]} has not run"
+
+    required_ids = [earlier.id for earlier in upstream if earlier.id not in optional_ids]
+    for _, problem in shard_problems(plan.jobs, results, among=required_ids):
+        yield problem
 
 
 def _is_skipped_on_purpose(job: Job, result: StageResult | None) -> bool:

@@ -197,16 +197,18 @@ class Repository:
             return None
         return reference.removeprefix("refs/heads/")
 
-    def tag(self) -> str | None:
-        """Return a tag of HEAD's commit, if it has any. Of several, the one that was checked out comes first."""
-        tags = self.try_run("for-each-ref", "--points-at=HEAD", "--format=%(refname:strip=2)", "refs/tags")
-        if not tags:
-            return None
+    def checked_out_tag(self) -> str | None:
+        """Return the tag by whose name HEAD's commit was checked out, if it was."""
         # After a checkout, the reflog's last line reads "checkout: moving from OLD to NEW".
         last_move = self.try_run("log", "--walk-reflogs", "--max-count=1", "--no-show-signature", "--format=%gs") or ""
         checked_out_name = last_move.rpartition(" ")[2].removeprefix("refs/").removeprefix("tags/")
-        if checked_out_name in tags.split("\n"):
+        tag = self.try_run("show-ref", "--verify", "--hash", f"refs/tags/{checked_out_name}")
+        if tag and self.commit(tag) == self.commit():
             return checked_out_name
+        return None
+
+    def any_tag(self) -> str | None:
+        """Return a tag of HEAD's commit, if it has any."""
         return self.try_run("describe", "--tags", "--exact-match", "HEAD")
 
     def has_branch(self, branch: str) -> bool:

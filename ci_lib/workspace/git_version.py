@@ -37,9 +37,18 @@ def git_version(
     if tag is None:
         _require_tags_to_be_fetched(repository)
     release = tag.version.text if tag else BEFORE_FIRST_RELEASE
+    if not release[-1].isdigit():
+        # To dpkg, "rc0" equals "rc". Without the zero, the commits after "rc" would sort above "rc1".
+        release += "0"
     distance = repository.run("rev-list", "--count", later_commits, "--")
     version = f"{release}+{distance}.g{short_commit(commit)}"
     return version + _EDITED_SUFFIX if edited else version
+
+
+def highest_tag_of(repository: Repository, commit: str, prefixes: Sequence[str] | None) -> str | None:
+    """Return the name of the highest version's tag that is on this very commit."""
+    tag = _deciding_tag(repository, commit, None, prefixes)
+    return tag.name if tag and tag.commit == commit else None
 
 
 def _deciding_tag(
@@ -50,7 +59,8 @@ def _deciding_tag(
     The nearest tag would not do: after the merge of a maintenance release, the version would go down.
     """
     own_version = version_of_tag(own_tag, prefixes) if own_tag else None
-    if own_tag and own_version:
+    # A bisect or a comparison takes a tag's build to other commits. A Jenkins job need not have fetched the tag.
+    if own_tag and own_version and repository.commit(f"refs/tags/{own_tag}") in (commit, None):
         return _VersionTag(DebianVersion(own_version), commit, own_tag)
     tags = _version_tags_up_to(repository, commit, prefixes)
     tags_of_commit = [tag for tag in tags if tag.commit == commit]
@@ -58,16 +68,15 @@ def _deciding_tag(
 
 
 def _version_tags_up_to(repository: Repository, commit: str, prefixes: Sequence[str] | None) -> list[_VersionTag]:
-    # Only an annotated tag has the last field, which is then its commit.
-    line_format = "%(refname:strip=2) %(objectname) %(*objectname)"
-    listing = repository.run("for-each-ref", f"--merged={commit}", f"--format={line_format}", "refs/tags")
-    tags = []
-    for line in filter(None, listing.split("\n")):
-        name, *hashes = line.strip().split(" ")
-        version = version_of_tag(name, prefixes)
-        if version:
-            tags.append(_VersionTag(DebianVersion(version), hashes[-1], name))
-    return tags
+    names = repository.run("for-each-ref", f"--merged={commit}", "--format=%(refname:strip=2)", "refs/tags").split("\n")
+    versions = {name: version for name in names if (version := version_of_tag(name, prefixes))}
+    # for-each-ref would follow an annotated tag only one step, and that may lead to another tag.
+    questions = "".join(f"refs/tags/{name}^{{commit}}\n" for name in versions)
+    commits = repository.run("cat-file", "--batch-check=%(objectname)", stdin=questions).split()
+    return [
+        _VersionTag(DebianVersion(version), tagged_commit, name)
+        for (name, version), tagged_commit in zip(versions.items(), commits, strict=True)
+    ]
 
 
 def _require_whole_history(repository: Repository, commits: str) -> None:

@@ -10,7 +10,7 @@ from ci_lib.errors import ServiceFault, UsageError
 from ci_lib.results.impact import SelectionSummary
 from ci_lib.results.run import TestCounts
 from tests.support.apt import client_of
-from tests.support.releases import BUILD, check_out_tag
+from tests.support.releases import BUILD, check_out_tag, release_stages
 from tests.support.suites import write_programs
 
 
@@ -152,3 +152,46 @@ def test_the_stage_must_be_one_that_publishes(project, tagged, stage, problem):
 
     with pytest.raises(UsageError, match=problem):
         promote(project, project.run().folder, stage)
+
+
+def test_a_stage_that_ran_only_for_being_named_counts(project, tagged, repository):
+    tagged(test={"when": "pull_request"})
+
+    promote(project, project.run("test").folder)
+
+    assert client_of(repository).versions("gemm") == ["1.2.3"]
+
+
+def test_a_run_that_a_file_from_outside_the_checkout_narrowed_is_refused(project, tagged, tmp_path):
+    tagged()
+    overlay = tmp_path / "fewer.yaml"
+    overlay.write_text("stages: {test: {tests: {all: {include: [other]}}}}")
+    run = ci_lib.run(ci_lib.load(project.root / "ci.yaml", overlay))
+
+    with pytest.raises(UsageError, match="a configuration file from outside the checkout"):
+        promote(project, run.folder)
+
+
+def test_a_run_of_another_configuration_is_held_to_todays_and_vouches_for_less(project, tagged, repository):
+    apt = {"url": str(repository)}
+    tagged({"slow": {"when": "pull_request", "run": "true"}}, release={"after": "slow"})
+    run = project.run()
+
+    project.configure(release_stages(apt, release={"after": "slow"}) | {"slow": {"run": "true"}})
+    with pytest.raises(UsageError, match="the run skipped slow"):
+        promote(project, run.folder)
+
+    project.configure(release_stages(apt))
+    promote(project, run.folder)
+    [provenance] = repository.glob("pool/**/*.intoto.jsonl")
+    stages = json.loads(provenance.read_text())["predicate"]["runDetails"]["byproducts"]
+    assert [stage["annotations"]["installedThisDeb"] for stage in stages] == [None, None]
+
+
+def test_a_local_run_of_the_first_release_is_refused(project, tagged):
+    tagged()
+    run = project.run()
+    (run.folder / "run.json").write_text(run.model_dump_json(exclude={"packages_from"}))
+
+    with pytest.raises(UsageError, match="an earlier ci-lib made that run"):
+        promote(project, run.folder)

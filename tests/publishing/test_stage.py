@@ -237,3 +237,32 @@ def test_a_parameter_may_still_be_called_version_tag(project):
     stages = {"release": {"when": "version_tag", "run": "true"}}
     project.configure(stages, parameters={"version_tag": {"type": "boolean"}})
     assert plan_jobs(project.load(), {"version_tag": True}, BuildContext())["release"].action == "run"
+
+
+def test_a_run_of_chosen_benchmarks_publishes_nothing(project, tagged):
+    speed = {"format": "regex", "run": "echo took 1", "metrics": {"time": {"pattern": "took (.+)", "better": "lower"}}}
+    tagged(test={"benchmarks": {"speed": speed}})
+
+    with pytest.raises(UsageError, match="only chosen benchmarks"):
+        project.run("test", "release", benchmarks="speed")
+
+
+def test_a_skipped_stage_does_not_hide_the_failure_of_its_need(project, tagged, repository):
+    lint = {"run": "false", "allow_failure": True}
+    gate = {"needs": ["test", "lint"], "when": "pull_request", "run": "true"}
+    tagged({"gate": gate, "lint": lint}, test={"run": "false"}, release={"needs": [], "after": "gate"})
+
+    run = project.run("release")
+
+    assert (run.stages["release"].reason, repository.exists()) == ("test did not pass", False)
+    release = plan_jobs(project.load(), {}, BuildContext(trigger="push", tag="v1.2.3"))["release"]
+    assert (release.waits_for, release.needs_allowed_to_fail) == (("build", "gate", "test", "lint"), ("lint",))
+
+
+def test_a_package_that_the_stage_installs_too_is_published(project, tagged, repository):
+    cells = {"matrix": {"ARCH": ["gfx90a:xnack+"]}}
+    tagged(build=cells, test=cells, release={**cells, "install": "gemm", "fetch": "gemm.${ARCH}"})
+
+    project.run("release")
+
+    assert client_of(repository).versions("gemm") == ["1.2.3"]

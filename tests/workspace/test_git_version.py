@@ -6,6 +6,8 @@ from itertools import pairwise
 import pytest
 
 from ci_lib.errors import UsageError
+from ci_lib.lifecycle.start import plan_local_run
+from ci_lib.system.debian_versions import DebianVersion
 from ci_lib.system.git import Repository
 from ci_lib.system.version_tags import version_of_tag
 from ci_lib.workspace.git_version import git_version
@@ -103,3 +105,39 @@ def test_a_shallow_clone_that_reaches_the_tag_has_the_same_version(project):
     project.commit()
 
     assert version_at(clone_of(project, "--depth=2")) == version_at(project)
+
+
+def test_a_tag_of_a_tag_names_its_commit(project):
+    project.commit()
+    project.git("tag", "--annotate", "--message", "tested", "candidate")
+    project.git("tag", "--annotate", "--message", "released", "v2.0", "candidate")
+
+    assert version_at(project) == "2.0"
+
+
+def test_the_commits_after_a_pre_release_without_a_number_sort_below_the_next(project):
+    project.commit()
+    project.git("tag", "v1.0-rc")
+    project.commit()
+
+    assert DebianVersion("1.0~rc") < DebianVersion(version_at(project)) < DebianVersion("1.0~rc1")
+
+
+def test_an_earlier_commit_does_not_take_the_version_of_the_tag_that_is_bisected(project):
+    first = project.commit()
+    project.commit()
+    project.git("tag", "v1.0")
+
+    assert version_at(project, first, own_tag="v1.0") == f"0.0.0+1.g{first[:10]}"
+
+
+def test_a_detached_checkout_is_of_the_tag_that_was_named_or_else_of_the_highest(project):
+    project.configure({"build": {"run": "echo $CI_VERSION"}})
+    commit = project.commit()
+    project.git("tag", "--annotate", "--message", "a candidate", "v1.0-rc1")
+    project.git("tag", "v1.0")
+
+    for name, version in (commit, "1.0"), ("v1.0-rc1", "1.0~rc1"):
+        project.git("checkout", "--quiet", "main")
+        project.git("checkout", "--quiet", name)
+        assert plan_local_run(project.load(), {}, [], None).version == version

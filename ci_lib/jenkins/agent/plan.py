@@ -77,6 +77,7 @@ def _plan(call: AgentCall, request: PlanRequest) -> Plan:
         stages=selected_stages(pipeline, request, facts),
         run_id=run_id_for(os.environ.get("BUILD_TAG", "")),
         url=os.environ.get("BUILD_URL"),
+        on_agent=True,
     )
     warn_of_unexpected_version(pipeline, build_plan, call.listener.warning)
     _require_fork_to_be_tested(build_plan)
