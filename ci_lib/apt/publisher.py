@@ -13,15 +13,7 @@ from pathlib import Path
 
 from ci_lib.apt import merging
 from ci_lib.apt.entries import GPU_ARCHITECTURES, PROVENANCE_HASH, Entry, read_control
-from ci_lib.apt.repository import (
-    PROVENANCE_SUFFIX,
-    PUBLIC_KEYS,
-    Overtaken,
-    Repository,
-    Snapshot,
-    new_upload_folder,
-    paths_of,
-)
+from ci_lib.apt.repository import PUBLIC_KEYS, Overtaken, Repository, Snapshot, new_upload_folder, paths_of
 from ci_lib.apt.signing import Signer
 from ci_lib.apt.sources import sources_name, sources_text, url_of
 from ci_lib.apt.suite import hash_of
@@ -29,7 +21,7 @@ from ci_lib.config.fields import seconds_in
 from ci_lib.config.publishing import Apt
 from ci_lib.config.services import APT_LOGIN
 from ci_lib.errors import ServiceFault, StageFailed
-from ci_lib.results.publication import DebOutcome, Publication, PublishedDeb
+from ci_lib.results.publication import PROVENANCE_SUFFIX, DebOutcome, Publication, PublishedDeb
 from ci_lib.store.backend import Purpose
 from ci_lib.store.factory import locate, open_backend
 from ci_lib.system import files

@@ -12,11 +12,11 @@ from ci_lib.apt.entries import Entry
 from ci_lib.apt.signing import Signer
 from ci_lib.apt.suite import Suite, hash_of, index_hashes, ledger_index, package_indexes, read_suite, release_text
 from ci_lib.errors import ConfigurationFault, ServiceFault
+from ci_lib.results.publication import PROVENANCE_SUFFIX
 from ci_lib.results.run import now
 from ci_lib.store.backend import Backend, Item, Missing
 from ci_lib.system.cancellation import Deadline
 
-PROVENANCE_SUFFIX = ".intoto.jsonl"
 PUBLIC_KEYS = "key.asc"
 _CHANGE_OF_KEY_HINT = "To change keys, publish once with both the old and the new key in the file."
 _DIGITS_OF_UPLOAD = 12

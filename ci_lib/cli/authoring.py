@@ -105,6 +105,8 @@ def plan(
 ) -> None:
     """Show which stages would run and where, and why the others would not."""
     from ci_lib.lifecycle.start import plan_local_run, warn_of_missing_main_branch
+    from ci_lib.lifecycle.version import warn_of_unexpected_version
+    from ci_lib.publishing.refusals import refusal_of_plan
     from ci_lib.report import text
 
     if as_json and graph:
@@ -112,6 +114,10 @@ def plan(
     pipeline = settings.load()
     run_plan = plan_local_run(pipeline, read_assignments(parameters), stages, branch)
     warn_of_missing_main_branch(pipeline, run_plan.facts, _warn)
+    warn_of_unexpected_version(pipeline, run_plan, _warn)
+    for job in run_plan.jobs.values():
+        if job.stage.publish and (refusal := refusal_of_plan(run_plan, job)):
+            _warn(f"{job.id} cannot publish, since {refusal}")
     if any(job.stage.cache for job in run_plan.jobs.values()):
         from ci_lib.lifecycle.cache import preview_cached_jobs
 

@@ -18,12 +18,15 @@ from ci_lib.runtime.checks import Check, check_disk
 from ci_lib.system import locks
 from ci_lib.system.cancellation import Deadline
 
+_PUBLISHING_PROGRAMS = ("gpg", "gpg-agent", "dpkg-deb")
+
 
 def examine(runtime_name: str | None) -> Iterator[Check]:
     """Yield the checks of `ci-lib doctor`: programs, locks, runtimes, GPUs and disk space."""
     chosen_runtime = choose_runtime(runtime_name)
     for program in "git", "bash", "tar":
         yield _check_program(program)
+    yield _check_publishing_programs()
     lock_check = _check_lock_folder()
     yield lock_check
 
@@ -46,6 +49,14 @@ def _check_program(name: str) -> Check:
     if path is None:
         return Check(name, "problem", "not on PATH", f"Install {name}.")
     return Check(name, "ok", path)
+
+
+def _check_publishing_programs() -> Check:
+    missing = [program for program in _PUBLISHING_PROGRAMS if shutil.which(program) is None]
+    if missing:
+        remedy = "Only a stage with `publish` needs them. Install gpg, gpg-agent and dpkg."
+        return Check("publishing", "absent", f"not on PATH: {', '.join(missing)}", remedy)
+    return Check("publishing", "ok", f"{', '.join(_PUBLISHING_PROGRAMS)} are on PATH")
 
 
 def _check_lock_folder() -> Check:

@@ -347,6 +347,7 @@ class _Planner:
         assert stage.image is None or isinstance(stage.image, str)
         uncached_parameters = self._uncached_parameters(stage)
         package_inputs = [package for package in cell.package_inputs if self._is_made(package)]
+        fetched_packages = [taken.package for taken in package_inputs if taken.package in cell.fetched_packages]
         outputs_from = [producer for producer in cell.outputs_from if not self._is_skipped(producer)]
         return Job(
             id=cell.id,
@@ -361,7 +362,7 @@ class _Planner:
             waits_for=tuple(cell.waits_for),
             needs_allowed_to_fail=tuple(cell.needs_allowed_to_fail),
             package_inputs=tuple(package_inputs),
-            published_packages=tuple(cell.fetched_packages) if stage.publish else (),
+            published_packages=tuple(fetched_packages) if stage.publish else (),
             outputs_from=tuple(outputs_from),
             is_shard=cell.shard is not None,
             shard=cell.shard,

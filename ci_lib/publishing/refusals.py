@@ -27,7 +27,7 @@ def refusal_of_plan(plan: Plan, job: Job) -> str | None:
         return "the run has only chosen tests, by --test, --failed or --repeat"
     if plan.chosen_benchmarks:
         return "the run has only chosen benchmarks, by --benchmark"
-    if not any(package.package in job.published_packages for package in job.package_inputs):
+    if not job.published_packages:
         return "the conditions of all the packages under its 'fetch' are false"
     for earlier in plan.upstream_of(job):
         if earlier.selects_tests:

@@ -49,6 +49,7 @@ def summary_lines(run: RunResult, folder: Path, rerun: Rerun | None = None) -> I
     histories = FailureHistories(run, folder)
 
     yield from _stage_table(stages)
+    yield from _publications(run)
     yield from _benchmark_sections(stages)
     yield from open_finding_lines(run.findings)
     for sick_node in run.sick_nodes:
@@ -109,6 +110,14 @@ def _stage_details(stage: StageResult) -> str:
         parts.append(f"{verb} {', '.join(stage.packages)}")
     parts.append(summary.describe_compiler_cache(stage))
     return "; ".join(part for part in parts if part)
+
+
+def _publications(run: RunResult) -> Iterator[str]:
+    for stage_id, publication in summary.publications(run).items():
+        yield ""
+        yield f"Publication of {stage_id}, to {publication.target}:"
+        for line in publication.lines():
+            yield f"  {visible(line)}"
 
 
 def _benchmark_sections(stages: summary.Stages) -> Iterator[str]:

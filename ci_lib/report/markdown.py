@@ -49,6 +49,7 @@ def summary_markdown(run: RunResult, cases: Cases, tests: TestDigest, test_rerun
         *map(code_block, builds.missed_tests_warning(run)),
         *_failures(run, tests, folder),
         *_failed_tests(tests, histories, test_rerun),
+        *_publications(run),
         *_inherited_tests(tests.inherited, histories),
         *_excused_tests("Flaky tests", tests.flaky),
         *_excused_tests("Quarantined tests", tests.quarantined),
@@ -212,6 +213,13 @@ def _tests_not_run(tests: TestDigest) -> Iterator[str]:
 def _lost_tests(run: RunResult) -> Iterator[str]:
     items = [f"{_test_name(test.id)} in {_name(test.stage)}: {test.now}" for test in run.lost_tests[:_MOST_LIST_ITEMS]]
     yield from _section("Tests that ran on the main branch, but not here", items, total=run.lost_test_count)
+
+
+def _publications(run: RunResult) -> Iterator[str]:
+    items = []
+    for publication in summary.publications(run).values():
+        items.append(f"{code_span(publication.summary)} · for apt: {code_span(publication.sources_url)}")
+    yield from _section("Published", items)
 
 
 def _selections(run: RunResult) -> Iterator[str]:

@@ -82,6 +82,7 @@ def write_report(run: RunResult, baseline: Baseline, folder: Path, rerun: Rerun 
         "facts": _facts(run),
         "status_counts": summary.status_counts(run),
         "failures": failures,
+        "publications": summary.publications(run),
         "replay_command": partial(summary.replay_command, run, folder),
         "tests": tests,
         "test_totals": sum_of_tests(stages.values()) or TestCounts(),

@@ -13,6 +13,7 @@ from ci_lib.report.statuses import count_statuses, rank_of
 from ci_lib.report.test_text import describe_counts, describe_other_counts
 from ci_lib.results.benchmarks import BenchmarkResult
 from ci_lib.results.inherited import describe_blame
+from ci_lib.results.publication import Publication
 from ci_lib.results.run import RunResult, StageResult, Status, TestCounts
 from ci_lib.system.wording import abbreviate_list, plural
 
@@ -129,6 +130,11 @@ def describe_compiler_cache(stage: StageResult) -> str:
     return f"{counts.tool} hit {counts.hits:,} of {compilations:,} ({counts.hits / compilations:.0%})"
 
 
+def publications(run: RunResult) -> dict[str, Publication]:
+    """Return what each stage has published, by the stage's id."""
+    return {stage_id: stage.published for stage_id, stage in run.stages.items() if stage.published}
+
+
 def highlights(run: RunResult) -> list[Highlight]:
     """Return what neither the status nor `blame` says about a run. Counts of zero are left out."""
     stages = run.stages.values()
@@ -143,7 +149,9 @@ def highlights(run: RunResult) -> list[Highlight]:
     failed_cases = sum(len(benchmark.failures) for benchmark in benchmarks)
     lost_cases = sum(len(benchmark.lost) for benchmark in benchmarks)
     sick_node_names = {sick_node.node for sick_node in run.sick_nodes}
+    debs = [deb for publication in publications(run).values() for deb in publication.debs]
     counts = [
+        ("published", sum(deb.outcome == "added" for deb in debs), "published deb"),
         ("missed-tests", len(run.missed_tests), "wrongly excused test"),
         ("failures", len(allowed_failures), "allowed failure"),
         ("benchmarks", judgements["regressed"], "regression"),

@@ -37,7 +37,14 @@ def _plan_row(job: Job) -> tuple[str, ...]:
         return job.id, job.action, EMPTY_CELL, EMPTY_CELL, EMPTY_CELL, needs, job.reason
     agent = job.stage.agent or "any"
     image = job.image_name or "host"
-    return job.id, job.action, agent, image, _gpu_cell(job), needs, job.reason
+    return job.id, job.action, agent, image, _gpu_cell(job), needs, job.reason or _describe_publishing(job)
+
+
+def _describe_publishing(job: Job) -> str:
+    if job.stage.publish is None:
+        return ""
+    apt = job.stage.publish.apt
+    return f"it publishes {', '.join(job.published_packages)} to {apt.suite}/{apt.component}"
 
 
 def _gpu_cell(job: Job) -> str:
@@ -96,6 +103,7 @@ def _job_json(job: Job) -> dict[str, object]:
         "gpu": _gpu_json(job),
         "takes": [package_input.package for package_input in job.package_inputs],
         "packages": [job.package_id(name) for name in job.stage.packages],
+        "publishes": job.published_packages,
         "variables": job.variables,
     }
 

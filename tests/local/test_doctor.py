@@ -157,3 +157,8 @@ def test_a_lock_folder_whose_file_system_refuses_locks_is_a_problem(no_engine, m
     monkeypatch.setattr(fcntl, "flock", refuse)
     assert_check(run_checks()["locks"], "problem", "No locks available", "local disk")
     assert not list(locks.machine_folder().glob("trial-*"))
+
+
+def test_a_machine_that_cannot_publish_has_no_problem(tools, monkeypatch):
+    keep_on_path(tools, monkeypatch, "git", "bash", "tar", "dpkg-deb")
+    assert_check(run_checks()["publishing"], "absent", "not on PATH: gpg, gpg-agent", "Install gpg")

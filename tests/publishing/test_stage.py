@@ -1,5 +1,6 @@
 """A stage that publishes, in a local run."""
 
+import html
 import json
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from ci_lib.errors import ConfigError, UsageError
 from ci_lib.plan.model import BuildContext
 from ci_lib.plan.planner import plan_jobs
+from ci_lib.report.console import summary_lines
+from ci_lib.report.summary import description
 from tests.support.apt import client_of, files_in
 from tests.support.gpus import fake_tool, path_with, rocminfo_text
 from tests.support.project import statuses
@@ -266,3 +269,19 @@ def test_a_package_that_the_stage_installs_too_is_published(project, tagged, rep
     project.run("release")
 
     assert client_of(repository).versions("gemm") == ["1.2.3"]
+
+
+def test_the_plan_and_every_summary_show_the_publication(project, tagged):
+    tagged(apt={"public_url": "https://apt.example.com/<gemm>"})
+    sources_url = "https://apt.example.com/<gemm>/stable.sources"
+    assert "it publishes gemm to stable/main" in project.cli("plan", "release").stdout
+
+    run = project.run("release")
+
+    assert f"  users put {sources_url} into /etc/apt/sources.list.d" in summary_lines(run, run.folder)
+    assert description(run).endswith("; 1 published deb")
+    markdown = (run.folder / "report/summary.md").read_text()
+    assert f"- `published gemm 1.2.3 to stable/main` · for apt: `{sources_url}`" in markdown
+    page = (run.folder / "report/index.html").read_text()
+    assert f'<a href="{html.escape(sources_url)}">' in page
+    assert 'gemm_1.2.3_amd64.deb.intoto.jsonl">provenance</a>' in page

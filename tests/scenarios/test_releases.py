@@ -161,3 +161,15 @@ def test_pushing_a_tag_is_all_that_a_release_takes_in_the_job_that_sync_makes(
 
         assert "Finished: FAILURE" in project.cli("jenkins", "logs", "--branch", "v1.0.1").stdout
     assert client_of(repository).versions("gemm") == ["1.0.0"]
+
+
+def test_a_skipped_stage_before_the_release_does_not_hide_a_red_test(project, make_job, repository, credentials):
+    write_sources(project)
+    stages = release_stages({"url": str(repository)}, test={"run": "false"}, release={"needs": [], "after": "gate"})
+    stages["gate"] = {"needs": "test", "when": "pull_request", "run": "true"}
+    project.configure(stages)
+
+    build = build_tag(project, make_job(project, [Agent("one")], credentials=credentials), "v1.0.0")
+
+    assert read_run(build.artifacts)["stages"]["release"]["reason"] == "nothing is published, since test did not pass"
+    assert not repository.exists()
