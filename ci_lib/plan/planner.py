@@ -216,7 +216,7 @@ class _Planner:
     def _waiting_through_skips(self, job: Job, cells: Mapping[str, Cell]) -> Job:
         """Let a release wait for the needs of the skipped stages before it, which would not pass a failure on."""
         upstream_ids = set(job.waits_for)
-        needs_of_skipped = []
+        needs_of_skipped: list[str] = []
         for earlier in reversed(self._jobs.values()):
             if earlier.id in upstream_ids:
                 upstream_ids.update(earlier.waits_for)
