@@ -137,14 +137,22 @@ class _Publisher:
     def _try_to_commit(self) -> tuple[Snapshot, Snapshot]:
         old = self.repository.read(self.config.suite)
         try:
-            new = self._advance(old)
-        except StageFailed:
-            self._remove_unlisted_uploads(old)
+            entries = self._upload_new_debs(old)
+        except (StageFailed, ServiceFault):
+            # On a full disk, each further try would otherwise leave another copy.
+            with suppress(ServiceFault):
+                self._remove_unlisted_uploads(old)
             raise
+
+        new = old
+        grace = timedelta(seconds=seconds_in(self.config.grace))
+        if entries != self.entries_in(old) or self.repository.needs_upkeep(old.suite, grace):
+            new = self.repository.commit(old, {**old.suite.components, self.config.component: entries}, grace)
         self._remove_unlisted_uploads(new)
         return old, new
 
-    def _advance(self, old: Snapshot) -> Snapshot:
+    def _upload_new_debs(self, old: Snapshot) -> tuple[Entry, ...]:
+        """Return the component's next entries, once their debs are in place."""
         published = self.entries_in(old)
         found = [(upload, merging.find_published(upload.entry, published)) for upload in self.uploads]
         new_entries = [upload.entry for upload, entry in found if entry is None]
@@ -155,11 +163,7 @@ class _Publisher:
                 self._restore_if_lost(upload.source, entry)
             elif upload.entry in entries and not upload.is_done:
                 self._upload(upload)
-
-        grace = timedelta(seconds=seconds_in(self.config.grace))
-        if entries == published and not self.repository.needs_upkeep(old.suite, grace):
-            return old
-        return self.repository.commit(old, {**old.suite.components, self.config.component: entries}, grace)
+        return entries
 
     def entries_in(self, snapshot: Snapshot) -> tuple[Entry, ...]:
         return snapshot.suite.components.get(self.config.component, ())
@@ -183,8 +187,8 @@ class _Publisher:
 
     def _upload(self, upload: _Upload) -> None:
         self._write_deb(upload.source, upload.entry)
-        self.repository.write_file(upload.entry.path + PROVENANCE_SUFFIX, upload.provenance)
         upload.is_done = True
+        self.repository.write_file(upload.entry.path + PROVENANCE_SUFFIX, upload.provenance)
 
     def _restore_if_lost(self, source: Path, entry: Entry) -> None:
         item = self.repository.backend.stat(entry.path, self.repository.deadline)
@@ -196,6 +200,6 @@ class _Publisher:
         self.repository.backend.write(entry.path, files.chunks(source), entry.size, self.repository.deadline)
 
     def _remove_unlisted_uploads(self, snapshot: Snapshot) -> None:
-        """Remove the uploads that another publisher's have made needless."""
+        """Remove the uploads that the suite does not list, as when another publisher's have made them needless."""
         uploaded_paths = paths_of(upload.entry for upload in self.uploads if upload.is_done)
         self.repository.remove_files(uploaded_paths - snapshot.paths - snapshot.suite.retired.keys())

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import cached_property
 
 from ci_lib.apt.entries import Entry
 from ci_lib.apt.signing import Signer
@@ -41,7 +42,7 @@ class Snapshot:
     in_release: Item | None = None
     hashes: Mapping[str, str] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def paths(self) -> set[str]:
         """The files that it consists of, but for `InRelease`."""
         index_paths = {self.suite.path_by_hash(index, sha256) for index, sha256 in self.hashes.items()}

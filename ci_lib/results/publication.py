@@ -16,6 +16,7 @@ _WORDS_BY_OUTCOME = {
     "too-old": "is not published, since `keep` leaves only higher versions in the component",
 }
 _MOST_NAMED_DEBS = 3
+_MOST_PRUNED_DEBS = 20
 
 
 class PublishedDeb(Record):
@@ -77,6 +78,7 @@ class Publication(Record):
     def lines(self) -> list[str]:
         """Say what became of each deb, and how users get them."""
         lines = [f"{deb.title} ({deb.architecture}) {deb.fate}" for deb in self.debs]
-        lines += [f"{title} is pruned" for title in self.pruned]
+        if self.pruned:
+            lines.append(f"pruned: {abbreviate_list(self.pruned, _MOST_PRUNED_DEBS)}")
         lines.append(f"users put {self.sources_url} into /etc/apt/sources.list.d")
         return lines

@@ -1,5 +1,6 @@
 """A repository in a folder, as real apt sees it."""
 
+import errno
 import hashlib
 import os
 import time
@@ -8,8 +9,9 @@ from datetime import timedelta
 import pytest
 
 from ci_lib.apt import repository as repository_module
-from ci_lib.errors import ConfigurationFault, StageFailed
+from ci_lib.errors import ConfigurationFault, ServiceFault, StageFailed
 from ci_lib.results.run import now
+from ci_lib.store.folder import FolderBackend
 from tests.apt.publishing import apt_config, outcomes, publish_debs
 from tests.support.apt import AptClient, client_of, files_in, make_deb, make_key, serving
 
@@ -299,3 +301,20 @@ def test_a_new_key_reaches_the_users_of_every_component(tmp_path, repository, ap
     publish_debs(apt_config(repository, component="gfx942"), deb)
 
     assert AptClient(tmp_path / "client", sources).update().versions("gemm") == ["1.0"]
+
+
+def test_a_publication_that_meets_a_full_disk_leaves_no_deb_behind(tmp_path, repository, monkeypatch):
+    write = FolderBackend._write_new_file
+    written_paths = []
+
+    def write_until_full(backend, path, *arguments):
+        written_paths.append(path)
+        if len(written_paths) > 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(backend, path, *arguments)
+
+    monkeypatch.setattr(FolderBackend, "_write_new_file", write_until_full)
+    with pytest.raises(ServiceFault, match="No space left"):
+        publish_debs(apt_config(repository), make_deb(tmp_path), make_deb(tmp_path, "other"))
+
+    assert files_in(repository) == {}
