@@ -94,6 +94,18 @@ def read_steps(job: Job, root: Path) -> ScriptNames:
     return _names_in(job, root, suites=[], test_scripts={})
 
 
+def step_texts(job: Job) -> list[str]:
+    """Return the stage's steps and the values of its variables."""
+    steps = [shell_text.without_comment_lines(script_of(step, job.root)) for step in job.stage.run]
+    return [*steps, *job.variables.values()]
+
+
+def leads_to_word(text: str, word: str, root: Path, working_folder: str) -> bool:
+    """Return whether a word is in one of `step_texts`, or in a script of the checkout that this names in turn."""
+    texts = [text, *_named_scripts([(working_folder, text)], root, working_folder).values()]
+    return any(word in each and word in shell_text.words_in(each) for each in texts)
+
+
 def _names_in(job: Job, root: Path, suites: Sequence[Suite], test_scripts: Mapping[str, str]) -> ScriptNames:
     shell_texts = [shell_text.without_comment_lines(script_of(step, job.root)) for step in job.stage.run]
     command_lines = [argument for suite in suites for argument in suite.args]

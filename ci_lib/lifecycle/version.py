@@ -1,9 +1,10 @@
 """Gives the commit's version to the jobs that ask for it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
-from ci_lib.cache.scripts import read_steps
+from ci_lib.cache.scripts import leads_to_word, step_texts
 from ci_lib.config.model import Pipeline
 from ci_lib.plan.model import VERSION_VARIABLE, BuildContext, Job, Plan
 from ci_lib.system.git import Repository
@@ -15,7 +16,7 @@ _FETCH_SECONDS = 120
 
 def with_version(jobs: Mapping[str, Job], find_version: Callable[[], str], checkout: Path) -> dict[str, Job]:
     """Return the jobs with the version in those that pack it or read it. If none does, it is not looked for."""
-    reading_ids = {job.id for job in jobs.values() if _reads_version(job, checkout)}
+    reading_ids = _ids_of_readers(jobs.values(), checkout)
     versioned_jobs = [job for job in jobs.values() if job.id in reading_ids or job.trees_with_git_version]
     if not versioned_jobs:
         return dict(jobs)
@@ -31,12 +32,19 @@ def with_version(jobs: Mapping[str, Job], find_version: Callable[[], str], check
     return {**jobs, **updated_jobs}
 
 
-def _reads_version(job: Job, checkout: Path) -> bool:
-    # The name was free for users before ci-lib gave it a meaning.
-    is_users_own = VERSION_VARIABLE in (*job.variables, *job.stage.secrets, *job.uncached_parameters)
-    if job.action != "run" or is_users_own:
-        return False
-    return VERSION_VARIABLE in read_steps(job, checkout).words
+def _ids_of_readers(jobs: Iterable[Job], checkout: Path) -> set[str]:
+    # Every run asks this, and the cells of a matrix share most of their texts.
+    @cache
+    def names_version(text: str, working_folder: str) -> bool:
+        return leads_to_word(text, VERSION_VARIABLE, checkout, working_folder)
+
+    reading_ids = set()
+    for job in jobs:
+        # The name was free for users before ci-lib gave it a meaning.
+        is_users_own = VERSION_VARIABLE in (*job.variables, *job.stage.secrets, *job.uncached_parameters)
+        if not is_users_own and any(names_version(text, job.root) for text in step_texts(job)):
+            reading_ids.add(job.id)
+    return reading_ids
 
 
 def version_of(pipeline: Pipeline, facts: BuildContext, *, on_agent: bool) -> str:
