@@ -53,7 +53,7 @@ def version_of(pipeline: Pipeline, facts: BuildContext, *, on_agent: bool) -> st
     if revision.commit is None:
         return UNCOMMITTED_VERSION
     repository = Repository(pipeline.origin.checkout)
-    if on_agent and not facts.tag:
+    if on_agent and not version_of_tag(facts.tag or "", pipeline.tag_prefix):
         _fetch_tags(repository)
     return git_version(
         repository, revision.commit, own_tag=facts.tag, prefixes=pipeline.tag_prefix, edited=revision.edited

@@ -7,6 +7,9 @@ import pytest
 
 from ci_lib.errors import UsageError
 from ci_lib.lifecycle.start import plan_local_run
+from ci_lib.lifecycle.version import version_of
+from ci_lib.plan.model import BuildContext
+from ci_lib.results.run import Revision
 from ci_lib.system.debian_versions import DebianVersion
 from ci_lib.system.git import Repository
 from ci_lib.system.version_tags import version_of_tag
@@ -141,3 +144,16 @@ def test_a_detached_checkout_is_of_the_tag_that_was_named_or_else_of_the_highest
         project.git("checkout", "--quiet", "main")
         project.git("checkout", "--quiet", name)
         assert plan_local_run(project.load(), {}, [], None).version == version
+
+
+@pytest.mark.parametrize("tag", [None, "nightly"])
+def test_tags_are_fetched_only_into_an_agents_clone(project, tag):
+    project.configure({"build": {"run": "true"}}).commit()
+    project.git("tag", "v1.0")
+    commit = project.commit()
+    pipeline = clone_of(project, "--no-tags").load()
+    facts = BuildContext(trigger="push", tag=tag, revision=Revision(commit=commit))
+
+    with pytest.raises(UsageError, match="made without tags"):
+        version_of(pipeline, facts, on_agent=False)
+    assert version_of(pipeline, facts, on_agent=True) == f"1.0+1.g{commit[:10]}"
