@@ -16,7 +16,7 @@ from ci_lib.plan.model import Job, Plan
 from ci_lib.plan.subset import subset, with_job
 from ci_lib.publishing.provenance import Evidence
 from ci_lib.publishing.refusals import refusal_of_plan, refusal_of_results
-from ci_lib.publishing.release import packages_to_publish, publish_packages, signer_of
+from ci_lib.publishing.release import packages_to_publish, publish_packages, require_means_to_publish
 from ci_lib.results.publication import Publication
 from ci_lib.results.run import RunResult, Status
 from ci_lib.results.skips import SkipCause
@@ -35,7 +35,7 @@ def promote(pipeline: Pipeline, previous_run: PreviousRun, stage: str, listener:
         refusal = next(filter(None, _refusals(plan, job, previous_run.run)), None)
         if refusal:
             raise UsageError(f"{job.id} cannot publish {previous_run.name}, since {refusal}")
-        signer_of(job)
+        require_means_to_publish(job)
     if any(job.stage.needs_session for job in jobs):
         listener.warning(f"{stage} only publishes here: its own steps do not run, and it installs nothing")
     return {job.id: _publish(pipeline, plan, job, previous_run, listener) for job in jobs}

@@ -200,12 +200,12 @@ def _check_usage(plan: Plan, options: LocalRunOptions) -> None:
 
 def _require_ability_to_publish(plan: Plan, job: Job) -> None:
     from ci_lib.publishing.refusals import refusal_of_plan
-    from ci_lib.publishing.release import signer_of
+    from ci_lib.publishing.release import require_means_to_publish
 
     refusal = refusal_of_plan(plan, job)
     if refusal:
         raise UsageError(f"{job.id} cannot publish, since {refusal}")
-    signer_of(job)
+    require_means_to_publish(job)
 
 
 def _with_baseline(plan: Plan, listener: Listener) -> Plan:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from ci_lib.apt.publisher import Offer, publish
+from ci_lib.apt.publisher import REPOSITORY, Offer, publish
 from ci_lib.apt.signing import Signer
 from ci_lib.config.graph import PackageInput
 from ci_lib.config.services import APT_KEY, Secret
@@ -15,6 +15,7 @@ from ci_lib.plan.model import Job
 from ci_lib.publishing.gpu_architectures import gpu_architectures_of
 from ci_lib.publishing.provenance import Evidence
 from ci_lib.results.publication import Publication
+from ci_lib.store.factory import locate, open_backend
 from ci_lib.system.cancellation import Deadline
 
 
@@ -26,6 +27,13 @@ def read_key(job: Job) -> Secrets:
 
 def signer_of(job: Job) -> Signer:
     return Signer.load(read_key(job).files[APT_KEY])
+
+
+def require_means_to_publish(job: Job) -> None:
+    """Raise at once what a bad key, address or login would raise later. The repository is not touched."""
+    assert job.stage.publish
+    open_backend(locate(job.stage.publish.apt, REPOSITORY), REPOSITORY)
+    signer_of(job)
 
 
 def packages_to_publish(job: Job) -> list[PackageInput]:

@@ -150,6 +150,15 @@ def test_what_rules_a_release_out_is_said_before_anything_is_built(project, tagg
     assert not repository.exists()
 
 
+def test_an_address_that_is_not_set_is_noticed_before_anything_is_built(project, tagged):
+    tagged(apt={"url": {"env": "NO_SUCH_REPOSITORY"}})
+
+    with pytest.raises(UsageError, match=r"publish\.apt\.url: the variable NO_SUCH_REPOSITORY is not set"):
+        project.run("release")
+
+    assert not project.latest.exists()
+
+
 def test_a_replay_publishes_nothing(project, tagged, repository):
     tagged(release={"run": "false"})
     failed_run = project.run("release").folder
