@@ -24,6 +24,8 @@ _TEXT_TEST_BYTES = 8000
 _ALIAS_FOLDER = "/tmp/"
 _SHORTEST_RANDOM_NAME = 5
 _LONGEST_RANDOM_NAME = 100
+# An alias that is longer than one such name repeats it, as folders. This matches them all.
+LONG_ALIAS = re.compile(rf"{_ALIAS_FOLDER}(?:[0-9a-f_]{{{_LONGEST_RANDOM_NAME}}}/)+[0-9a-f]*_+")
 # A compiler may copy a string in pieces of 16 bytes, and put the last piece into the code itself, where it cannot be
 # found. So an alias ends like the path that it replaces, and only what comes before is searched for.
 _KEPT_ENDING = 15

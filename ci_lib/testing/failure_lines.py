@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from ci_lib.packages.relocation import LONG_ALIAS
 from ci_lib.results.tests import TestResult
 from ci_lib.testing.capture import is_telling
 from ci_lib.testing.excerpt import is_cut
@@ -17,6 +18,8 @@ _PATH_CHARACTER = r"[^\s'\"(\[<=:,]"
 _VARYING_TEXTS = {
     # On the host each stage has a folder of its own, and programs remember the one in which they were compiled.
     re.compile(rf"(?<!{_PATH_CHARACTER}){_PATH_CHARACTER}*/\.ci-lib/work/[0-9a-f]+/stages/[^/\s]+"): "<stage>",
+    # A program from a package of tests knows that folder by an alias, which the next pattern takes once it is short.
+    LONG_ALIAS: "/tmp/_",
     re.compile(r"/tmp/[^\s/'\"]+(?:/pytest-\d+)?"): "<temporary folder>",
     # Eight or sixteen digits are more likely the bits of a wrong value, unless a backtrace has them.
     re.compile(r"\b0x(?:0000)?[0-9a-fA-F]{9,12}\b"): "<address>",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tests.support import blame
 from tests.support.parts import missing, require_program
+from tests.support.project import Project
 from tests.support.suites import verdicts
 
 CMAKE = """
@@ -22,7 +23,9 @@ TEST(Other, Sum) { EXPECT_EQ(2 + 2, SUM); }
 """
 
 
-def test_a_program_that_fails_in_one_more_case_is_a_new_failure(project):
+def test_a_program_that_fails_in_one_more_case_is_a_new_failure(tmp_path):
+    # Programs print their sources' paths, and ci-lib rewrites a long path in another way than a short one.
+    project = Project(tmp_path / ("long" * 50))
     require_program("cmake")
     if not Path("/usr/include/gtest").exists():
         missing("GoogleTest's headers are not installed")

@@ -29,6 +29,7 @@ def failure(output, commit=None):
         ("2027-01-02T10:11:12.5 wrong", "2027-01-03T09:00:00.1 wrong"),
         ("no /tmp/pytest-of-ci/pytest-3/t0/a", "no /tmp/pytest-of-ci/pytest-4/t0/a"),
         ("in /a/.ci-lib/work/0a1b/stages/build/workspace/x", "in /b/c/.ci-lib/work/ff00/stages/build/workspace/x"),
+        (f"/tmp/{'0a' * 16:_<100}/0a0_build/workspace/x.cpp", "/tmp/ff1b__build/workspace/x.cpp"),
         ("[ RUN      ] G.New\n[       OK ] G.New (1 ms)\nwrong", "wrong"),
         ("/my job_PR-1/.ci-lib/work/0a/stages/a/workspace/x", "/my job_main/.ci-lib/work/ff/stages/a/workspace/x"),
         ("==41==ERROR: at 0x602000000014", "==977==ERROR: at 0x502000000034"),
