@@ -30,6 +30,11 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
 
 
+def without_unset(keys: dict[str, object], *names: str) -> dict[str, object]:
+    """Return a record's data without those of the named keys that are None, as earlier releases wrote it."""
+    return {name: value for name, value in keys.items() if value is not None or name not in names}
+
+
 @dataclass(frozen=True)
 class Layer:
     """One configuration file: its path in the checkout, or else its content."""

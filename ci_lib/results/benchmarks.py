@@ -6,7 +6,9 @@ from datetime import datetime
 from statistics import median
 from typing import Literal
 
-from ci_lib.results.base import Printable, Record
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+
+from ci_lib.results.base import Printable, Record, without_unset
 
 Better = Literal["higher", "lower"]
 # A result is `new` if it has too little history, `noisy` if it varies too much to be judged, and `unjudged` if the
@@ -71,6 +73,11 @@ class Measurement(MetricKey):
     # The share of time by which `baseline` was moved from the history's, because this node is slower or faster.
     node_slowdown: float | None = None
     paired: Pairing | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_absent_pairing(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
+        """Keep the record of a measurement without paired runs as every release has written it."""
+        return without_unset(serialize(self), "node_slowdown", "paired")
 
     @property
     def usual_baseline(self) -> float | None:

@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from ci_lib.errors import Fault, StageFailed, UsageError
-from ci_lib.results.base import Layer
+from ci_lib.results.base import Layer, without_unset
 from ci_lib.results.base import Printable as Printable
 from ci_lib.results.base import Record as Record
 from ci_lib.results.benchmarks import BenchmarkResult, Finding
@@ -77,10 +77,7 @@ class StoredFile(Record):
     @model_serializer(mode="wrap")
     def _without_absent_digest(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
         """Keep a deb's record as every release has written it."""
-        keys: dict[str, object] = serialize(self)
-        if self.content_digest is None:
-            keys.pop("content_digest", None)
-        return keys
+        return without_unset(serialize(self), "content_digest")
 
 
 class GpuInfo(Record):
