@@ -3,7 +3,9 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from itertools import filterfalse
+from pathlib import Path
 
 import pytest
 
@@ -34,19 +36,26 @@ def test_its_jenkinsfile_is_current(example):
     assert done.returncode == 0, done.stdout
 
 
-def test_its_readme_leads_from_a_tag_to_apt_install(example, image, tmp_path):
+@pytest.fixture
+def short_folder():
+    """The path of the test's own folder is too long for the socket of gpg's agent."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
+def test_its_readme_leads_from_a_tag_to_apt_install(example, image, short_folder):
     for program in "gpg", "dpkg-deb", "docker":
         require_program(program)
     script = "".join(filter(is_of_release, blocks(README, "sh")))
     script = script.replace("debian:12-slim", image).replace("ci-lib run", f"ci-lib run -p BASE_IMAGE={image}")
-    script = script.replace("mktemp -d", f"mktemp -d {tmp_path}/trial.XXX")
+    script = script.replace("mktemp -d", f"mktemp -d {short_folder}/trial.XXX")
 
     done = subprocess.run(["bash", "-e", "-c", script], cwd=example.root, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Setting up gemm-library (1.0.1)" in done.stdout
     assert done.stdout.splitlines()[-1].startswith("Best Perf: ")
-    [trial] = tmp_path.glob("trial.*")
+    [trial] = short_folder.glob("trial.*")
     clone = Project(trial / "checkout")
     stages = clone.result()["stages"]
     assert sum(stages[shard]["tests"]["total"] for shard in ("test-cpu.1of2", "test-cpu.2of2")) == 21
