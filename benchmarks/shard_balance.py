@@ -16,7 +16,7 @@ from pathlib import Path
 import harness
 
 from ci_lib.config.graph import Shard
-from ci_lib.testing.history.durations import MOST_TESTS_IN_PLAN, Durations, estimates_of
+from ci_lib.testing.history.durations import MOST_TESTS_IN_PLAN, estimates_of
 from ci_lib.testing.model import Test
 from ci_lib.testing.sharding import ids_of_shard
 
@@ -42,8 +42,7 @@ def synthetic_seconds() -> tuple[Seconds, Seconds]:
 
 
 def slowest_shard(old: Seconds, new: Seconds, count: int) -> float:
-    history = [Durations(test, [seconds], seconds) for test, seconds in old.items()]
-    times = {"all": estimates_of(history).as_times(MOST_TESTS_IN_PLAN)}
+    times = {"all": estimates_of(old).as_times(MOST_TESTS_IN_PLAN)}
     tests = {"all": [Test(test) for test in new]}
     shares = [ids_of_shard(Shard(number=number, count=count), tests, times)["all"] for number in range(1, count + 1)]
     harness.require(sorted(test for share in shares for test in share) == sorted(new), "a test is not in one shard")
