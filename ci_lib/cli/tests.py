@@ -1,5 +1,6 @@
 """The `tests` commands, which list a stage's tests and read their history."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
@@ -21,13 +22,18 @@ if TYPE_CHECKING:
     from ci_lib.local.past_tests import PastTests
 
 # No history is older, and a far larger number of days is no date.
-MOST_DAYS = 36_500
+_MOST_DAYS = 36_500
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON list of objects.")
 _stage_option = click.option("--stage", shell_complete=completion.complete_stages, help="Only this stage or cell.")
 database_option = click.option(
     "--database", metavar="URL", help="The history's database. Default: perf.database and this machine's own."
 )
+
+
+def days_option(help_text: str) -> Callable[[CommandFunction], CommandFunction]:
+    days = click.IntRange(1, _MOST_DAYS)
+    return click.option("--days", type=days, default=30, show_default=True, metavar="N", help=help_text)
 
 
 def history_options(command: CommandFunction) -> CommandFunction:
@@ -95,14 +101,7 @@ def list_command(
 
 
 @tests.command()
-@click.option(
-    "--days",
-    type=click.IntRange(1, MOST_DAYS),
-    default=30,
-    show_default=True,
-    metavar="N",
-    help="How far back to look.",
-)
+@days_option("How far back to look.")
 @history_options
 @click.pass_obj
 def flaky(settings: Settings, days: int, as_json: bool, stage: str | None, database: str | None) -> None:

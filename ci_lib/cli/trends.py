@@ -6,7 +6,7 @@ import click
 
 from ci_lib.cli.options import Settings, common_options
 from ci_lib.cli.streams import print_error
-from ci_lib.cli.tests import MOST_DAYS, database_option
+from ci_lib.cli.tests import database_option, days_option
 
 
 @click.command()
@@ -17,14 +17,7 @@ from ci_lib.cli.tests import MOST_DAYS, database_option
     metavar="DIR",
     help="The site's folder. An earlier site in it is replaced, and other files stay.",
 )
-@click.option(
-    "--days",
-    type=click.IntRange(1, MOST_DAYS),
-    default=30,
-    show_default=True,
-    metavar="N",
-    help="Count flakes, faults and growth over this many days.",
-)
+@days_option("Count flakes, faults and growth over this many days.")
 @database_option
 @common_options
 @click.pass_obj

@@ -5,6 +5,7 @@ import pytest
 from ci_lib.database.model import Database
 from ci_lib.results.run import RunResult
 from tests.simulator import Agent, PullRequest
+from tests.support.apt import files_in
 from tests.support.farm import archived_results, publish, summary_of
 from tests.support.github import TOKEN
 from tests.support.suites import write_programs
@@ -48,10 +49,6 @@ def configure(project, store, history):
 
 def agents():
     return [Agent("control", executors=2), Agent("bare")]
-
-
-def files_in(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_branch_of_a_red_main_is_told_which_failures_are_its_own(project, make_job, configure, history):
